@@ -1,0 +1,1 @@
+"""Exports the candidate, scores it beside the champion, and judges it."""

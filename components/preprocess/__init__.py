@@ -1,0 +1,1 @@
+"""Validates, packs, splits and analyses the data."""

@@ -1,0 +1,1 @@
+"""Records the outcome, and publishes a model that passed."""

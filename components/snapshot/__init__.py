@@ -1,0 +1,1 @@
+"""Lists and fingerprints the inputs, and pins the champion."""

@@ -1,0 +1,1 @@
+"""The Kubeflow graph, the ways to launch it, and the command line."""
