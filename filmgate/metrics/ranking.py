@@ -1,0 +1,178 @@
+"""What the metrics need of each video, kept small enough to hold for millions of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from filmgate.metrics.precision import Hits, best_first, by_group
+from filmgate.metrics.top import all_finite, top_classes
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """One model's best classes for N videos, beside the truth. Make one a batch, then concatenate."""
+
+    classes: np.ndarray
+    """[N, k], best first; -1 where a video has fewer than k."""
+    scores: np.ndarray
+    """[N, k]"""
+    hits: np.ndarray
+    """[N, k], whether the class is true."""
+    perr: np.ndarray
+    """[N], the true share of a video's m best classes, where it has m labels."""
+    labels: np.ndarray
+    """Every video's true classes, end to end."""
+    label_counts: np.ndarray
+    """[N]"""
+    num_classes: int
+
+    @classmethod
+    def of(cls, scores: np.ndarray, labels: np.ndarray, top_k: int = 20) -> Self:
+        """Rank [N, C] scores. `labels` is [N, L]: distinct class ids, padded with -1.
+
+        A class whose score is not finite counts as not predicted.
+        """
+        return cls._of_scores(scores, *_unpad(labels), top_k)
+
+    @classmethod
+    def of_lists(
+        cls,
+        classes: Sequence[ArrayLike] | np.ndarray,
+        scores: Sequence[ArrayLike] | np.ndarray,
+        labels: np.ndarray,
+        top_k: int = 20,
+        num_classes: int | None = None,
+    ) -> Self:
+        """Rank each video's list of distinct classes and their scores, of any length and in any order."""
+        width = max([top_k, *map(np.size, classes)])
+        ids, values = np.full((len(classes), width), -1, np.int32), np.full((len(classes), width), -np.inf)
+        for row, (row_ids, row_values) in enumerate(zip(classes, scores, strict=True)):
+            ids[row, : np.size(row_ids)], values[row, : np.size(row_ids)] = row_ids, row_values
+        order = np.lexsort((ids, -values))
+        ids, values = np.take_along_axis(ids, order, axis=1), np.take_along_axis(values, order, axis=1)
+        if num_classes is None:
+            num_classes = int(max(ids.max(initial=0), labels.max(initial=0))) + 1
+        return cls._of_ranked(ids, values, *_unpad(labels), top_k, num_classes)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        if not parts:
+            raise ValueError("there are no rankings to concatenate")
+        return cls(
+            classes=np.concatenate([part.classes for part in parts]),
+            scores=np.concatenate([part.scores for part in parts]),
+            hits=np.concatenate([part.hits for part in parts]),
+            perr=np.concatenate([part.perr for part in parts]),
+            labels=np.concatenate([part.labels for part in parts]),
+            label_counts=np.concatenate([part.label_counts for part in parts]),
+            num_classes=max(part.num_classes for part in parts),
+        )
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def metrics(self) -> dict[str, float]:
+        """GAP, mAP, Hit@1 and PERR. All are 0 where no video has a label."""
+        if not len(self.labels):
+            return {"gap": 0.0, "map": 0.0, "hit_at_one": 0.0, "perr": 0.0}
+        classes, scores, hits = self._pairs()
+        return {
+            "gap": float(Hits.of(scores, hits).precision.sum() / len(self.labels)),
+            "map": float(np.nanmean(self._class_ap(classes, scores, hits))),
+            "hit_at_one": float(self.hits[:, 0].mean()),
+            "perr": float(self.perr.mean()),
+        }
+
+    def class_positives(self) -> np.ndarray:
+        """[C], the number of videos that each class is true of."""
+        return np.bincount(self.labels, minlength=self.num_classes)
+
+    def class_ap(self) -> np.ndarray:
+        """[C], each class's AP, or NaN if it has no positives. The Model Garden's mAP counts those as 0."""
+        return self._class_ap(*self._pairs())
+
+    def precision_recall(self, points: int = 200) -> tuple[np.ndarray, np.ndarray]:
+        """Precision and recall of the pooled pairs, at up to `points` thresholds, by rising recall."""
+        _, scores, hits = self._pairs()
+        ranked = Hits.of(scores, hits)
+        _, steps = np.unique(ranked.found, return_index=True)
+        steps = steps[np.linspace(0, len(steps) - 1, min(points, len(steps))).round().astype(int)]
+        return ranked.precision[steps], ranked.found[steps] / len(self.labels)
+
+    def pair_order(self) -> np.ndarray:
+        """Flat indices into the [N, k] arrays of every predicted (video, class) pair, best first."""
+        # Padding scores -inf, so it sorts last.
+        return best_first(self.scores.ravel())[: np.count_nonzero(self.classes >= 0)]
+
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        order = self.pair_order()
+        return self.classes.ravel()[order], self.scores.ravel()[order], self.hits.ravel()[order]
+
+    def _class_ap(self, classes: np.ndarray, scores: np.ndarray, hits: np.ndarray) -> np.ndarray:
+        order, starts = by_group(classes, self.num_classes)
+        return Hits.of(scores[order], hits[order], starts).average_precision(self.class_positives())
+
+    @classmethod
+    def _of_scores(cls, scores: np.ndarray, labels: np.ndarray, counts: np.ndarray, top_k: int) -> Self:
+        if top_k < 1:
+            raise ValueError(f"top_k must be at least 1, got {top_k}")
+        # PERR looks as deep as a video has labels, which may be past the top k.
+        classes, best = top_classes(scores, max(top_k, counts.max(initial=0)))
+        classes[np.isinf(best)] = -1
+        return cls._of_ranked(classes, best, labels, counts, top_k, scores.shape[1])
+
+    @classmethod
+    def _of_ranked(
+        cls,
+        classes: np.ndarray,
+        scores: np.ndarray,
+        labels: np.ndarray,
+        counts: np.ndarray,
+        top_k: int,
+        num_classes: int,
+    ) -> Self:
+        if len(counts) != len(classes):
+            raise ValueError(f"got scores for {len(classes)} videos, but labels for {len(counts)}")
+        if (highest := max(labels.max(initial=0), classes.max(initial=0))) >= num_classes:
+            raise ValueError(f"class ids must be below {num_classes}, got {highest}")
+        # One number for each (video, class) pair, with room for the class -1.
+        offsets = np.arange(len(classes)) * (num_classes + 1)
+        true, predicted = np.sort(np.repeat(offsets, counts) + labels), offsets[:, None] + classes
+        hits = np.append(true, -2)[np.searchsorted(true, predicted)] == predicted
+        counted = hits & (scores > 0) & (np.arange(classes.shape[1]) < counts[:, None])
+        return cls(
+            classes=np.ascontiguousarray(classes[:, :top_k]),
+            scores=np.ascontiguousarray(scores[:, :top_k]),
+            hits=np.ascontiguousarray(hits[:, :top_k]),
+            perr=counted.sum(axis=1) / np.maximum(counts, 1),
+            labels=labels.astype(np.int32),
+            label_counts=counts.astype(np.int32),
+            num_classes=num_classes,
+        )
+
+
+def video_metrics(scores: ArrayLike, labels: ArrayLike, top_k: int = 20) -> dict[str, float]:
+    """`gap`, `map`, `hit_at_one` and `perr` of N × C scores, against N × C labels that are 0 or 1."""
+    scores, labels = np.asarray(scores), np.asarray(labels)
+    if scores.ndim != 2 or scores.shape != labels.shape or not scores.size:
+        raise ValueError(
+            "scores and labels must share one non-empty shape [videos, classes], "
+            f"got {scores.shape} and {labels.shape}"
+        )
+    if not all_finite(scores):
+        video, column = np.argwhere(~np.isfinite(scores))[0]
+        raise ValueError(f"scores must be finite, got {scores[video, column]} at [{video}, {column}]")
+    videos, classes = np.divmod(np.flatnonzero(labels.astype(bool, copy=False)), labels.shape[1])
+    if len(others := np.setdiff1d(labels[videos, classes], [1])):
+        raise ValueError(f"labels must be 0 or 1, got {others[0]}")
+    return Ranking._of_scores(scores, classes, np.bincount(videos, minlength=len(scores)), top_k).metrics()
+
+
+def _unpad(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if labels.ndim != 2 or (labels.size and labels.dtype.kind not in "iu"):
+        raise ValueError(f"labels must be class ids of shape [videos, L], got {labels.dtype} {labels.shape}")
+    present = labels >= 0
+    return labels[present].astype(np.int64), present.sum(axis=1)
