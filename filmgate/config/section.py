@@ -1,11 +1,68 @@
 """The base of every config section."""
 
-from pydantic import BaseModel, ConfigDict
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+OneOrMore = BeforeValidator(_listed)
+Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Section(BaseModel):
     """A group of settings. Each field's docstring becomes its entry in the config reference."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        serialize_by_alias=True,
     )
+
+    incidental: ClassVar[frozenset[str]] = frozenset()
+    """Settings that change how the work is done but not its result."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        allowed = list(alternatives(cls.model_fields[str(info.field_name)].annotation))
+        if isinstance(value, bool) and bool not in allowed:
+            raise ValueError("expected a value, not true or false")
+        if isinstance(value, str) and value.lower() in allowed:
+            return value.lower()
+        if value is None and any(is_section(kind) for kind in allowed) and type(None) not in allowed:
+            return {}
+        return value
+
+    def essence(self) -> dict[str, Any]:
+        """The settings that decide the result.
+
+        Defaults are left out, so that a release that adds a setting repeats no work.
+        """
+        essence = self.model_dump(mode="json", exclude_defaults=True, exclude=set(self.incidental))
+        for name, value in self:
+            if isinstance(value, Section) and name in essence:
+                essence[name] = value.essence()
+        return {name: value for name, value in essence.items() if value != {}}
+
+
+def is_section(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Section)
+
+
+def alternatives(annotation: Any) -> Iterator[Any]:
+    """The plain types and literal values that an annotation is made of."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        yield from arguments
+    elif origin is None:
+        yield annotation
+    else:
+        for argument in arguments[:1] if origin is Annotated else arguments:
+            yield from alternatives(argument)

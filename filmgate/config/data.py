@@ -1,0 +1,96 @@
+"""Where the data is, how to read it and how to split it."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, PositiveInt, field_validator, model_validator
+
+from filmgate.config.section import OneOrMore, Section, Share
+
+Patterns = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], OneOrMore]
+Split = Literal["train", "validate", "test"]
+Role = Literal[Split, "segments"]
+
+SPLITS: tuple[Split, ...] = ("train", "validate", "test")
+YT8M_CLASSES = 3862
+
+
+class RecordFormat(Section):
+    """How to read a record. Whatever is not stated is read from the data."""
+
+    kind: Literal["video", "frame"] | None = None
+    """`video` reads the float lists of the context, `frame` the feature lists."""
+    id_key: str | None = None
+    """The key of the video id, if it is neither `id` nor `video_id`."""
+    label_key: str = "labels"
+    """The key of the class ids."""
+    features: dict[str, PositiveInt | None] = {}
+    """The features to read: a list of names, or names with the width that each must have."""
+
+    @field_validator("features", mode="before")
+    @classmethod
+    def _names_alone(cls, value: Any) -> Any:
+        names = [value] if isinstance(value, str) else value
+        return dict.fromkeys(map(str, names)) if isinstance(names, list) else value
+
+
+class DataConfig(Section):
+    """The input files. A pattern may also be a file or a folder."""
+
+    # The files that these match are fingerprinted in their place.
+    incidental = frozenset({"train", "validation", "test", "segments", "vocabulary"})
+
+    train: Patterns = Field(min_length=1)
+    """A pattern, or a list of them, for the videos to fit."""
+    validation: Patterns = Field((), alias="validate")
+    """Videos that pick the checkpoint. Without any, they are carved out of the training files."""
+    test: Patterns = ()
+    """Videos for the gate alone. Without any, they are carved out of the training files."""
+    segments: Patterns = ()
+    """Segment-rated videos, which are split three ways by the hash of their ids."""
+    vocabulary: str | None = None
+    """A CSV of the classes, with the columns of YouTube-8M's `vocabulary.csv`."""
+    num_classes: int | None = Field(None, ge=1, le=1_000_000)
+    """The class count where there is no vocabulary. Unset, it is that of YouTube-8M's 2018 release."""
+    validate_fraction: float = Field(0.05, gt=0, lt=1)
+    """The share of id hashes carved out for `validate`."""
+    test_fraction: float = Field(0.05, gt=0, lt=1)
+    """The share of id hashes carved out for `test`."""
+    max_bad_fraction: Share = 0
+    """The share of bad records that a run may go on without."""
+    records: RecordFormat = RecordFormat()
+
+    @model_validator(mode="after")
+    def _leave_some_to_train(self) -> Self:
+        if self.validate_fraction + self.test_fraction >= 1:
+            raise ValueError("validate_fraction and test_fraction leave nothing to train on")
+        return self
+
+    @property
+    def patterns(self) -> dict[Role, tuple[str, ...]]:
+        return {"train": self.train, "validate": self.validation, "test": self.test, "segments": self.segments}
+
+
+class PreprocessConfig(Section):
+    """Packing and analysis."""
+
+    incidental = frozenset({"beam"})
+
+    beam: Annotated[tuple[str, ...], OneOrMore] = ()
+    """Beam options for the packing: a list of flags, or a mapping such as `{direct_num_workers: 4}`."""
+    analysis_videos: PositiveInt = 20_000
+    """The most training videos whose features tensorflow-transform analyses."""
+
+    @field_validator("beam", mode="before")
+    @classmethod
+    def _as_flags(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        return [flag for name, setting in value.items() for flag in _flags(name, setting)]
+
+
+def _flags(name: str, value: JsonValue) -> list[str]:
+    if isinstance(value, list):
+        return [flag for item in value for flag in _flags(name, item)]
+    if isinstance(value, bool):
+        return [f"--{name}"] if value else []
+    return [f"--{name}={value}"]

@@ -1,0 +1,60 @@
+"""YAML and JSON text as plain values."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+import yaml
+
+from filmgate import storage
+from filmgate.errors import Refusal
+
+MAX_BYTES = 1 << 20
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 reads `1e-4` as text.
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?[\d.]+[eE][-+]?\d+$"), None)
+
+
+def parse(text: str, source: str) -> Any:
+    with suppress(json.JSONDecodeError):
+        return json.loads(text, object_pairs_hook=lambda pairs: _unrepeated(pairs, source))
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise Refusal(f"{source}{line}: not valid YAML or JSON: {error.problem}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise Refusal(f"{source}: not valid YAML or JSON: {error}") from None
+
+
+def read(uri: str) -> Any:
+    file = storage.stat(uri)
+    if file is None:
+        raise Refusal(f"{uri}: no such config file")
+    if file.size > MAX_BYTES:
+        raise Refusal(f"{uri}: a config file holds at most {MAX_BYTES:,} bytes, and this has {file.size:,}")
+    try:
+        return parse(storage.read_bytes(uri).decode("utf-8-sig"), uri)
+    except UnicodeDecodeError:
+        raise Refusal(f"{uri}: not UTF-8 text; save it as UTF-8") from None
+
+
+def _unrepeated(pairs: list[tuple[str, Any]], source: str) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise Refusal(f"{source}: {key} is given twice")
+        mapping[key] = value
+    return mapping

@@ -1,0 +1,55 @@
+"""Pydantic's complaints, reworded to name the key and the nearest valid choice."""
+
+from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
+
+from filmgate.config.section import Section, alternatives, is_section
+
+
+def settings(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every dotted key under a section, those of nested sections included."""
+    for name, field in section.model_fields.items():
+        key = prefix + (field.alias or name)
+        yield key, field
+        for kind in filter(is_section, alternatives(field.annotation)):
+            yield from settings(kind, f"{key}.")
+
+
+def explain(error: ValidationError, root: type[Section]) -> str:
+    known = dict(settings(root))
+    lines = list(dict.fromkeys(_line(detail, known) for detail in error.errors()))
+    return lines[0] if len(lines) == 1 else "\n  ".join([f"{len(lines)} mistakes", *lines])
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """The likeliest choice, where a key in the wrong section counts as close as a misspelt one."""
+
+    def likeness(choice: str) -> float:
+        pairs = [(word, choice), (word.rpartition(".")[2], choice.rpartition(".")[2])]
+        return sum(SequenceMatcher(None, typed.lower(), valid).ratio() for typed, valid in pairs)
+
+    return max(choices, key=likeness)
+
+
+def _line(detail: ErrorDetails, known: dict[str, FieldInfo]) -> str:
+    key = ".".join(name for name in detail["loc"] if isinstance(name, str) and name != "[key]")
+    value, kind = detail["input"], detail["type"]
+    if kind == "extra_forbidden" and key in known:
+        return f"{key} must be written as nested keys, each under the one before"
+    if kind == "extra_forbidden":
+        return f"{key} is not a setting; did you mean {nearest(key, known)}?"
+    if kind == "missing":
+        return f"{key} is required"
+    if kind == "model_type":
+        children = [name for name in known if name.startswith(f"{key}.")]
+        return f"{key} is a section, with keys such as {children[0]}; got {value!r}"
+    message = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    line = f"{key or 'config'}: {message}" + ("" if isinstance(value, dict) else f"; got {value!r:.80}")
+    if kind == "literal_error" and key in known:
+        choices = [choice for choice in alternatives(known[key].annotation) if isinstance(choice, str)]
+        line += f". Did you mean {nearest(str(value), choices)}?" if choices else ""
+    return line

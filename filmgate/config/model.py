@@ -1,0 +1,108 @@
+"""The network: inputs, pooling, hidden layers and the head."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from filmgate.config.section import OneOrMore, Section, Share
+
+ModelType = Literal["logistic", "moe", "mlp", "dbof", "netvlad", "nextvlad"]
+Normalization = Literal["statistics", "l2", "none"]
+Activation = Literal["relu", "relu6", "gelu", "silu", "sigmoid", "tanh", "linear"]
+Head = Literal["logistic", "moe"]
+Sampling = Literal["random", "run"]
+
+FRAME_MODELS = ("dbof", "netvlad", "nextvlad")
+_ONLY_FOR = {
+    "frames": FRAME_MODELS,
+    "sampling": FRAME_MODELS,
+    "clusters": FRAME_MODELS,
+    "pooling": ("dbof",),
+    "cluster_gate": ("dbof",),
+    "cluster_gate_bottleneck": ("dbof",),
+    "groups": ("nextvlad",),
+    "expansion": ("nextvlad",),
+}
+
+
+class ModelConfig(Section):
+    """The network. A setting that is left unset is chosen from the type and the size of the data."""
+
+    type: ModelType | None = None
+    """Unset, `mlp` for video-level records and `dbof` for frame-level ones."""
+    normalize: Normalization | None = None
+    """`statistics` uses the train split's means and variances; `l2` gives each whole frame unit length."""
+    input_dropout: Share | None = None
+    """Dropout on the normalised input."""
+    frames: PositiveInt | None = None
+    """Frames sampled from each video in training. Inference uses them all."""
+    sampling: Sampling | None = None
+    """`random` draws frames with replacement; `run` takes consecutive ones from a random start."""
+    clusters: PositiveInt | None = None
+    """DBoF's projection width, or the VLAD clusters of the widest feature (the others get half)."""
+    pooling: Literal["average", "max", "swap"] = "average"
+    """How DBoF pools over time."""
+    cluster_gate: bool = False
+    """Context gating on DBoF's projected frames, in place of their activation."""
+    cluster_gate_bottleneck: NonNegativeInt = 0
+    """The width of that gate's bottleneck; 0 for none."""
+    groups: PositiveInt = 8
+    """NeXtVLAD's groups for the widest feature (the others get half)."""
+    expansion: PositiveInt = 2
+    """How many times wider NeXtVLAD makes each frame."""
+    hidden: Annotated[tuple[PositiveInt, ...], OneOrMore] | None = None
+    """The width of the hidden layer, or a list of widths."""
+    activation: Activation | None = None
+    """The activation of the hidden layers and of DBoF's projection."""
+    batch_norm: bool = True
+    """Batch normalisation, synchronized across devices. Without it, biases take its place."""
+    norm_momentum: Share | None = None
+    """The momentum of batch normalisation's moving statistics."""
+    norm_epsilon: PositiveFloat = 1e-3
+    """What batch normalisation adds to each variance."""
+    pooled_dropout: Share | None = None
+    """Dropout between the pooling and the first hidden layer."""
+    dropout: Share | None = None
+    """Dropout after each hidden layer."""
+    hidden_gate: bool | None = None
+    """Context gating on the vector that enters the head."""
+    hidden_gate_reduction: int | None = Field(None, ge=1)
+    """How many times narrower that gate's bottleneck is; 1 for no bottleneck."""
+    head: Head | None = None
+    """One sigmoid for each class, or a mixture of experts."""
+    experts: PositiveInt = 2
+    """Experts for each class in a `moe` head."""
+    output_gate: bool | None = None
+    """Context gating on the class probabilities."""
+
+    @model_validator(mode="after")
+    def _every_setting_has_an_effect(self) -> Self:
+        for name, types in _ONLY_FOR.items():
+            if self.type not in (None, *types) and getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"{name} has no effect on {self.type}; it is for {', '.join(types)}")
+        return self
+
+
+class Architecture(ModelConfig):
+    """A model config with every choice made. It is stored with the trained model."""
+
+    type: ModelType
+    normalize: Normalization = "statistics"
+    input_dropout: Share = 0
+    frames: PositiveInt = 30
+    sampling: Sampling = "random"
+    clusters: PositiveInt = 2048
+    hidden: Annotated[tuple[PositiveInt, ...], OneOrMore] = ()
+    activation: Activation = "relu"
+    norm_momentum: Share = 0.99
+    pooled_dropout: Share = 0
+    dropout: Share = 0
+    hidden_gate: bool = False
+    hidden_gate_reduction: PositiveInt = 1
+    head: Head = "logistic"
+    output_gate: bool = False
+
+    @property
+    def reads_frames(self) -> bool:
+        """Whether the model looks at single frames, and not only at their mean."""
+        return self.type in FRAME_MODELS

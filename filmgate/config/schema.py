@@ -1,0 +1,23 @@
+"""The whole config."""
+
+from filmgate.config.cluster import ClusterConfig
+from filmgate.config.data import DataConfig, PreprocessConfig
+from filmgate.config.gate import GateConfig
+from filmgate.config.model import ModelConfig
+from filmgate.config.section import Section
+from filmgate.config.train import TrainConfig
+
+
+class Config(Section):
+    """Only `data.train` is required."""
+
+    incidental = frozenset({"registry", "cluster"})
+
+    registry: str | None = None
+    """Where pushed models are kept. Unset, `registry` in the work folder."""
+    data: DataConfig
+    preprocess: PreprocessConfig = PreprocessConfig()
+    model: ModelConfig = ModelConfig()
+    train: TrainConfig = TrainConfig()
+    gate: GateConfig = GateConfig()
+    cluster: ClusterConfig = ClusterConfig()

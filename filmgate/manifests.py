@@ -1,0 +1,95 @@
+"""What each stage tells the next. They name work by fingerprint, so a work folder can be moved."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from filmgate import storage
+from filmgate.config import Config
+from filmgate.config.data import Role, Split
+from filmgate.config.model import Architecture
+from filmgate.records.layout import Layout
+from filmgate.records.problems import Problem
+from filmgate.storage.backend import File
+from filmgate.verdict import Verdict
+from filmgate.versioned import Document
+from filmgate.vocabulary import Vocabulary
+
+Kind = Literal["parts", "datasets", "training", "models", "evaluations"]
+
+
+@dataclass(frozen=True)
+class Source:
+    file: File
+    role: Role
+
+
+class Snapshot(Document):
+    """Everything that a run starts from."""
+
+    key: str
+    """Names the data and the config, whoever the champion is."""
+    unchanged: bool
+    config: Config
+    workdir: str
+    registry: str
+    sources: list[Source]
+    vocabulary: Vocabulary
+    champion: int | None
+
+    def folder(self, kind: Kind, *names: str) -> str:
+        return storage.join(self.workdir, kind, *names)
+
+
+class Dataset(Document):
+    """One run's view of the store."""
+
+    fingerprint: str
+    layout: Layout
+    parts: list[str]
+    videos: dict[Split, int]
+    frames: dict[Split, int]
+    segments: dict[Split, int]
+    """Rows of the segment table."""
+    class_counts: list[int]
+    """Training videos of each class."""
+    notices: list[str]
+    """Sentences on what was put up with: empty shards, duplicates, unlabelled videos, bad records."""
+    problems: list[Problem]
+    """The first bad records of each kind. `bad_records.jsonl` has them all."""
+    feature_means: list[float]
+    feature_variances: list[float]
+
+
+class Epoch(BaseModel):
+    epoch: int
+    """Counted from 1."""
+    step: int
+    loss: float
+    """The mean training loss."""
+    learning_rate: float
+    validation: dict[str, float]
+    """`loss` and each metric, on the validate split."""
+    videos_per_second: float
+    waiting: float
+    """The share of the time that the step spent waiting for data."""
+
+
+class Training(Document):
+    fingerprint: str
+    weights: str
+    """The name of the Keras file of the best epoch."""
+    architecture: Architecture
+    parameters: int
+    history: list[Epoch]
+    best_epoch: int
+    stopped_early: bool
+
+
+class Evaluation(Document):
+    fingerprint: str
+    model: str
+    """The fingerprint of the candidate."""
+    verdict: Verdict
+    videos: dict[Split, int]

@@ -1,0 +1,62 @@
+"""What a video's frames are made of."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+# A stored byte q stands for q * SCALE + OFFSET.
+SCALE = 4 / 255
+OFFSET = 4 / 512 - 2
+
+
+def dequantize(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.float32) * np.float32(SCALE) + np.float32(OFFSET)
+
+
+def quantize(values: np.ndarray) -> np.ndarray:
+    return np.round((np.clip(values, -2, 2) + 2) / SCALE).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    width: int
+    quantized: bool
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.width} {'bytes' if self.quantized else 'floats'})"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A frame is its features side by side, widest first. A video-level record is one frame."""
+
+    kind: Literal["video", "frame"]
+    features: tuple[Feature, ...]
+
+    @property
+    def widths(self) -> list[int]:
+        return [feature.width for feature in self.features]
+
+    @property
+    def width(self) -> int:
+        return sum(self.widths)
+
+    @property
+    def dtype(self) -> str:
+        return "uint8" if all(feature.quantized for feature in self.features) else "float32"
+
+    def __str__(self) -> str:
+        return f"{self.kind}-level records with {', '.join(map(str, self.features))}"
+
+    def columns_of(self, other: "Layout") -> np.ndarray | None:
+        """Where another layout's columns are in this one, or None unless they are all here."""
+        if (self.kind, self.dtype) != (other.kind, other.dtype) or set(other.features) - set(self.features):
+            return None
+        starts = dict(zip(self.features, np.cumsum([0, *self.widths]), strict=False))
+        return np.concatenate([starts[feature] + np.arange(feature.width) for feature in other.features])
+
+
+YT8M_VIDEO = Layout("video", (Feature("mean_rgb", 1024, False), Feature("mean_audio", 128, False)))
+YT8M_FRAME = Layout("frame", (Feature("rgb", 1024, True), Feature("audio", 128, True)))

@@ -1,0 +1,53 @@
+"""Faults in the data, and how they are told to the user."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+EXAMPLES = 3
+
+
+class BadRecord(Exception):
+    def __init__(self, kind: str, detail: str, video_id: str | None = None) -> None:
+        super().__init__(detail)
+        self.kind, self.detail, self.video_id = kind, detail, video_id
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: str
+    file: str
+    record: int
+    """Counted from 1."""
+    video_id: str | None
+    detail: str
+    count: int = 1
+    """How many records share the fault, this one being the first."""
+
+    def __str__(self) -> str:
+        video = "" if self.video_id is None else f" (video {self.video_id!r})"
+        others = f" and {self.count - 1:,} more" if self.count > 1 else ""
+        return f"{self.file}, record {self.record}{video}{others}: {self.detail}"
+
+
+def first_examples(problems: Sequence[Problem]) -> list[Problem]:
+    """The first few problems of each kind."""
+    seen: Counter[str] = Counter()
+    examples = []
+    for problem in problems:
+        seen[problem.kind] += 1
+        if seen[problem.kind] <= EXAMPLES:
+            examples.append(problem)
+    return examples
+
+
+def describe(problems: Sequence[Problem]) -> str:
+    """Every bad file with its counts by kind, then the first examples."""
+    files: dict[str, Counter[str]] = {}
+    for problem in problems:
+        files.setdefault(problem.file, Counter())[problem.kind] += problem.count
+    counts = [
+        f"  {file}: {', '.join(f'{kind} ({count:,})' for kind, count in kinds.items())}"
+        for file, kinds in files.items()
+    ]
+    return "\n".join([*counts, "For example:", *(f"  {problem}" for problem in first_examples(problems))])

@@ -1,0 +1,54 @@
+"""What a place that holds files must do."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+
+@dataclass(frozen=True)
+class File:
+    uri: str
+    size: int
+    stamp: str
+    """Changes whenever the content does."""
+
+
+class Backend(Protocol):
+    """Readers never see half a file, however a writer ends."""
+
+    def stat(self, uri: str) -> File | None:
+        """The file there, or None for a folder or nothing."""
+
+    def exists(self, uri: str) -> bool:
+        """Whether there is a file or a folder."""
+
+    def match(self, pattern: str) -> list[File]:
+        """The files that a glob pattern names; for a folder, the files directly in it."""
+
+    def names(self, folder: str) -> list[str]:
+        """The files and folders directly in a folder, which need not exist."""
+
+    def open(self, uri: str) -> BinaryIO:
+        """A seekable stream of a file's bytes."""
+
+    def write(self, uri: str, data: bytes) -> None:
+        """Writes or replaces a file."""
+
+    def create(self, uri: str, data: bytes) -> bool:
+        """Writes a file unless there is one, and says whether it did."""
+
+    def fetched(self, uri: str) -> AbstractContextManager[Path]:
+        """A file or a folder on this machine, to read for as long as the context lasts."""
+
+    def staged(self, uri: str) -> AbstractContextManager[Path]:
+        """A path at which to make a file or a folder, published when the context ends well.
+
+        A file replaces the one that is there. A folder gives way to the one that is there.
+        """
+
+    def remove(self, uri: str) -> None:
+        """Removes a file or a folder, if it is there."""
+
+    def free_bytes(self, uri: str) -> float:
+        """The room left for writing there."""

@@ -1,0 +1,91 @@
+"""Files on a disk. Everything is written under a hidden name, flushed, and then given its own."""
+
+import errno
+import glob
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from filmgate.storage.backend import File
+
+
+class Disk:
+    def stat(self, uri: str) -> File | None:
+        if not os.path.isfile(uri):  # noqa: PTH113 (pathlib raises on a name that is too long)
+            return None
+        found = Path(uri).stat()
+        return File(uri, found.st_size, str(found.st_mtime_ns))
+
+    def exists(self, uri: str) -> bool:
+        return os.path.exists(uri)  # noqa: PTH110
+
+    def match(self, pattern: str) -> list[File]:
+        paths = [pattern] if self.exists(pattern) else glob.glob(pattern, recursive=True)  # noqa: PTH207
+        if len(paths) == 1 and Path(paths[0]).is_dir():
+            paths = [str(Path(paths[0], name)) for name in self.names(paths[0])]
+        return [file for file in map(self.stat, sorted(paths)) if file]
+
+    def names(self, folder: str) -> list[str]:
+        return sorted(path.name for path in Path(folder).glob("[!.]*"))
+
+    def open(self, uri: str) -> BinaryIO:
+        return Path(uri).open("rb")
+
+    def write(self, uri: str, data: bytes) -> None:
+        with self.staged(uri) as path:
+            path.write_bytes(data)
+
+    def create(self, uri: str, data: bytes) -> bool:
+        with self._draft(uri) as draft:
+            draft.write_bytes(data)
+            _flush(draft)
+            try:
+                os.link(draft, uri)
+            except FileExistsError:
+                return False
+        return True
+
+    @contextmanager
+    def fetched(self, uri: str) -> Iterator[Path]:
+        yield Path(uri)
+
+    @contextmanager
+    def staged(self, uri: str) -> Iterator[Path]:
+        with self._draft(uri) as draft:
+            yield draft
+            _flush(draft)
+            try:
+                draft.replace(uri)
+            except OSError as error:
+                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                    raise
+
+    def remove(self, uri: str) -> None:
+        path = Path(uri)
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+
+    def free_bytes(self, uri: str) -> float:
+        return shutil.disk_usage(next(path for path in (Path(uri), *Path(uri).parents) if path.exists())).free
+
+    @contextmanager
+    def _draft(self, uri: str) -> Iterator[Path]:
+        # The name keeps its ending, from which libraries choose a format.
+        draft = Path(uri).with_name(f".draft-{uuid.uuid4().hex[:12]}-{Path(uri).name}")
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+        finally:
+            self.remove(str(draft))
+
+
+def _flush(path: Path) -> None:
+    for file in filter(Path.is_file, [path, *path.rglob("*")]):
+        with file.open("rb") as stream:
+            os.fsync(stream.fileno())
