@@ -64,6 +64,8 @@ def _rows(
                     f"Put quotes around any cell that holds {separator!r}."
                 )
             if any(map(str.strip, cells)):
+                if len(cells) == 1 < len(required):
+                    raise Refusal(f"{source}, line {line}: no {separator!r} in {cells[0][:40]!r}.")
                 yield line, [cells[at] if at is not None and at < len(cells) else "" for at in columns]
             line = header_line + reader.line_num + 1
     except csv.Error as error:

@@ -3,6 +3,7 @@
 import io
 import re
 from typing import Self
+from unicodedata import normalize
 
 from pydantic import BaseModel, ConfigDict
 
@@ -51,7 +52,7 @@ class Vocabulary(BaseModel):
         lines: dict[int, int] = {}
         rows = read_rows(io.BytesIO(data), source, ("Index", "Name"), ("KnowledgeGraphId", *_VERTICALS))
         for line, cells in rows:
-            number, name, graph_id, *verticals = (" ".join(cell.split()) for cell in cells)
+            number, name, graph_id, *verticals = (" ".join(normalize("NFC", cell).split()) for cell in cells)
             if not (match := _INDEX.fullmatch(number)):
                 raise Refusal(f"{source}, line {line}: expected a class id under Index, got {number[:40]!r}.")
             index = int(re.sub(r"\D", "", match[1]))

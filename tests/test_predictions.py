@@ -73,6 +73,7 @@ def test_a_file_that_a_spreadsheet_saved():
         ("b,1 0.5 1 0.4", "class 1 is given twice"),
         ("a,1 0.5", "already on line 2"),
         (",1 0.5", "id is blank"),
+        ("b 1 0.5", "no ',' in 'b 1 0.5'"),
         ("b,c,1 0.5", "3 cells"),
     ],
 )

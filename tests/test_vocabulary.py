@@ -43,9 +43,10 @@ def test_rows_in_any_order_with_blank_names():
         CSV.replace("\n", ",,\n,,,,,,,\n\n"),
         CSV.replace("Index", "INDEX").replace("KnowledgeGraphId", "knowledge graph_id"),
         CSV.replace("\n2,", "\n2.0,").replace("(Unknown),", "(Unknown)"),
+        CSV.replace("é", "e\u0301"),
         "sep=,\nIndex of classes,,\n\n" + CSV,
     ],
-    ids=["bom", "cr", "semicolons", "tabs", "spaces", "empty rows", "spelling", "cells", "title"],
+    ids=["bom", "cr", "semicolons", "tabs", "spaces", "empty rows", "spelling", "cells", "accents", "title"],
 )
 def test_as_spreadsheets_save_it(text):
     assert parse(text) == parse(CSV)

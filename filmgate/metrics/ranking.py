@@ -71,6 +71,13 @@ class Ranking:
             num_classes=max(part.num_classes for part in parts),
         )
 
+    def with_constant(self, scores: ArrayLike) -> Self:
+        """The same videos, ranked by a model that gives every one of them these [C] scores."""
+        top_k = self.classes.shape[1]
+        best = top_classes(np.asarray(scores)[None], max(top_k, self.label_counts.max(initial=0)))
+        classes, values = (np.broadcast_to(row, (len(self), row.size)) for row in best)
+        return self._of_ranked(classes, values, self.labels, self.label_counts, top_k, self.num_classes)
+
     def __len__(self) -> int:
         return len(self.classes)
 

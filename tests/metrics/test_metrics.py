@@ -92,6 +92,14 @@ def test_lists_in_any_order_equal_dense_scores(case):
     assert ranking.metrics() == pytest.approx(video_metrics(*case), abs=1e-12)
 
 
+@seeded
+@given(cases())
+def test_a_constant_model_equals_its_repeated_scores(case):
+    scores, truth, k = case
+    ranking = Ranking.of(scores, padded(truth), k).with_constant(scores[0])
+    assert ranking.metrics() == video_metrics(np.tile(scores[0], (len(scores), 1)), truth, k)
+
+
 def test_short_and_empty_lists_count_missing_classes_as_not_found():
     ranking = Ranking.of_lists([[0], [], [3, 1]], [[0.9], [], [0.95, 0.35]], LABELS)
     expected = {"gap": (1 / 2 + 2 / 3) / 5, "map": (1 / 2 + 1 + 0) / 3, "hit_at_one": 1 / 3, "perr": 1 / 3}
