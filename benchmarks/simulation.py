@@ -39,6 +39,10 @@ class Videos:
         """As a training set of the same source would have them."""
         return (self.frequencies * 1e7).astype(np.int64)
 
+    @property
+    def batch_starts(self) -> range:
+        return range(0, max(len(self.labels), 1), _BATCH)
+
     def scores(self, skill: float | np.ndarray, model: int, start: int = 0) -> np.ndarray:
         """One batch. `skill`, for all classes or for each, is how far a true class stands out of the noise.
 
@@ -58,7 +62,7 @@ class Videos:
         return Ranking.concatenate(
             [
                 Ranking.of(self.scores(skill, model, start), self.labels[start : start + _BATCH])
-                for start in range(0, max(len(self.labels), 1), _BATCH)
+                for start in self.batch_starts
             ]
         )
 
