@@ -17,6 +17,7 @@ from filmgate.versioned import Document
 from filmgate.vocabulary import Vocabulary
 
 Kind = Literal["parts", "datasets", "training", "models", "evaluations"]
+REPORT = "report.html"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from filmgate.spreadsheet import as_text, from_text, read_rows
 HEADER = ("VideoId", "LabelConfidencePairs")
 
 # The metrics keep a count for every id up to the highest, so a mistyped id must not pass for a class.
-_MAX_CLASSES = 10_000_000
+MAX_CLASSES = 10_000_000
 
 
 class Prediction(NamedTuple):
@@ -45,7 +45,7 @@ class PredictionWriter:
             writer.writerow((as_text(video), " ".join(map("{} {}".format, row_classes, row_digits))))
 
 
-def read_predictions(file: BinaryIO, source: str, num_classes: int = _MAX_CLASSES) -> Iterator[Prediction]:
+def read_predictions(file: BinaryIO, source: str, num_classes: int = MAX_CLASSES) -> Iterator[Prediction]:
     """Each row in turn, with any number of pairs. `source` names the file in refusals."""
     lines: dict[str, int] = {}
     for line, (cell, pairs) in read_rows(file, source, HEADER):

@@ -15,7 +15,7 @@ class GateConfig(Section):
     metric: Metric = "gap"
     """The metric on which the candidate must beat the champion."""
 
-    min: dict[Metric, Annotated[float, Field(ge=0, le=1)]] = {}  # noqa: RUF012 (pydantic copies it)
+    min: dict[Metric, Annotated[float, Field(ge=0, le=1)]] = {}
     """Floors that the candidate must reach on the test videos, such as `{gap: 0.7}`."""
 
     min_gain: float = Field(0.0, gt=-1, lt=1)

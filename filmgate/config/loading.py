@@ -1,5 +1,6 @@
 """From a file and `KEY=VALUE` overrides to a checked config with absolute paths."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -52,6 +53,11 @@ def parse_override(override: str) -> dict[str, Any]:
     for name in reversed(key.split(".")):
         value = {name: value}
     return dict(value)
+
+
+def split_overrides(text: str) -> list[str]:
+    """`a.b=1,c=[2, 3]` as its overrides. A line break separates them too."""
+    return [each for each in re.split(r"\n|,(?=\s*[\w.]+=)", text) if each.strip()]
 
 
 def merge(base: Any, update: Any) -> Any:

@@ -1,5 +1,6 @@
 """The whole config."""
 
+from filmgate import storage
 from filmgate.config.cluster import ClusterConfig
 from filmgate.config.data import DataConfig, PreprocessConfig
 from filmgate.config.gate import GateConfig
@@ -21,3 +22,6 @@ class Config(Section):
     train: TrainConfig = TrainConfig()
     gate: GateConfig = GateConfig()
     cluster: ClusterConfig = ClusterConfig()
+
+    def registry_in(self, workdir: str) -> str:
+        return self.registry or storage.join(workdir, "registry")

@@ -104,6 +104,14 @@ def copy(source: str, target: str) -> None:
             shutil.copyfile(original, draft)
 
 
+def scratch(uri: str) -> Path | None:
+    """Where to keep temporary files on their way to a folder: in it if it is local, else the system's place."""
+    if not is_local(uri):
+        return None
+    Path(uri).mkdir(parents=True, exist_ok=True)
+    return Path(uri)
+
+
 def remove(uri: str) -> None:
     _backend(uri).remove(uri)
 

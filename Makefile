@@ -1,0 +1,38 @@
+PYTHON ?= $(shell command -v python3.11 || echo python3)
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+# Without bytecode, importing TensorFlow takes three times as long.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: install demo test lint generated constraints
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --system-certs --compile-bytecode --python $(BIN)/python \
+		--constraint constraints.txt --editable '.[dev,jax]'
+	touch $@
+
+demo: install
+	$(BIN)/filmgate demo
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# The files that are made from the code. A test fails when either is stale.
+generated: install
+	$(BIN)/filmgate compile --output pipeline.yaml
+	$(BIN)/python -m filmgate.config.reference > docs/config.md
+
+constraints: install
+	$(BIN)/uv pip compile --quiet --system-certs --all-extras --no-header --no-annotate \
+		pyproject.toml --output-file constraints.txt

@@ -1,0 +1,25 @@
+from kfp import dsl
+from kfp.dsl import HTML, Artifact, Input, Metrics, Output
+
+
+@dsl.component(base_image="filmgate", install_kfp_package=False)
+def evaluate(
+    snapshot: Input[Artifact],
+    dataset: Input[Artifact],
+    training: Input[Artifact],
+    evaluation: Output[Artifact],
+    metrics: Output[Metrics],
+    report: Output[HTML],
+) -> None:
+    """Exports the candidate, scores it beside the champion, and runs the gate."""
+    from components.evaluate import stage
+    from filmgate import manifests, step, storage
+
+    with step.reporting():
+        start = manifests.Snapshot.read(snapshot.path)
+        result = stage.evaluate(
+            start, manifests.Dataset.read(dataset.path), manifests.Training.read(training.path)
+        )
+        step.hand_on(result, evaluation.path)
+        storage.copy(start.folder("evaluations", result.fingerprint, manifests.REPORT), report.path)
+        metrics.metadata.update(result.verdict.metrics)

@@ -1,0 +1,65 @@
+"""What preprocess would make of some files, found without writing anything."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow.compute as pc
+
+from components.preprocess.audit import Audit
+from components.preprocess.scan import scan
+from components.preprocess.splits import build_index, claims, require_every_split
+from filmgate.config.data import DataConfig, Split
+from filmgate.errors import Refusal
+from filmgate.manifests import Source
+from filmgate.records.layout import Layout
+from filmgate.records.problems import Problem
+
+
+@dataclass(frozen=True)
+class Findings:
+    files: int
+    videos: int
+    """Distinct good videos."""
+    frames: int
+    labels: int
+    classes: int
+    """Classes that label at least one video."""
+    segments: int
+    layout: Layout | None
+    splits: dict[Split, int] | None
+    notices: list[str]
+    problems: list[Problem]
+    refusal: str | None
+    """Why a run would stop."""
+
+
+def check(sources: Sequence[Source], data: DataConfig, num_classes: int, as_run: bool) -> Findings:
+    """With `as_run` the files have their roles, so they need labels and must fill every split."""
+    scans = [scan(source.file, data.records) for source in sources]
+    audit = Audit([part for part, _ in scans], num_classes)
+    claimed = []
+    for number, (source, (part, facts)) in enumerate(zip(sources, scans, strict=True)):
+        good = audit.admit(part, facts, needs_labels=as_run and source.role != "segments")
+        claimed.append(claims(number, facts, good, source.role, data))
+    index = build_index(claimed)
+    refusal = None
+    try:
+        audit.enforce(data.max_bad_fraction)
+        if as_run:
+            require_every_split(index, data)
+    except Refusal as error:
+        refusal = str(error)
+    labels = pc.list_flatten(index.videos["labels"])
+    return Findings(
+        files=len(sources),
+        videos=len(index.videos),
+        frames=int(index.videos["frames"].to_numpy().sum()),
+        labels=len(labels),
+        classes=len(labels.unique()),
+        segments=len(index.segments),
+        layout=audit.layout,
+        splits=index.count(index.videos) if as_run else None,
+        notices=audit.notices + index.notices,
+        problems=audit.problems,
+        refusal=refusal,
+    )

@@ -1,0 +1,86 @@
+"""Packs one source file into a part."""
+
+import tempfile
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import BinaryIO
+
+import numpy as np
+
+from components.preprocess.scan import scan
+from filmgate import storage
+from filmgate.config.data import RecordFormat
+from filmgate.errors import Failure, system_faults
+from filmgate.records.layout import dequantize
+from filmgate.records.video import Video
+from filmgate.storage.backend import File
+from filmgate.store.arrow import write_matrix, write_table
+from filmgate.store.part import FACTS, FRAMES, MEANS, Part
+from filmgate.versioned import fingerprint
+
+VERSION = 1
+BLOCK_BYTES = 16 << 20
+
+
+def part_name(file: File, form: RecordFormat) -> str:
+    return fingerprint("part", VERSION, file, form.essence())
+
+
+def pack(file: File, form: RecordFormat, root: str) -> None:
+    folder = storage.join(root, part_name(file, form))
+    with system_faults():
+        Part.once(folder, lambda: _write_part(file, form, folder))
+
+
+def _write_part(file: File, form: RecordFormat, folder: str) -> Part:
+    _expect_unchanged(file)
+    # Frames wait on a disk until their order is known, so a file of any size takes the same memory.
+    with tempfile.TemporaryFile(dir=storage.scratch(folder)) as spool:
+        offsets: dict[int, int] = {}
+
+        def keep(number: int, video: Video) -> None:
+            offsets[number] = spool.tell()
+            spool.write(video.frames.data)
+            if video.layout.kind == "frame":
+                spool.write(_mean(video.frames).data)
+
+        part, facts = scan(file, form, keep)
+        _expect_unchanged(file)
+        write_table(storage.join(folder, FACTS), facts)
+        if layout := part.layout:
+            starts = np.array([offsets[number] for number in facts["record"].to_pylist()])
+            lengths = facts["frames"].to_numpy().astype(np.int64)
+            files = {FRAMES: (starts, lengths, layout.dtype)}
+            if layout.kind == "frame":
+                ends = starts + lengths * layout.width * np.dtype(layout.dtype).itemsize
+                files[MEANS] = (ends, np.ones_like(lengths), "float32")
+            for name, (positions, rows, dtype) in files.items():
+                blocks = _blocks(spool, positions, rows, layout.width, dtype)
+                write_matrix(storage.join(folder, name), blocks, layout.width, dtype)
+    return part
+
+
+def _mean(frames: np.ndarray) -> np.ndarray:
+    if frames.dtype != np.uint8:
+        return frames.mean(axis=0, dtype=np.float64).astype(np.float32)
+    return dequantize(frames.sum(axis=0, dtype=np.uint32 if len(frames) < 2**24 else np.uint64) / len(frames))
+
+
+def _blocks(
+    spool: BinaryIO, positions: np.ndarray, rows: np.ndarray, width: int, dtype: str
+) -> Iterator[np.ndarray]:
+    """Whole videos read back from the spool, about `BLOCK_BYTES` at a time."""
+    firsts = np.concatenate([[0], np.cumsum(rows)])
+    block_of = firsts[:-1] * width * np.dtype(dtype).itemsize // BLOCK_BYTES
+    edges = np.flatnonzero(np.diff(block_of, prepend=-1, append=-1))
+    buffer = np.empty((np.diff(firsts[edges]).max(), width), dtype)
+    for low, high in pairwise(edges):
+        for video in range(low, high):
+            spool.seek(positions[video])
+            spool.readinto(buffer[firsts[video] - firsts[low] : firsts[video + 1] - firsts[low]].data)  # type: ignore[attr-defined]
+        yield buffer[: firsts[high] - firsts[low]]
+
+
+def _expect_unchanged(file: File) -> None:
+    if storage.stat(file.uri) != file:
+        raise Failure(f"{file.uri} has changed since this run listed it. Run again once it is written.")

@@ -1,0 +1,32 @@
+"""Beam pipelines: the packing on the user's runner, anything else on this machine."""
+
+from collections.abc import Sequence
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.runners.runner import create_runner
+
+from components.preprocess.pack import pack
+from filmgate.config.data import RecordFormat
+from filmgate.errors import Refusal
+from filmgate.storage.backend import File
+
+
+def beam_pipeline(flags: Sequence[str] = ()) -> beam.Pipeline:
+    try:
+        options = PipelineOptions(list(flags))
+        name = options.view_as(StandardOptions).runner or "DirectRunner"
+        # Beam's own DirectRunner would first try to download Prism.
+        runner = FnApiRunner() if name.lower() in ("direct", "directrunner") else create_runner(name)
+        return beam.Pipeline(runner, options)
+    except ValueError as error:
+        raise Refusal(f"preprocess.beam: {error}") from None
+    except SystemExit:  # argparse's answer to a value of the wrong type
+        raise Refusal(f"preprocess.beam: Beam cannot parse {' '.join(flags)}") from None
+
+
+def pack_all(files: Sequence[File], form: RecordFormat, root: str, flags: Sequence[str]) -> None:
+    """Only file names flow through Beam. Each worker writes its parts straight to the store."""
+    with beam_pipeline(flags) as pipeline:
+        _ = pipeline | "List" >> beam.Create(files, reshuffle=True) | "Pack" >> beam.Map(pack, form, root)

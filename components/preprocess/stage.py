@@ -1,0 +1,107 @@
+"""From a snapshot to a dataset."""
+
+import json
+from dataclasses import asdict
+
+import numpy as np
+import pyarrow.compute as pc
+
+from components.preprocess.audit import Audit
+from components.preprocess.pack import part_name
+from components.preprocess.splits import TRAIN, build_index, claims, require_every_split
+from filmgate import storage
+from filmgate.console import counted, say, warn
+from filmgate.errors import Failure
+from filmgate.manifests import Dataset, Snapshot
+from filmgate.records.problems import describe, first_examples
+from filmgate.storage.backend import File
+from filmgate.store.arrow import read_table, write_table
+from filmgate.store.index import SEGMENTS, VIDEOS, Videos
+from filmgate.store.part import FACTS, Part
+from filmgate.versioned import MANIFEST, fingerprint
+
+VERSION = 1
+
+
+def preprocess(snapshot: Snapshot) -> Dataset:
+    config = snapshot.config
+    names = [part_name(source.file, config.data.records) for source in snapshot.sources]
+    roles = [source.role for source in snapshot.sources]
+    settings = config.data.essence(), config.preprocess.essence(), len(snapshot.vocabulary)
+    name = fingerprint("dataset", VERSION, names, roles, settings)
+    dataset = Dataset.once(snapshot.folder("datasets", name), lambda: _build(snapshot, names, name))
+    for notice in dataset.notices:
+        warn(notice)
+    sizes = ", ".join(f"{split} {count:,}" for split, count in dataset.videos.items())
+    say(f"Preprocess: {dataset.layout}. Videos: {sizes}")
+    return dataset
+
+
+def _build(snapshot: Snapshot, names: list[str], name: str) -> Dataset:
+    data, root, folder = snapshot.config.data, snapshot.folder("parts"), snapshot.folder("datasets", name)
+    _pack_new_files(snapshot, names)
+    parts = [Part.read(storage.join(root, part, MANIFEST)) for part in names]
+    audit = Audit(parts, len(snapshot.vocabulary))
+    claimed = []
+    for number, source in enumerate(snapshot.sources):
+        facts = read_table(storage.join(root, names[number], FACTS))
+        good = audit.admit(parts[number], facts, needs_labels=source.role != "segments")
+        claimed.append(claims(number, facts, good, source.role, data))
+    layout = audit.enforce(data.max_bad_fraction)
+    index = build_index(claimed)
+    require_every_split(index, data)
+
+    write_table(storage.join(folder, VIDEOS), index.videos)
+    write_table(storage.join(folder, SEGMENTS), index.segments)
+    if audit.problems:
+        listing = storage.join(folder, "bad_records.jsonl")
+        storage.write_bytes(
+            listing, "".join(f"{json.dumps(asdict(bad))}\n" for bad in audit.problems).encode()
+        )
+        warn(
+            f"going on without these records, all of which are listed in {listing}\n{describe(audit.problems)}"
+        )
+
+    from components.preprocess.analysis import analyse  # TensorFlow is not worth importing for bad data
+
+    train = Videos.of(index.videos.filter(pc.equal(index.videos["split"], TRAIN)))
+    sample = train.sample(snapshot.config.preprocess.analysis_videos)
+    means, variances = analyse(root, names, layout, sample, storage.join(folder, "transform"))
+    return Dataset(
+        fingerprint=name,
+        layout=layout,
+        parts=names,
+        videos=index.count(index.videos),
+        frames=index.count(index.videos, index.videos["frames"].to_numpy()),
+        segments=index.count(index.segments),
+        class_counts=np.bincount(
+            train.labels.flatten().to_numpy(), minlength=len(snapshot.vocabulary)
+        ).tolist(),
+        notices=audit.notices + index.notices,
+        problems=first_examples(audit.problems),
+        feature_means=means.tolist(),
+        feature_variances=variances.tolist(),
+    )
+
+
+def _pack_new_files(snapshot: Snapshot, names: list[str]) -> None:
+    files = {name: source.file for name, source in zip(names, snapshot.sources, strict=True)}
+    new = [
+        file for name, file in files.items() if not storage.exists(snapshot.folder("parts", name, MANIFEST))
+    ]
+    say(f"Preprocess: packing {len(new):,} of {counted(len(files), 'file')}")
+    if new:
+        from components.preprocess.runner import pack_all  # nor is Beam, with nothing to pack
+
+        _require_room(new, snapshot.folder("parts"))
+        pack_all(new, snapshot.config.data.records, snapshot.folder("parts"), snapshot.config.preprocess.beam)
+
+
+def _require_room(files: list[File], root: str) -> None:
+    """A part is a little larger than a plain source, and a file is held twice while it is packed."""
+    needed = 1.02 * sum(file.size for file in files) + max(file.size for file in files)
+    if needed > (free := storage.free_bytes(root)):
+        raise Failure(
+            f"The store is a second copy of the data, and needs {needed / 1e6:,.0f} MB more in {root}, where the "
+            f"disk has {free / 1e6:,.0f} MB free. Free some space, or choose another work folder."
+        )

@@ -1,0 +1,41 @@
+"""Records the run in the registry, and commits the candidate if its verdict allows."""
+
+from filmgate import storage
+from filmgate.console import say
+from filmgate.errors import Failure
+from filmgate.manifests import REPORT, Evaluation, Snapshot
+from filmgate.registry import Outcome, Registry, Version
+from filmgate.stored_model import StoredModel
+
+
+def push(snapshot: Snapshot, evaluation: Evaluation) -> Outcome:
+    registry, verdict = Registry(snapshot.registry), evaluation.verdict
+    candidate = StoredModel(snapshot.folder("models", evaluation.model))
+    outcome = Outcome(
+        key=snapshot.key,
+        model=evaluation.model,
+        candidate=candidate.folder,
+        verdict=verdict,
+        videos=evaluation.videos,
+    )
+    storage.copy(
+        snapshot.folder("evaluations", evaluation.fingerprint, REPORT), registry.report(snapshot.key)
+    )
+    if not verdict.passed:
+        registry.record(outcome)
+        say("Push: recorded the rejection")
+        return outcome
+
+    registry.store(candidate, verdict)
+    number = (snapshot.champion or 0) + 1
+    version = Version(
+        number=number, model=outcome.model, reason=verdict.reason, metrics=verdict.metrics, outcome=outcome
+    )
+    # A retry of this step, or a twin of this run, may have made the very same commit.
+    if not registry.commit(version) and registry.outcome(snapshot.key) is None:
+        raise Failure(
+            f"Another run pushed version {number} while this candidate was being judged, so it was not pushed. "
+            "Run again to judge it against the new champion; the training is kept."
+        )
+    say(f"Push: version {number} is in {registry.location}")
+    return outcome

@@ -1,0 +1,15 @@
+from kfp import dsl
+from kfp.dsl import Artifact, Output
+
+
+@dsl.component(base_image="filmgate", install_kfp_package=False)
+def snapshot(config: str, workdir: str, overrides: str, snapshot: Output[Artifact]) -> str:
+    """Lists and fingerprints the inputs, pins the champion, and says whether anything has changed."""
+    from components.snapshot.stage import take_snapshot
+    from filmgate import step
+    from filmgate.config.loading import load_config, split_overrides
+
+    with step.reporting():
+        result = take_snapshot(load_config(config, split_overrides(overrides)), workdir)
+        step.hand_on(result, snapshot.path)
+    return "unchanged" if result.unchanged else "changed"

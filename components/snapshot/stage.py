@@ -1,0 +1,65 @@
+"""Fixes what a run starts from. It is never cached."""
+
+from filmgate import storage
+from filmgate.config import Config
+from filmgate.config.data import YT8M_CLASSES, DataConfig
+from filmgate.console import counted, say
+from filmgate.errors import Refusal
+from filmgate.manifests import Snapshot, Source
+from filmgate.records.files import find_files
+from filmgate.registry import Registry
+from filmgate.versioned import fingerprint
+from filmgate.vocabulary import Vocabulary
+
+MAX_VOCABULARY_BYTES = 256 << 20
+
+
+def take_snapshot(config: Config, workdir: str) -> Snapshot:
+    workdir = storage.resolve(workdir)
+    sources, vocabulary = list_sources(config.data), read_vocabulary(config.data)
+    classes = vocabulary.model_dump(exclude_defaults=True)
+    key = fingerprint("run", sources, classes, config.essence())
+    registry = Registry(config.registry_in(workdir))
+    registry.repair()
+    # The champion is read first: a push that lands in between is then seen as an outcome, not missed.
+    champion, outcome = registry.champion(), registry.outcome(key)
+    size = sum(source.file.size for source in sources)
+    current = f"the champion is version {champion.number}" if champion else "no champion yet"
+    say(f"Snapshot: {counted(len(sources), 'file')}, {size / 1e6:,.1f} MB; {current}")
+    return Snapshot(
+        key=key,
+        unchanged=outcome is not None,
+        config=config,
+        workdir=workdir,
+        registry=registry.location,
+        sources=sources,
+        vocabulary=vocabulary,
+        champion=champion.number if champion else None,
+    )
+
+
+def list_sources(data: DataConfig) -> list[Source]:
+    sources, mistakes = [], []
+    for role, patterns in data.patterns.items():
+        try:
+            sources += [Source(file, role) for file in find_files(patterns)]
+        except Refusal as refusal:
+            mistakes.append(f"data.{role}: {refusal}")
+    if mistakes:
+        raise Refusal("\n".join(mistakes))
+    return sources
+
+
+def read_vocabulary(data: DataConfig) -> Vocabulary:
+    if data.vocabulary is None:
+        return Vocabulary.unnamed(data.num_classes or YT8M_CLASSES)
+    file = storage.stat(data.vocabulary)
+    if file is None or file.size > MAX_VOCABULARY_BYTES:
+        limit = f"expected a CSV file of at most {MAX_VOCABULARY_BYTES >> 20} MB"
+        raise Refusal(f"data.vocabulary: {data.vocabulary}: {limit if file else 'no such file'}")
+    vocabulary = Vocabulary.parse(storage.read_bytes(file.uri), file.uri)
+    if data.num_classes not in (None, len(vocabulary)):
+        raise Refusal(
+            f"data.num_classes is {data.num_classes}, but {file.uri} lists {len(vocabulary)} classes"
+        )
+    return vocabulary

@@ -1,0 +1,90 @@
+"""The JAX engine: one jitted step over batches that are sharded across every device."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import jax
+import keras
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from components.train.cluster import Cluster
+from components.train.engines.engine import Engine
+from components.train.feed import Batch
+from components.train.objective import Objective
+from filmgate.config.train import TrainConfig
+
+State = list[jax.Array]
+
+
+class JaxEngine(Engine):
+    def __init__(self, config: TrainConfig, cluster: Cluster) -> None:
+        super().__init__(config, cluster)
+        if config.compute_threads:
+            os.environ["NPROC"] = str(config.compute_threads)  # XLA sizes its CPU thread pools from this
+        if cluster.size > 1:
+            jax.config.update("jax_cpu_collectives_implementation", "gloo")
+            jax.distributed.initialize(
+                cluster.addresses[0], cluster.size, cluster.index, cluster_detection_method="deactivate"
+            )
+        mesh, device = Mesh(np.array(jax.devices()), "batch"), jax.local_devices()[0]
+        self._sharded, self._replicated = (
+            NamedSharding(mesh, PartitionSpec("batch")),
+            NamedSharding(mesh, PartitionSpec()),
+        )
+        self.devices, self.device_kind = jax.device_count(), device.platform.upper()
+        self.fast_bfloat16 = float(getattr(device, "compute_capability", 0)) >= 8
+
+    def compile(self, objective: Objective, optimizer: keras.optimizers.Optimizer) -> None:
+        model = objective.model
+        groups = model.trainable_weights, model.non_trainable_variables, optimizer.variables
+        self._places = {id(each): (g, i) for g, group in enumerate(groups) for i, each in enumerate(group)}
+        self._state = [[self._global(self._replicated, each.numpy()) for each in group] for group in groups]
+
+        def loss_of(weights: State, others: State, batch: Any) -> tuple[jax.Array, State]:
+            with keras.StatelessScope(
+                list(zip([*groups[0], *groups[1]], [*weights, *others], strict=True))
+            ) as scope:
+                loss = objective(batch)
+            return loss, [scope.get_current_value(each) for each in groups[1]]
+
+        def step(state: list[State], batch: Any) -> tuple[list[State], jax.Array]:
+            weights, others, slots = state
+            (loss, others), gradients = jax.value_and_grad(loss_of, has_aux=True)(weights, others, batch)
+            weights, slots = optimizer.stateless_apply(slots, gradients, weights)
+            return [weights, others, slots], loss
+
+        self._step: Any = step
+        self._gradients: Any = jax.grad(loss_of, has_aux=True)
+        if self.config.mode != "eager":
+            self._step = jax.jit(step, donate_argnums=0, out_shardings=self._replicated)
+            self._gradients = jax.jit(self._gradients, out_shardings=self._replicated)
+
+    def place(self, batch: Batch) -> Any:
+        return {name: self._global(self._sharded, values) for name, values in batch.items()}
+
+    def step(self, batch: Any) -> Any:
+        self._state, loss = self._step(self._state, batch)
+        return loss
+
+    def gradients(self, batch: Any) -> Sequence[Any]:
+        return self._gradients(*self._state[:2], batch)[0]
+
+    def copies(self, variables: Sequence[keras.Variable]) -> Sequence[Any]:
+        # The next step overwrites the state's own buffers.
+        places = [self._places[id(variable)] for variable in variables]
+        return [self._state[group][index].addressable_data(0).copy() for group, index in places]
+
+    def trace(self, folder: Path) -> AbstractContextManager[Any]:
+        return jax.profiler.trace(folder)
+
+    def _all_gather(self, words: np.ndarray) -> np.ndarray:
+        return multihost_utils.process_allgather(words)
+
+    @staticmethod
+    def _global(sharding: NamedSharding, local: np.ndarray) -> jax.Array:
+        return jax.make_array_from_process_local_data(sharding, local)

@@ -1,0 +1,115 @@
+"""The TensorFlow engine: a `tf.function` under a `tf.distribute` strategy."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from components.train.cluster import Cluster
+from components.train.engines.engine import Engine
+from components.train.feed import Batch
+from components.train.objective import Objective
+from filmgate.config.train import TrainConfig
+from filmgate.errors import Refusal
+
+
+class TensorFlowEngine(Engine):
+    def __init__(self, config: TrainConfig, cluster: Cluster) -> None:
+        super().__init__(config, cluster)
+        if config.compute_threads:
+            tf.config.threading.set_intra_op_parallelism_threads(config.compute_threads)
+        gpus = tf.config.list_physical_devices("GPU")
+        self.device_kind = "GPU" if gpus else "CPU"
+        capabilities = [
+            tf.config.experimental.get_device_details(gpu).get("compute_capability") for gpu in gpus
+        ]
+        self.fast_bfloat16 = bool(gpus) and all(each and each >= (8, 0) for each in capabilities)
+        self._strategy = self._choose_strategy()
+        self.devices = self._strategy.num_replicas_in_sync
+        if config.mode == "xla" and self.devices > 1 and not gpus:
+            raise Refusal("train.mode: TensorFlow cannot all-reduce inside XLA on CPUs; use auto or graph")
+
+    def _choose_strategy(self) -> tf.distribute.Strategy:
+        if self.cluster.size > 1:
+            os.environ["TF_CONFIG"] = self.cluster.tf_config()
+            return tf.distribute.MultiWorkerMirroredStrategy()
+        devices = tf.config.list_logical_devices(self.device_kind)
+        if len(devices) > 1:
+            return tf.distribute.MirroredStrategy(devices)
+        return tf.distribute.get_strategy()
+
+    def scope(self) -> AbstractContextManager[Any]:
+        return self._strategy.scope()
+
+    def compile(self, objective: Objective, optimizer: keras.optimizers.Optimizer) -> None:
+        self._objective, weights = objective, objective.model.trainable_weights
+        # Keras would clip each replica's gradient and sum afterwards. They are summed here, before it clips.
+        optimizer._all_reduce_sum_gradients = list
+
+        def update(batch: Any) -> tf.Tensor:
+            loss, *gradients = self._loss_and_gradients(batch)
+            optimizer.apply(gradients, weights)
+            return loss
+
+        mode = self.config.mode
+        if mode == "xla" or (mode == "auto" and self.devices == 1):
+            update = tf.function(update, jit_compile=True, autograph=False)
+        self._step, self._gradients = self._distributed(update), self._distributed(self._loss_and_gradients)
+
+    def _loss_and_gradients(self, batch: Any) -> list[tf.Tensor]:
+        with tf.GradientTape() as tape:
+            loss = self._objective(batch) / self.devices
+        weights = [weight.value for weight in self._objective.model.trainable_weights]
+        values = [loss, *map(tf.convert_to_tensor, tape.gradient(loss, weights))]
+        return values if self.devices == 1 else tf.distribute.get_replica_context().all_reduce("sum", values)
+
+    def _distributed(self, function: Any) -> Any:
+        """The function run on every replica, with the first local one's result."""
+
+        def run(*arguments: Any) -> Any:
+            return self._strategy.experimental_local_results(self._strategy.run(function, arguments))[0]
+
+        return run if self.config.mode == "eager" else tf.function(run, autograph=False)
+
+    def place(self, batch: Batch) -> Any:
+        if self.devices == 1:
+            return {name: tf.identity(values) for name, values in batch.items()}
+        local = self._strategy.extended.worker_devices
+
+        def share(context: tf.distribute.experimental.ValueContext) -> dict[str, tf.Tensor]:
+            index = context.replica_id_in_sync_group % len(local)
+            with tf.device(local[index]):
+                return {
+                    name: tf.identity(np.split(values, len(local))[index]) for name, values in batch.items()
+                }
+
+        return self._strategy.experimental_distribute_values_from_function(share)
+
+    def step(self, batch: Any) -> Any:
+        return self._step(batch)
+
+    def gradients(self, batch: Any) -> Sequence[Any]:
+        others = self._objective.model.non_trainable_variables
+        before = self.copies(others)
+        _, *gradients = self._gradients(batch)
+        for variable, value in zip(others, before, strict=True):
+            variable.assign(value)
+        return gradients
+
+    def copies(self, variables: Sequence[keras.Variable]) -> Sequence[Any]:
+        # TensorFlow copies a variable's buffer when it is next written, if a reader still holds it.
+        return [self._strategy.experimental_local_results(each.value)[0].read_value() for each in variables]
+
+    def trace(self, folder: Path) -> AbstractContextManager[Any]:
+        return tf.profiler.experimental.Profile(str(folder))
+
+    def _all_gather(self, words: np.ndarray) -> np.ndarray:
+        copies = self._strategy.experimental_distribute_values_from_function(
+            lambda _: tf.constant(words[None])
+        )
+        return self._strategy.gather(copies, axis=0).numpy()[:: self.devices // self.cluster.size]

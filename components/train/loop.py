@@ -1,0 +1,178 @@
+"""The training loop: batches, validation, checkpoints and logs. It knows no back end."""
+
+import math
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+import numpy as np
+
+from components.train.checkpoints import Checkpoints, Position
+from components.train.defaults import Plan
+from components.train.engines.engine import Engine
+from components.train.feed import Batch, ahead
+from components.train.monitor import ChiefMonitor, Monitor
+from components.train.objective import Objective
+from components.train.optimizer import Schedule, kept_weights, make_optimizer
+from components.train.validation import Validator
+from filmgate import storage
+from filmgate.errors import Refusal
+from filmgate.manifests import Epoch
+
+# A loss is read this many steps after its step was sent, so that reading it never idles the device.
+LAG = 4
+
+
+@dataclass
+class _Tally:
+    """The steps of the current epoch that this process has run."""
+
+    started: float = field(default_factory=time.perf_counter)
+    steps: int = 0
+    waited: float = 0
+
+
+class Loop:
+    """Trains `objective.model`, from the folder's last checkpoint if it has one."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        objective: Objective,
+        make_batch: Callable[[int], Batch],
+        validator: Validator,
+        plan: Plan,
+        folder: str,
+    ) -> None:
+        self._engine, self._make_batch, self._validate, self._plan = engine, make_batch, validator, plan
+        self._model, self._config = objective.model, objective.config
+        with engine.scope():
+            optimizer = make_optimizer(self._config, plan, self._model)
+        self._variables = [*self._model.variables, *optimizer.variables]
+        self._kept = kept_weights(self._model, optimizer)
+        # Under `more` scaling, a machine with other devices has another batch, and so is another training.
+        saved = storage.join(folder, "checkpoints", f"batch-{plan.batch_size}")
+        self._checkpoints = Checkpoints(saved, self._config.keep_checkpoints)
+        self._board = storage.join(folder, "tensorboard")
+        self._monitor = ChiefMonitor(plan, self._board) if engine.cluster.is_chief else Monitor()
+        self._losses: deque[tuple[int, Any]] = deque()
+        self._saved_at = time.monotonic()
+        self._trace = ExitStack()
+
+        self.position, self.best = Position(), list[np.ndarray]()
+        if steps := self._checkpoints.steps():
+            self._restore(steps[-1])
+        self._step, self._epoch_loss = self.position.step, self.position.epoch_loss
+        engine.compile(objective, optimizer)
+
+    @property
+    def out_of_patience(self) -> bool:
+        return len(self.position.history) - self.position.best_epoch >= (self._config.patience or math.inf)
+
+    def run(self) -> None:
+        """Leaves the weights of the best epoch in `best`."""
+        with self._monitor, self._trace, closing(self._batches()) as batches:
+            while self._step < self._plan.steps and not self.out_of_patience:
+                self._epoch(batches)
+        self._checkpoints.finish()
+
+    def _restore(self, step: int) -> None:
+        self.position, values = self._checkpoints.load(step)
+        self.best = self._checkpoints.best(self.position)
+        with self._engine.scope():
+            for variable, value in zip(self._variables, values, strict=True):
+                variable.assign(value)
+        self._monitor.say(f"  resuming from step {step:,}")
+
+    def _batches(self) -> Any:
+        def make(step: int) -> Any:
+            return self._engine.place(self._make_batch(step))
+
+        steps = range(self._step, self._plan.steps)
+        if self._config.dummy_feed:
+            batch = make(0)
+            return (batch for _ in steps)
+        return ahead(make, steps, self._config.feed_threads or max(1, (os.cpu_count() or 1) // 2))
+
+    def _epoch(self, batches: Iterator[Any]) -> None:
+        first = self.position.history[-1].step if self.position.history else 0
+        last, tally = min(first + self._plan.epoch_steps, self._plan.steps), _Tally()
+        while self._step < last:
+            asked = time.perf_counter()
+            batch = next(batches)
+            tally.waited += time.perf_counter() - asked
+            tally.steps += 1
+            self._train_on(batch)
+            if self._step < last and time.monotonic() - self._saved_at >= self._config.checkpoint_seconds:
+                self._save()
+        self._settle(0)
+        seconds = time.perf_counter() - tally.started
+        weights = [np.asarray(value) for value in self._engine.copies(self._kept)]
+        epoch = Epoch(
+            epoch=len(self.position.history) + 1,
+            step=last,
+            loss=self._epoch_loss / (last - first),
+            learning_rate=float(Schedule(self._config.schedule, self._plan)(last - 1)),
+            validation=self._validate(weights),
+            videos_per_second=tally.steps * self._plan.batch_size / seconds,
+            waiting=tally.waited / seconds,
+        )
+        _expect_finite(epoch.validation["loss"], last)
+        if self._config.histograms:
+            self._histograms(batch)
+        self._record(epoch, weights)
+
+    def _train_on(self, batch: Any) -> None:
+        self._step += 1
+        first, last = self._config.profile_steps or (0, 0)
+        if self._step == first and self._engine.cluster.is_chief:
+            name = storage.join(self._board, f"steps-{first}-{last}")
+            self._trace.enter_context(self._engine.trace(self._trace.enter_context(storage.staged(name))))
+        self._losses.append((self._step, self._engine.step(batch)))
+        self._settle(0 if self._step == last else LAG)
+        if self._step == last:
+            self._trace.close()
+
+    def _settle(self, keep: int) -> None:
+        while len(self._losses) > keep:
+            step, pending = self._losses.popleft()
+            loss = _expect_finite(float(pending), step)
+            self._epoch_loss += loss
+            self._monitor.step(step, loss)
+            self._engine.watchdog.feed()
+
+    def _record(self, epoch: Epoch, weights: list[np.ndarray]) -> None:
+        history, best_epoch = self.position.history, self.position.best_epoch
+        if not best_epoch or self._validate.rank(epoch) > self._validate.rank(history[best_epoch - 1]):
+            best_epoch, self.best = epoch.epoch, weights
+        self.position, self._epoch_loss = Position(history=[*history, epoch], best_epoch=best_epoch), 0
+        self._monitor.epoch(epoch, best_epoch == epoch.epoch)
+        self._save()
+
+    def _save(self) -> None:
+        self._settle(0)
+        self.position = self.position.model_copy(update={"step": self._step, "epoch_loss": self._epoch_loss})
+        if self._engine.cluster.is_chief:
+            self._checkpoints.save(self.position, self._engine.copies(self._variables), self.best)
+        self._saved_at = time.monotonic()
+
+    def _histograms(self, batch: Any) -> None:
+        weights: list[keras.Variable] = self._model.trainable_weights
+        kinds = {"weights": self._engine.copies(weights), "gradients": self._engine.gradients(batch)}
+        for kind, arrays in kinds.items():
+            named = {f"{kind}/{weight.path}": array for weight, array in zip(weights, arrays, strict=True)}
+            self._monitor.histograms(self._step, named)
+
+
+def _expect_finite(loss: float, step: int) -> float:
+    if not math.isfinite(loss):
+        advice = "Try a lower train.learning_rate, or set train.clip_norm."
+        raise Refusal(
+            f"Training stopped at step {step}: the loss is {'NaN' if math.isnan(loss) else loss}. {advice}"
+        )
+    return loss

@@ -1,0 +1,88 @@
+"""What the user sees of training: a bar on a terminal, plain lines elsewhere, and TensorBoard's curves."""
+
+import time
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any, Self
+
+from rich.progress import BarColumn, Progress, TextColumn
+
+from components.train.curves import Curves
+from components.train.defaults import Plan
+from filmgate.console import console, say
+from filmgate.manifests import Epoch
+
+LINE_SECONDS = 15
+CURVE_POINTS = 500
+
+
+class Monitor:
+    """Shows and writes nothing; it serves the workers other than the chief."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None: ...
+
+    def say(self, message: str) -> None: ...
+
+    def step(self, step: int, loss: float) -> None: ...
+
+    def epoch(self, epoch: Epoch, best: bool) -> None: ...
+
+    def histograms(self, step: int, arrays: Mapping[str, Any]) -> None: ...
+
+
+class ChiefMonitor(Monitor):
+    def __init__(self, plan: Plan, folder: str) -> None:
+        self._plan, self._curves = plan, Curves(folder)
+        columns = BarColumn(bar_width=24), TextColumn("{task.description}", markup=False)
+        self._bar = Progress(*columns, console=console(), transient=True, disable=not console().is_terminal)
+        self._task = self._bar.add_task("Compiling the step", total=plan.steps)
+        self._first: tuple[int, float] | None = None
+        self._shown = self._printed = time.monotonic()
+
+    def __enter__(self) -> Self:
+        if console().is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if console().is_terminal:
+            self._bar.stop()
+
+    def say(self, message: str) -> None:
+        say(message)
+
+    def step(self, step: int, loss: float) -> None:
+        now, plan = time.monotonic(), self._plan
+        if step % max(1, plan.steps // CURVE_POINTS) == 0:
+            self._curves.scalars(step, {"train/loss": loss})
+        # The first step includes compiling, so the pace is measured from its end.
+        self._first = first_step, started = self._first or (step, now)
+        if now - self._shown < 0.1 or step == first_step:
+            return
+        self._shown, pace = now, (step - first_step) / (now - started)
+        left = timedelta(seconds=round((plan.steps - step) / pace))
+        status = f"step {step:,}/{plan.steps:,}  loss {loss:.3f}  {pace * plan.batch_size:,.0f} videos/s  {left} left"
+        self._bar.update(self._task, completed=step, description=status)
+        if now - self._printed > LINE_SECONDS:
+            self._printed = now
+            self._curves.flush()
+            if not console().is_terminal:
+                say(f"  {status}")
+
+    def epoch(self, epoch: Epoch, best: bool) -> None:
+        scalars = {f"validate/{name}": value for name, value in epoch.validation.items()}
+        speed = {"speed/videos_per_second": epoch.videos_per_second, "speed/waiting": epoch.waiting}
+        self._curves.scalars(epoch.step, scalars | speed | {"train/learning_rate": epoch.learning_rate})
+        self._curves.flush()
+        shown = "  ".join(f"{name} {value:.4f}" for name, value in list(epoch.validation.items())[:2])
+        say(
+            f"  epoch {epoch.epoch}/{self._plan.epochs}  loss {epoch.loss:.4f}  validate {shown}{'*' if best else ' '} "
+            f"{epoch.videos_per_second:,.0f} videos/s, {epoch.waiting:.0%} waiting for data"
+        )
+
+    def histograms(self, step: int, arrays: Mapping[str, Any]) -> None:
+        for tag, values in arrays.items():
+            self._curves.histogram(step, tag, values)

@@ -1,0 +1,49 @@
+"""From a dataset to trained weights."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+
+from components.train.cluster import Cluster
+from components.train.defaults import choose_architecture
+from components.train.job import Job
+from components.train.launch import run_workers
+from filmgate import storage
+from filmgate.console import say
+from filmgate.errors import Refusal
+from filmgate.manifests import Dataset, Snapshot, Training
+from filmgate.versioned import MANIFEST, fingerprint
+
+VERSION = 1
+
+
+def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
+    config, joined = snapshot.config.train, Cluster.from_environment()
+    if joined.size > 1:
+        config = config.model_copy(update={"workers": joined.size})
+    architecture = choose_architecture(snapshot.config.model, dataset.layout, dataset.videos["train"])
+    name = fingerprint("training", VERSION, dataset.fingerprint, architecture.essence(), config.essence())
+    return Job(
+        fingerprint=name,
+        folder=snapshot.folder("training", name),
+        store=snapshot.folder("parts"),
+        dataset_folder=snapshot.folder("datasets", dataset.fingerprint),
+        dataset=dataset,
+        architecture=architecture,
+        config=config,
+    )
+
+
+def train(snapshot: Snapshot, dataset: Dataset, launch: Callable[[str, int], None] = run_workers) -> Training:
+    """The workers are processes of their own, so that each imports its engine and nothing else."""
+    job = make_job(snapshot, dataset)
+    if storage.exists(job.path(MANIFEST)):
+        say("Train: already done for this data and these settings")
+    else:
+        if not find_spec(job.config.backend):
+            raise Refusal(
+                f"train.backend is {job.config.backend}, which is not installed: add filmgate's extra"
+            )
+        storage.write_bytes(job.path("job.json"), job.encode())
+        launch(job.path("job.json"), job.config.workers)
+        storage.remove(job.path("checkpoints"))
+    return Training.read(job.path(MANIFEST))

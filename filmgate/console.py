@@ -1,0 +1,33 @@
+"""Progress and logs, which go to standard error."""
+
+import os
+from functools import cache
+
+from rich.console import Console
+
+DESCRIPTOR = "FILMGATE_CONSOLE_FD"
+"""Names the user's standard error in a local step, whose own streams carry libraries' chatter to a log."""
+
+
+@cache
+def console() -> Console:
+    inherited = os.environ.get(DESCRIPTOR)
+    file = os.fdopen(int(inherited), "w", closefd=False, errors="backslashreplace") if inherited else None
+    return Console(file=file, stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def descriptors() -> list[int]:
+    """What a child process must inherit to share the console."""
+    return [int(os.environ[DESCRIPTOR])] if DESCRIPTOR in os.environ else []
+
+
+def say(message: str) -> None:
+    console().print(message)
+
+
+def warn(message: str) -> None:
+    console().print(f"Warning: {message}", style="yellow")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

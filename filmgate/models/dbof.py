@@ -1,0 +1,37 @@
+"""Deep bag of frames."""
+
+from typing import Any
+
+import keras
+
+from filmgate.config.model import Architecture
+from filmgate.models import padding
+from filmgate.models.gating import ContextGate
+from filmgate.models.norm import BatchNorm, Norm, Projection
+from filmgate.models.padding import Tensor
+
+_POOLS = {"average": padding.average, "max": padding.maximum, "swap": padding.swap}
+
+
+class DBoF(keras.layers.Layer):
+    """pool over t of activation(BN(BN(x_t) W)): [videos, frames, width] to [videos, clusters].
+
+    Abu-El-Haija et al., "YouTube-8M: A Large-Scale Video Classification Benchmark", 2016.
+    """
+
+    def __init__(self, design: Architecture, norm: Norm, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        gated = design.cluster_gate
+        self.input_norm = BatchNorm(norm) if norm.enabled else None
+        self.clusters = Projection(design.clusters, norm, "linear" if gated else design.activation)
+        reduction = design.clusters / (design.cluster_gate_bottleneck or design.clusters)
+        self.gate = ContextGate(norm, reduction) if gated else None
+        self.pool = _POOLS[design.pooling]
+
+    def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
+        if self.input_norm is not None:
+            x = self.input_norm(x, valid, training=training)
+        x = self.clusters(x, valid, training=training)
+        if self.gate is not None:
+            x = self.gate(x, valid, training=training)
+        return self.pool(x, valid)

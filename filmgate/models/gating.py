@@ -1,0 +1,30 @@
+"""Context gating."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from filmgate.models.norm import Norm, Projection
+from filmgate.models.padding import Tensor
+
+
+class ContextGate(keras.layers.Layer):
+    """x · σ(BN(xW)), where W may pass through a bottleneck `reduction` times narrower than x.
+
+    Miech, Laptev and Sivic, "Learnable pooling with Context Gating for video classification", 2017.
+    """
+
+    def __init__(self, norm: Norm, reduction: float = 1, **kwargs: Any) -> None:
+        # A float32 input, such as probabilities, stays float32.
+        super().__init__(**kwargs, autocast=False)
+        self.norm, self.reduction = norm, reduction
+
+    def build(self, x_shape: tuple[int, ...]) -> None:
+        width, narrow = x_shape[-1], max(1, round(x_shape[-1] / self.reduction))
+        self.squeeze = Projection(narrow, self.norm, "relu") if narrow != width else None
+        self.gates = Projection(width, self.norm, "sigmoid")
+
+    def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
+        context = x if self.squeeze is None else self.squeeze(x, valid, training=training)
+        return x * ops.cast(self.gates(context, valid, training=training), x.dtype)

@@ -1,0 +1,73 @@
+"""Batch normalisation that is synchronized across devices and leaves padding out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+from keras import ops
+
+from filmgate.models.padding import Tensor, masked
+
+
+@dataclass(frozen=True)
+class Norm:
+    """How a model normalises its layers."""
+
+    enabled: bool = True
+    momentum: float = 0.99
+    epsilon: float = 1e-3
+
+
+class BatchNorm(keras.layers.Layer):
+    """γ (x − mean) / √(variance + ε) + β over the last axis (Ioffe and Szegedy, 2015).
+
+    Keras's own layer stops synchronizing when it is given a mask.
+    """
+
+    def __init__(self, norm: Norm, **kwargs: Any) -> None:
+        super().__init__(**kwargs, autocast=False)
+        self.norm = norm
+
+    def build(self, x_shape: tuple[int, ...]) -> None:
+        def vector(name: str, initializer: str, **kwargs: Any) -> keras.Variable:
+            return self.add_weight(x_shape[-1:], initializer, name=name, autocast=False, **kwargs)
+
+        self.gamma, self.beta = vector("gamma", "ones"), vector("beta", "zeros")
+        self.mean = vector("mean", "zeros", trainable=False, aggregation="mean")
+        self.variance = vector("variance", "ones", trainable=False, aggregation="mean")
+
+    def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
+        x = ops.cast(x, "float32")
+        mean, variance = self.mean, self.variance
+        if training:
+            mean, variance = _moments(x, valid)
+            for moving, current in ((self.mean, mean), (self.variance, variance)):
+                moving.assign(moving * self.norm.momentum + current * (1 - self.norm.momentum))
+        scale = self.gamma * ops.rsqrt(variance + self.norm.epsilon)
+        return ops.cast(x * scale + (self.beta - mean * scale), self.compute_dtype)
+
+
+def _moments(x: Tensor, valid: Tensor | None) -> tuple[Tensor, Tensor]:
+    axes = list(range(len(x.shape) - 1))
+    mean, variance = ops.moments(masked(x, valid), axes, synchronized=True)
+    if valid is not None:
+        # Padding counted as zeros above, so divide the raw moments by the share of real frames.
+        share, _ = ops.moments(ops.cast(valid, "float32"), axes, synchronized=True)
+        mean, variance = mean / share, (variance + mean**2) / share - (mean / share) ** 2
+    return mean, ops.maximum(variance, 0.0)
+
+
+class Projection(keras.layers.Layer):
+    """activation(BN(xW)), or activation(xW + b) in a model without batch normalisation."""
+
+    def __init__(self, units: int, norm: Norm, activation: str = "linear", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.dense = keras.layers.Dense(units, use_bias=not norm.enabled)
+        self.batch_norm = BatchNorm(norm) if norm.enabled else None
+        self.activation = keras.activations.get(activation)
+
+    def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
+        x = self.dense(x)
+        if self.batch_norm is not None:
+            x = self.batch_norm(x, valid, training=training)
+        return self.activation(x)

@@ -1,0 +1,38 @@
+"""A video, whatever it was read from."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from filmgate.records.layout import Layout
+
+SEGMENT_FRAMES = 5
+
+
+class Rating(NamedTuple):
+    """Whether a class is present in some consecutive frames."""
+
+    start: int
+    length: int
+    label: int
+    score: float
+
+
+@dataclass(frozen=True)
+class Video:
+    id: str
+    layout: Layout
+    frames: np.ndarray
+    """[frames, width], in the layout's dtype."""
+    labels: tuple[int, ...] = ()
+    """Distinct, and in rising order."""
+    ratings: tuple[Rating, ...] = ()
+    trimmed: bool = False
+    """Whether one feature had a frame more than the others, which was cut."""
+
+
+def id_hash(video_id: str) -> int:
+    """64 bits that decide a video's split. Stored models depend on this never changing."""
+    return int.from_bytes(hashlib.blake2b(video_id.encode(), digest_size=8).digest(), "big")

@@ -1,0 +1,1 @@
+"""Videos in a form that is read without parsing: parts, and the index of one run over them."""

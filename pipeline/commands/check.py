@@ -1,0 +1,62 @@
+"""`filmgate check`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from filmgate import storage
+from filmgate.config import load_config
+from filmgate.config.data import DataConfig
+from filmgate.console import counted
+from filmgate.errors import Refusal
+from filmgate.step import reporting
+from pipeline.commands.common import AsJson, OptionalConfig, answer, failures
+
+if TYPE_CHECKING:
+    from components.preprocess.check import Findings
+
+Patterns = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="PATTERN...", help="Record files. Without any, those of the config."),
+]
+
+
+def check(patterns: Patterns = None, config: OptionalConfig = None, as_json: AsJson = False) -> None:
+    """Validate and summarise record files. Nothing is trained or written."""
+    from components.preprocess import check as checking
+    from components.snapshot.stage import list_sources, read_vocabulary
+    from filmgate.manifests import Source
+    from filmgate.records.files import find_files
+
+    with failures(as_json, videos=0, problems=[]):
+        if not (patterns or config):
+            raise Refusal("Give the files to check, or --config")
+        given = tuple(map(storage.resolve_pattern, patterns or ()))
+        data = load_config(config).data if config else DataConfig(train=given)
+        sources = [Source(file, "train") for file in find_files(given)] if given else list_sources(data)
+        findings = checking.check(sources, data, len(read_vocabulary(data)), as_run=not given)
+    answer(as_json, vars(findings), _summary(findings))
+    with reporting():
+        if findings.refusal:
+            raise Refusal(findings.refusal)
+
+
+def _summary(found: "Findings") -> str:
+    from filmgate.records.problems import describe
+
+    lines = [f"{counted(found.videos, 'video')} in {counted(found.files, 'file')}"]
+    if found.videos:
+        lines.append(f"  {found.layout}")
+        lines.append(
+            f"  {found.labels / found.videos:.2f} labels a video, from {counted(found.classes, 'class')}"
+        )
+    if found.frames > found.videos:
+        lines.append(f"  {found.frames / found.videos:.1f} frames a video")
+    if found.segments:
+        lines.append(f"  {counted(found.segments, 'segment rating')}")
+    if found.splits:
+        lines.append("  " + ", ".join(f"{split} {count:,}" for split, count in found.splits.items()))
+    if not found.refusal:
+        lines += [f"  {notice}" for notice in found.notices]
+        lines.append(describe(found.problems) if found.problems else "No problems.")
+    return "\n".join(lines)

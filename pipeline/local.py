@@ -1,0 +1,95 @@
+"""Runs the graph on this machine, through `kfp.local`."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TextIO
+from unittest import mock
+
+from kfp import local
+from kfp.local import subprocess_task_handler
+from kfp.local.status import Status
+
+from filmgate import console, storage
+from filmgate.config import Config
+from filmgate.errors import Failure
+from filmgate.manifests import Snapshot
+from filmgate.step import FAILURE_FILE, failure_of
+from pipeline.graph import build_pipeline
+
+
+@dataclass
+class _Launcher:
+    """Starts each step in place of KFP's own handler.
+
+    That one pipes a step's streams, which hides the terminal from a progress bar, drops its exit status,
+    and rewrites "python3" wherever it stands in the arguments, users' paths included.
+    """
+
+    log: TextIO
+    failure_file: Path
+    failure: Failure | None = None
+
+    def __call__(self, full_command: list[str], env_vars: dict[str, str], **_: Any) -> "_Launcher":
+        shell, flags, script, *arguments = full_command
+        self._command = [shell, flags, script.replace("python3", shlex.quote(sys.executable)), *arguments]
+        self._settings = env_vars
+        return self
+
+    def run(self) -> Status:
+        with os.fdopen(os.dup(2)) as terminal:
+            channels = {console.DESCRIPTOR: str(terminal.fileno()), FAILURE_FILE: str(self.failure_file)}
+            status = subprocess.call(
+                self._command,
+                env=os.environ | self._settings | channels,
+                stdout=self.log,
+                stderr=self.log,
+                pass_fds=[terminal.fileno()],
+            )
+        if status:
+            self.failure = failure_of(status, self.failure_file) or Failure(
+                f"A step ended with status {status}."
+            )
+        return Status.FAILURE if status else Status.SUCCESS
+
+
+def run_locally(config: Config, workdir: str) -> Snapshot:
+    """The run's snapshot, under whose key the registry now has an outcome."""
+    logs = storage.scratch(storage.join(workdir, "logs"))
+    prefix = f"{datetime.now():%Y%m%d-%H%M%S}-"
+    with (
+        tempfile.TemporaryDirectory(prefix="filmgate-") as root,
+        tempfile.NamedTemporaryFile(
+            "a", buffering=1, dir=logs, prefix=prefix, suffix=".log", delete=False
+        ) as log,
+    ):
+        launcher = _Launcher(log.file, Path(root, "failure"))  # type: ignore[arg-type]
+        with (
+            mock.patch.object(subprocess_task_handler, "SubprocessTaskHandler", launcher),
+            redirect_stdout(log),
+            redirect_stderr(log),
+        ):
+            runner = local.SubprocessRunner(use_venv=False)
+            local.init(runner, pipeline_root=root, workspace_root=f"{root}/workspace", raise_on_error=False)
+            run = build_pipeline(config.cluster)(
+                config=config.model_dump_json(exclude_defaults=True), workdir=workdir
+            )
+        if launcher.failure is None:
+            return Snapshot.read(run.output.path)
+    if launcher.failure.status == Failure.status:
+        raise Failure(f"{launcher.failure}\n{_last_error(Path(log.name))}The steps' log is {log.name}")
+    raise launcher.failure
+
+
+def _last_error(log: Path) -> str:
+    """The last traceback in the log, if there is one."""
+    _, mark, rest = log.read_text(errors="replace").rpartition("Traceback (most recent call last):\n")
+    lines = rest.splitlines(keepends=True)
+    end = next((at for at, line in enumerate(lines) if not line.startswith(" ")), len(lines))
+    return mark and mark + "".join(lines[: end + 1])

@@ -1,0 +1,50 @@
+"""Predictions for record files, in memory that grows only with the ids."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from filmgate import storage
+from filmgate.errors import Refusal
+from filmgate.metrics import top_classes
+from filmgate.predictions import PredictionWriter
+from filmgate.records.files import distinct_videos
+from filmgate.records.video import Video
+from filmgate.storage.backend import File
+from filmgate.store.reader import BATCH_FRAMES, BATCH_VIDEOS
+from filmgate.stored_model import StoredModel
+
+
+def predict_videos(model: StoredModel, files: Sequence[File], output: str, top_k: int) -> int:
+    """Writes the whole file or nothing, and returns the number of videos."""
+    if output in {file.uri for file in files}:
+        raise Refusal(f"--output {output} is one of the input files")
+    from filmgate.serving import Served
+
+    served, count = Served(model), 0
+    with storage.staged(output) as path, path.open("w", encoding="utf-8", newline="") as stream:
+        writer = PredictionWriter(stream)
+        for batch in _batches(distinct_videos(files, model.card.records, model.card.layout)):
+            writer.write([video.id for video in batch], *top_classes(served.scores(*_padded(batch)), top_k))
+            count += len(batch)
+    return count
+
+
+def _batches(videos: Iterable[Video]) -> Iterator[list[Video]]:
+    batch: list[Video] = []
+    longest = 0
+    for video in videos:
+        longest = max(longest, len(video.frames))
+        if batch and (len(batch) == BATCH_VIDEOS or (len(batch) + 1) * longest > BATCH_FRAMES):
+            yield batch
+            batch, longest = [], len(video.frames)
+        batch.append(video)
+    yield batch
+
+
+def _padded(batch: Sequence[Video]) -> tuple[np.ndarray, np.ndarray]:
+    lengths = np.array([len(video.frames) for video in batch])
+    frames = np.zeros((len(batch), lengths.max(), batch[0].layout.width), batch[0].layout.dtype)
+    for row, video in zip(frames, batch, strict=True):
+        row[: len(video.frames)] = video.frames
+    return frames, lengths
