@@ -9,7 +9,7 @@ from apache_beam.runners.runner import create_runner
 
 from components.preprocess.pack import pack
 from filmgate.config.data import RecordFormat
-from filmgate.errors import Refusal
+from filmgate.errors import Failure, Refusal
 from filmgate.storage.backend import File
 
 
@@ -28,5 +28,8 @@ def beam_pipeline(flags: Sequence[str] = ()) -> beam.Pipeline:
 
 def pack_all(files: Sequence[File], form: RecordFormat, root: str, flags: Sequence[str]) -> None:
     """Only file names flow through Beam. Each worker writes its parts straight to the store."""
-    with beam_pipeline(flags) as pipeline:
-        _ = pipeline | "List" >> beam.Create(files, reshuffle=True) | "Pack" >> beam.Map(pack, form, root)
+    try:
+        with beam_pipeline(flags) as pipeline:
+            _ = pipeline | "List" >> beam.Create(files, reshuffle=True) | "Pack" >> beam.Map(pack, form, root)
+    except Failure as failure:
+        raise type(failure)(str(failure).partition(" [while running")[0]) from None

@@ -1,16 +1,18 @@
 """Fills in what the config leaves unset, from the kind and the amount of data."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import ValidationError
 
 from filmgate.config.mistakes import explain
 from filmgate.config.model import FRAME_MODELS, Architecture, ModelConfig, ModelType
-from filmgate.config.train import TrainConfig
+from filmgate.config.train import Decay, TrainConfig
 from filmgate.errors import Refusal
 from filmgate.records.layout import Layout
+
+T = TypeVar("T")
 
 
 def _by_size(videos: int, small: float, large: float) -> float:
@@ -27,15 +29,12 @@ def _preset(kind: ModelType, videos: int) -> dict[str, Any]:
         return round(_by_size(videos, small, large), 2)
 
     whole_video = {"frames": 300, "sampling": "run", "hidden_gate": True}
+    mean_frame = {"input_dropout": round(float(np.interp(np.log10(videos), [3.6, 4.25, 6.3], [0.5, 0.3, 0.1])), 2)}
     presets: dict[ModelType, dict[str, Any]] = {
-        "logistic": {"input_dropout": fading(0.2)},
-        "moe": {"input_dropout": fading(0.2), "head": "moe"},
-        "mlp": {
-            "input_dropout": fading(0.2),
-            "hidden": _width(videos, 1024, 4096),
-            "activation": "gelu",
-            "dropout": fading(0.3, 0.1),
-        },
+        "logistic": mean_frame,
+        "moe": mean_frame | {"head": "moe"},
+        "mlp": mean_frame
+        | {"hidden": _width(videos, 512, 4096), "activation": "silu", "batch_norm": False, "layer_norm": True},
         "dbof": {
             "clusters": _width(videos, 512, 4096),
             "hidden": _width(videos, 512, 2048),
@@ -80,7 +79,9 @@ class Plan:
     learning_rate: float
     """For one device's batch, under `more` scaling."""
     rate_scale: int
+    decay: Decay
     weight_decay: float
+    ema: float
 
     @property
     def epochs(self) -> int:
@@ -89,25 +90,33 @@ class Plan:
 
 def make_plan(config: TrainConfig, design: Architecture, videos: int, devices: int) -> Plan:
     if videos < devices:
-        raise Refusal(
-            f"The train split has {videos} videos, fewer than the {devices} devices that share a batch"
-        )
+        raise Refusal(f"The train split has {videos} videos, fewer than the {devices} devices that share a batch")
     vlad = design.type in ("netvlad", "nextvlad")
     scale = devices if config.scaling == "more" else 1
-    wanted = config.batch_size or min(
-        160 if vlad else _width(videos, 256, 1024), 2 ** max(4, (videos // 32).bit_length() - 1)
-    )
+    few_videos = 2 ** max(4, (videos // 32).bit_length() - 1)
+    wanted = config.batch_size or min(160 if vlad else _width(videos, 256, 1024), few_videos)
     batch_size = max(1, min(wanted * scale, videos) // devices) * devices
-    epoch_steps = min(videos // batch_size, config.max_steps_per_epoch or videos)
-    steps = config.steps or epoch_steps * (config.epochs or 10)
-    warmup = config.schedule.warmup_steps
-    decay = config.weight_decay if config.weight_decay is not None else _by_size(videos, 0.1, 0.01)
+    pass_steps = videos // batch_size
+    epoch_steps = min(pass_steps, config.max_steps_per_epoch or pass_steps)
+    steps = config.steps or epoch_steps * (config.epochs or min(max(7, 250 // pass_steps), 30))
+    rate = config.learning_rate or (2e-4 if vlad else _by_size(videos, 3e-3, 1e-3) / (1 if design.hidden else 3))
+
+    # A moving average of the weights beats a decay, but batch statistics would not match it.
+    averaged = config.schedule.decay is None and config.ema != 0 and not design.reads_frames
+    # The weights forget in five passes, so decay is strong on little data and all but gone on much.
+    weight_decay = min(1 / (5 * pass_steps * rate * scale), 3) if config.optimizer == "adamw" else 0
     return Plan(
         batch_size=batch_size,
         epoch_steps=epoch_steps,
         steps=steps,
-        warmup_steps=min(steps // 10, 2000) if warmup is None else warmup,
-        learning_rate=config.learning_rate or (2e-4 if vlad else _by_size(videos, 3e-3, 1e-3)),
+        warmup_steps=_given(config.schedule.warmup_steps, min(steps // 20, 2000)),
+        learning_rate=rate,
         rate_scale=scale,
-        weight_decay=decay if config.optimizer == "adamw" else 0,
+        decay=config.schedule.decay or ("constant" if averaged else "cosine"),
+        weight_decay=_given(config.weight_decay, weight_decay),
+        ema=_given(config.ema, float(np.clip(1 - 4 / steps, 0, 0.9995)) if averaged else 0),
     )
+
+
+def _given(value: T | None, default: T) -> T:
+    return default if value is None else value

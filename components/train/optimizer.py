@@ -28,7 +28,7 @@ class Schedule(keras.optimizers.schedules.LearningRateSchedule):
 
     def _decay(self, step: Tensor) -> Tensor:
         config, plan = self.config, self.plan
-        match config.decay:
+        match plan.decay:
             case "cosine":
                 done = (step - plan.warmup_steps) / max(1, plan.steps - plan.warmup_steps)
                 return (1 + ops.cos(math.pi * ops.minimum(done, 1.0))) / 2
@@ -48,8 +48,8 @@ def make_optimizer(config: TrainConfig, plan: Plan, model: VideoModel) -> keras.
         "learning_rate": Schedule(config.schedule, plan),
         "weight_decay": plan.weight_decay or None,
         "global_clipnorm": config.clip_norm,
-        "use_ema": config.ema > 0,
-        "ema_momentum": config.ema,
+        "use_ema": plan.ema > 0,
+        "ema_momentum": plan.ema,
     }
     if config.optimizer == "sgd":
         optimizer = keras.optimizers.SGD(momentum=config.momentum, **shared)

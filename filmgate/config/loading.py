@@ -1,5 +1,6 @@
 """From a file and `KEY=VALUE` overrides to a checked config with absolute paths."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -24,9 +25,8 @@ def load_config(source: str, overrides: Sequence[str] = ()) -> Config:
 
     Relative paths start at the file's folder; those in text or in an override, at the current one.
     """
-    if "\n" in source or ": " in source or source.startswith("{"):
-        if not storage.exists(source):
-            return build_config(documents.parse(source, "config"), "config", ".", overrides)
+    if ("\n" in source or ": " in source or source.startswith("{")) and not os.path.exists(source):  # noqa: PTH110
+        return build_config(documents.parse(source, "config"), "config", ".", overrides)
     uri = storage.resolve(source)
     return build_config(documents.read(uri), uri, storage.parent(uri), overrides)
 
@@ -49,7 +49,7 @@ def parse_override(override: str) -> dict[str, Any]:
     if not (key and equals):
         raise Refusal(f"An override is KEY=VALUE, such as train.epochs=5; got {override!r}")
     is_path = key in _PATHS and not text.startswith(("[", '"', "'")) and text not in ("", "null")
-    value = text if is_path else documents.parse(text, key)
+    value: Any = text if is_path else documents.parse(text, key)
     for name in reversed(key.split(".")):
         value = {name: value}
     return dict(value)

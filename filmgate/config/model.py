@@ -54,8 +54,10 @@ class ModelConfig(Section):
     """The width of the hidden layer, or a list of widths."""
     activation: Activation | None = None
     """The activation of the hidden layers and of DBoF's projection."""
-    batch_norm: bool = True
+    batch_norm: bool | None = None
     """Batch normalisation, synchronized across devices. Without it, biases take its place."""
+    layer_norm: bool | None = None
+    """Gives each hidden layer's output zero mean and unit variance, video by video."""
     norm_momentum: Share | None = None
     """The momentum of batch normalisation's moving statistics."""
     norm_epsilon: PositiveFloat = 1e-3
@@ -97,6 +99,8 @@ class Architecture(ModelConfig):
     clusters: PositiveInt = 2048
     hidden: Annotated[tuple[PositiveInt, ...], OneOrMore] = ()
     activation: Activation = "relu"
+    batch_norm: bool = True
+    layer_norm: bool = False
     norm_momentum: Share = 0.99
     pooled_dropout: Share = 0
     dropout: Share = 0

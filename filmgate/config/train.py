@@ -7,6 +7,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from filmgate.config.section import OneOrMore, Section, Share
 
+Decay = Literal["cosine", "exponential", "piecewise", "constant"]
+
 
 class ScheduleConfig(Section):
     """The learning rate rises linearly, then decays."""
@@ -15,7 +17,7 @@ class ScheduleConfig(Section):
     """Steps of warm-up. Unset, a share of the run."""
     warmup_from: float = Field(0, ge=0)
     """The learning rate that the warm-up starts from."""
-    decay: Literal["cosine", "exponential", "piecewise", "constant"] = "cosine"
+    decay: Decay | None = None
     """The shape of the decay. Cosine reaches zero at the last step."""
     decay_rate: float = Field(0.95, gt=0, le=1)
     """What the rate is multiplied by: over `decay_steps` (exponential), or at each boundary (piecewise)."""
@@ -74,7 +76,7 @@ class TrainConfig(Section):
     """Moves each target this share of the way to one half."""
     mixup: NonNegativeFloat = 0
     """The α of mixup's Beta(α, α), drawn for each video; 0 for no mixup."""
-    ema: Share = 0
+    ema: Share | None = None
     """The decay of a moving average of the weights, which is then what is validated and kept; 0 for none."""
     patience: PositiveInt | None = None
     """Stop after this many epochs without a better validation score. Unset, the schedule runs to its end."""

@@ -32,6 +32,7 @@ class LabelHead(keras.layers.Layer):
     def adapt(self, frequencies: np.ndarray) -> None:
         """Starts each class at its frequency, which saves the steps that would go to learning it."""
         self.experts.bias.assign(np.tile(np.log(frequencies / (1 - frequencies)), self.count))
+        self.experts.kernel.assign(ops.zeros(self.experts.kernel.shape))
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         logits = ops.cast(self.experts(x), "float32")

@@ -38,10 +38,21 @@ class Normalize(keras.layers.Layer):
 
     def adapt(self, means: np.ndarray, variances: np.ndarray) -> None:
         self.centre.assign(means)
-        self.scale.assign(np.sqrt(variances) ** 0.5)
+        self.scale.assign(np.concatenate([_scales(each) for each in split_features(np.sqrt(variances), self.widths)]))
 
     def call(self, x: Tensor) -> Tensor:
         if self.method != "statistics":
             return unit_length(x) if self.method == "l2" else x
-        features = split_features((x - self.centre) * self.scale, self.widths)
-        return ops.concatenate([unit_length(part) * part.shape[-1] ** 0.5 for part in features], axis=-1)
+        # Audio, an eighth as wide as rgb, gets half its length. The whole has a mean square of 1.
+        lengths = np.cbrt(self.widths)
+        lengths *= np.sqrt(sum(self.widths)) / np.linalg.norm(lengths)
+        features = zip(split_features((x - self.centre) * self.scale, self.widths), lengths.tolist(), strict=True)
+        return ops.concatenate([unit_length(feature) * length for feature, length in features], axis=-1)
+
+
+def _scales(spreads: np.ndarray) -> np.ndarray:
+    """Dimensions that vary more between videos say more, so they get more weight, but only within bounds."""
+    if not (varies := spreads > 1e-6 * spreads.max()).any():
+        return np.ones_like(spreads)
+    wanted = np.clip(spreads / np.median(spreads[varies]), 1 / 4, 4) ** 1.5
+    return np.divide(wanted, spreads, out=np.zeros_like(spreads), where=varies)

@@ -12,7 +12,7 @@ from filmgate.models.dbof import DBoF
 from filmgate.models.gating import ContextGate
 from filmgate.models.heads import LabelHead
 from filmgate.models.inputs import Normalize, dequantized
-from filmgate.models.norm import Norm, Projection
+from filmgate.models.norm import Norm, Projection, standardized
 from filmgate.models.padding import Tensor
 from filmgate.models.vlad import NetVLAD, NeXtVLAD, PerFeature
 
@@ -46,7 +46,8 @@ class VideoModel(keras.Model):
             x = self.pooling(x, valid, training=training)
         x = self.dropouts[1](x, training=training)
         for layer, dropout in zip(self.hidden, self.dropouts[2:], strict=True):
-            x = dropout(layer(x, training=training), training=training)
+            x = layer(x, training=training)
+            x = dropout(standardized(x) if self.design.layer_norm else x, training=training)
         if self.gate is not None:
             x = self.gate(x, training=training)
         return self.head(x, training=training)
@@ -70,7 +71,7 @@ class VideoModel(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        return cls(**config | {"design": Architecture(**config["design"])})
+        return cls(Architecture(**config["design"]), config["widths"], config["classes"], config["seed"])
 
 
 def _pooling(design: Architecture, widths: Sequence[int], norm: Norm) -> keras.layers.Layer | None:

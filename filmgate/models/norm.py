@@ -1,4 +1,4 @@
-"""Batch normalisation that is synchronized across devices and leaves padding out."""
+"""Normalisation. Batch statistics are synchronized across devices, and leave padding out."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -55,6 +55,12 @@ def _moments(x: Tensor, valid: Tensor | None) -> tuple[Tensor, Tensor]:
         share, _ = ops.moments(ops.cast(valid, "float32"), axes, synchronized=True)
         mean, variance = mean / share, (variance + mean**2) / share - (mean / share) ** 2
     return mean, ops.maximum(variance, 0.0)
+
+
+def standardized(x: Tensor) -> Tensor:
+    """Layer normalisation with no learnt scale or offset, which the next layer would absorb."""
+    mean, variance = ops.moments(ops.cast(x, "float32"), [-1], keepdims=True)
+    return ops.cast((ops.cast(x, "float32") - mean) * ops.rsqrt(variance + 1e-3), x.dtype)
 
 
 class Projection(keras.layers.Layer):

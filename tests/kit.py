@@ -1,0 +1,155 @@
+"""Small data, and the pipeline's stages called in one process."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from typer.testing import CliRunner
+
+from filmgate.config import load_config
+from filmgate.config.loading import merge
+from filmgate.records import tfrecord
+from filmgate.records.layout import Feature, Layout
+from filmgate.synthetic import World
+
+FRAME = Layout("frame", (Feature("rgb", 32, True), Feature("audio", 8, True)))
+VIDEO = Layout("video", (Feature("mean_rgb", 32, False), Feature("mean_audio", 8, False)))
+FRAMES = World(classes=10, layout=FRAME, shortest=10, longest=25)
+VIDEOS = World(classes=10, layout=VIDEO)
+
+
+class Project:
+    """A folder with data, a config, a work folder and a registry."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.workdir = str(self.folder / "work")
+        self.registry = str(self.folder / "work" / "registry")
+        self.settings = {
+            "data": {"train": "train/*.tfrecord", "num_classes": 10, "validate_fraction": 0.15},
+            "train": {"epochs": 2, "batch_size": 32, "mode": "graph"},
+        }
+
+    def with_data(self, world=VIDEOS, shards=3, videos=100, test=300):
+        world.write(self.folder / "train", "train", shards, videos)
+        world.write(self.folder / "test", "test", 1, test)
+        return self.set(data={"test": "test/*.tfrecord"}, model={"hidden": 32})
+
+    def set(self, **sections):
+        self.settings = merge(self.settings, sections)
+        return self
+
+    def config_file(self, **sections):
+        path = self.folder / "config.yaml"
+        path.write_text(yaml.safe_dump(merge(self.settings, sections)))
+        return str(path)
+
+    def snapshot(self, **sections):
+        from components.snapshot.stage import take_snapshot
+
+        return take_snapshot(load_config(self.config_file(**sections)), self.workdir)
+
+    def preprocess(self, **sections):
+        from components.preprocess.stage import preprocess
+
+        snapshot = self.snapshot(**sections)
+        return snapshot, preprocess(snapshot)
+
+    def job(self, **sections):
+        from components.train.stage import make_job
+
+        return make_job(*self.preprocess(**sections))
+
+    def train(self, **sections):
+        from components.train.stage import train
+
+        snapshot, dataset = self.preprocess(**sections)
+        return snapshot, dataset, train(snapshot, dataset, launch=work_here)
+
+    def evaluate(self, **sections):
+        from components.evaluate.stage import evaluate
+
+        snapshot, dataset, training = self.train(**sections)
+        return snapshot, evaluate(snapshot, dataset, training)
+
+    def run(self, **sections):
+        from components.push.stage import push
+
+        return push(*self.evaluate(**sections))
+
+
+def work_here(job_uri, workers):
+    from components.train.cluster import Cluster
+    from components.train.job import Job
+    from components.train.worker import work
+
+    work(Job.read(job_uri), Cluster())
+
+
+def trained_weights(job):
+    import keras
+
+    from filmgate.manifests import Training
+    from filmgate.models import VideoModel
+
+    model = keras.models.load_model(job.path(Training.read(job.path("manifest.json")).weights))
+    assert isinstance(model, VideoModel)
+    return model.get_weights()
+
+
+def example(video_id="v", labels=(1,), lists=None, id_key="id", **context):
+    """A record made by TensorFlow's own protos. Values are lists of floats, ints or bytes."""
+    import tensorflow as tf
+
+    def feature(values):
+        kind = {float: "float_list", int: "int64_list", bytes: "bytes_list"}[type(values[0]) if values else int]
+        return tf.train.Feature(**{kind: {"value": values}})
+
+    context |= {} if video_id is None else {id_key: [video_id.encode()]}
+    context |= {} if labels is None else {"labels": list(labels)}
+    features = tf.train.Features(feature={key: feature(values) for key, values in context.items()})
+    if lists is None:
+        return tf.train.Example(features=features).SerializeToString()
+    lists = {
+        name: tf.train.FeatureList(feature=[feature([row] if isinstance(row, bytes) else row) for row in rows])
+        for name, rows in lists.items()
+    }
+    return tf.train.SequenceExample(context=features, feature_lists={"feature_list": lists}).SerializeToString()
+
+
+def write_records(path, records):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(b"".join(map(tfrecord.frame, records)))
+    return path
+
+
+@dataclass
+class Answer:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+
+def cli(*arguments):
+    """The command line, in this process. An exception that it does not handle fails the test."""
+    from pipeline.cli import app
+
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return Answer(result.exit_code, result.stdout, result.stderr)
+
+
+def command(*arguments):
+    return [sys.executable, "-P", "-m", "pipeline", *map(str, arguments)]
+
+
+def shell(*arguments, **options):
+    """The command line, as a process of its own."""
+    done = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=600, **options)
+    return Answer(done.returncode, done.stdout, done.stderr)
