@@ -57,9 +57,7 @@ def power(trials: int) -> None:
     print(f"A candidate that is truly better, {trials:,} test sets of {VIDEOS:,} videos:")
     for extra in 0.015, 0.03, 0.06, 0.09:
         verdicts = [_trial(VIDEOS, SKILL + extra, seed) for seed in range(trials)]
-        gain = np.mean(
-            [row.gain.value for verdict in verdicts for row in verdict.comparisons[:1] if row.gain]
-        )
+        gain = np.mean([row.gain.value for verdict in verdicts for row in verdict.comparisons[:1] if row.gain])
         print(f"  GAP {gain:+.4f} on average: pushed {_rate([verdict.passed for verdict in verdicts])}")
 
 

@@ -29,9 +29,7 @@ def ratios(scores: np.ndarray, labels: np.ndarray, repeats: int) -> str:
 
     work: dict[str, Callable[[], object]] = {
         "argpartition": bare,
-        "stream": lambda: Ranking.concatenate(
-            [Ranking.of(scores[at], labels[at]) for at in batches]
-        ).metrics(),
+        "stream": lambda: Ranking.concatenate([Ranking.of(scores[at], labels[at]) for at in batches]).metrics(),
         "video_metrics": lambda: video_metrics(scores, truth),
         "with float labels": lambda: video_metrics(scores, floats),
     }

@@ -68,7 +68,5 @@ class Videos:
 
 
 def vocabulary(num_classes: int, verticals: int) -> Vocabulary:
-    classes = (
-        Entity(name=f"Topic {at}", verticals=(f"Vertical {at % verticals}",)) for at in range(num_classes)
-    )
+    classes = (Entity(name=f"Topic {at}", verticals=(f"Vertical {at % verticals}",)) for at in range(num_classes))
     return Vocabulary(classes=tuple(classes))

@@ -12,6 +12,7 @@ from filmgate.config.model import Architecture
 from filmgate.records.layout import Layout
 from filmgate.records.problems import Problem
 from filmgate.storage.backend import File
+from filmgate.store.reader import Parts
 from filmgate.verdict import Verdict
 from filmgate.versioned import Document
 from filmgate.vocabulary import Vocabulary
@@ -41,6 +42,9 @@ class Snapshot(Document):
 
     def folder(self, kind: Kind, *names: str) -> str:
         return storage.join(self.workdir, kind, *names)
+
+    def parts(self, names: list[str], layout: Layout) -> Parts:
+        return Parts(self.folder("parts"), names, layout, self.config.cache)
 
 
 class Dataset(Document):

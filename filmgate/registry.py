@@ -118,7 +118,5 @@ def find_model(location: str) -> StoredModel:
         return Registry(location).model(champion.model)
     model = StoredModel(above if basename(location) == EXPORT else location)
     if not model.is_whole:
-        raise Refusal(
-            f"{location} holds no trained model: expected a registry with a version, or a model's folder"
-        )
+        raise Refusal(f"{location} holds no trained model: expected a registry with a version, or a model's folder")
     return model

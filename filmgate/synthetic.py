@@ -48,9 +48,7 @@ class World:
             write_shard(folder / f"{shard}.tfrecord", self.videos(shard, videos, rated))
 
     def write_vocabulary(self, path: Path) -> None:
-        words = zip(
-            *([(word, group) for word in text.split()] for group, text in _VERTICALS.items()), strict=True
-        )
+        words = zip(*([(word, group) for word in text.split()] for group, text in _VERTICALS.items()), strict=True)
         named = [pair for row in words for pair in row]
         with path.open("w", newline="") as file:
             writer = csv.writer(file)
@@ -63,9 +61,7 @@ class World:
 
     @cached_property
     def _basis(self) -> np.ndarray:
-        basis = np.random.default_rng([self.seed, 2]).standard_normal(
-            (_LATENT, self.layout.width), np.float32
-        )
+        basis = np.random.default_rng([self.seed, 2]).standard_normal((_LATENT, self.layout.width), np.float32)
         return basis * np.float32(0.3 / _LATENT**0.5)
 
     @cached_property

@@ -31,9 +31,7 @@ class Document(BaseModel):
         try:
             found, known = json.loads(data).get("format", 1), cls.model_fields["format"].default
             if found > known:
-                raise Failure(
-                    f"{uri} is in format {found}, and this filmgate reads up to {known}: upgrade it"
-                )
+                raise Failure(f"{uri} is in format {found}, and this filmgate reads up to {known}: upgrade it")
             return cls.model_validate_json(data)
         except (ValidationError, json.JSONDecodeError, UnicodeDecodeError) as error:
             raise Failure(f"{uri} is damaged: {error}") from None

@@ -99,6 +99,4 @@ def _require_every_id(ids: set[int], source: str) -> None:
             "vocabulary, with a row for every class (vocabulary.csv, 3862 rows for the 2018 data)."
         )
     missing = next(index for index in range(len(ids)) if index not in ids)
-    raise Refusal(
-        f"{source} lists {len(ids)} classes with ids up to {max(ids)}, and none for id {missing}. {advice}"
-    )
+    raise Refusal(f"{source} lists {len(ids)} classes with ids up to {max(ids)}, and none for id {missing}. {advice}")

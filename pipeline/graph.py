@@ -33,9 +33,7 @@ def build_pipeline(cluster: ClusterConfig, default_image: str = DEFAULT_IMAGE) -
         with dsl.If(start.outputs["Output"] == "changed", name="something-changed"):
             dataset = _step(preprocess(snapshot=pinned), image).output
             training = _step(train(snapshot=pinned, dataset=dataset), image, cluster.train).output
-            judged = _step(
-                evaluate(snapshot=pinned, dataset=dataset, training=training), image, cluster.evaluate
-            )
+            judged = _step(evaluate(snapshot=pinned, dataset=dataset, training=training), image, cluster.evaluate)
             _step(push(snapshot=pinned, evaluation=judged.outputs["evaluation"]), image)
         return pinned
 

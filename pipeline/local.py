@@ -53,9 +53,7 @@ class _Launcher:
                 pass_fds=[terminal.fileno()],
             )
         if status:
-            self.failure = failure_of(status, self.failure_file) or Failure(
-                f"A step ended with status {status}."
-            )
+            self.failure = failure_of(status, self.failure_file) or Failure(f"A step ended with status {status}.")
         return Status.FAILURE if status else Status.SUCCESS
 
 
@@ -65,9 +63,7 @@ def run_locally(config: Config, workdir: str) -> Snapshot:
     prefix = f"{datetime.now():%Y%m%d-%H%M%S}-"
     with (
         tempfile.TemporaryDirectory(prefix="filmgate-") as root,
-        tempfile.NamedTemporaryFile(
-            "a", buffering=1, dir=logs, prefix=prefix, suffix=".log", delete=False
-        ) as log,
+        tempfile.NamedTemporaryFile("a", buffering=1, dir=logs, prefix=prefix, suffix=".log", delete=False) as log,
     ):
         launcher = _Launcher(log.file, Path(root, "failure"))  # type: ignore[arg-type]
         with (
@@ -77,9 +73,7 @@ def run_locally(config: Config, workdir: str) -> Snapshot:
         ):
             runner = local.SubprocessRunner(use_venv=False)
             local.init(runner, pipeline_root=root, workspace_root=f"{root}/workspace", raise_on_error=False)
-            run = build_pipeline(config.cluster)(
-                config=config.model_dump_json(exclude_defaults=True), workdir=workdir
-            )
+            run = build_pipeline(config.cluster)(config=config.model_dump_json(exclude_defaults=True), workdir=workdir)
         if launcher.failure is None:
             return Snapshot.read(run.output.path)
     if launcher.failure.status == Failure.status:

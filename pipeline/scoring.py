@@ -24,9 +24,7 @@ def score_videos(predictions: str, truth: Sequence[File], form: RecordFormat) ->
         raise Refusal(f"Expected labels in {truth[0].uri} and the other truth files, but no video has any")
     for video, ids in labels.items():
         if ids and not 0 <= ids[0] <= ids[-1] < MAX_CLASSES:
-            raise Refusal(
-                f"Video {video!r} of the truth: expected labels from 0 to {MAX_CLASSES - 1}, found {ids}"
-            )
+            raise Refusal(f"Video {video!r} of the truth: expected labels from 0 to {MAX_CLASSES - 1}, found {ids}")
 
     total, strangers, rankings = len(labels), 0, []
     with storage.open_file(predictions) as file:
@@ -36,15 +34,11 @@ def score_videos(predictions: str, truth: Sequence[File], form: RecordFormat) ->
             strangers += len(batch) - len(known)
             rankings.append(_rank(known, [labels.pop(row.id) for row in known]))
     if len(labels) == total:
-        raise Refusal(
-            f"No video of {predictions} is in the truth files, whose ids look like {next(iter(labels))!r}"
-        )
+        raise Refusal(f"No video of {predictions} is in the truth files, whose ids look like {next(iter(labels))!r}")
     if strangers:
         warn(f"{counted(strangers, 'predicted video')} not in the truth files, and so not scored")
     if labels:
-        warn(
-            f"{counted(len(labels), 'video')} with no prediction, such as {next(iter(labels))!r}, counted as missed"
-        )
+        warn(f"{counted(len(labels), 'video')} with no prediction, such as {next(iter(labels))!r}, counted as missed")
         rankings.append(_rank([Prediction(0, video, [], []) for video in labels], list(labels.values())))
     return Ranking.concatenate(rankings).metrics()
 

@@ -21,7 +21,10 @@ def load(tmp_path, text, *overrides):
     "text",
     [
         BASE + "train: {learning_rate: 1e-4, epochs: 1e1}\nmodel: {type: dbof}\n",
-        "\ufeff" + (BASE + "train:\n  learning_rate: 0.0001\n  epochs: '10'\nmodel:\n  type: DBoF\ngate:\n").replace("\n", "\r\n"),
+        "\ufeff"
+        + (BASE + "train:\n  learning_rate: 0.0001\n  epochs: '10'\nmodel:\n  type: DBoF\ngate:\n").replace(
+            "\n", "\r\n"
+        ),
         json.dumps(
             {
                 "data": {"train": ["shards/*.tfrecord"]},
@@ -69,7 +72,12 @@ def test_a_mistake_is_named(tmp_path, text, expected):
 
 @pytest.mark.parametrize(
     ("content", "expected"),
-    [(b"", "expected settings"), (b"data: {}", "data.train is required"), ("é".encode("utf-16"), "UTF-8"), (b"#" * 2**21, "at most")],
+    [
+        (b"", "expected settings"),
+        (b"data: {}", "data.train is required"),
+        ("é".encode("utf-16"), "UTF-8"),
+        (b"#" * 2**21, "at most"),
+    ],
     ids=["empty", "no-train", "utf-16", "huge"],
 )
 def test_a_file_that_is_no_config(tmp_path, content, expected):
@@ -86,7 +94,9 @@ def test_paths_start_at_the_file_and_overrides_at_the_current_folder(tmp_path, m
     (tmp_path / "here").mkdir()
     monkeypatch.chdir(tmp_path / "here")
     monkeypatch.setenv("HOME", "/home/someone")
-    config = load(tmp_path, BASE + "  vocabulary: ~/my words.csv\nregistry: ../models\n", "data.test=2024", "train.seed=3")
+    config = load(
+        tmp_path, BASE + "  vocabulary: ~/my words.csv\nregistry: ../models\n", "data.test=2024", "train.seed=3"
+    )
     assert config.data.vocabulary == "/home/someone/my words.csv"
     assert config.registry == str(tmp_path.parent / "models")
     assert config.data.test == (str(tmp_path / "here" / "2024"),)

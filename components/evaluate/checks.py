@@ -32,13 +32,9 @@ def finite_scores(finite: bool) -> Check:
 def faithful_export(difference: float | None) -> Check:
     check = partial(Check, rule="sound", subject="export", value=difference, threshold=EXPORT_TOLERANCE)
     if difference is None:
-        return check(
-            outcome="failed", detail="The export or the trained model gives scores that are not finite."
-        )
+        return check(outcome="failed", detail="The export or the trained model gives scores that are not finite.")
     if difference <= EXPORT_TOLERANCE:
-        return check(
-            outcome="passed", detail="Each signature of the export gives what the trained model gives."
-        )
+        return check(outcome="passed", detail="Each signature of the export gives what the trained model gives.")
     return check(
         outcome="failed",
         detail=f"The export's scores differ from the trained model's by up to {difference:.2g}, "
@@ -63,9 +59,7 @@ def enough_videos(config: GateConfig, videos: int, compared: bool) -> Check:
     if videos >= needed:
         return check(outcome="passed", detail=f"There are enough unseen test videos ({videos:,}).")
     if not compared:
-        return check(
-            outcome="too_small", detail=f"There are no unseen test videos: {_get_more(config, videos)}."
-        )
+        return check(outcome="too_small", detail=f"There are no unseen test videos: {_get_more(config, videos)}.")
     return check(
         outcome="too_small",
         detail=f"Too few test videos to tell the two models apart ({videos:,} that neither has seen, and "
@@ -111,9 +105,7 @@ def better(config: GateConfig, row: Comparison) -> Check:
     scores = f"{title(row.name)} is {row.candidate.value:.4f} against the champion's {row.champion.value:.4f}"
     if interval[0] > needed:
         finding = (
-            f"a gain of at least {signed(interval[0])}"
-            if interval[0] > 0
-            else f"not worse by {-needed:g} or more"
+            f"a gain of at least {signed(interval[0])}" if interval[0] > 0 else f"not worse by {-needed:g} or more"
         )
         return check(outcome="passed", detail=f"{scores}: {finding}, with 95% confidence.")
     if gain <= needed:

@@ -17,9 +17,7 @@ def evaluate(
 
     with step.reporting():
         start = manifests.Snapshot.read(snapshot.path)
-        result = stage.evaluate(
-            start, manifests.Dataset.read(dataset.path), manifests.Training.read(training.path)
-        )
+        result = stage.evaluate(start, manifests.Dataset.read(dataset.path), manifests.Training.read(training.path))
         step.hand_on(result, evaluation.path)
         storage.copy(start.folder("evaluations", result.fingerprint, manifests.REPORT), report.path)
         metrics.metadata.update(result.verdict.metrics)

@@ -22,20 +22,14 @@ from filmgate.versioned import MANIFEST
 TOP_K = 20
 
 
-def store_model(
-    model: StoredModel, name: str, snapshot: Snapshot, dataset: Dataset, training: Training
-) -> None:
+def store_model(model: StoredModel, name: str, snapshot: Snapshot, dataset: Dataset, training: Training) -> None:
     card = ModelCard(
         fingerprint=name,
         architecture=training.architecture,
         parameters=training.parameters,
         records=snapshot.config.data.records,
         vocabulary=snapshot.vocabulary,
-        **{
-            key: value
-            for key, value in dataset
-            if key in ModelCard.model_fields.keys() - {"fingerprint", "format"}
-        },
+        **{key: value for key, value in dataset if key in ModelCard.model_fields.keys() - {"fingerprint", "format"}},
     )
     index = snapshot.folder("datasets", dataset.fingerprint)
     seen = np.union1d(Videos.read(index, "train").hash, Videos.read(index, "validate").hash)
@@ -71,9 +65,7 @@ def _parse(records: tf.Tensor, layout: Layout, form: RecordFormat) -> tuple[tf.T
     id_keys = (form.id_key,) if form.id_key else ID_KEYS
     in_context = {key: tf.io.FixedLenFeature((), tf.string, "") for key in id_keys}
     if layout.kind == "video":
-        in_context |= {
-            each.name: tf.io.FixedLenFeature((1, each.width), tf.float32) for each in layout.features
-        }
+        in_context |= {each.name: tf.io.FixedLenFeature((1, each.width), tf.float32) for each in layout.features}
         context = tf.io.parse_example(records, in_context)
         frames = tf.concat([context[each.name] for each in layout.features], axis=-1)
         lengths = tf.ones_like(records, tf.int32)

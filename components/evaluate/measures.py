@@ -50,9 +50,7 @@ class AveragePrecision:
         self._pairs = _histograms(buckets, edges)
         self._hits = _histograms(buckets[hits], np.searchsorted(np.flatnonzero(hits), edges))
         cells = np.arange(len(lists))
-        self._cells_of_list = sparse.csr_array(
-            (np.ones(len(cells)), (lists, cells)), (len(starts), len(cells))
-        )
+        self._cells_of_list = sparse.csr_array((np.ones(len(cells)), (lists, cells)), (len(starts), len(cells)))
         self._positives = positives.astype(np.float32)
 
     def under(self, weights: np.ndarray) -> np.ndarray:

@@ -73,6 +73,4 @@ class _Pairs:
         return SliceScore(group.name, int(videos), self.pooled(members))
 
     def _measure(self, take: np.ndarray, starts: np.ndarray, positives: np.ndarray, bins: int) -> Measure:
-        return AveragePrecision(
-            self._scores[take], self._hits[take], self._buckets[take], starts, positives, bins
-        )
+        return AveragePrecision(self._scores[take], self._hits[take], self._buckets[take], starts, positives, bins)

@@ -39,21 +39,13 @@ def score(contestants: list[Contestant], store: Store, videos: Videos) -> list[S
     """Every contestant on every video. The frames are read once."""
     rankings = [[_no_videos(len(each.model.card.vocabulary))] for each in contestants]
     finite = [True] * len(contestants)
-    for batch in in_batches(videos):
+    for batch in store.batches(videos):
         frames, labels = store.whole(batch), batch.label_ids()
         for at, contestant in enumerate(contestants):
             scores = contestant.scores(frames, batch.frames)
             finite[at] &= bool(np.isfinite(scores).all())
             rankings[at].append(Ranking.of(scores, labels))
     return [Scored(Ranking.concatenate(parts), ok) for parts, ok in zip(rankings, finite, strict=True)]
-
-
-def by_frequency(class_counts: list[int], videos: Videos) -> Ranking:
-    """The ranking of the model that predicts each class's training frequency."""
-    frequencies = (np.array(class_counts) / max(1, *class_counts)).astype(np.float32)
-    batches = (batch.label_ids() for batch in in_batches(videos.as_means()))
-    rankings = [Ranking.of(np.tile(frequencies, (len(labels), 1)), labels) for labels in batches]
-    return Ranking.concatenate([_no_videos(len(class_counts)), *rankings])
 
 
 def export_difference(candidate: Contestant, store: Store, videos: Videos) -> float:
@@ -64,9 +56,7 @@ def export_difference(candidate: Contestant, store: Store, videos: Videos) -> fl
         model = keras.models.load_model(path)
     expected = np.asarray(model.head.scores(model({"frames": frames, "lengths": batch.frames})))
 
-    records = [
-        encode(Video("probe", card.layout, each[:n])) for each, n in zip(frames, batch.frames, strict=True)
-    ]
+    records = [encode(Video("probe", card.layout, each[:n])) for each, n in zip(frames, batch.frames, strict=True)]
     top = candidate.served.top(records)
     differences = [
         candidate.scores(frames, batch.frames) - expected,

@@ -6,7 +6,7 @@ from components.evaluate.export import store_model
 from components.evaluate.gate import Soundness, judge
 from components.evaluate.report import render
 from components.evaluate.scorecard import scorecard
-from components.evaluate.scoring import Contestant, by_frequency, export_difference, score
+from components.evaluate.scoring import Contestant, export_difference, score
 from components.evaluate.slices import class_slices
 from filmgate import storage
 from filmgate.console import counted, say
@@ -35,9 +35,7 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training) -> Evalua
     registry = Registry(snapshot.registry)
     pinned = registry.version(snapshot.champion).model if snapshot.champion else None
     champion = registry.model(pinned) if pinned else None
-    name = fingerprint(
-        "evaluation", VERSION, model, snapshot.champion, pinned, snapshot.config.gate.essence()
-    )
+    name = fingerprint("evaluation", VERSION, model, snapshot.champion, pinned, snapshot.config.gate.essence())
     evaluation = Evaluation.once(
         snapshot.folder("evaluations", name),
         lambda: _judge(name, snapshot, dataset, training, candidate, champion),
@@ -56,16 +54,12 @@ def _judge(
 ) -> Evaluation:
     incomparable = _why_incomparable(candidate.card, champion.card) if champion else None
     models = [candidate, champion] if champion and not incomparable else [candidate]
-    store = Store(snapshot.folder("parts"), dataset.parts, dataset.layout)
+    store = Store(snapshot.parts(dataset.parts, dataset.layout))
     test = Videos.read(snapshot.folder("datasets", dataset.fingerprint), "test")
     unseen = test[~np.isin(test.hash, np.concatenate([model.seen() for model in models]))]
     videos = unseen.sample(snapshot.config.gate.max_videos)
-    left_out = (
-        f", leaving out {len(test) - len(unseen):,} that a model has seen" if len(unseen) < len(test) else ""
-    )
-    say(
-        f"Evaluate: scoring {counted(len(models), 'model')} on {counted(len(videos), 'test video')}{left_out}"
-    )
+    left_out = f", leaving out {len(test) - len(unseen):,} that a model has seen" if len(unseen) < len(test) else ""
+    say(f"Evaluate: scoring {counted(len(models), 'model')} on {counted(len(videos), 'test video')}{left_out}")
 
     contestants = [Contestant(model, dataset.layout) for model in models]
     ours, *others = score(contestants, store, videos)
@@ -75,15 +69,13 @@ def _judge(
         snapshot.config.gate,
         candidate=scorecard(ours.ranking, videos.hash, slices),
         champion=None if theirs is None else scorecard(theirs, videos.hash, slices),
-        baseline=None if champion else scorecard(by_frequency(dataset.class_counts, videos), videos.hash),
+        baseline=None if champion else scorecard(ours.ranking.with_constant(dataset.class_counts), videos.hash),
         soundness=Soundness(ours.finite, export_difference(contestants[0], store, test)),
         incomparable=incomparable,
     )
     page = render(verdict, ours.ranking, theirs, snapshot.vocabulary, training, dataset, snapshot.champion)
     storage.write_bytes(snapshot.folder("evaluations", name, REPORT), page.encode())
-    return Evaluation(
-        fingerprint=name, model=candidate.card.fingerprint, verdict=verdict, videos=dataset.videos
-    )
+    return Evaluation(fingerprint=name, model=candidate.card.fingerprint, verdict=verdict, videos=dataset.videos)
 
 
 def _why_incomparable(candidate: ModelCard, champion: ModelCard) -> str | None:

@@ -66,9 +66,7 @@ def _mean(frames: np.ndarray) -> np.ndarray:
     return dequantize(frames.sum(axis=0, dtype=np.uint32 if len(frames) < 2**24 else np.uint64) / len(frames))
 
 
-def _blocks(
-    spool: BinaryIO, positions: np.ndarray, rows: np.ndarray, width: int, dtype: str
-) -> Iterator[np.ndarray]:
+def _blocks(spool: BinaryIO, positions: np.ndarray, rows: np.ndarray, width: int, dtype: str) -> Iterator[np.ndarray]:
     """Whole videos read back from the spool, about `BLOCK_BYTES` at a time."""
     firsts = np.concatenate([[0], np.cumsum(rows)])
     block_of = firsts[:-1] * width * np.dtype(dtype).itemsize // BLOCK_BYTES

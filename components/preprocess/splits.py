@@ -100,9 +100,7 @@ def _segment_table(table: pa.Table, winner_of: np.ndarray) -> tuple[pa.Table, in
         "score": ratings["score"],
     }
     keys = ["hash", "split", "start", "length", "label"]
-    segments = (
-        pa.table(columns).filter(room > 0).group_by(keys, use_threads=False).aggregate([("score", "first")])
-    )
+    segments = pa.table(columns).filter(room > 0).group_by(keys, use_threads=False).aggregate([("score", "first")])
     ordered = segments.rename_columns({"score_first": "score"}).sort_by([(key, "ascending") for key in keys])
     return ordered, int((room <= 0).sum())
 

@@ -55,18 +55,14 @@ def _build(snapshot: Snapshot, names: list[str], name: str) -> Dataset:
     write_table(storage.join(folder, SEGMENTS), index.segments)
     if audit.problems:
         listing = storage.join(folder, "bad_records.jsonl")
-        storage.write_bytes(
-            listing, "".join(f"{json.dumps(asdict(bad))}\n" for bad in audit.problems).encode()
-        )
-        warn(
-            f"going on without these records, all of which are listed in {listing}\n{describe(audit.problems)}"
-        )
+        storage.write_bytes(listing, "".join(f"{json.dumps(asdict(bad))}\n" for bad in audit.problems).encode())
+        warn(f"going on without these records, all of which are listed in {listing}\n{describe(audit.problems)}")
 
     from components.preprocess.analysis import analyse  # TensorFlow is not worth importing for bad data
 
     train = Videos.of(index.videos.filter(pc.equal(index.videos["split"], TRAIN)))
     sample = train.sample(snapshot.config.preprocess.analysis_videos)
-    means, variances = analyse(root, names, layout, sample, storage.join(folder, "transform"))
+    means, variances = analyse(snapshot.parts(names, layout), sample, storage.join(folder, "transform"))
     return Dataset(
         fingerprint=name,
         layout=layout,
@@ -74,9 +70,7 @@ def _build(snapshot: Snapshot, names: list[str], name: str) -> Dataset:
         videos=index.count(index.videos),
         frames=index.count(index.videos, index.videos["frames"].to_numpy()),
         segments=index.count(index.segments),
-        class_counts=np.bincount(
-            train.labels.flatten().to_numpy(), minlength=len(snapshot.vocabulary)
-        ).tolist(),
+        class_counts=np.bincount(train.labels.flatten().to_numpy(), minlength=len(snapshot.vocabulary)).tolist(),
         notices=audit.notices + index.notices,
         problems=first_examples(audit.problems),
         feature_means=means.tolist(),
@@ -86,9 +80,7 @@ def _build(snapshot: Snapshot, names: list[str], name: str) -> Dataset:
 
 def _pack_new_files(snapshot: Snapshot, names: list[str]) -> None:
     files = {name: source.file for name, source in zip(names, snapshot.sources, strict=True)}
-    new = [
-        file for name, file in files.items() if not storage.exists(snapshot.folder("parts", name, MANIFEST))
-    ]
+    new = [file for name, file in files.items() if not storage.exists(snapshot.folder("parts", name, MANIFEST))]
     say(f"Preprocess: packing {len(new):,} of {counted(len(files), 'file')}")
     if new:
         from components.preprocess.runner import pack_all  # nor is Beam, with nothing to pack

@@ -9,6 +9,4 @@ def push(snapshot: Input[Artifact], evaluation: Input[Artifact]) -> str:
     from filmgate import manifests, step
 
     with step.reporting():
-        return stage.push(
-            manifests.Snapshot.read(snapshot.path), manifests.Evaluation.read(evaluation.path)
-        ).status
+        return stage.push(manifests.Snapshot.read(snapshot.path), manifests.Evaluation.read(evaluation.path)).status

@@ -18,9 +18,7 @@ def push(snapshot: Snapshot, evaluation: Evaluation) -> Outcome:
         verdict=verdict,
         videos=evaluation.videos,
     )
-    storage.copy(
-        snapshot.folder("evaluations", evaluation.fingerprint, REPORT), registry.report(snapshot.key)
-    )
+    storage.copy(snapshot.folder("evaluations", evaluation.fingerprint, REPORT), registry.report(snapshot.key))
     if not verdict.passed:
         registry.record(outcome)
         say("Push: recorded the rejection")

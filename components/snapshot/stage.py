@@ -59,7 +59,5 @@ def read_vocabulary(data: DataConfig) -> Vocabulary:
         raise Refusal(f"data.vocabulary: {data.vocabulary}: {limit if file else 'no such file'}")
     vocabulary = Vocabulary.parse(storage.read_bytes(file.uri), file.uri)
     if data.num_classes not in (None, len(vocabulary)):
-        raise Refusal(
-            f"data.num_classes is {data.num_classes}, but {file.uri} lists {len(vocabulary)} classes"
-        )
+        raise Refusal(f"data.num_classes is {data.num_classes}, but {file.uri} lists {len(vocabulary)} classes")
     return vocabulary

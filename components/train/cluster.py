@@ -39,6 +39,4 @@ class Cluster:
         return cls(tuple(jobs[job][i] for job, i in members), index)
 
     def tf_config(self) -> str:
-        return json.dumps(
-            {"cluster": {"worker": self.addresses}, "task": {"type": "worker", "index": self.index}}
-        )
+        return json.dumps({"cluster": {"worker": self.addresses}, "task": {"type": "worker", "index": self.index}})

@@ -22,9 +22,7 @@ class Curves:
         self._add(file_version="brain.Event:2")
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
-        self._add(
-            step=step, summary=Summary(value=[{"tag": tag, "simple_value": x} for tag, x in values.items()])
-        )
+        self._add(step=step, summary=Summary(value=[{"tag": tag, "simple_value": x} for tag, x in values.items()]))
 
     def histogram(self, step: int, tag: str, values: np.ndarray) -> None:
         values = np.asarray(values, np.float64).ravel()

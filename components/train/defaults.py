@@ -97,7 +97,7 @@ def make_plan(config: TrainConfig, design: Architecture, videos: int, devices: i
     wanted = config.batch_size or min(160 if vlad else _width(videos, 256, 1024), few_videos)
     batch_size = max(1, min(wanted * scale, videos) // devices) * devices
     pass_steps = videos // batch_size
-    epoch_steps = min(pass_steps, config.max_steps_per_epoch or pass_steps)
+    epoch_steps = config.steps_per_epoch or pass_steps
     steps = config.steps or epoch_steps * (config.epochs or min(max(7, 250 // pass_steps), 30))
     rate = config.learning_rate or (2e-4 if vlad else _by_size(videos, 3e-3, 1e-3) / (1 if design.hidden else 3))
 

@@ -64,13 +64,15 @@ class Feed:
         self._pass_steps = len(videos) // batch_size
         self._label_width = max(1, videos.most_labels)
         self._by_part = np.split(np.arange(len(videos)), np.flatnonzero(np.diff(videos.part)) + 1)
-        self._windows = lru_cache(2)(self._deal)
+        self._order = lru_cache(2)(self._deal)
         self._lock = threading.Lock()
 
     def videos(self, step: int) -> Videos:
         number, place = divmod(step, self._pass_steps)
         with self._lock:
-            order = self._windows(number)
+            order, parts, starts = self._order(number)
+        window = np.searchsorted(starts, place * self._size, "right") - 1
+        self._store.expect(parts[window * WINDOW_PARTS :][: 2 * WINDOW_PARTS])
         return self._videos[np.sort(order[place * self._size : (place + 1) * self._size])]
 
     def batch(self, step: int) -> Batch:
@@ -81,14 +83,16 @@ class Feed:
             batch["mix"] = rng.beta(self._mixup, self._mixup, len(videos)).astype(np.float32)
         return batch
 
-    def _deal(self, number: int) -> np.ndarray:
+    def _deal(self, number: int) -> tuple[np.ndarray, list[int], np.ndarray]:
+        """A pass's videos in order, their parts in order, and the place at which each window starts."""
         rng = np.random.default_rng([self._seed, 1, number])
         rows = np.concatenate([self._by_part[part] for part in rng.permutation(len(self._by_part))])
         size = len(rows) // self._cluster.size
         share = rows[self._cluster.index * size :][:size]
-        part_starts = np.flatnonzero(np.diff(self._videos.part[share])) + 1
-        windows = np.split(share, part_starts[WINDOW_PARTS - 1 :: WINDOW_PARTS])
-        return np.concatenate([rng.permutation(window) for window in windows])
+        firsts = np.flatnonzero(np.diff(self._videos.part[share], prepend=-1))
+        starts = firsts[::WINDOW_PARTS]
+        order = np.concatenate([rng.permutation(window) for window in np.split(share, starts[1:])])
+        return order, self._videos.part[share[firsts]].tolist(), starts
 
 
 def ahead(make: Callable[[int], T], steps: range, threads: int) -> Generator[T, None, None]:

@@ -4,6 +4,7 @@ from filmgate import storage
 from filmgate.config.model import Architecture
 from filmgate.config.train import TrainConfig
 from filmgate.manifests import Dataset
+from filmgate.store.reader import Parts
 from filmgate.versioned import Document
 
 
@@ -11,7 +12,7 @@ class Job(Document):
     fingerprint: str
     folder: str
     """Where the checkpoints, the curves and the result go."""
-    store: str
+    parts: Parts
     dataset_folder: str
     dataset: Dataset
     architecture: Architecture

@@ -32,12 +32,8 @@ def run_workers(job_uri: str, count: int) -> None:
             # A refusal explains the failures that follow from it.
             for index in sorted(range(len(workers)), key=lambda each: statuses[each] != Refusal.status):
                 if status := statuses[index]:
-                    ending = (
-                        f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-                    )
-                    lost = Failure(
-                        f"Training worker {index} {ending}. Run again to resume from the last checkpoint."
-                    )
+                    ending = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+                    lost = Failure(f"Training worker {index} {ending}. Run again to resume from the last checkpoint.")
                     raise failure_of(status, notes / str(index)) or lost
             time.sleep(0.05)
 
@@ -46,9 +42,7 @@ def _environments(count: int) -> list[dict[str, str]]:
     if count == 1 or Cluster.from_environment().size > 1:
         return [{}]
     with ExitStack() as stack:
-        ports = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]
+        ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
     addresses = tuple(f"127.0.0.1:{port}" for port in ports)
     gpus = _gpus()
     if len(gpus) % count:

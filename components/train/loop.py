@@ -172,7 +172,5 @@ class Loop:
 def _expect_finite(loss: float, step: int) -> float:
     if not math.isfinite(loss):
         advice = "Try a lower train.learning_rate, or set train.clip_norm."
-        raise Refusal(
-            f"Training stopped at step {step}: the loss is {'NaN' if math.isnan(loss) else loss}. {advice}"
-        )
+        raise Refusal(f"Training stopped at step {step}: the loss is {'NaN' if math.isnan(loss) else loss}. {advice}")
     return loss

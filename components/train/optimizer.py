@@ -33,13 +33,9 @@ class Schedule(keras.optimizers.schedules.LearningRateSchedule):
                 done = (step - plan.warmup_steps) / max(1, plan.steps - plan.warmup_steps)
                 return (1 + ops.cos(math.pi * ops.minimum(done, 1.0))) / 2
             case "exponential":
-                return config.decay_rate ** (
-                    (step - config.decay_offset) / (config.decay_steps or plan.epoch_steps)
-                )
+                return config.decay_rate ** ((step - config.decay_offset) / (config.decay_steps or plan.epoch_steps))
             case "piecewise":
-                return config.decay_rate ** sum(
-                    ops.cast(step >= edge, "float32") for edge in config.boundaries
-                )
+                return config.decay_rate ** sum(ops.cast(step >= edge, "float32") for edge in config.boundaries)
         return ops.ones_like(step)
 
 
@@ -65,7 +61,5 @@ def kept_weights(model: VideoModel, optimizer: keras.optimizers.Optimizer) -> li
     """The model's weights, each replaced by its moving average if there is one."""
     if not optimizer.use_ema:
         return list(model.weights)
-    averages = dict(
-        zip(map(id, model.trainable_weights), optimizer._model_variables_moving_average, strict=True)
-    )
+    averages = dict(zip(map(id, model.trainable_weights), optimizer._model_variables_moving_average, strict=True))
     return [averages.get(id(weight), weight) for weight in model.weights]

@@ -25,7 +25,7 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
     return Job(
         fingerprint=name,
         folder=snapshot.folder("training", name),
-        store=snapshot.folder("parts"),
+        parts=snapshot.parts(dataset.parts, dataset.layout),
         dataset_folder=snapshot.folder("datasets", dataset.fingerprint),
         dataset=dataset,
         architecture=architecture,
@@ -40,9 +40,7 @@ def train(snapshot: Snapshot, dataset: Dataset, launch: Callable[[str, int], Non
         say("Train: already done for this data and these settings")
     else:
         if not find_spec(job.config.backend):
-            raise Refusal(
-                f"train.backend is {job.config.backend}, which is not installed: add filmgate's extra"
-            )
+            raise Refusal(f"train.backend is {job.config.backend}, which is not installed: add filmgate's extra")
         storage.write_bytes(job.path("job.json"), job.encode())
         launch(job.path("job.json"), job.config.workers)
         storage.remove(job.path("checkpoints"))

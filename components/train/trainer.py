@@ -27,22 +27,18 @@ class Trainer:
     def __init__(self, job: Job, engine: Engine) -> None:
         self.job, self.engine = job, engine
         config, design, dataset = job.config, job.architecture, job.dataset
-        store = Store(job.store, dataset.parts, dataset.layout, means=not design.reads_frames)
+        store = Store(job.parts, means=not design.reads_frames)
         videos = Videos.read(job.dataset_folder, "train")
         if config.max_files:
             videos = videos[videos.part <= np.unique(videos.part)[: config.max_files][-1]]
         self.plan = make_plan(config, design, len(videos), engine.devices)
         sampler = Sampler(design.frames, design.sampling) if design.reads_frames else Sampler()
-        self.feed = Feed(
-            store, videos, sampler, self.plan.batch_size, config.seed, engine.cluster, config.mixup
-        )
+        self.feed = Feed(store, videos, sampler, self.plan.batch_size, config.seed, engine.cluster, config.mixup)
 
         with engine.scope(), _precision(engine.precision):
             self.model = self._new_model()
             frequencies = (np.array(dataset.class_counts) + 0.5) / (dataset.videos["train"] + 1)
-            self.model.initialize(
-                np.array(dataset.feature_means), np.array(dataset.feature_variances), frequencies
-            )
+            self.model.initialize(np.array(dataset.feature_means), np.array(dataset.feature_variances), frequencies)
         held_out = Videos.read(job.dataset_folder, "validate").sample(config.validation_videos)
         self.validator = Validator(self._new_model(), store, held_out, engine.cluster, engine.exchange)
 
@@ -54,9 +50,7 @@ class Trainer:
                 f"{counted(plan.epochs, 'epoch')} of {counted(plan.epoch_steps, 'step')} at batch {plan.batch_size}; "
                 f"{keras.backend.backend()}, {engine.precision}, {counted(engine.devices, engine.device_kind)}"
             )
-        loop = Loop(
-            engine, Objective(self.model, job.config), self.feed.batch, self.validator, plan, job.folder
-        )
+        loop = Loop(engine, Objective(self.model, job.config), self.feed.batch, self.validator, plan, job.folder)
         loop.run()
         return loop
 
@@ -84,9 +78,7 @@ class Trainer:
 
     def _new_model(self) -> VideoModel:
         dataset = self.job.dataset
-        return VideoModel(
-            self.job.architecture, dataset.layout.widths, len(dataset.class_counts), self.job.config.seed
-        )
+        return VideoModel(self.job.architecture, dataset.layout.widths, len(dataset.class_counts), self.job.config.seed)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from filmgate.manifests import Epoch
 from filmgate.metrics import Ranking
 from filmgate.models import VideoModel
 from filmgate.store.index import Videos
-from filmgate.store.reader import Store, in_batches
+from filmgate.store.reader import Store
 
 
 class Validator:
@@ -29,7 +29,7 @@ class Validator:
 
     def __call__(self, weights: Sequence[np.ndarray]) -> dict[str, float]:
         self.model.set_weights(weights)
-        own = [self._score(batch) for batch in in_batches(self._videos)]
+        own = [self._score(batch) for batch in self._store.batches(self._videos)]
         scored = [pair for message in self._exchange(pickle.dumps(own)) for pair in pickle.loads(message)]
         ranking = Ranking.concatenate([ranking for ranking, _ in scored])
         return {"loss": sum(loss for _, loss in scored) / len(ranking), **ranking.metrics()}

@@ -51,9 +51,9 @@ class DataConfig(Section):
     """A CSV of the classes, with the columns of YouTube-8M's `vocabulary.csv`."""
     num_classes: int | None = Field(None, ge=1, le=1_000_000)
     """The class count where there is no vocabulary. Unset, it is that of YouTube-8M's 2018 release."""
-    validate_fraction: float = Field(0.05, gt=0, lt=1)
+    validate_fraction: Share = 0.05
     """The share of id hashes carved out for `validate`."""
-    test_fraction: float = Field(0.05, gt=0, lt=1)
+    test_fraction: Share = 0.05
     """The share of id hashes carved out for `test`."""
     max_bad_fraction: Share = 0
     """The share of bad records that a run may go on without."""

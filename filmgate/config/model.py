@@ -80,10 +80,7 @@ class ModelConfig(Section):
     @model_validator(mode="after")
     def _every_setting_has_an_effect(self) -> Self:
         for name, types in _ONLY_FOR.items():
-            if (
-                self.type not in (None, *types)
-                and getattr(self, name) != type(self).model_fields[name].default
-            ):
+            if self.type not in (None, *types) and getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"{name} has no effect on {self.type}; it is for {', '.join(types)}")
         return self
 

@@ -36,9 +36,7 @@ def reference() -> str:
 
 def _section(name: str, description: str) -> Iterator[str]:
     fields = {key: field for key, field in settings(Config) if key.rpartition(".")[0] == name}
-    sections = {
-        key: next(filter(is_section, alternatives(field.annotation)), None) for key, field in fields.items()
-    }
+    sections = {key: next(filter(is_section, alternatives(field.annotation)), None) for key, field in fields.items()}
     if rows := [_row(key, field) for key, field in fields.items() if not sections[key]]:
         yield from [f"## `{name}`", "", description, ""] if name else []
         yield from ["| Key | Default | Meaning |", "|---|---|---|", *rows, ""]

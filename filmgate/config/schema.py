@@ -1,6 +1,7 @@
 """The whole config."""
 
 from filmgate import storage
+from filmgate.config.cache import CacheConfig
 from filmgate.config.cluster import ClusterConfig
 from filmgate.config.data import DataConfig, PreprocessConfig
 from filmgate.config.gate import GateConfig
@@ -12,7 +13,7 @@ from filmgate.config.train import TrainConfig
 class Config(Section):
     """Only `data.train` is required."""
 
-    incidental = frozenset({"registry", "cluster"})
+    incidental = frozenset({"registry", "cache", "cluster"})
 
     registry: str | None = None
     """Where pushed models are kept. Unset, `registry` in the work folder."""
@@ -21,6 +22,7 @@ class Config(Section):
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()
     gate: GateConfig = GateConfig()
+    cache: CacheConfig = CacheConfig()
     cluster: ClusterConfig = ClusterConfig()
 
     def registry_in(self, workdir: str) -> str:

@@ -107,8 +107,8 @@ class TrainConfig(Section):
     """Threads for the step on a CPU. Unset, the engine chooses."""
     max_files: PositiveInt | None = None
     """Train on the first so many files alone."""
-    max_steps_per_epoch: PositiveInt | None = None
-    """Ends an epoch early; the next one goes on where it stopped."""
+    steps_per_epoch: PositiveInt | None = None
+    """The length of an epoch, in place of one pass. The next epoch goes on where the last one stopped."""
     dummy_feed: bool = False
     """Repeats one batch on the device, to time the step without the feed."""
     histograms: bool = False

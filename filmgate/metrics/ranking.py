@@ -166,8 +166,7 @@ def video_metrics(scores: ArrayLike, labels: ArrayLike, top_k: int = 20) -> dict
     scores, labels = np.asarray(scores), np.asarray(labels)
     if scores.ndim != 2 or scores.shape != labels.shape or not scores.size:
         raise ValueError(
-            "scores and labels must share one non-empty shape [videos, classes], "
-            f"got {scores.shape} and {labels.shape}"
+            f"scores and labels must share one non-empty shape [videos, classes], got {scores.shape} and {labels.shape}"
         )
     if not all_finite(scores):
         video, column = np.argwhere(~np.isfinite(scores))[0]

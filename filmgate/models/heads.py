@@ -42,9 +42,7 @@ class LabelHead(keras.layers.Layer):
         if self.gates is not None:
             # Classes are the last axis, which is the one that hardware vectorises.
             gates = ops.reshape(ops.cast(self.gates(x), "float32"), (-1, self.count + 1, self.classes))
-            p = ops.sum(
-                ops.softmax(gates, axis=1)[:, :-1] * ops.reshape(p, (-1, self.count, self.classes)), axis=1
-            )
+            p = ops.sum(ops.softmax(gates, axis=1)[:, :-1] * ops.reshape(p, (-1, self.count, self.classes)), axis=1)
         if self.output_gate is not None:
             p = self.output_gate(p, training=training)
         return ops.log(p + _TINY) - ops.log(ops.maximum(1 - p, _TINY))
@@ -54,9 +52,7 @@ class LabelHead(keras.layers.Layer):
         videos, most = label_ids.shape
         rows = ops.repeat(ops.arange(videos, dtype="int32"), most)
         columns = ops.reshape(label_ids, (-1,)) + 1
-        table = ops.scatter(
-            ops.stack([rows, columns], axis=1), ops.ones((videos * most,)), (videos, self.classes + 1)
-        )
+        table = ops.scatter(ops.stack([rows, columns], axis=1), ops.ones((videos * most,)), (videos, self.classes + 1))
         return table[:, 1:]
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:

@@ -46,9 +46,7 @@ class NeXtVLAD(keras.layers.Layer):
     Lin, Xiao and Fan, "NeXtVLAD: An Efficient Neural Network to Aggregate Frame-level Features", 2018.
     """
 
-    def __init__(
-        self, width: int, clusters: int, groups: int, expansion: int, norm: Norm, **kwargs: Any
-    ) -> None:
+    def __init__(self, width: int, clusters: int, groups: int, expansion: int, norm: Norm, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.groups, self.clusters = groups, clusters
         self.group_width = -(-expansion * width // groups)

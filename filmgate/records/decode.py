@@ -72,9 +72,7 @@ def _ratings(context: Mapping[str, Any]) -> tuple[Rating, ...]:
         whole = all(isinstance(number, int) for number in (start, end, label))
         if not (whole and 0 <= start < end < 2**31 and not isinstance(score, bytes) and 0 <= score <= 1):
             found = f"start {start!r}, end {end!r}, label {label!r}, score {score!r}"
-            raise BadRecord(
-                "bad segment", f"expected whole 0 <= start < end and a score in [0, 1], found {found}"
-            )
+            raise BadRecord("bad segment", f"expected whole 0 <= start < end and a score in [0, 1], found {found}")
         ratings.append(Rating(start, end - start, label, float(score)))
     return tuple(ratings)
 

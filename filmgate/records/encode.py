@@ -29,9 +29,7 @@ def encode(video: Video) -> bytes:
         for row in values:
             per_frame = video.layout.kind == "frame"
             entry = (
-                record.feature_lists.feature_list[feature.name].feature.add()
-                if per_frame
-                else context[feature.name]
+                record.feature_lists.feature_list[feature.name].feature.add() if per_frame else context[feature.name]
             )
             if feature.quantized:
                 entry.bytes_list.value.append((row if row.dtype == np.uint8 else quantize(row)).tobytes())

@@ -44,9 +44,7 @@ def read_videos(uri: str, form: RecordFormat) -> Iterator[tuple[int, Video | Bad
                 yield number, fault
 
 
-def distinct_videos(
-    files: Sequence[File], form: RecordFormat, layout: Layout | None = None
-) -> Iterator[Video]:
+def distinct_videos(files: Sequence[File], form: RecordFormat, layout: Layout | None = None) -> Iterator[Video]:
     """Each video once, with the features of `layout` if one is given.
 
     After a bad record it yields no more, but reads on, so that its refusal names every bad file.

@@ -58,9 +58,7 @@ def _record(header: bytes, stream: BinaryIO, position: int) -> bytes | BadRecord
             detail = f"expected a TFRecord file, but it starts with {header + stream.read(28)!r}"
             raise Unreadable("not a TFRecord file", detail, position)
         if len(header) < _HEADER.size:
-            raise Unreadable(
-                "truncated", "expected a whole record, but the file ends in its header", position
-            )
+            raise Unreadable("truncated", "expected a whole record, but the file ends in its header", position)
         raise Unreadable("bad checksum", "expected the record's length to match its checksum", position)
     length, _ = _HEADER.unpack(header)
     if length > MAX_RECORD_BYTES:

@@ -22,11 +22,10 @@ def read_table(uri: str) -> pa.Table:
 def write_matrix(uri: str, blocks: Iterable[np.ndarray], width: int, dtype: str) -> None:
     """Writes a matrix a block of rows at a time, each block as one record batch."""
     schema = pa.schema({"frame": pa.list_(pa.from_numpy_dtype(np.dtype(dtype)), width)})
-    with storage.staged(uri) as path, pa.OSFile(str(path), "wb") as file:
-        with pa.ipc.new_file(file, schema) as writer:
-            for block in blocks:
-                rows = pa.FixedSizeListArray.from_arrays(block.reshape(-1), width)
-                writer.write_batch(pa.record_batch([rows], schema=schema))
+    with storage.staged(uri) as path, pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, schema) as writer:
+        for block in blocks:
+            rows = pa.FixedSizeListArray.from_arrays(block.reshape(-1), width)
+            writer.write_batch(pa.record_batch([rows], schema=schema))
 
 
 class Matrix:

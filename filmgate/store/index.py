@@ -32,9 +32,7 @@ class Videos:
     @classmethod
     def of(cls, table: pa.Table) -> Self:
         columns = {field.name: table[field.name].combine_chunks() for field in fields(cls)}
-        return cls(
-            labels=columns.pop("labels"), **{name: column.to_numpy() for name, column in columns.items()}
-        )
+        return cls(labels=columns.pop("labels"), **{name: column.to_numpy() for name, column in columns.items()})
 
     @classmethod
     def read(cls, dataset_folder: str, split: Split) -> Self:

@@ -1,6 +1,7 @@
 """Gathering frames from the parts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from filmgate import storage
+from filmgate.config.cache import CacheConfig
 from filmgate.records.layout import Layout
 from filmgate.store.arrow import Matrix
 from filmgate.store.index import Videos
@@ -20,15 +22,35 @@ BATCH_VIDEOS = 512
 BATCH_FRAMES = 16_384
 
 
+@dataclass(frozen=True)
+class Parts:
+    """Where a dataset's frames are."""
+
+    root: str
+    names: list[str]
+    layout: Layout
+    cache: CacheConfig = CacheConfig()
+
+
 class Store:
     """Reads a dataset's frames or, with `means`, the mean frame of each video. Threads may share one."""
 
-    def __init__(self, root: str, parts: list[str], layout: Layout, means: bool = False) -> None:
-        self._means = means and layout.kind == "frame"
-        self._uris = [storage.join(root, part, MEANS if self._means else FRAMES) for part in parts]
+    def __init__(self, parts: Parts, means: bool = False) -> None:
+        self._means = means and parts.layout.kind == "frame"
+        self._uris = [storage.join(parts.root, name, MEANS if self._means else FRAMES) for name in parts.names]
         self._matrix = lru_cache(MAPPED_PARTS)(self._open)
-        self.width = layout.width
-        self.dtype = "float32" if self._means else layout.dtype
+        self.width = parts.layout.width
+        self.dtype = "float32" if self._means else parts.layout.dtype
+
+    def expect(self, parts: Sequence[int]) -> None:
+        """Says which parts will be read next, in order, so that they can be fetched ahead."""
+
+    def batches(self, videos: Videos, most_videos: int = BATCH_VIDEOS) -> Iterator[Videos]:
+        """`in_batches`, for videos that are about to be read."""
+        parts = np.unique(videos.part)
+        for batch in in_batches(videos, most_videos):
+            self.expect(parts[np.searchsorted(parts, batch.part[0]) :].tolist())
+            yield batch
 
     def view(self, videos: Videos) -> Videos:
         """Rows of the index as this reader addresses them."""

@@ -47,9 +47,7 @@ def _summary(found: "Findings") -> str:
     lines = [f"{counted(found.videos, 'video')} in {counted(found.files, 'file')}"]
     if found.videos:
         lines.append(f"  {found.layout}")
-        lines.append(
-            f"  {found.labels / found.videos:.2f} labels a video, from {counted(found.classes, 'class')}"
-        )
+        lines.append(f"  {found.labels / found.videos:.2f} labels a video, from {counted(found.classes, 'class')}")
     if found.frames > found.videos:
         lines.append(f"  {found.frames / found.videos:.1f} frames a video")
     if found.segments:

@@ -11,13 +11,9 @@ from pipeline.commands.common import AsJson, OptionalConfig, answer, failures
 
 
 def compile_pipeline(
-    output: Annotated[
-        str, typer.Option(metavar="FILE", help="Where to write the pipeline.")
-    ] = "pipeline.yaml",
+    output: Annotated[str, typer.Option(metavar="FILE", help="Where to write the pipeline.")] = "pipeline.yaml",
     config: OptionalConfig = None,
-    image: Annotated[
-        str | None, typer.Option(help="The default of the pipeline's `image` parameter.")
-    ] = None,
+    image: Annotated[str | None, typer.Option(help="The default of the pipeline's `image` parameter.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write the pipeline for Kubeflow, with the config's hardware compiled in."""

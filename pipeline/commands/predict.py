@@ -10,12 +10,8 @@ from pipeline.commands.common import AsJson, answer, failures
 
 
 def predict(
-    model: Annotated[
-        str, typer.Option(metavar="DIR", help="A registry, for its champion, or a model's folder.")
-    ],
-    inputs: Annotated[
-        list[str], typer.Option("--input", metavar="PATTERN", help="Record files; may be repeated.")
-    ],
+    model: Annotated[str, typer.Option(metavar="DIR", help="A registry, for its champion, or a model's folder.")],
+    inputs: Annotated[list[str], typer.Option("--input", metavar="PATTERN", help="Record files; may be repeated.")],
     output: Annotated[str, typer.Option(metavar="FILE.csv", help="Where to write the predictions.")],
     top_k: Annotated[int, typer.Option(min=1, help="Classes for each video.")] = 20,
     as_json: AsJson = False,

@@ -12,9 +12,7 @@ from pipeline.commands.common import AsJson, OptionalConfig, answer, failures, m
 
 def score(
     predictions: Annotated[str, typer.Option(metavar="FILE", help="Predictions in Kaggle's format.")],
-    truth: Annotated[
-        list[str], typer.Option(metavar="PATTERN", help="Labelled record files; may be repeated.")
-    ],
+    truth: Annotated[list[str], typer.Option(metavar="PATTERN", help="Labelled record files; may be repeated.")],
     kind: Annotated[Literal["videos"], typer.Option("--format", help="What was predicted.")] = "videos",
     config: OptionalConfig = None,
     as_json: AsJson = False,

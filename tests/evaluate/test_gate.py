@@ -149,8 +149,7 @@ def test_a_measure_where_lower_is_better():
     rng = np.random.default_rng(0)
     buckets = bucket_of(np.arange(500))
     small, large = (
-        Scorecard(500, {"gap": Mean(rng.random(500) * size, buckets, higher_is_better=False)})
-        for size in (0.5, 1)
+        Scorecard(500, {"gap": Mean(rng.random(500) * size, buckets, higher_is_better=False)}) for size in (0.5, 1)
     )
     config = GateConfig(min={"gap": 0.3})
     assert judge(config, small, large, None, SOUND).passed

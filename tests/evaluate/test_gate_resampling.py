@@ -10,9 +10,7 @@ from filmgate.metrics import Ranking
 from filmgate.vocabulary import Entity, Vocabulary
 
 
-@pytest.mark.parametrize(
-    ("videos", "decimals", "tolerance"), [(100, 1, 1e-9), (100, 7, 1e-9), (3000, 7, 5e-3)]
-)
+@pytest.mark.parametrize(("videos", "decimals", "tolerance"), [(100, 1, 1e-9), (100, 7, 1e-9), (3000, 7, 5e-3)])
 def test_bucket_weights_equal_repeating_the_videos(videos, decimals, tolerance):
     test = Videos.draw(videos, 60, seed=1)
     scores = test.scores(2.5, 1).round(decimals)

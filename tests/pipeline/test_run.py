@@ -58,7 +58,9 @@ def test_bad_data_is_status_2_with_no_traceback(project):
     "arguments", [["--help"], ["run", "--config", "{data: {trian: x}}"], ["registry", "list"], ["check", "x"]]
 )
 def test_quick_commands_import_nothing_heavy(tmp_path, arguments):
-    done = subprocess.run([sys.executable, "-X", "importtime", *command(*arguments)[1:]], capture_output=True, text=True, cwd=tmp_path)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *command(*arguments)[1:]], capture_output=True, text=True, cwd=tmp_path
+    )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"tensorflow", "keras", "apache_beam", "kfp"}
@@ -88,5 +90,7 @@ def test_dbof_on_the_real_frame_level_videos(project, real_data):
     outcome = project.run(train={"epochs": 3})
     assert sum(outcome.videos.values()) == 102
     assert not [check for check in outcome.verdict.checks if check.rule == "sound" and check.rejects]
-    answer = cli("predict", "--model", outcome.candidate, "--input", frames, "--output", project.folder / "out.csv", "--json")
+    answer = cli(
+        "predict", "--model", outcome.candidate, "--input", frames, "--output", project.folder / "out.csv", "--json"
+    )
     assert answer.json["videos"] == 102

@@ -36,7 +36,10 @@ def refusal(project):
     [
         (example("odd", [10], **GOOD), "expected labels from 0 to 9, found 10"),
         (example("odd", [-1], **GOOD), "expected labels from 0 to 9, found -1"),
-        (example("odd", mean_rgb=[1.0] * 4, mean_audio=[1.0] * 2), "found video-level records with mean_rgb (4 floats)"),
+        (
+            example("odd", mean_rgb=[1.0] * 4, mean_audio=[1.0] * 2),
+            "found video-level records with mean_rgb (4 floats)",
+        ),
         (example("odd", mean_rgb=[1.0] * 3), "expected video-level records with mean_rgb (3 floats), mean_audio"),
         (example("odd", mean_rgb=[float("nan")] * 3, mean_audio=[1.0] * 2), "expected finite values"),
         (example("odd", **GOOD, segment_labels=[99], segment_start_times=[0], segment_scores=[1.0]), "found 99"),
@@ -123,7 +126,9 @@ def test_2017_records_need_their_own_class_count(project, real_data):
     answer = cli("check", files, "--json")
     assert answer.status == 2
     assert {problem["kind"] for problem in answer.json["problems"]} == {"label out of range"}
-    assert cli("check", files, "--config", project.config_file(data={"num_classes": 4716}), "--json").json["videos"] == 368
+    assert (
+        cli("check", files, "--config", project.config_file(data={"num_classes": 4716}), "--json").json["videos"] == 368
+    )
 
 
 def test_the_segment_vocabulary_is_not_the_one_needed(project, folder, real_data):

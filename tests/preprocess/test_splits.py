@@ -33,9 +33,18 @@ def test_resizing_one_split_does_not_move_the_other():
 
 
 def test_a_video_found_twice_goes_to_test_before_validate_before_train():
-    index = index_of(("train", {1: [], 2: [], 3: []}), ("train", {3: []}), ("validate", {1: [], 2: []}), ("test", {1: []}))
-    assert dict(zip(*index.videos.select(["hash", "split"]).to_pydict().values(), strict=True)) == {1: TEST, 2: VALIDATE, 3: TRAIN}
-    assert index.notices == ["4 duplicates of a video id left out", "2 videos found in more than one split, and kept in one"]
+    index = index_of(
+        ("train", {1: [], 2: [], 3: []}), ("train", {3: []}), ("validate", {1: [], 2: []}), ("test", {1: []})
+    )
+    assert dict(zip(*index.videos.select(["hash", "split"]).to_pydict().values(), strict=True)) == {
+        1: TEST,
+        2: VALIDATE,
+        3: TRAIN,
+    }
+    assert index.notices == [
+        "4 duplicates of a video id left out",
+        "2 videos found in more than one split, and kept in one",
+    ]
 
 
 def test_a_rated_video_keeps_its_side_even_if_it_is_also_a_test_video():

@@ -35,9 +35,11 @@ def test_the_store_holds_every_video_and_the_analysis_is_of_the_train_split(proj
 
     splits = {split: Videos.read(snapshot.folder("datasets", dataset.fingerprint), split) for split in SPLITS}
     assert sorted(np.concatenate([videos.hash for videos in splits.values()]).tolist()) == sorted(originals)
-    store = Store(snapshot.folder("parts"), dataset.parts, dataset.layout)
+    store = Store(snapshot.parts(dataset.parts, dataset.layout))
     for batch in (batch for videos in splits.values() for batch in in_batches(videos, 7)):
-        for key, frames, length, labels in zip(batch.hash, store.whole(batch), batch.frames, batch.label_ids(), strict=True):
+        for key, frames, length, labels in zip(
+            batch.hash, store.whole(batch), batch.frames, batch.label_ids(), strict=True
+        ):
             assert np.array_equal(frames[:length], originals[key].frames)
             assert tuple(labels[labels >= 0]) == originals[key].labels
 

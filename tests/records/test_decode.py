@@ -18,7 +18,9 @@ def read(record, **form):
 
 
 def test_a_video_level_record():
-    video = read(example("a,é b", [5, 2, 5], id_key="video_id", mean_audio=[3.0, 4.0], mean_rgb=[0.0, 1.0, 2.0], age=[9.0]))
+    video = read(
+        example("a,é b", [5, 2, 5], id_key="video_id", mean_audio=[3.0, 4.0], mean_rgb=[0.0, 1.0, 2.0], age=[9.0])
+    )
     assert (video.id, video.labels) == ("a,é b", (2, 5))
     assert str(video.layout) == "video-level records with mean_rgb (3 floats), mean_audio (2 floats)"
     assert video.frames.tolist() == [[0, 1, 2, 3, 4]]
@@ -66,8 +68,16 @@ def test_ratings_need_no_end_times():
         ({"mean_rgb": [1.0, 2.0]}, {"features": ["mean_audio"]}, "missing feature"),
         ({"mean_rgb": [1.0, 2.0]}, {"features": {"mean_rgb": 3}}, "other width"),
         ({"mean_rgb": [1.0, 2.0], "labels": [b"cat"]}, {}, "bad label"),
-        ({"lists": {"rgb": RGB}, "segment_labels": [1, 2], "segment_start_times": [0], "segment_scores": [1.0]}, {}, "uneven segment lists"),
-        ({"lists": {"rgb": RGB}, "segment_labels": [1], "segment_start_times": [-5], "segment_scores": [1.0]}, {}, "bad segment"),
+        (
+            {"lists": {"rgb": RGB}, "segment_labels": [1, 2], "segment_start_times": [0], "segment_scores": [1.0]},
+            {},
+            "uneven segment lists",
+        ),
+        (
+            {"lists": {"rgb": RGB}, "segment_labels": [1], "segment_start_times": [-5], "segment_scores": [1.0]},
+            {},
+            "bad segment",
+        ),
     ],
 )
 def test_a_fault_is_named_with_its_video(fields, form, kind):

@@ -75,7 +75,7 @@ def test_early_stopping_keeps_the_best_epoch(trainer):
 
 @pytest.mark.parametrize("mode", ["xla", "eager"])
 def test_every_mode_takes_the_same_steps(trainer, mode):
-    settings = {"model": {"dropout": 0}, "epochs": 1, "optimizer": "sgd", "max_steps_per_epoch": 3}
+    settings = {"model": {"dropout": 0}, "epochs": 1, "optimizer": "sgd", "steps_per_epoch": 3}
     expected, found = trainer("graph", **settings).fit(), trainer(**settings, mode=mode).fit()
     assert found.position.step == 3
     for ours, theirs in zip(found.best, expected.best, strict=True):

@@ -87,7 +87,11 @@ def test_jax_on_two_devices_agrees_and_imports_no_tensorflow(job, one_worker):
 def test_tensorflow_on_two_devices_agrees(job, one_worker, capfd):
     made = job()
     split = "tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)"
-    python(f"import tensorflow as tf\ncpu, = tf.config.list_physical_devices('CPU')\n{split}\n{{work}}", made, CUDA_VISIBLE_DEVICES="")
+    python(
+        f"import tensorflow as tf\ncpu, = tf.config.list_physical_devices('CPU')\n{split}\n{{work}}",
+        made,
+        CUDA_VISIBLE_DEVICES="",
+    )
     assert "2 CPUs" in capfd.readouterr().err
     assert_same_training(made, one_worker, 1e-4)
 
@@ -103,7 +107,9 @@ def test_a_lost_worker_ends_the_job_and_the_retry_resumes(job, backend, capfd):
     with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
         addresses = tuple(f"127.0.0.1:{each.getsockname()[1]}" for each in (first, second))
     command = [sys.executable, "-m", "components.train.worker", broken.path("job.json")]
-    chief, other = (subprocess.Popen(command, env=os.environ | {"TF_CONFIG": Cluster(addresses, i).tf_config()}) for i in (0, 1))
+    chief, other = (
+        subprocess.Popen(command, env=os.environ | {"TF_CONFIG": Cluster(addresses, i).tf_config()}) for i in (0, 1)
+    )
     try:
         while not list(Path(broken.folder).glob("checkpoints/*/step-*.npz")):
             assert chief.poll() is None

@@ -12,7 +12,17 @@ from tests.kit import FRAME, VIDEO
 
 
 def rates(steps, scale=1, decay="cosine", **settings):
-    plan = Plan(batch_size=8, epoch_steps=20, steps=110, warmup_steps=10, learning_rate=1, rate_scale=scale, decay=decay, weight_decay=0, ema=0)
+    plan = Plan(
+        batch_size=8,
+        epoch_steps=20,
+        steps=110,
+        warmup_steps=10,
+        learning_rate=1,
+        rate_scale=scale,
+        decay=decay,
+        weight_decay=0,
+        ema=0,
+    )
     return [float(Schedule(ScheduleConfig(decay=decay, **settings), plan)(step)) for step in steps]
 
 
@@ -38,14 +48,19 @@ def test_defaults_follow_the_size_and_the_kind_of_the_data():
     plans = [make_plan(TrainConfig(), small, videos, 1) for videos in (20_000, 3_900_000)]
     assert plans[0].weight_decay > plans[1].weight_decay
     assert plans[0].batch_size < plans[1].batch_size
-    assert choose_architecture(ModelConfig(dropout=0), FRAME, 100).model_dump().items() >= {"type": "dbof", "dropout": 0}.items()
+    assert (
+        choose_architecture(ModelConfig(dropout=0), FRAME, 100).model_dump().items()
+        >= {"type": "dbof", "dropout": 0}.items()
+    )
 
 
 def test_a_batch_shrinks_to_fit_the_data():
     assert make_plan(TrainConfig(batch_size=1024), Architecture(type="mlp"), 91, 2).batch_size == 90
 
 
-@pytest.mark.parametrize(("settings", "expected"), [({"type": "dbof"}, "pools frames"), ({"frames": 5}, "no effect on mlp")])
+@pytest.mark.parametrize(
+    ("settings", "expected"), [({"type": "dbof"}, "pools frames"), ({"frames": 5}, "no effect on mlp")]
+)
 def test_frame_settings_need_frames(settings, expected):
     with pytest.raises(Refusal, match=expected):
         choose_architecture(ModelConfig(**settings), VIDEO, 100)

@@ -46,9 +46,7 @@ class JaxEngine(Engine):
         self._state = [[self._global(self._replicated, each.numpy()) for each in group] for group in groups]
 
         def loss_of(weights: State, others: State, batch: Any) -> tuple[jax.Array, State]:
-            with keras.StatelessScope(
-                list(zip([*groups[0], *groups[1]], [*weights, *others], strict=True))
-            ) as scope:
+            with keras.StatelessScope(list(zip([*groups[0], *groups[1]], [*weights, *others], strict=True))) as scope:
                 loss = objective(batch)
             return loss, [scope.get_current_value(each) for each in groups[1]]
 

@@ -25,9 +25,7 @@ class TensorFlowEngine(Engine):
             tf.config.threading.set_intra_op_parallelism_threads(config.compute_threads)
         gpus = tf.config.list_physical_devices("GPU")
         self.device_kind = "GPU" if gpus else "CPU"
-        capabilities = [
-            tf.config.experimental.get_device_details(gpu).get("compute_capability") for gpu in gpus
-        ]
+        capabilities = [tf.config.experimental.get_device_details(gpu).get("compute_capability") for gpu in gpus]
         self.fast_bfloat16 = bool(gpus) and all(each and each >= (8, 0) for each in capabilities)
         self._strategy = self._choose_strategy()
         self.devices = self._strategy.num_replicas_in_sync
@@ -57,7 +55,8 @@ class TensorFlowEngine(Engine):
             return loss
 
         mode = self.config.mode
-        if mode == "xla" or (mode == "auto" and self.devices == 1):
+        # On a CPU, TensorFlow's own kernels are faster than XLA's.
+        if mode == "xla" or (mode == "auto" and self.devices == 1 and self.device_kind == "GPU"):
             update = tf.function(update, jit_compile=True, autograph=False)
         self._step, self._gradients = self._distributed(update), self._distributed(self._loss_and_gradients)
 
@@ -84,9 +83,7 @@ class TensorFlowEngine(Engine):
         def share(context: tf.distribute.experimental.ValueContext) -> dict[str, tf.Tensor]:
             index = context.replica_id_in_sync_group % len(local)
             with tf.device(local[index]):
-                return {
-                    name: tf.identity(np.split(values, len(local))[index]) for name, values in batch.items()
-                }
+                return {name: tf.identity(np.split(values, len(local))[index]) for name, values in batch.items()}
 
         return self._strategy.experimental_distribute_values_from_function(share)
 
@@ -109,7 +106,5 @@ class TensorFlowEngine(Engine):
         return tf.profiler.experimental.Profile(str(folder))
 
     def _all_gather(self, words: np.ndarray) -> np.ndarray:
-        copies = self._strategy.experimental_distribute_values_from_function(
-            lambda _: tf.constant(words[None])
-        )
+        copies = self._strategy.experimental_distribute_values_from_function(lambda _: tf.constant(words[None]))
         return self._strategy.gather(copies, axis=0).numpy()[:: self.devices // self.cluster.size]
