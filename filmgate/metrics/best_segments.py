@@ -1,0 +1,95 @@
+"""Each class's best-scoring windows, out of any number of them."""
+
+import tempfile
+from typing import Self
+
+import numpy as np
+
+SUBMISSION_LIMIT = 100_000
+"""How many windows of each class count in MAP@100000."""
+
+_BUFFERED_SCORES = 1 << 22
+_ENTRY = np.dtype([("score", np.float32), ("window", np.uint64)])
+
+
+class BestSegments:
+    """Keeps the `limit` best windows of each class. Of equal scores, the one added first wins.
+
+    100,000 windows of thousands of classes come to gigabytes, so each class has a shelf in a temporary file, and
+    memory holds only a buffer of recent scores. Use it in a `with` block, which frees the file.
+    """
+
+    def __init__(self, num_classes: int, limit: int = SUBMISSION_LIMIT) -> None:
+        if num_classes < 1 or limit < 1:
+            raise ValueError(f"num_classes and limit must be at least 1, got {num_classes} and {limit}")
+        self._limit = limit
+        # The spare quarter lets a shelf fill for a while between two sorts.
+        self._shelf_size = limit + limit // 4
+        self._filled = np.zeros(num_classes, np.int64)
+        self._floors = np.full(num_classes, -np.inf, np.float32)
+        rows = max(1, _BUFFERED_SCORES // num_classes)
+        self._scores, self._windows = np.empty((rows, num_classes), np.float32), np.empty(rows, np.uint64)
+        self._added = self._buffered = 0
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def add(self, scores: np.ndarray, windows: np.ndarray | None = None) -> None:
+        """Take [W, classes] scores, of which those that are not finite are never kept.
+
+        `windows` has a uint64 name for each row. By default rows are numbered as they arrive.
+        """
+        windows = np.arange(self._added, self._added + len(scores)) if windows is None else windows
+        if scores.shape != (expected := (len(windows), len(self._filled))):
+            raise ValueError(f"scores must have shape {expected}, got {scores.shape}")
+        self._added += len(scores)
+        while len(scores):
+            count = min(len(scores), len(self._windows) - self._buffered)
+            rows = slice(self._buffered, self._buffered + count)
+            self._scores[rows], self._windows[rows] = scores[:count], windows[:count]
+            self._buffered += count
+            scores, windows = scores[count:], windows[count:]
+            if self._buffered == len(self._windows):
+                self._shelve()
+
+    def best(self, label: int) -> tuple[np.ndarray, np.ndarray]:
+        """The names and the scores of one class's best windows, best first."""
+        self._shelve()
+        entries = self._best_of(self._read(label))
+        return entries["window"], entries["score"]
+
+    def cutoffs(self) -> np.ndarray:
+        """[classes], the score that a window must reach to be kept; -inf for a class with room to spare."""
+        self._shelve()
+        cutoffs = np.full(len(self._filled), -np.inf, np.float32)
+        for label in np.flatnonzero(self._filled >= self._limit).tolist():
+            cutoffs[label] = np.partition(self._read(label)["score"], -self._limit)[-self._limit]
+        return cutoffs
+
+    def _shelve(self) -> None:
+        scores, self._buffered = self._scores[: self._buffered], 0
+        wanted = np.ascontiguousarray(((scores > self._floors) & (scores < np.inf)).T)
+        for label in np.flatnonzero(wanted.any(axis=1)).tolist():
+            rows = np.flatnonzero(wanted[label])
+            entries = np.empty(len(rows), _ENTRY)
+            entries["score"], entries["window"] = scores[rows, label], self._windows[rows]
+            if self._filled[label] + len(entries) > self._shelf_size:
+                entries = self._best_of(np.concatenate([self._read(label), entries]))
+                self._floors[label], self._filled[label] = entries["score"][-1], 0
+            self._seek(label, int(self._filled[label]))
+            self._file.write(entries.tobytes())
+            self._filled[label] += len(entries)
+
+    def _best_of(self, entries: np.ndarray) -> np.ndarray:
+        return entries.take(np.argsort(-entries["score"], kind="stable")[: self._limit])
+
+    def _read(self, label: int) -> np.ndarray:
+        self._seek(label, 0)
+        return np.frombuffer(self._file.read(int(self._filled[label]) * _ENTRY.itemsize), _ENTRY)
+
+    def _seek(self, label: int, place: int) -> None:
+        self._file.seek((int(label) * self._shelf_size + place) * _ENTRY.itemsize)
