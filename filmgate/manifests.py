@@ -47,6 +47,28 @@ class Snapshot(Document):
         return Parts(self.folder("parts"), names, layout, self.config.cache)
 
 
+class Shift(BaseModel):
+    """One distance between the new training data and the champion's."""
+
+    name: str
+    value: float
+    chance: float
+    """How much of it sampling alone could explain."""
+    limit: float
+
+    @property
+    def drifted(self) -> bool:
+        return self.value > self.limit + self.chance
+
+    def __str__(self) -> str:
+        return f"{self.name} moved by {self.value:.2f}, past {self.limit + self.chance:.2f}"
+
+
+class Drift(BaseModel):
+    videos: int
+    shifts: list[Shift]
+
+
 class Dataset(Document):
     """One run's view of the store."""
 
@@ -65,6 +87,8 @@ class Dataset(Document):
     """The first bad records of each kind. `bad_records.jsonl` has them all."""
     feature_means: list[float]
     feature_variances: list[float]
+    drift: Drift | None = None
+    """It depends on the champion, so it is handed on but not stored with the dataset."""
 
 
 class Epoch(BaseModel):
@@ -75,21 +99,28 @@ class Epoch(BaseModel):
     """The mean training loss."""
     learning_rate: float
     validation: dict[str, float]
-    """`loss` and each metric, on the validate split."""
+    """On the validate split: the loss, the metric that picks the best epoch, then the others."""
     videos_per_second: float
     waiting: float
     """The share of the time that the step spent waiting for data."""
 
 
-class Training(Document):
-    fingerprint: str
+class Phase(BaseModel):
     weights: str
     """The name of the Keras file of the best epoch."""
-    architecture: Architecture
-    parameters: int
     history: list[Epoch]
     best_epoch: int
     stopped_early: bool
+
+
+class Training(Document):
+    fingerprint: str
+    architecture: Architecture
+    parameters: int
+    labels: Phase
+    segments: Phase | None = None
+    parent: str | None = None
+    """The fingerprint of the model that it started from."""
 
 
 class Evaluation(Document):

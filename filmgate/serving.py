@@ -10,6 +10,7 @@ from filmgate.stored_model import EXPORT, StoredModel
 
 RECORDS = "serving_default"
 TENSORS = "frames"
+SEGMENTS = "segments"
 
 
 class Served:
@@ -21,6 +22,11 @@ class Served:
         """[videos, classes] from raw, padded `frames` [videos, time, width]."""
         signature = self._loaded.signatures[TENSORS]
         return signature(frames=tf.constant(frames), lengths=tf.constant(lengths, tf.int32))["scores"].numpy()
+
+    def segment_scores(self, frames: np.ndarray, lengths: np.ndarray, segments: np.ndarray) -> np.ndarray:
+        """[segments, classes], where each of `segments` is (video, start, length)."""
+        places = {"lengths": tf.constant(lengths, tf.int32), "segments": tf.constant(segments, tf.int32)}
+        return self._loaded.signatures[SEGMENTS](frames=tf.constant(frames), **places)["scores"].numpy()
 
     def top(self, records: Sequence[bytes]) -> dict[str, np.ndarray]:
         """`video_id`, `class_indexes` and `predictions` from serialized records."""

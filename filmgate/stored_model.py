@@ -15,6 +15,8 @@ from filmgate.vocabulary import Vocabulary
 
 EXPORT = "export"
 WEIGHTS = "model.keras"
+SEGMENT_WEIGHTS = "segments.keras"
+"""In a model that was fine-tuned on segments."""
 SEEN = "seen.npy"
 CONFIG = "config.json"
 

@@ -10,6 +10,8 @@ data:
   test: test/*.tfrecord
   segments: segments/*.tfrecord
   vocabulary: vocabulary.csv
+train:
+  segment_epochs: 2
 """
 
 

@@ -95,7 +95,7 @@ def trained_weights(job):
     from filmgate.manifests import Training
     from filmgate.models import VideoModel
 
-    model = keras.models.load_model(job.path(Training.read(job.path("manifest.json")).weights))
+    model = keras.models.load_model(job.path(Training.read(job.path("manifest.json")).labels.weights))
     assert isinstance(model, VideoModel)
     return model.get_weights()
 

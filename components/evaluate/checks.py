@@ -8,7 +8,15 @@ from filmgate.verdict import Check, Comparison
 
 EXPORT_TOLERANCE = 1e-4
 
-_TITLES = {"gap": "GAP", "map": "mAP", "hit_at_one": "Hit@1", "perr": "PERR"}
+_TITLES = {
+    "gap": "GAP",
+    "map": "mAP",
+    "hit_at_one": "Hit@1",
+    "perr": "PERR",
+    "segment_gap": "Segment GAP",
+    "segment_map": "Segment mAP",
+    "segment_map_100k": "Segment MAP@100000",
+}
 _PROMOTE = "`filmgate registry promote --reason`"
 
 
@@ -103,6 +111,8 @@ def better(config: GateConfig, row: Comparison) -> Check:
     if interval is None:
         return check(outcome="too_small", detail="There are too few test videos for an interval.")
     scores = f"{title(row.name)} is {row.candidate.value:.4f} against the champion's {row.champion.value:.4f}"
+    if gain == 0 and interval == (0, 0):
+        return check(outcome="failed", detail=f"{scores}: the two models give the same results, which is no better.")
     if interval[0] > needed:
         finding = (
             f"a gain of at least {signed(interval[0])}" if interval[0] > 0 else f"not worse by {-needed:g} or more"

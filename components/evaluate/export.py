@@ -1,6 +1,5 @@
 """The trained model as a float32 SavedModel that takes raw values."""
 
-import shutil
 from pathlib import Path
 
 import keras
@@ -9,14 +8,16 @@ import tensorflow as tf
 
 from filmgate import storage
 from filmgate.config.data import RecordFormat
+from filmgate.errors import Refusal
 from filmgate.manifests import Dataset, Snapshot, Training
-from filmgate.models import VideoModel
+from filmgate.models import SegmentModel, VideoModel
 from filmgate.models.inputs import dequantized
 from filmgate.records.decode import ID_KEYS
 from filmgate.records.layout import Layout
-from filmgate.serving import RECORDS, TENSORS
+from filmgate.registry import Registry
+from filmgate.serving import RECORDS, SEGMENTS, TENSORS
 from filmgate.store.index import Videos
-from filmgate.stored_model import CONFIG, EXPORT, SEEN, WEIGHTS, ModelCard, StoredModel
+from filmgate.stored_model import CONFIG, EXPORT, SEEN, SEGMENT_WEIGHTS, WEIGHTS, ModelCard, StoredModel
 from filmgate.versioned import MANIFEST
 
 TOP_K = 20
@@ -32,18 +33,28 @@ def store_model(model: StoredModel, name: str, snapshot: Snapshot, dataset: Data
         **{key: value for key, value in dataset if key in ModelCard.model_fields.keys() - {"fingerprint", "format"}},
     )
     index = snapshot.folder("datasets", dataset.fingerprint)
-    seen = np.union1d(Videos.read(index, "train").hash, Videos.read(index, "validate").hash)
-    trained = snapshot.folder("training", training.fingerprint, training.weights)
-    with storage.staged(model.folder) as folder, storage.fetched(trained) as weights:
+    seen = [Videos.read(index, "train").hash, Videos.read(index, "validate").hash]
+    if training.parent:
+        seen.append(Registry(snapshot.registry).model(training.parent).seen())
+    with storage.staged(model.folder) as folder:
         folder.mkdir()
-        shutil.copyfile(weights, folder / WEIGHTS)
-        export(keras.models.load_model(weights), dataset.layout, card.records, folder / EXPORT)
-        np.save(folder / SEEN, seen)
+        models = []
+        for phase, file in ((training.labels, WEIGHTS), (training.segments, SEGMENT_WEIGHTS)):
+            if phase:
+                trained = snapshot.folder("training", training.fingerprint, phase.weights)
+                if not storage.exists(trained):
+                    raise Refusal(f"No checkpoint to evaluate: expected {trained}. Remove its folder to train again.")
+                storage.copy(trained, str(folder / file))
+                models.append(keras.models.load_model(folder / file))
+        export(folder / EXPORT, dataset.layout, card.records, *models)
+        np.save(folder / SEEN, np.unique(np.concatenate(seen)))
         (folder / CONFIG).write_text(snapshot.config.model_dump_json(indent=2), encoding="utf-8")
         (folder / MANIFEST).write_bytes(card.encode())
 
 
-def export(model: VideoModel, layout: Layout, form: RecordFormat, folder: Path) -> None:
+def export(
+    folder: Path, layout: Layout, form: RecordFormat, model: VideoModel, tuned: SegmentModel | None = None
+) -> None:
     def from_tensors(frames: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
         return {"scores": model.head.scores(model({"frames": frames, "lengths": lengths}))}
 
@@ -52,11 +63,27 @@ def export(model: VideoModel, layout: Layout, form: RecordFormat, folder: Path) 
         best = tf.math.top_k(from_tensors(frames, lengths)["scores"], min(TOP_K, model.classes))
         return {"video_id": ids, "class_indexes": best.indices, "predictions": best.values}
 
+    def from_segments(frames: tf.Tensor, lengths: tf.Tensor, segments: tf.Tensor) -> dict[str, tf.Tensor]:
+        videos, starts, sizes = tf.unstack(segments, axis=1)
+        times = tf.minimum(starts[:, None] + tf.range(tf.reduce_max(sizes)), tf.shape(frames)[1] - 1)
+        rows = tf.gather(tf.reshape(frames, (-1, layout.width)), videos[:, None] * tf.shape(frames)[1] + times)
+        inputs = {"frames": rows, "lengths": sizes}
+        if tuned is None:
+            return from_tensors(**inputs)
+        context = tf.gather(model({"frames": frames, "lengths": lengths}), videos)
+        return {"scores": model.head.scores(tuned(inputs | {"context": context}))}
+
     archive = keras.export.ExportArchive()
-    archive.track(model)
+    for each in filter(None, (model, tuned)):
+        archive.track(each)
     archive.add_endpoint(RECORDS, from_records, [tf.TensorSpec((None,), tf.string, "example_bytes")])
-    frames = tf.TensorSpec((None, None, layout.width), layout.dtype, "frames")
-    archive.add_endpoint(TENSORS, from_tensors, [frames, tf.TensorSpec((None,), tf.int32, "lengths")])
+    padded = [
+        tf.TensorSpec((None, None, layout.width), layout.dtype, "frames"),
+        tf.TensorSpec((None,), tf.int32, "lengths"),
+    ]
+    archive.add_endpoint(TENSORS, from_tensors, padded)
+    if layout.kind == "frame":
+        archive.add_endpoint(SEGMENTS, from_segments, [*padded, tf.TensorSpec((None, 3), tf.int32, "segments")])
     archive.write_out(str(folder), verbose=False)
 
 

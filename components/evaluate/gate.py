@@ -42,13 +42,14 @@ def judge(
     rows = _compare_metrics(config, resampler, candidate, champion)
     slices = _compare_slices(config, resampler, candidate, champion)
 
+    videos = min(map(candidate.size, (config.metric, *config.min)))
     found = [
         checks.finite_scores(soundness.finite),
         checks.faithful_export(soundness.difference if math.isfinite(soundness.difference) else None),
         *([checks.same_classes(incomparable)] if has_champion else []),
-        checks.enough_videos(config, candidate.videos, compared=champion is not None),
+        checks.enough_videos(config, videos, compared=champion is not None),
     ]
-    if candidate.videos:
+    if videos:
         found += [checks.floor(rows[name], candidate.measures[name], at) for name, at in config.min.items()]
         if champion:
             found.append(checks.better(config, rows[config.metric]))
@@ -86,11 +87,11 @@ def _compare_metrics(
 ) -> dict[str, Comparison]:
     if not candidate.videos:
         return {}
-    usable = resampler if candidate.videos >= config.min_videos else None
-    return {
-        name: _compare(name, candidate.videos, measure, champion.measures[name] if champion else None, usable)
-        for name, measure in candidate.measures.items()
-    }
+    rows = {}
+    for name, measure in candidate.measures.items():
+        videos, theirs = candidate.size(name), champion.measures[name] if champion else None
+        rows[name] = _compare(name, videos, measure, theirs, resampler if videos >= config.min_videos else None)
+    return rows
 
 
 def _compare_slices(

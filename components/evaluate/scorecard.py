@@ -1,7 +1,7 @@
 """One model's results on the test videos, in the form that the gate compares."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,6 +28,11 @@ class Scorecard:
     videos: int
     measures: dict[str, Measure]
     slices: Sequence[SliceScore] = ()
+    sizes: dict[str, int] = field(default_factory=dict)
+    """The videos behind each measure that only some of them count for."""
+
+    def size(self, metric: str) -> int:
+        return self.sizes.get(metric, self.videos) if metric in self.measures else 0
 
 
 def scorecard(ranking: Ranking, hashes: np.ndarray, slices: Sequence[Slice] = ()) -> Scorecard:

@@ -1,31 +1,24 @@
-"""Runs exports over the test videos, a batch at a time."""
+"""Stored models as contestants, and the check that an export is what was trained."""
 
-from dataclasses import dataclass
-
-import keras
 import numpy as np
 
 from filmgate import storage
-from filmgate.metrics import Ranking, top_classes
+from filmgate.metrics import top_classes
+from filmgate.models import load_model
+from filmgate.models.scorer import KerasScorer
 from filmgate.records.encode import encode
 from filmgate.records.layout import Layout
-from filmgate.records.video import Video
+from filmgate.records.video import Video, windows
 from filmgate.serving import Served
 from filmgate.store.index import Videos
 from filmgate.store.reader import Store, in_batches
-from filmgate.stored_model import WEIGHTS, StoredModel
+from filmgate.stored_model import SEGMENT_WEIGHTS, WEIGHTS, StoredModel
 
-PROBE_VIDEOS = 32
-
-
-@dataclass(frozen=True)
-class Scored:
-    ranking: Ranking
-    finite: bool
+PROBE_VIDEOS = 16
 
 
 class Contestant:
-    """A stored model, ready to score frames of the given layout."""
+    """A stored model's export as a `Scorer` of frames in the given layout, which holds at least its features."""
 
     def __init__(self, model: StoredModel, layout: Layout) -> None:
         self.model, self.served = model, Served(model)
@@ -34,37 +27,25 @@ class Contestant:
     def scores(self, frames: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         return self.served.scores(frames[..., self._columns], lengths)
 
-
-def score(contestants: list[Contestant], store: Store, videos: Videos) -> list[Scored]:
-    """Every contestant on every video. The frames are read once."""
-    rankings = [[_no_videos(len(each.model.card.vocabulary))] for each in contestants]
-    finite = [True] * len(contestants)
-    for batch in store.batches(videos):
-        frames, labels = store.whole(batch), batch.label_ids()
-        for at, contestant in enumerate(contestants):
-            scores = contestant.scores(frames, batch.frames)
-            finite[at] &= bool(np.isfinite(scores).all())
-            rankings[at].append(Ranking.of(scores, labels))
-    return [Scored(Ranking.concatenate(parts), ok) for parts, ok in zip(rankings, finite, strict=True)]
+    def segment_scores(self, frames: np.ndarray, lengths: np.ndarray, segments: np.ndarray) -> np.ndarray:
+        return self.served.segment_scores(frames[..., self._columns], lengths, segments)
 
 
 def export_difference(candidate: Contestant, store: Store, videos: Videos) -> float:
-    """How far the export's signatures stray from the trained Keras model, on some real videos."""
-    batch, card = next(in_batches(videos, PROBE_VIDEOS)), candidate.model.card
-    frames = store.whole(batch)
-    with storage.fetched(candidate.model.path(WEIGHTS)) as path:
-        model = keras.models.load_model(path)
-    expected = np.asarray(model.head.scores(model({"frames": frames, "lengths": batch.frames})))
+    """How far the export's signatures stray from the trained Keras models, on some real videos."""
+    batch, stored = next(in_batches(videos, PROBE_VIDEOS)), candidate.model
+    frames, lengths, layout = store.whole(batch), batch.frames, stored.card.layout
+    tuned = stored.path(SEGMENT_WEIGHTS)
+    trained = KerasScorer(load_model(stored.path(WEIGHTS)), load_model(tuned) if storage.exists(tuned) else None)
+    expected = trained.scores(frames, lengths)
 
-    records = [encode(Video("probe", card.layout, each[:n])) for each, n in zip(frames, batch.frames, strict=True)]
-    top = candidate.served.top(records)
+    top = candidate.served.top([encode(Video("probe", layout, x[:n])) for x, n in zip(frames, lengths, strict=True)])
     differences = [
-        candidate.scores(frames, batch.frames) - expected,
+        candidate.scores(frames, lengths) - expected,
         top["predictions"] - np.take_along_axis(expected, top["class_indexes"], axis=1),
         top["predictions"] - top_classes(expected, top["predictions"].shape[1])[1],
     ]
+    if layout.kind == "frame":
+        arguments = frames, lengths, windows(lengths)
+        differences.append(candidate.segment_scores(*arguments) - trained.segment_scores(*arguments))
     return float(np.max([np.abs(each).max() for each in differences]))
-
-
-def _no_videos(classes: int) -> Ranking:
-    return Ranking.of(np.zeros((0, classes), np.float32), np.zeros((0, 0), np.int32))

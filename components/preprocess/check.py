@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from components.preprocess.audit import Audit
 from components.preprocess.scan import scan
-from components.preprocess.splits import build_index, claims, require_every_split
+from components.preprocess.splits import build_index, claims, require_splits
 from filmgate.config.data import DataConfig, Split
 from filmgate.errors import Refusal
 from filmgate.manifests import Source
@@ -46,7 +46,7 @@ def check(sources: Sequence[Source], data: DataConfig, num_classes: int, as_run:
     try:
         audit.enforce(data.max_bad_fraction)
         if as_run:
-            require_every_split(index, data)
+            require_splits(index.count(index.videos), data)
     except Refusal as error:
         refusal = str(error)
     labels = pc.list_flatten(index.videos["labels"])

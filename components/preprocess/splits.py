@@ -1,5 +1,6 @@
 """Puts each video on one side, once, and builds the segment table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -105,9 +106,8 @@ def _segment_table(table: pa.Table, winner_of: np.ndarray) -> tuple[pa.Table, in
     return ordered, int((room <= 0).sum())
 
 
-def require_every_split(index: Index, data: DataConfig) -> None:
-    counts = index.count(index.videos)
-    for split in SPLITS:
+def require_splits(counts: dict[Split, int], data: DataConfig, needs: Sequence[Split] = SPLITS) -> None:
+    for split in needs:
         if counts[split] == 0:
             found = ", ".join(f"{name} {count:,}" for name, count in counts.items())
             advice = (

@@ -1,17 +1,21 @@
 """From a snapshot to a dataset."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
 import pyarrow.compute as pc
 
 from components.preprocess.audit import Audit
+from components.preprocess.drift import check_drift
 from components.preprocess.pack import part_name
-from components.preprocess.splits import TRAIN, build_index, claims, require_every_split
+from components.preprocess.splits import TRAIN, build_index, claims, require_splits
 from filmgate import storage
+from filmgate.config import Config
+from filmgate.config.data import SPLITS, Split
 from filmgate.console import counted, say, warn
-from filmgate.errors import Failure
+from filmgate.errors import Failure, Refusal
 from filmgate.manifests import Dataset, Snapshot
 from filmgate.records.problems import describe, first_examples
 from filmgate.storage.backend import File
@@ -23,21 +27,34 @@ from filmgate.versioned import MANIFEST, fingerprint
 VERSION = 1
 
 
-def preprocess(snapshot: Snapshot) -> Dataset:
+def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
+    """`needs` are the splits that must not be empty."""
     config = snapshot.config
     names = [part_name(source.file, config.data.records) for source in snapshot.sources]
     roles = [source.role for source in snapshot.sources]
     settings = config.data.essence(), config.preprocess.essence(), len(snapshot.vocabulary)
     name = fingerprint("dataset", VERSION, names, roles, settings)
-    dataset = Dataset.once(snapshot.folder("datasets", name), lambda: _build(snapshot, names, name))
+    dataset = Dataset.once(snapshot.folder("datasets", name), lambda: _build(snapshot, names, name, needs))
+    require_splits(dataset.videos, config.data, needs)
+    _require_ratings(dataset, config)
     for notice in dataset.notices:
         warn(notice)
     sizes = ", ".join(f"{split} {count:,}" for split, count in dataset.videos.items())
     say(f"Preprocess: {dataset.layout}. Videos: {sizes}")
-    return dataset
+    return dataset.model_copy(update={"drift": check_drift(snapshot, dataset)})
 
 
-def _build(snapshot: Snapshot, names: list[str], name: str) -> Dataset:
+def _require_ratings(dataset: Dataset, config: Config) -> None:
+    uses: dict[Split, str | None] = {
+        "train": "train.segment_epochs" if config.train.segment_epochs else None,
+        "test": "a segment metric in the gate" if config.gate.needs_segments else None,
+    }
+    for split, use in uses.items():
+        if use and not dataset.segments[split]:
+            raise Refusal(f"The {split} split has no segment ratings, which {use} needs. Give some in data.segments.")
+
+
+def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Split]) -> Dataset:
     data, root, folder = snapshot.config.data, snapshot.folder("parts"), snapshot.folder("datasets", name)
     _pack_new_files(snapshot, names)
     parts = [Part.read(storage.join(root, part, MANIFEST)) for part in names]
@@ -49,7 +66,7 @@ def _build(snapshot: Snapshot, names: list[str], name: str) -> Dataset:
         claimed.append(claims(number, facts, good, source.role, data))
     layout = audit.enforce(data.max_bad_fraction)
     index = build_index(claimed)
-    require_every_split(index, data)
+    require_splits(index.count(index.videos), data, needs)
 
     write_table(storage.join(folder, VIDEOS), index.videos)
     write_table(storage.join(folder, SEGMENTS), index.segments)
@@ -58,11 +75,13 @@ def _build(snapshot: Snapshot, names: list[str], name: str) -> Dataset:
         storage.write_bytes(listing, "".join(f"{json.dumps(asdict(bad))}\n" for bad in audit.problems).encode())
         warn(f"going on without these records, all of which are listed in {listing}\n{describe(audit.problems)}")
 
-    from components.preprocess.analysis import analyse  # TensorFlow is not worth importing for bad data
-
     train = Videos.of(index.videos.filter(pc.equal(index.videos["split"], TRAIN)))
-    sample = train.sample(snapshot.config.preprocess.analysis_videos)
-    means, variances = analyse(snapshot.parts(names, layout), sample, storage.join(folder, "transform"))
+    means = variances = np.zeros(0)
+    if len(train):
+        from components.preprocess.analysis import analyse  # TensorFlow is not worth importing for bad data
+
+        sample = train.sample(snapshot.config.preprocess.analysis_videos)
+        means, variances = analyse(snapshot.parts(names, layout), sample, storage.join(folder, "transform"))
     return Dataset(
         fingerprint=name,
         layout=layout,

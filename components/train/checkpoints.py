@@ -25,8 +25,9 @@ class Position(Document):
 class Checkpoints:
     """`step-N.npz` holds the position and every variable; `best-E.npz`, the weights of epoch E."""
 
-    def __init__(self, folder: str, keep: int = 1) -> None:
-        self._folder, self._keep = folder, keep
+    def __init__(self, folder: str, batch_size: int, keep: int = 1) -> None:
+        # Under `more` scaling, a machine with other devices has another batch, and so is another training.
+        self._folder, self._keep = storage.join(folder, "checkpoints", f"batch-{batch_size}"), keep
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="checkpoint")
         self._pending: Future[None] | None = None
 
@@ -42,10 +43,11 @@ class Checkpoints:
 
     def save(self, position: Position, variables: Sequence[Any], best: Sequence[np.ndarray]) -> None:
         """`variables` may still be on a device. Waits only if the last checkpoint is not yet written."""
-        self.finish()
+        self.close()
         self._pending = self._writer.submit(self._save, position, variables, best)
 
-    def finish(self) -> None:
+    def close(self) -> None:
+        """Waits for the checkpoint that is being written."""
         if self._pending:
             self._pending.result()
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from filmgate.config.mistakes import explain
 from filmgate.config.model import FRAME_MODELS, Architecture, ModelConfig, ModelType
-from filmgate.config.train import Decay, TrainConfig
+from filmgate.config.train import Decay, ScheduleConfig, TrainConfig
 from filmgate.errors import Refusal
 from filmgate.records.layout import Layout
 
@@ -116,6 +116,18 @@ def make_plan(config: TrainConfig, design: Architecture, videos: int, devices: i
         weight_decay=_given(config.weight_decay, weight_decay),
         ema=_given(config.ema, float(np.clip(1 - 4 / steps, 0, 0.9995)) if averaged else 0),
     )
+
+
+def fine_tuning_config(config: TrainConfig, first: Plan) -> TrainConfig:
+    """The second phase keeps the optimizer and the machinery, and has a short schedule of its own."""
+    own = {
+        "epochs": config.segment_epochs,
+        "learning_rate": config.segment_learning_rate or first.learning_rate / 3,
+        "schedule": ScheduleConfig(decay="cosine"),
+        "weight_decay": 0,
+        "ema": 0,
+    }
+    return config.model_copy(update=dict.fromkeys(("steps", "steps_per_epoch", "profile_steps")) | own)
 
 
 def _given(value: T | None, default: T) -> T:

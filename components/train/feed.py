@@ -78,7 +78,9 @@ class Feed:
     def batch(self, step: int) -> Batch:
         videos = self.videos(step)
         rng = np.random.default_rng([self._seed, 2, step, self._cluster.index])
-        batch = self._sampler(self._store, videos, rng) | {"labels": videos.label_ids(self._label_width)}
+        batch = (
+            self._sampler(self._store, videos, rng) | videos.extras | {"labels": videos.label_ids(self._label_width)}
+        )
         if self._mixup:
             batch["mix"] = rng.beta(self._mixup, self._mixup, len(videos)).astype(np.float32)
         return batch

@@ -17,6 +17,10 @@ class Job(Document):
     dataset: Dataset
     architecture: Architecture
     config: TrainConfig
+    initial_weights: str | None = None
+    """A `.keras` file to start from."""
+    parent: str | None = None
+    """The fingerprint of the stored model that the file is of."""
 
     def path(self, *names: str) -> str:
         return storage.join(self.folder, *names)

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +26,9 @@ from filmgate.manifests import Epoch
 
 # A loss is read this many steps after its step was sent, so that reading it never idles the device.
 LAG = 4
+
+OnEpoch = Callable[[Epoch, list[np.ndarray]], None]
+"""Gets each epoch with its weights, on every worker, before its checkpoint is written."""
 
 
 @dataclass
@@ -49,22 +52,21 @@ class Loop:
         plan: Plan,
         folder: str,
     ) -> None:
-        self._engine, self._make_batch, self._validate, self._plan = engine, make_batch, validator, plan
+        self._engine, self._make_batch, self.validator, self.plan = engine, make_batch, validator, plan
         self._model, self._config = objective.model, objective.config
         with engine.scope():
             optimizer = make_optimizer(self._config, plan, self._model)
         self._variables = [*self._model.variables, *optimizer.variables]
         self._kept = kept_weights(self._model, optimizer)
-        # Under `more` scaling, a machine with other devices has another batch, and so is another training.
-        saved = storage.join(folder, "checkpoints", f"batch-{plan.batch_size}")
-        self._checkpoints = Checkpoints(saved, self._config.keep_checkpoints)
+        self._checkpoints = Checkpoints(folder, plan.batch_size, self._config.keep_checkpoints)
         self._board = storage.join(folder, "tensorboard")
         self._monitor = ChiefMonitor(plan, self._board) if engine.cluster.is_chief else Monitor()
         self._losses: deque[tuple[int, Any]] = deque()
         self._saved_at = time.monotonic()
         self._trace = ExitStack()
 
-        self.position, self.best = Position(), list[np.ndarray]()
+        self.position = Position()
+        self.best: list[np.ndarray] = []
         if steps := self._checkpoints.steps():
             self._restore(steps[-1])
         self._step, self._epoch_loss = self.position.step, self.position.epoch_loss
@@ -74,12 +76,14 @@ class Loop:
     def out_of_patience(self) -> bool:
         return len(self.position.history) - self.position.best_epoch >= (self._config.patience or math.inf)
 
-    def run(self) -> None:
+    def run(self, on_epoch: OnEpoch | None = None) -> None:
         """Leaves the weights of the best epoch in `best`."""
-        with self._monitor, self._trace, closing(self._batches()) as batches:
-            while self._step < self._plan.steps and not self.out_of_patience:
-                self._epoch(batches)
-        self._checkpoints.finish()
+        with self._monitor, self._trace, closing(self._checkpoints), closing(self._batches()) as batches:
+            while self._step < self.plan.steps and not self.out_of_patience:
+                epoch, weights = self._epoch(batches)
+                if on_epoch:
+                    on_epoch(epoch, weights)
+                self._record(epoch, weights)
 
     def _restore(self, step: int) -> None:
         self.position, values = self._checkpoints.load(step)
@@ -89,19 +93,19 @@ class Loop:
                 variable.assign(value)
         self._monitor.say(f"  resuming from step {step:,}")
 
-    def _batches(self) -> Any:
+    def _batches(self) -> Generator[Any, None, None]:
         def make(step: int) -> Any:
             return self._engine.place(self._make_batch(step))
 
-        steps = range(self._step, self._plan.steps)
+        steps = range(self._step, self.plan.steps)
         if self._config.dummy_feed:
             batch = make(0)
             return (batch for _ in steps)
         return ahead(make, steps, self._config.feed_threads or max(1, (os.cpu_count() or 1) // 2))
 
-    def _epoch(self, batches: Iterator[Any]) -> None:
+    def _epoch(self, batches: Iterator[Any]) -> tuple[Epoch, list[np.ndarray]]:
         first = self.position.history[-1].step if self.position.history else 0
-        last, tally = min(first + self._plan.epoch_steps, self._plan.steps), _Tally()
+        last, tally = min(first + self.plan.epoch_steps, self.plan.steps), _Tally()
         while self._step < last:
             asked = time.perf_counter()
             batch = next(batches)
@@ -117,15 +121,15 @@ class Loop:
             epoch=len(self.position.history) + 1,
             step=last,
             loss=self._epoch_loss / (last - first),
-            learning_rate=float(Schedule(self._config.schedule, self._plan)(last - 1)),
-            validation=self._validate(weights),
-            videos_per_second=tally.steps * self._plan.batch_size / seconds,
+            learning_rate=float(Schedule(self._config.schedule, self.plan)(last - 1)),
+            validation=self.validator(weights),
+            videos_per_second=tally.steps * self.plan.batch_size / seconds,
             waiting=tally.waited / seconds,
         )
-        _expect_finite(epoch.validation["loss"], last)
+        _expect_finite(sum(epoch.validation.values()), last)
         if self._config.histograms:
             self._histograms(batch)
-        self._record(epoch, weights)
+        return epoch, weights
 
     def _train_on(self, batch: Any) -> None:
         self._step += 1
@@ -148,9 +152,10 @@ class Loop:
 
     def _record(self, epoch: Epoch, weights: list[np.ndarray]) -> None:
         history, best_epoch = self.position.history, self.position.best_epoch
-        if not best_epoch or self._validate.rank(epoch) > self._validate.rank(history[best_epoch - 1]):
+        if not best_epoch or self.validator.rank(epoch) > self.validator.rank(history[best_epoch - 1]):
             best_epoch, self.best = epoch.epoch, weights
-        self.position, self._epoch_loss = Position(history=[*history, epoch], best_epoch=best_epoch), 0
+        self.position = self.position.model_copy(update={"history": [*history, epoch], "best_epoch": best_epoch})
+        self._epoch_loss = 0
         self._monitor.epoch(epoch, best_epoch == epoch.epoch)
         self._save()
 

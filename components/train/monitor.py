@@ -77,9 +77,10 @@ class ChiefMonitor(Monitor):
         speed = {"speed/videos_per_second": epoch.videos_per_second, "speed/waiting": epoch.waiting}
         self._curves.scalars(epoch.step, scalars | speed | {"train/learning_rate": epoch.learning_rate})
         self._curves.flush()
+        mark = "*" if best else " "
         shown = "  ".join(f"{name} {value:.4f}" for name, value in list(epoch.validation.items())[:2])
         say(
-            f"  epoch {epoch.epoch}/{self._plan.epochs}  loss {epoch.loss:.4f}  validate {shown}{'*' if best else ' '} "
+            f"  epoch {epoch.epoch}/{self._plan.epochs}  loss {epoch.loss:.4f}  {shown and f'validate {shown}{mark} '}"
             f"{epoch.videos_per_second:,.0f} videos/s, {epoch.waiting:.0%} waiting for data"
         )
 

@@ -50,7 +50,9 @@ def make_optimizer(config: TrainConfig, plan: Plan, model: VideoModel) -> keras.
     if config.optimizer == "sgd":
         optimizer = keras.optimizers.SGD(momentum=config.momentum, **shared)
     else:
-        optimizer = keras.optimizers.Adam(beta_1=config.momentum, **shared)
+        optimizer = keras.optimizers.Adam(
+            beta_1=config.momentum, beta_2=config.adam_beta_2, epsilon=config.adam_epsilon, **shared
+        )
     decayed = set(map(id, model.kernels))
     optimizer.exclude_from_weight_decay([each for each in model.trainable_weights if id(each) not in decayed])
     optimizer.build(model.trainable_weights)

@@ -7,10 +7,12 @@ from components.train.cluster import Cluster
 from components.train.defaults import choose_architecture
 from components.train.job import Job
 from components.train.launch import run_workers
+from components.train.warm_start import starting_point
 from filmgate import storage
 from filmgate.console import say
 from filmgate.errors import Refusal
 from filmgate.manifests import Dataset, Snapshot, Training
+from filmgate.stored_model import WEIGHTS
 from filmgate.versioned import MANIFEST, fingerprint
 
 VERSION = 1
@@ -21,7 +23,9 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
     if joined.size > 1:
         config = config.model_copy(update={"workers": joined.size})
     architecture = choose_architecture(snapshot.config.model, dataset.layout, dataset.videos["train"])
-    name = fingerprint("training", VERSION, dataset.fingerprint, architecture.essence(), config.essence())
+    start = starting_point(snapshot, dataset, architecture)
+    parent = start.card.fingerprint if start else None
+    name = fingerprint("training", VERSION, dataset.fingerprint, architecture.essence(), config.essence(), parent)
     return Job(
         fingerprint=name,
         folder=snapshot.folder("training", name),
@@ -30,6 +34,8 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
         dataset=dataset,
         architecture=architecture,
         config=config,
+        initial_weights=start.path(WEIGHTS) if start else None,
+        parent=parent,
     )
 
 
@@ -43,5 +49,6 @@ def train(snapshot: Snapshot, dataset: Dataset, launch: Callable[[str, int], Non
             raise Refusal(f"train.backend is {job.config.backend}, which is not installed: add filmgate's extra")
         storage.write_bytes(job.path("job.json"), job.encode())
         launch(job.path("job.json"), job.config.workers)
-        storage.remove(job.path("checkpoints"))
+        for phase in (job.folder, job.path("segments")):
+            storage.remove(storage.join(phase, "checkpoints"))
     return Training.read(job.path(MANIFEST))

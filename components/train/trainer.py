@@ -3,22 +3,27 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import keras
 import numpy as np
 
-from components.train.defaults import make_plan
+from components.train import fine_tuning
+from components.train.defaults import Plan, fine_tuning_config, make_plan
 from components.train.engines.engine import Engine
 from components.train.feed import Feed, Sampler
 from components.train.job import Job
-from components.train.loop import Loop
+from components.train.loop import Loop, OnEpoch
 from components.train.objective import Objective
 from components.train.validation import Validator
 from filmgate import storage
 from filmgate.console import counted, say
-from filmgate.manifests import Training
-from filmgate.models import VideoModel
+from filmgate.exams import LabelExam, SegmentExam
+from filmgate.manifests import Phase, Training
+from filmgate.models import SegmentModel, VideoModel, load_model
+from filmgate.models.scorer import KerasScorer
 from filmgate.store.index import Videos
+from filmgate.store.ratings import Ratings
 from filmgate.store.reader import Store
 from filmgate.versioned import MANIFEST
 
@@ -26,67 +31,106 @@ from filmgate.versioned import MANIFEST
 class Trainer:
     def __init__(self, job: Job, engine: Engine) -> None:
         self.job, self.engine = job, engine
-        config, design, dataset = job.config, job.architecture, job.dataset
-        store = Store(job.parts, means=not design.reads_frames)
-        videos = Videos.read(job.dataset_folder, "train")
+        config, design = job.config, job.architecture
+        self._videos = Videos.read(job.dataset_folder, "train")
         if config.max_files:
-            videos = videos[videos.part <= np.unique(videos.part)[: config.max_files][-1]]
-        self.plan = make_plan(config, design, len(videos), engine.devices)
+            self._videos = self._videos[self._videos.part <= np.unique(self._videos.part)[: config.max_files][-1]]
+        frames = Store(job.parts)
+        store = frames if design.reads_frames or job.dataset.layout.kind == "video" else Store(job.parts, means=True)
+        self.plan = make_plan(config, design, len(self._videos), engine.devices)
         sampler = Sampler(design.frames, design.sampling) if design.reads_frames else Sampler()
-        self.feed = Feed(store, videos, sampler, self.plan.batch_size, config.seed, engine.cluster, config.mixup)
-
-        with engine.scope(), _precision(engine.precision):
+        self.feed = Feed(store, self._videos, sampler, self.plan.batch_size, config.seed, engine.cluster, config.mixup)
+        with self._distributed():
             self.model = self._new_model()
-            frequencies = (np.array(dataset.class_counts) + 0.5) / (dataset.videos["train"] + 1)
-            self.model.initialize(np.array(dataset.feature_means), np.array(dataset.feature_variances), frequencies)
-        held_out = Videos.read(job.dataset_folder, "validate").sample(config.validation_videos)
-        self.validator = Validator(self._new_model(), store, held_out, engine.cluster, engine.exchange)
+            self._initialize(self.model)
 
-    def fit(self) -> Loop:
-        job, engine, plan = self.job, self.engine, self.plan
-        if engine.cluster.is_chief:
-            say(
-                f"Train: {job.architecture.type} with {self.model.count_params():,} parameters; "
-                f"{counted(plan.epochs, 'epoch')} of {counted(plan.epoch_steps, 'step')} at batch {plan.batch_size}; "
-                f"{keras.backend.backend()}, {engine.precision}, {counted(engine.devices, engine.device_kind)}"
-            )
-        loop = Loop(engine, Objective(self.model, job.config), self.feed.batch, self.validator, plan, job.folder)
-        loop.run()
-        return loop
+        held_out, ratings = Videos.read(job.dataset_folder, "validate"), Ratings.read(job.dataset_folder)
+        self._segments = SegmentExam(frames, ratings.rated(held_out).sample(config.validation_videos), ratings)
+        labels = LabelExam(store, held_out.sample(config.validation_videos), self.model.classes)
+        self._scorer = KerasScorer(self._new_model(), on_batch=engine.watchdog.feed)
+        self.validator = Validator(engine, self._scorer.video, self._scorer, [labels, self._segments])
 
     def run(self) -> None:
-        loop = self.fit()
+        """Trains, and stores the best epoch of each phase."""
+        labels = self._keep(self.fit())
+        segments = self._keep(self._fine_tune()) if self.job.config.segment_epochs else None
         if self.engine.cluster.is_chief:
-            self._store(loop)
+            Training(
+                fingerprint=self.job.fingerprint,
+                architecture=self.job.architecture,
+                parameters=self.model.count_params(),
+                labels=labels,
+                segments=segments,
+                parent=self.job.parent,
+            ).create(self.job.path(MANIFEST))
         # No worker may leave while the chief still needs the cluster to be whole.
         self.engine.exchange(b"done")
 
-    def _store(self, loop: Loop) -> None:
-        model, name = self.validator.model, f"model-{uuid.uuid4().hex[:8]}.keras"
+    def fit(self, on_epoch: OnEpoch | None = None) -> Loop:
+        """The first phase, on video labels."""
+        self._announce(f"{self.job.architecture.type} with {self.model.count_params():,} parameters", self.plan)
+        objective = Objective(self.model, self.job.config)
+        loop = Loop(self.engine, objective, self.feed.batch, self.validator, self.plan, self.job.folder)
+        loop.run(on_epoch)
+        return loop
+
+    def _fine_tune(self) -> Loop:
+        engine, config = self.engine, fine_tuning_config(self.job.config, self.plan)
+        rated = replace(self._segments, videos=self._segments.ratings.rated(self._videos))
+        examples, mix = fine_tuning.prepare(engine, rated, self._scorer)
+        plan = make_plan(config, self.job.architecture, len(examples), engine.devices)
+        sampler = Sampler(int(examples.frames.max()), "run")
+        feed = Feed(rated.store, examples, sampler, plan.batch_size, config.seed, engine.cluster)
+        with self._distributed():
+            model = SegmentModel(self._new_model())
+            model.local.set_weights(self._scorer.video.get_weights())
+            model.mix.assign(mix)
+        copy = SegmentModel(self._new_model())
+        validator = Validator(engine, copy, replace(self._scorer, segment=copy), [self._segments])
+        self._announce(f"fine-tuning on {counted(len(examples), 'segment rating')}", plan)
+        objective = fine_tuning.RatingObjective(model, config)
+        loop = Loop(engine, objective, feed.batch, validator, plan, self.job.path("segments"))
+        loop.run()
+        return loop
+
+    def _keep(self, loop: Loop) -> Phase:
+        """Puts the best weights in the validator's float32 model, which the chief stores."""
+        model, name = loop.validator.model, f"{loop.validator.model.name}-{uuid.uuid4().hex[:8]}.keras"
         model.set_weights(loop.best)
-        with storage.staged(self.job.path(name)) as path:
-            model.save(path)
-        Training(
-            fingerprint=self.job.fingerprint,
-            weights=name,
-            architecture=self.job.architecture,
-            parameters=model.count_params(),
-            history=loop.position.history,
-            best_epoch=loop.position.best_epoch,
-            stopped_early=loop.position.step < self.plan.steps,
-        ).create(self.job.path(MANIFEST))
+        if self.engine.cluster.is_chief:
+            with storage.staged(self.job.path(name)) as path:
+                model.save(path)
+        position = loop.position
+        stopped_early = position.step < loop.plan.steps
+        return Phase(
+            weights=name, history=position.history, best_epoch=position.best_epoch, stopped_early=stopped_early
+        )
+
+    def _announce(self, what: str, plan: Plan) -> None:
+        if (engine := self.engine).cluster.is_chief:
+            length = f"{counted(plan.epochs, 'epoch')} of {counted(plan.epoch_steps, 'step')}"
+            machinery = f"{keras.backend.backend()}, {engine.precision}, {counted(engine.devices, engine.device_kind)}"
+            say(f"Train: {what}; {length} at batch {plan.batch_size}; {machinery}")
 
     def _new_model(self) -> VideoModel:
+        job = self.job
+        return VideoModel(job.architecture, job.dataset.layout.widths, len(job.dataset.class_counts), job.config.seed)
+
+    def _initialize(self, model: VideoModel) -> None:
         dataset = self.job.dataset
-        return VideoModel(self.job.architecture, dataset.layout.widths, len(dataset.class_counts), self.job.config.seed)
+        if self.job.initial_weights:
+            model.set_weights(load_model(self.job.initial_weights).get_weights())
+        else:
+            frequencies = (np.array(dataset.class_counts) + 0.5) / (dataset.videos["train"] + 1)
+            model.initialize(np.array(dataset.feature_means), np.array(dataset.feature_variances), frequencies)
 
-
-@contextmanager
-def _precision(name: str) -> Iterator[None]:
-    """Layers take their precision from Keras's setting at the moment they are made."""
-    before = keras.config.dtype_policy()
-    keras.config.set_dtype_policy("mixed_bfloat16" if name == "bfloat16" else "float32")
-    try:
-        yield
-    finally:
-        keras.config.set_dtype_policy(before)
+    @contextmanager
+    def _distributed(self) -> Iterator[None]:
+        """Layers take their precision from Keras's setting at the moment they are made."""
+        before = keras.config.dtype_policy()
+        keras.config.set_dtype_policy("mixed_bfloat16" if self.engine.precision == "bfloat16" else "float32")
+        try:
+            with self.engine.scope():
+                yield
+        finally:
+            keras.config.set_dtype_policy(before)

@@ -16,6 +16,14 @@ def work(job: Job, cluster: Cluster) -> None:
     Trainer(job, start_engine(job.config, cluster)).run()
 
 
-if __name__ == "__main__":
+def main(job_uri: str) -> None:
     with reporting():
-        work(Job.read(sys.argv[1]), Cluster.from_environment())
+        job = Job.read(job_uri)
+        if job.config.backend == "jax":
+            # Keras and the profiler import TensorFlow wherever they find it, and it would claim the GPUs.
+            sys.modules["tensorflow"] = None  # type: ignore[assignment]
+        work(job, Cluster.from_environment())
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,12 +1,27 @@
 """The rules that a candidate must meet to replace the champion."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
 from filmgate.config.section import Section
 
-Metric = Literal["gap", "map", "hit_at_one", "perr"]
+VideoMetric = Literal["gap", "map", "hit_at_one", "perr"]
+SegmentMetric = Literal["segment_gap", "segment_map", "segment_map_100k"]
+Metric = Literal[VideoMetric, SegmentMetric]
+
+
+class DriftConfig(Section):
+    """How far new training videos may be from the champion's, beyond what chance explains."""
+
+    action: Literal["warn", "stop", "ignore"] = "warn"
+    """What a drift does. `stop` ends the run before training."""
+    labels: float = Field(0.2, ge=0)
+    """The share of the labels that may have moved to other classes."""
+    features: float = Field(0.25, ge=0)
+    """How far the feature means may move, in standard deviations (root mean square)."""
+    length: float = Field(0.25, ge=0)
+    """The share by which the mean video length may change."""
 
 
 class GateConfig(Section):
@@ -40,3 +55,9 @@ class GateConfig(Section):
 
     seed: int = Field(0, ge=0)
     """Seeds the resampling."""
+
+    drift: DriftConfig = DriftConfig()
+
+    @property
+    def needs_segments(self) -> bool:
+        return any(name in get_args(SegmentMetric) for name in (self.metric, *self.min))

@@ -43,7 +43,7 @@ class ModelConfig(Section):
     pooling: Literal["average", "max", "swap"] = "average"
     """How DBoF pools over time."""
     cluster_gate: bool = False
-    """Context gating on DBoF's projected frames, in place of their activation."""
+    """Context gating on DBoF's projected frames, after their activation."""
     cluster_gate_bottleneck: NonNegativeInt = 0
     """The width of that gate's bottleneck; 0 for none."""
     groups: PositiveInt = 8

@@ -66,6 +66,10 @@ class TrainConfig(Section):
     """The peak learning rate."""
     momentum: Share = 0.9
     """SGD's momentum, or Adam's first-moment decay."""
+    adam_beta_2: Share = 0.999
+    """Adam's second-moment decay."""
+    adam_epsilon: PositiveFloat = 1e-7
+    """What Adam adds to the root of the second moment."""
     weight_decay: NonNegativeFloat | None = None
     """Decoupled decay of the kernels, for `adamw`."""
     l2: NonNegativeFloat = 0
@@ -83,6 +87,12 @@ class TrainConfig(Section):
     validation_videos: PositiveInt = 100_000
     """The most videos scored after each epoch, chosen by id hash."""
     schedule: ScheduleConfig = ScheduleConfig()
+    warm_start: bool = False
+    """Start from the champion's weights and input statistics, where its shapes and classes are the same."""
+    segment_epochs: NonNegativeInt = 0
+    """Passes of fine-tuning over the train split's segment ratings, after training on video labels."""
+    segment_learning_rate: PositiveFloat | None = None
+    """The peak learning rate of that fine-tuning. Unset, a third of the first phase's."""
 
     backend: Literal["tensorflow", "jax"] = "tensorflow"
     """The engine. `jax` needs the extra of that name."""

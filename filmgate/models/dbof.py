@@ -21,11 +21,10 @@ class DBoF(keras.layers.Layer):
 
     def __init__(self, design: Architecture, norm: Norm, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        gated = design.cluster_gate
         self.input_norm = BatchNorm(norm) if norm.enabled else None
-        self.clusters = Projection(design.clusters, norm, "linear" if gated else design.activation)
+        self.clusters = Projection(design.clusters, norm, design.activation)
         reduction = design.clusters / (design.cluster_gate_bottleneck or design.clusters)
-        self.gate = ContextGate(norm, reduction) if gated else None
+        self.gate = ContextGate(norm, reduction) if design.cluster_gate else None
         self.pool = _POOLS[design.pooling]
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:

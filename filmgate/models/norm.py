@@ -48,11 +48,12 @@ class BatchNorm(keras.layers.Layer):
 
 
 def _moments(x: Tensor, valid: Tensor | None) -> tuple[Tensor, Tensor]:
-    axes = list(range(len(x.shape) - 1))
-    mean, variance = ops.moments(masked(x, valid), axes, synchronized=True)
+    # In JAX a batch is one array over all the devices, so its moments are global as they are.
+    axes, synchronized = list(range(len(x.shape) - 1)), keras.backend.backend() != "jax"
+    mean, variance = ops.moments(masked(x, valid), axes, synchronized=synchronized)
     if valid is not None:
         # Padding counted as zeros above, so divide the raw moments by the share of real frames.
-        share, _ = ops.moments(ops.cast(valid, "float32"), axes, synchronized=True)
+        share, _ = ops.moments(ops.cast(valid, "float32"), axes, synchronized=synchronized)
         mean, variance = mean / share, (variance + mean**2) / share - (mean / share) ** 2
     return mean, ops.maximum(variance, 0.0)
 

@@ -13,7 +13,7 @@ Tensor: TypeAlias = Any
 def valid_frames(frames: Tensor, lengths: Tensor | None) -> Tensor | None:
     if lengths is None:
         return None
-    return ops.cast(ops.arange(ops.shape(frames)[1])[None, :, None] < lengths[:, None, None], "float32")
+    return ops.cast(ops.less(ops.arange(ops.shape(frames)[1])[None, :, None], lengths[:, None, None]), "float32")
 
 
 def masked(x: Tensor, valid: Tensor | None, fill: float = 0) -> Tensor:

@@ -32,7 +32,8 @@ def decode(data: bytes, form: RecordFormat) -> Video:
         layout = Layout(kind, tuple(features))
         frames = _join([values for _, values in ordered], layout)
         trimmed = any(len(values) > len(frames) for values in columns.values())
-        return Video(video_id, layout, frames, _labels(context, form.label_key), _ratings(context), trimmed)
+        ratings = _ratings(context) if kind == "frame" else ()
+        return Video(video_id, layout, frames, _labels(context, form.label_key), ratings, trimmed)
     except BadRecord as fault:
         fault.video_id = video_id
         raise

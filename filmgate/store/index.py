@@ -1,6 +1,6 @@
 """The index: which videos a run uses, on which side, and where their frames are."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from filmgate.store.arrow import read_table
 VIDEOS = "videos.arrow"
 SEGMENTS = "segments.arrow"
 """The segment table: hash, split, start, length, label and score."""
+_NUMBERS = ("hash", "part", "row", "first", "frames")
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,13 @@ class Videos:
     """The place of its first frame in its part."""
     frames: np.ndarray
     labels: pa.ListArray
+    extras: dict[str, np.ndarray] = field(default_factory=dict)
+    """More values for each video, which the feed passes to the step."""
 
     @classmethod
     def of(cls, table: pa.Table) -> Self:
-        columns = {field.name: table[field.name].combine_chunks() for field in fields(cls)}
-        return cls(labels=columns.pop("labels"), **{name: column.to_numpy() for name, column in columns.items()})
+        numbers = {name: table[name].to_numpy() for name in _NUMBERS}
+        return cls(labels=table["labels"].combine_chunks(), **numbers)
 
     @classmethod
     def read(cls, dataset_folder: str, split: Split) -> Self:
@@ -45,7 +48,9 @@ class Videos:
     def __getitem__(self, chosen: np.ndarray | slice) -> Self:
         rows = np.arange(*chosen.indices(len(self))) if isinstance(chosen, slice) else chosen
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return type(self)(**{field.name: getattr(self, field.name).take(rows) for field in fields(self)})
+        numbers = {name: getattr(self, name)[rows] for name in _NUMBERS}
+        extras = {name: values[rows] for name, values in self.extras.items()}
+        return replace(self, labels=self.labels.take(rows), extras=extras, **numbers)
 
     def sample(self, most: int | None) -> Self:
         """At most so many videos: those with the lowest hashes, so that the choice is stable."""

@@ -34,7 +34,7 @@ def frames(count, width):
 def test_the_record_signature_reads_as_the_pipeline_does(tmp_path, records):
     videos = [decode(record, RecordFormat()) for record in records]
     model = VideoModel(Architecture(type="logistic"), videos[0].layout.widths, 30)
-    export(model, videos[0].layout, RecordFormat(), tmp_path)
+    export(tmp_path, videos[0].layout, RecordFormat(), model)
 
     served = tf.saved_model.load(str(tmp_path)).signatures["serving_default"](example_bytes=tf.constant(records))
 

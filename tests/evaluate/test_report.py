@@ -11,7 +11,7 @@ from components.evaluate.scorecard import scorecard
 from components.evaluate.slices import class_slices
 from filmgate.config.gate import GateConfig
 from filmgate.config.model import Architecture
-from filmgate.manifests import Dataset, Epoch, Training
+from filmgate.manifests import Dataset, Epoch, Phase, Training
 from filmgate.records.layout import YT8M_FRAME
 from filmgate.records.problems import Problem
 from filmgate.vocabulary import Entity, Vocabulary
@@ -20,23 +20,25 @@ NAMES = ["<script>alert(1)</script>", "$x$", "=SUM(A1)", "Café & bar", "{{ 7 * 
 VOCABULARY = Vocabulary(classes=tuple(Entity(name=name, verticals=(f"{name}!",)) for name in NAMES))
 TRAINING = Training(
     fingerprint="f",
-    weights="best.keras",
     architecture=Architecture(type="dbof"),
     parameters=1234567,
-    history=[
-        Epoch(
-            epoch=epoch,
-            step=10 * epoch,
-            loss=9 / epoch,
-            learning_rate=0.01,
-            validation={"loss": 3 + 6 / epoch, "gap": 0.7 - 0.3 / epoch},
-            videos_per_second=1000,
-            waiting=0.1,
-        )
-        for epoch in range(1, 6)
-    ],
-    best_epoch=5,
-    stopped_early=False,
+    labels=Phase(
+        weights="best.keras",
+        history=[
+            Epoch(
+                epoch=epoch,
+                step=10 * epoch,
+                loss=9 / epoch,
+                learning_rate=0.01,
+                validation={"loss": 3 + 6 / epoch, "gap": 0.7 - 0.3 / epoch},
+                videos_per_second=1000,
+                waiting=0.1,
+            )
+            for epoch in range(1, 6)
+        ],
+        best_epoch=5,
+        stopped_early=False,
+    ),
 )
 
 

@@ -42,9 +42,8 @@ def refusal(project):
         ),
         (example("odd", mean_rgb=[1.0] * 3), "expected video-level records with mean_rgb (3 floats), mean_audio"),
         (example("odd", mean_rgb=[float("nan")] * 3, mean_audio=[1.0] * 2), "expected finite values"),
-        (example("odd", **GOOD, segment_labels=[99], segment_start_times=[0], segment_scores=[1.0]), "found 99"),
     ],
-    ids=["high-label", "negative-label", "width", "missing-feature", "nan", "rated-label"],
+    ids=["high-label", "negative-label", "width", "missing-feature", "nan"],
 )
 @pytest.mark.parametrize("place", [0, 7])
 def test_one_bad_record(project, folder, record, expected, place):

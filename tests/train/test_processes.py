@@ -56,13 +56,13 @@ def one_worker(project):
 def assert_same_training(found, expected, tolerance):
     for ours, theirs in zip(trained_weights(found), trained_weights(expected), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=tolerance, rtol=0)
-    ours, theirs = (Training.read(each.path("manifest.json")).history for each in (found, expected))
+    ours, theirs = (Training.read(each.path("manifest.json")).labels.history for each in (found, expected))
     assert [each.loss for each in ours] == pytest.approx([each.loss for each in theirs], abs=tolerance)
     assert ours[-1].validation == pytest.approx(theirs[-1].validation, abs=tolerance)
 
 
 def python(code, job, **environment):
-    work = "from components.train.worker import *; work(Job.read(sys.argv[1]), Cluster())"
+    work = "from components.train.worker import main; main(sys.argv[1])"
     command = [sys.executable, "-c", "import sys\n" + code.format(work=work), job.path("job.json")]
     subprocess.run(command, env=os.environ | environment, check=True, timeout=300)
 
@@ -78,7 +78,7 @@ def test_two_workers_on_three_uneven_parts_end_with_the_weights_of_one(job, one_
 def test_jax_on_two_devices_agrees_and_imports_no_tensorflow(job, one_worker):
     made = job(backend="jax", profile_steps=[2, 3])
     heavy = "'tensorflow', 'apache_beam', 'kfp', 'google.cloud', 'google.auth'"
-    code = "{work}\nimport jax\nassert jax.device_count() == 2\n" + f"assert not set(sys.modules) & set([{heavy}])"
+    code = "{work}\nimport jax\nassert jax.device_count() == 2\n" + f"assert not any(map(sys.modules.get, [{heavy}]))"
     python(code, made, XLA_FLAGS="--xla_force_host_platform_device_count=2")
     assert_same_training(made, one_worker, 1e-4)
     assert list(Path(made.path("tensorboard")).glob("*/plugins/profile/*/*.xplane.pb"))
@@ -101,7 +101,7 @@ def test_a_lost_worker_ends_the_job_and_the_retry_resumes(job, backend, capfd):
     """Two workers share one part, joined by `TF_CONFIG` with no launcher to watch over them."""
     settings = {"backend": backend, "workers": 2, "max_files": 1, "batch_size": 8, "epochs": 12, "mixup": 0.4}
     model = {"dropout": 0.2, "sampling": "random", "frames": 4}
-    unbroken, broken = job("unbroken", model, **settings), job("broken", model, **settings, timeout_seconds=45)
+    unbroken, broken = job("unbroken", model, **settings), job("broken", model, **settings, timeout_seconds=30)
     run_workers(unbroken.path("job.json"), 2)
 
     with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:

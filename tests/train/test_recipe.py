@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from components.train.defaults import Plan, choose_architecture, make_plan
 from components.train.objective import Objective
@@ -71,5 +72,12 @@ def test_mixup_smoothing_and_l2():
     model.head.experts.set_weights([np.array([[1.0, -2.0]]), np.zeros(2)])
     batch = {"frames": np.float32([[[4]], [[0]]]), "labels": np.int32([[0], [1]]), "mix": np.float32([0.75, 1])}
     logits, targets = np.array([[3, -6], [0, 0]]), np.array([[0.75, 0.25], [0, 1]]) * 0.8 + 0.1
-    expected = (np.logaddexp(0, logits) - targets * logits).sum() / 2 + 0.1 / 2 * 5
-    assert float(Objective(model, TrainConfig(label_smoothing=0.2, l2=0.1))(batch)) == pytest.approx(expected, rel=1e-5)
+    expected = (np.logaddexp(0, logits) - targets * logits).sum() / 2
+
+    gradients = []
+    for l2 in (0, 0.1):
+        with tf.GradientTape() as tape:
+            loss = Objective(model, TrainConfig(label_smoothing=0.2, l2=l2))(batch)
+        assert float(loss) == pytest.approx(expected, rel=1e-5)
+        gradients.append(tape.gradient(loss, model.head.experts.kernel).numpy())
+    assert (gradients[1] - gradients[0]).ravel() == pytest.approx([0.1, -0.2], abs=1e-6)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from components.evaluate.checks import title
-from filmgate.manifests import Training
+from filmgate.manifests import Phase
 from filmgate.metrics import Ranking
 
 _BLUE, _GREY = "#2457c5", "#8a93a3"
@@ -50,10 +50,10 @@ def precision_recall(candidate: Ranking, champion: Ranking | None) -> Markup:
     return _svg("Precision against recall", (9.6, 3.4), draw)
 
 
-def training_curves(training: Training, metric: str) -> list[Markup]:
+def training_curves(phase: Phase, metric: str) -> list[Markup]:
     """The losses, and the gate's metric on the validate split (or another, if that was not tracked)."""
-    history = training.history
-    tracked = [name for name in history[0].validation if name != "loss"]
+    history = phase.history
+    loss, *tracked = history[0].validation or ["loss"]
 
     def validation(name: str) -> list[float]:
         return [epoch.validation.get(name, np.nan) for epoch in history]
@@ -62,7 +62,7 @@ def training_curves(training: Training, metric: str) -> list[Markup]:
         def draw(axes: Axes) -> None:
             for name, values, colour in lines:
                 axes.plot([epoch.epoch for epoch in history], values, "o-", color=colour, label=name)
-            axes.axvline(training.best_epoch, color=_GREY, linestyle=":", linewidth=1, label="Epoch kept")
+            axes.axvline(phase.best_epoch, color=_GREY, linestyle=":", linewidth=1, label="Epoch kept")
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             axes.set(xlabel="Epoch", ylabel=label)
             axes.legend()
@@ -72,7 +72,7 @@ def training_curves(training: Training, metric: str) -> list[Markup]:
     losses = [epoch.loss for epoch in history]
     shown = [metric] if metric in tracked else tracked[:1]
     return [
-        chart("Loss", ("Train", losses, _GREY), ("Validate", validation("loss"), _BLUE)),
+        chart(loss.replace("_", " ").capitalize(), ("Train", losses, _GREY), ("Validate", validation(loss), _BLUE)),
         *(chart(title(name), ("Validate", validation(name), _BLUE)) for name in shown),
     ]
 

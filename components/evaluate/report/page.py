@@ -1,12 +1,16 @@
 """Gathers what the templates show."""
 
+from collections.abc import Sequence
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from components.evaluate.checks import signed, title
 from components.evaluate.report import charts
 from components.evaluate.report.classes import extremes
+from components.evaluate.timelines import Timeline
 from filmgate.manifests import Dataset, Training
 from filmgate.metrics import Ranking
+from filmgate.registry import Version
 from filmgate.verdict import Comparison, Verdict
 from filmgate.vocabulary import Vocabulary
 
@@ -18,7 +22,8 @@ def render(
     vocabulary: Vocabulary,
     training: Training,
     dataset: Dataset,
-    champion_version: int | None = None,
+    history: Sequence[Version] = (),
+    timelines: Sequence[Timeline] = (),
 ) -> str:
     """The page, to be saved as UTF-8. `champion` is None if there is none, or it could not be scored."""
     environment = Environment(
@@ -33,11 +38,16 @@ def render(
     labelled = len(candidate.labels) > 0
     return environment.get_template("page.html").render(
         verdict=verdict,
-        champion_version=champion_version,
+        history=history,
+        timelines=timelines,
         classes=extremes(candidate, champion, vocabulary) if labelled else None,
         precision_recall=charts.precision_recall(candidate, champion) if labelled else None,
         training=training,
-        curves=charts.training_curves(training, verdict.metric) if training.history else [],
+        curves=[
+            (phase, charts.training_curves(phase, verdict.metric))
+            for phase in (training.labels, training.segments)
+            if phase
+        ],
         dataset=dataset,
     )
 

@@ -1,0 +1,71 @@
+"""How far the new training videos are from those that the champion was trained on."""
+
+import numpy as np
+
+from filmgate.config.gate import DriftConfig
+from filmgate.console import warn
+from filmgate.errors import Refusal
+from filmgate.manifests import Dataset, Drift, Shift, Snapshot
+from filmgate.registry import Registry
+from filmgate.store.index import Videos
+from filmgate.store.reader import Store
+from filmgate.stored_model import ModelCard
+
+SAMPLE = 5000
+
+
+def check_drift(snapshot: Snapshot, dataset: Dataset) -> Drift | None:
+    """None where there is nothing to compare with. The gate rejects other classes or features itself."""
+    config, registry = snapshot.config.gate.drift, Registry(snapshot.registry)
+    if config.action == "ignore" or not snapshot.champion:
+        return None
+    champion = registry.model(registry.version(snapshot.champion).model)
+    if champion.card.layout != dataset.layout or snapshot.vocabulary.difference(champion.card.vocabulary):
+        return None
+    # One odd shard would be lost among all the old ones. With no new ids, old files may have been rewritten.
+    train = Videos.read(snapshot.folder("datasets", dataset.fingerprint), "train")
+    new = train[~np.isin(train.hash, champion.seen())]
+    videos = (new if len(new) else train).sample(SAMPLE)
+    store = Store(snapshot.parts(dataset.parts, dataset.layout), means=True)
+    means = sum(store.whole(batch).sum(axis=(0, 1), dtype=np.float64) for batch in store.batches(store.view(videos)))
+    drift = Drift(videos=len(videos), shifts=shifts(config, champion.card, videos, means / len(videos)))
+
+    if found := "; ".join(str(shift) for shift in drift.shifts if shift.drifted):
+        message = f"The training data has drifted from the champion's: {found}"
+        if config.action == "stop":
+            raise Refusal(f"{message}. If that is expected, run once with gate.drift.action=warn.")
+        warn(message)
+    return drift
+
+
+def shifts(config: DriftConfig, champion: ModelCard, videos: Videos, means: np.ndarray) -> list[Shift]:
+    """Each distance comes with how much of it sampling alone could explain."""
+    noise = 3 * np.sqrt(1 / len(videos) + 1 / champion.videos["train"])
+    spreads = np.sqrt(champion.feature_variances)
+    moved = (means - champion.feature_means) / np.maximum(spreads, 1e-3 * spreads.max() + 1e-12)
+    usual_length = champion.frames["train"] / champion.videos["train"]
+    distances = {
+        "label shares": (*_label_distance(champion, videos), config.labels),
+        "feature means": (np.sqrt(np.mean(moved**2)), noise, config.features),
+        "video length": (
+            abs(videos.frames.mean() / usual_length - 1),
+            noise * videos.frames.std() / usual_length,
+            config.length,
+        ),
+    }
+    return [Shift(name=name, value=x, chance=chance, limit=limit) for name, (x, chance, limit) in distances.items()]
+
+
+def _label_distance(champion: ModelCard, videos: Videos) -> tuple[float, float]:
+    """The total variation distance, and the largest among 100 draws from the champion's own shares."""
+    old = np.array(champion.class_counts)
+    new = np.bincount(videos.labels.flatten().to_numpy(), minlength=len(old))
+    if not (old.sum() and new.sum()):
+        return float(old.sum() > 0), 0
+
+    def distance(first: np.ndarray, second: np.ndarray) -> float:
+        return float(np.abs(first / first.sum() - second / second.sum()).sum() / 2)
+
+    rng, shares = np.random.default_rng(0), old / old.sum()
+    draws = (distance(rng.multinomial(new.sum(), shares), rng.multinomial(old.sum(), shares)) for _ in range(100))
+    return distance(new, old), max(draws)

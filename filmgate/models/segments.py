@@ -1,0 +1,41 @@
+"""The model of segments that fine-tuning makes."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import keras
+from keras import ops
+
+from filmgate.models.model import VideoModel
+from filmgate.models.padding import Tensor
+
+
+@keras.saving.register_keras_serializable("filmgate")
+class SegmentModel(keras.Model):
+    """a · local(segment) + b · context + c, as logits [segments, classes].
+
+    `local` is a copy of the video model, which stays as it was. `context` is that model's logit for the whole
+    video: [segments, classes], or [segments, 1] where only one class is of interest.
+    """
+
+    def __init__(self, local: VideoModel) -> None:
+        super().__init__(name="segments", autocast=False, dtype="float32")
+        self.local = local
+        self.mix = self.add_weight((3,), "zeros", name="mix")
+        self.built = True
+
+    def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> Tensor:
+        logits = self.local({name: inputs[name] for name in ("frames", "lengths")}, training=training)
+        a, b, c = ops.unstack(self.mix)
+        return a * logits + b * inputs["context"] + c
+
+    @property
+    def kernels(self) -> list[keras.Variable]:
+        return self.local.kernels
+
+    def get_config(self) -> dict[str, Any]:
+        return {"local": self.local.get_config()}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        return cls(VideoModel.from_config(config["local"]))
