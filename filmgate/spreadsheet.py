@@ -11,8 +11,13 @@ from filmgate.errors import Refusal
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
+_HEADER_CHARACTERS = 1 << 17
 # YouTube ids may start with "-". They can call no function, and other tools must read them as they are.
 _FORMULA = re.compile(r"(?![A-Za-z0-9_-]+\Z)(\s*[=+\-@]|[\t\r])")
+_WHOLE = re.compile(r"([0-9]{1,9}|[1-9][0-9]{0,2}(?:[,.'\s][0-9]{3}){1,2})(?:[.,]00?)?")
+
+# One cell of a segment submission holds 100,000 segments, far past the module's limit.
+csv.field_size_limit(2**31 - 1)
 
 
 def as_text(cell: str) -> str:
@@ -24,6 +29,12 @@ def as_text(cell: str) -> str:
 def from_text(cell: str) -> str:
     """Undo `as_text`."""
     return cell[1:] if as_text(cell[1:]) == cell else cell
+
+
+def whole_number(cell: str) -> int | None:
+    """The number in a cell, where a spreadsheet may show 1234 as "1,234" or "1234.0"."""
+    match = _WHOLE.fullmatch(cell.strip())
+    return int(re.sub(r"\D", "", match[1])) if match else None
 
 
 def read_rows(
@@ -75,7 +86,7 @@ def _rows(
 def _find_header(lines: Iterator[str], source: str, required: Sequence[str]) -> tuple[int, str, list[str]]:
     for number, line in enumerate(islice(lines, _TITLE_LINES), 1):
         for separator in _SEPARATORS:
-            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator), [])
+            cells = next(csv.reader([line[:_HEADER_CHARACTERS]], delimiter=separator), [])
             header = [_key(cell) for cell in cells]
             if all(_key(name) in header for name in required):
                 return number, separator, header

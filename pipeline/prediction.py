@@ -1,6 +1,8 @@
-"""Predictions for record files, in memory that grows only with the ids."""
+"""Predictions for record files, a batch at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TextIO
 
 import numpy as np
 
@@ -17,17 +19,29 @@ from filmgate.stored_model import StoredModel
 
 def predict_videos(model: StoredModel, files: Sequence[File], output: str, top_k: int) -> int:
     """Writes the whole file or nothing, and returns the number of videos."""
-    if output in {file.uri for file in files}:
-        raise Refusal(f"--output {output} is one of the input files")
-    from filmgate.serving import Served
+    with output_stream(output, files) as stream:
+        from filmgate.serving import Served
 
-    served, count = Served(model), 0
-    with storage.staged(output) as path, path.open("w", encoding="utf-8", newline="") as stream:
-        writer = PredictionWriter(stream)
-        for batch in _batches(distinct_videos(files, model.card.records, model.card.layout)):
-            writer.write([video.id for video in batch], *top_classes(served.scores(*_padded(batch)), top_k))
-            count += len(batch)
+        served, writer, count = Served(model), PredictionWriter(stream), 0
+        for ids, frames, lengths in padded_batches(model, files):
+            writer.write(ids, *top_classes(served.scores(frames, lengths), top_k))
+            count += len(ids)
     return count
+
+
+@contextmanager
+def output_stream(output: str, inputs: Sequence[File]) -> Iterator[TextIO]:
+    """A CSV file that appears only once it is whole."""
+    if output in {file.uri for file in inputs}:
+        raise Refusal(f"--output {output} is one of the input files")
+    with storage.staged(output) as path, path.open("w", encoding="utf-8", newline="") as stream:
+        yield stream
+
+
+def padded_batches(model: StoredModel, files: Sequence[File]) -> Iterator[tuple[list[str], np.ndarray, np.ndarray]]:
+    """The ids, the frames and the lengths of each batch of videos."""
+    for batch in _batches(distinct_videos(files, model.card.records, model.card.layout)):
+        yield [video.id for video in batch], *_padded(batch)
 
 
 def _batches(videos: Iterable[Video]) -> Iterator[list[Video]]:

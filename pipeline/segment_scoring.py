@@ -58,7 +58,7 @@ def _ratings(truth: Sequence[File], form: RecordFormat) -> tuple[dict[int, dict[
                 rated[segment] = len(positive)
                 # Other tools write an id as it is.
                 rated.setdefault(f"{video.id}:{rating.start}", len(positive))
-                positive.append(rating.score >= 0.5)
+                positive.append(rating.score > 0.5)
     if late:
         warn(f"{counted(late, 'segment rating')} left out for starting past the last frame")
     if not any(positive):

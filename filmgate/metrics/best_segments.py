@@ -15,11 +15,11 @@ _ENTRY = np.dtype([("score", np.float32), ("window", np.uint64)])
 class BestSegments:
     """Keeps the `limit` best windows of each class. Of equal scores, the one added first wins.
 
-    100,000 windows of thousands of classes come to gigabytes, so each class has a shelf in a temporary file, and
-    memory holds only a buffer of recent scores. Use it in a `with` block, which frees the file.
+    100,000 windows of thousands of classes come to gigabytes, so each class has a shelf in a temporary file in
+    `folder`, and memory holds only a buffer of recent scores. Use it in a `with` block, which frees the file.
     """
 
-    def __init__(self, num_classes: int, limit: int = SUBMISSION_LIMIT) -> None:
+    def __init__(self, num_classes: int, limit: int = SUBMISSION_LIMIT, folder: str | None = None) -> None:
         if num_classes < 1 or limit < 1:
             raise ValueError(f"num_classes and limit must be at least 1, got {num_classes} and {limit}")
         self._limit = limit
@@ -30,7 +30,7 @@ class BestSegments:
         rows = max(1, _BUFFERED_SCORES // num_classes)
         self._scores, self._windows = np.empty((rows, num_classes), np.float32), np.empty(rows, np.uint64)
         self._added = self._buffered = 0
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
 
     def __enter__(self) -> Self:
         return self

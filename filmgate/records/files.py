@@ -1,7 +1,9 @@
 """Finding record files, and reading the videos in one."""
 
 import re
+import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from posixpath import basename
 
 from filmgate import storage
@@ -52,22 +54,38 @@ def distinct_videos(files: Sequence[File], form: RecordFormat, layout: Layout | 
     if layout:
         widths = {feature.name: feature.width for feature in layout.features}
         form = form.model_copy(update={"kind": layout.kind, "features": widths})
-    seen: set[str] = set()
     problems, repeats = [], 0
-    for file in files:
-        for number, found in read_videos(file.uri, form):
-            if isinstance(found, Video) and layout not in (None, found.layout):
-                found = BadRecord("other features", f"found {found.layout}", found.id)
-            if isinstance(found, BadRecord):
-                problems.append(Problem(found.kind, file.uri, number, found.video_id, found.detail))
-            elif found.id in seen:
-                repeats += 1
-            elif not problems:
-                seen.add(found.id)
-                yield found
+    with closing(_Ids()) as seen:
+        for file in files:
+            for number, found in read_videos(file.uri, form):
+                if isinstance(found, Video) and layout not in (None, found.layout):
+                    found = BadRecord("other features", f"found {found.layout}", found.id)
+                if isinstance(found, BadRecord):
+                    problems.append(Problem(found.kind, file.uri, number, found.video_id, found.detail))
+                elif not seen.add(found.id):
+                    repeats += 1
+                elif not problems:
+                    yield found
     if problems:
         raise Refusal(f"Bad records{f' for a model of {layout}' if layout else ''}:\n{describe(problems)}")
-    if not seen:
+    if not seen.count:
         raise Refusal(f"Expected videos, but every file is empty, such as {files[0].uri}")
     if repeats:
         warn(f"{counted(repeats, 'duplicate')} of a video id left out")
+
+
+class _Ids:
+    """A set of ids in a temporary database, which spills to the disk past a few megabytes."""
+
+    def __init__(self) -> None:
+        self._database, self.count = sqlite3.connect(""), 0
+        self._database.execute("CREATE TABLE seen (id BLOB PRIMARY KEY) WITHOUT ROWID")
+
+    def add(self, video_id: str) -> bool:
+        """Whether the id is new."""
+        added = self._database.execute("INSERT OR IGNORE INTO seen VALUES (?)", [video_id.encode()]).rowcount
+        self.count += added
+        return added > 0
+
+    def close(self) -> None:
+        self._database.close()

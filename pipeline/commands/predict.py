@@ -6,6 +6,7 @@ import typer
 
 from filmgate import storage
 from filmgate.console import counted
+from filmgate.errors import Refusal
 from pipeline.commands.common import AsJson, answer, failures
 
 
@@ -13,17 +14,32 @@ def predict(
     model: Annotated[str, typer.Option(metavar="DIR", help="A registry, for its champion, or a model's folder.")],
     inputs: Annotated[list[str], typer.Option("--input", metavar="PATTERN", help="Record files; may be repeated.")],
     output: Annotated[str, typer.Option(metavar="FILE.csv", help="Where to write the predictions.")],
-    top_k: Annotated[int, typer.Option(min=1, help="Classes for each video.")] = 20,
+    top_k: Annotated[
+        int | None, typer.Option(min=1, help="Classes for each video (20), or segments for each class (100,000).")
+    ] = None,
+    segments: Annotated[bool, typer.Option("--segments", help="Rank 5-second segments for each class.")] = False,
+    classes: Annotated[
+        str | None, typer.Option(metavar="FILE.csv", help="With --segments, only the classes in its Index column.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write each video's best classes, in Kaggle's format."""
+    """Write each video's best classes, or each class's best segments, in Kaggle's format."""
+    from filmgate.metrics.best_segments import SUBMISSION_LIMIT
     from filmgate.records.files import find_files
     from filmgate.registry import find_model
     from pipeline.prediction import predict_videos
+    from pipeline.segment_prediction import predict_segments
 
     with failures(as_json):
+        if classes and not segments:
+            raise Refusal("--classes is for --segments")
         stored, output = find_model(storage.resolve(model)), storage.resolve(output)
-        count = predict_videos(stored, find_files(map(storage.resolve_pattern, inputs)), output, top_k)
+        files = find_files(map(storage.resolve_pattern, inputs))
+        if segments:
+            chosen = storage.resolve(classes) if classes else None
+            count = predict_segments(stored, files, output, top_k or SUBMISSION_LIMIT, chosen)
+        else:
+            count = predict_videos(stored, files, output, top_k or 20)
     answer(
         as_json,
         {"videos": count, "output": output},

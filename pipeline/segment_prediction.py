@@ -1,0 +1,85 @@
+"""Each class's best segments in record files, in memory that does not grow with the number of videos."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from filmgate import storage
+from filmgate.errors import Failure, Refusal
+from filmgate.metrics import BestSegments
+from filmgate.records.video import SEGMENT_FRAMES
+from filmgate.segment_predictions import SegmentWriter, escaped, read_classes
+from filmgate.storage.backend import File
+from filmgate.stored_model import StoredModel
+from pipeline.prediction import output_stream, padded_batches
+
+
+def predict_segments(model: StoredModel, files: Sequence[File], output: str, limit: int, classes: str | None) -> int:
+    """Writes the whole file or nothing, and returns the number of videos. `classes` is a CSV of those to keep."""
+    if model.card.layout.kind != "frame":
+        raise Refusal(f"--segments needs a model of frame-level records, but this one is of {model.card.layout}")
+    labels = _labels(classes, len(model.card.vocabulary))
+    with (
+        output_stream(output, files) as stream,
+        TemporaryDirectory(prefix=".segments-", dir=storage.scratch(storage.parent(output))) as scratch,
+        BestSegments(len(labels), limit, scratch) as best,
+    ):
+        from filmgate.serving import Served
+
+        served, names = Served(model), _Names(Path(scratch))
+        for ids, frames, lengths in padded_batches(model, files):
+            windows = _windows(lengths)
+            scores = served.segment_scores(frames, lengths, windows).take(labels, axis=1)
+            if len(broken := windows[~np.isfinite(scores).all(axis=1), 0]):
+                raise Failure(f"The model's scores for video {ids[broken[0]]!r} are not finite.")
+            best.add(scores, names.add(ids, windows))
+        writer = SegmentWriter(stream)
+        for column, label in enumerate(labels):
+            writer.write(label, names.spell(best.best(column)[0]))
+    return names.videos
+
+
+def _labels(uri: str | None, num_classes: int) -> list[int]:
+    if uri is None:
+        return list(range(num_classes))
+    if storage.stat(uri) is None:
+        raise Refusal(f"{uri}: no such file of classes")
+    with storage.open_file(uri) as file:
+        return read_classes(file, uri, num_classes)
+
+
+def _windows(lengths: np.ndarray) -> np.ndarray:
+    """[windows, 3] of (video, start, length): every 5 frames of each video, a short last window included."""
+    starts = np.arange(0, lengths.max(), SEGMENT_FRAMES)
+    videos, places = np.nonzero(starts < lengths[:, None])
+    return np.column_stack([videos, starts[places], np.minimum(lengths[videos] - starts[places], SEGMENT_FRAMES)])
+
+
+class _Names:
+    """Gives each window a 64-bit number, its video's and its start side by side. The ids wait on the disk."""
+
+    def __init__(self, folder: Path) -> None:
+        self._text, self._offsets = folder / "ids", folder / "offsets"
+        self._offsets.write_bytes(bytes(8))
+        self.videos = self._size = 0
+
+    def add(self, ids: Iterable[str], windows: np.ndarray) -> np.ndarray:
+        spelt = [f"{escaped(video)}:".encode() for video in ids]
+        ends = self._size + np.cumsum([len(each) for each in spelt], dtype=np.int64)
+        with self._text.open("ab") as text, self._offsets.open("ab") as offsets:
+            text.writelines(spelt)
+            offsets.write(ends.tobytes())
+        numbers = (self.videos + windows[:, 0]) << 32 | windows[:, 1]
+        self.videos, self._size = self.videos + len(spelt), int(ends[-1])
+        return numbers
+
+    def spell(self, numbers: np.ndarray) -> str:
+        """`id:start` of each window, with spaces between."""
+        offsets, text = (pa.py_buffer(np.memmap(path, mode="r")) for path in (self._offsets, self._text))
+        ids = pa.LargeStringArray.from_buffers(self.videos, offsets, text).take(numbers >> 32).cast(pa.string())
+        segments = pc.binary_join_element_wise(ids, pa.array(numbers.astype(np.uint32)).cast(pa.string()), "")
+        return str(pc.binary_join(pa.ListArray.from_arrays([0, len(segments)], segments), " ")[0].as_py())
