@@ -2,13 +2,17 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 from pydantic import ValidationError
 
 from filmgate import storage
 from filmgate.config import documents
+from filmgate.config.garden.keys import SECTIONS
+from filmgate.config.garden.settings import Settings
+from filmgate.config.garden.translation import for_pipeline
 from filmgate.config.mistakes import explain
 from filmgate.config.schema import Config
 from filmgate.errors import Refusal
@@ -20,23 +24,50 @@ _PATHS: dict[str, Callable[[str, str], str]] = {
 }
 
 
+@dataclass(frozen=True)
+class Layer:
+    """The settings of one file or override."""
+
+    settings: Any
+    source: str
+    folder: str = "."
+    """Where its relative paths start."""
+
+    @classmethod
+    def of_file(cls, path: str) -> Self:
+        uri = storage.resolve(path)
+        return cls(documents.read(uri), uri, storage.parent(uri))
+
+
 def load_config(source: str, overrides: Sequence[str] = ()) -> Config:
-    """Reads a config from a file, or from its own text.
+    """Reads a config, ours or the Model Garden's, from a file or from its own text.
 
     Relative paths start at the file's folder; those in text or in an override, at the current one.
     """
-    if ("\n" in source or ": " in source or source.startswith("{")) and not os.path.exists(source):  # noqa: PTH110
-        return build_config(documents.parse(source, "config"), "config", ".", overrides)
-    uri = storage.resolve(source)
-    return build_config(documents.read(uri), uri, storage.parent(uri), overrides)
+    is_text = ("\n" in source or ": " in source or source.startswith("{")) and not os.path.exists(source)  # noqa: PTH110
+    first = Layer(documents.parse(source, "config"), "config") if is_text else Layer.of_file(source)
+    garden, own = split_garden([first, *(Layer(parse_override(each), first.source) for each in overrides)])
+    if not garden:
+        return checked(own, first.source)
+    config = checked(merge(for_pipeline(garden, own), own), first.source)
+    garden.report()
+    return config
 
 
-def build_config(settings: Any, source: str, folder: str, overrides: Sequence[str] = ()) -> Config:
-    if not isinstance(settings, dict):
-        raise Refusal(f"{source}: expected settings such as `data: {{train: PATTERN}}`")
-    settings = _anchored(settings, folder)
-    for override in overrides:
-        settings = merge(settings, _anchored(parse_override(override), "."))
+def split_garden(layers: Iterable[Layer]) -> tuple[Settings, dict[str, Any]]:
+    """What the layers say in the Model Garden's sections, and what in ours. Later layers win."""
+    garden, own = Settings(), dict[str, Any]()
+    for layer in layers:
+        if not isinstance(layer.settings, dict):
+            raise Refusal(f"{layer.source}: expected settings such as `data: {{train: PATTERN}}`")
+        theirs = {name: value for name, value in layer.settings.items() if str(name).partition(".")[0] in SECTIONS}
+        garden.update(theirs, layer.source, layer.folder)
+        ours = {name: value for name, value in layer.settings.items() if name not in theirs}
+        own = merge(own, _anchored(ours, layer.folder))
+    return garden, own
+
+
+def checked(settings: dict[str, Any], source: str) -> Config:
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
@@ -48,8 +79,9 @@ def parse_override(override: str) -> dict[str, Any]:
     key, equals, text = (piece.strip() for piece in override.partition("="))
     if not (key and equals):
         raise Refusal(f"An override is KEY=VALUE, such as train.epochs=5; got {override!r}")
-    is_path = key in _PATHS and not text.startswith(("[", '"', "'")) and text not in ("", "null")
-    value: Any = text if is_path else documents.parse(text, key)
+    is_path = key in _PATHS or key.endswith(".input_path")
+    is_bare = not text.startswith(("[", '"', "'")) and text not in ("", "null")
+    value: Any = text if is_path and is_bare else documents.parse(text, key)
     for name in reversed(key.split(".")):
         value = {name: value}
     return dict(value)

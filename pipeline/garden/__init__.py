@@ -1,0 +1,1 @@
+"""The Model Garden's modes, run on our stages."""

@@ -1,0 +1,30 @@
+"""Loads a checkpoint, provided that it is of the model that the settings describe."""
+
+from collections.abc import Sequence
+from typing import Any
+from zipfile import BadZipFile
+
+from filmgate.config.model import Architecture
+from filmgate.errors import Refusal
+from filmgate.models import VideoModel, load_model
+from pipeline.garden.model_dir import require_same
+
+_ONLY_IN_TRAINING = {"frames", "sampling", "norm_momentum", "input_dropout", "pooled_dropout", "dropout"}
+
+
+def model_facts(design: Architecture, widths: Sequence[int], classes: int) -> dict[str, Any]:
+    """What gives a model's weights their shapes and their meaning."""
+    settings = design.model_dump(mode="json", exclude=_ONLY_IN_TRAINING)
+    return settings | {"feature_sizes": list(widths), "num_classes": classes}
+
+
+def load_checkpoint(uri: str, facts: dict[str, Any]) -> VideoModel:
+    try:
+        model = load_model(uri)
+    except (ValueError, KeyError, FileNotFoundError, BadZipFile):
+        model = None
+    if not isinstance(model, VideoModel):
+        raise Refusal(f"{uri} is damaged, or is not one of filmgate's checkpoints")
+    advice = "Give the model settings that it was trained with."
+    require_same(model_facts(model.design, model.widths, model.classes), facts, uri, advice)
+    return model
