@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 # Without bytecode, importing TensorFlow takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint generated constraints
+.PHONY: install demo test test-kubernetes lint generated constraints image image-base image-beam image-demo
 
 install: $(INSTALLED)
 
@@ -22,6 +22,10 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
+# Needs etcd, kube-apiserver and kube-controller-manager on the PATH: conda-forge's etcd and kubernetes-server.
+test-kubernetes: install
+	$(BIN)/pytest -m kubernetes tests/cluster
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -36,3 +40,16 @@ generated: install
 constraints: install
 	$(BIN)/uv pip compile --quiet --system-certs --all-extras --no-header --no-annotate \
 		pyproject.toml --output-file constraints.txt
+
+# deploy/image lists the variables that these take.
+image:
+	deploy/image build
+
+image-base:
+	deploy/image base
+
+image-beam:
+	deploy/image beam
+
+image-demo: image
+	deploy/image demo

@@ -43,7 +43,7 @@ class Outcome(Document):
 class Version(Document):
     number: int
     model: str
-    action: Literal["push"] = "push"
+    action: Literal["push", "rollback", "promote"] = "push"
     reason: str
     metrics: dict[str, float]
     outcome: Outcome | None = None
@@ -76,14 +76,21 @@ class Registry:
     def outcome(self, key: str) -> Outcome | None:
         return Outcome.find(self._path("outcomes", f"{key}.json"))
 
+    def outcomes(self) -> list[Outcome]:
+        """Oldest first."""
+        files = [file for file in storage.walk(self._path("outcomes")) if not basename(file.uri).startswith(".")]
+        found = [Outcome.read(file.uri) for file in sorted(files, key=lambda file: file.modified)]
+        return sorted(found, key=lambda outcome: outcome.created)
+
     def report(self, key: str) -> str:
         return self._path("reports", f"{key}.html")
 
-    def store(self, model: StoredModel, verdict: Verdict) -> None:
+    def store(self, model: StoredModel, verdict: Verdict | None) -> None:
         stored = self.model(model.card.fingerprint)
         if not stored.is_whole:
             storage.copy(model.folder, stored.folder)
-        verdict.create(stored.path("verdict.json"))
+        if verdict:
+            verdict.create(stored.path("verdict.json"))
 
     def record(self, outcome: Outcome) -> None:
         outcome.create(self._path("outcomes", f"{outcome.key}.json"))
@@ -99,7 +106,9 @@ class Registry:
         if champion := self.champion():
             serving = self._path("serving", str(champion.number))
             if not storage.exists(storage.join(serving, "saved_model.pb")):
-                storage.remove(serving)
+                # A damaged copy must go. The second look spares one that another run has just published.
+                if storage.exists(serving) and not storage.exists(storage.join(serving, "saved_model.pb")):
+                    storage.remove(serving)
                 storage.copy(self.model(champion.model).path(EXPORT), serving)
             if champion.outcome and not self.outcome(champion.outcome.key):
                 self.record(champion.outcome)

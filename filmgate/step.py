@@ -1,4 +1,4 @@
-"""A stage as a process's whole work: how its result and its failure reach whoever started it."""
+"""A stage as a process's whole work: how its failure reaches whoever started it."""
 
 import os
 from collections.abc import Iterator
@@ -7,7 +7,6 @@ from pathlib import Path
 
 from filmgate.console import say
 from filmgate.errors import Failure, Refusal, system_faults
-from filmgate.versioned import Document
 
 FAILURE_FILE = "FILMGATE_FAILURE_FILE"
 """Where the parent wants to find the reason of a failure, since KFP passes on none."""
@@ -36,7 +35,3 @@ def failure_of(status: int, failure_file: Path) -> Failure | None:
     if not failure_file.exists():
         return None
     return (Refusal if status == Refusal.status else Failure)(failure_file.read_text())
-
-
-def hand_on(manifest: Document, artifact_path: str) -> None:
-    Path(artifact_path).write_bytes(manifest.encode())

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -18,6 +19,10 @@ def fingerprint(*dependencies: Any) -> str:
     """A name for whatever is made from exactly these values."""
     text = json.dumps(to_jsonable_python(dependencies), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def is_fingerprint(name: str) -> bool:
+    return re.fullmatch("[0-9a-f]{20}", name) is not None
 
 
 class Document(BaseModel):

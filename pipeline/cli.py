@@ -4,7 +4,7 @@ import os
 
 import typer
 
-from pipeline.commands import check, compile, predict, registry, run, score
+from pipeline.commands import check, clean, cluster, compile, garden, predict, registry, run, score
 
 app = typer.Typer(
     help="Retrain a video classifier, and ship it only when held-out videos show it to be better.",
@@ -12,9 +12,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (run.demo, run.run, check.check, predict.predict, score.score):
+for command in (run.demo, run.run, check.check, predict.predict, score.score, garden.garden):
     app.command()(command)
 app.command("compile")(compile.compile_pipeline)
+app.command()(cluster.submit)
+app.command()(cluster.schedule)
+app.command()(clean.clean)
 app.add_typer(registry.app, name="registry")
 
 

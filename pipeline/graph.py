@@ -7,18 +7,24 @@ from kfp import compiler, dsl
 from kfp.dsl.graph_component import GraphComponent
 
 from components.evaluate.component import evaluate
+from components.notify.component import notify
 from components.preprocess.component import preprocess
 from components.push.component import push
 from components.snapshot.component import snapshot
 from components.train.component import train
-from filmgate.config.cluster import ClusterConfig, Resources
+from filmgate.placement import Placement
+from pipeline.tasks import configure
 
 DEFAULT_IMAGE = "filmgate:latest"
 
 
-def build_pipeline(cluster: ClusterConfig, default_image: str = DEFAULT_IMAGE) -> GraphComponent:
+def build_pipeline(
+    placement: Placement | None, default_image: str = DEFAULT_IMAGE, run: str = dsl.PIPELINE_JOB_ID_PLACEHOLDER
+) -> GraphComponent:
+    """Without a placement, it is for this machine."""
+
     @dsl.pipeline(name="filmgate")
-    def filmgate(config: str, workdir: str, overrides: str = "", image: str = default_image) -> dsl.Artifact:
+    def filmgate(config: str, workdir: str, overrides: str = "", image: str = default_image) -> None:
         """Retrains a video classifier, and pushes it if held-out videos show it to be better.
 
         Args:
@@ -27,33 +33,26 @@ def build_pipeline(cluster: ClusterConfig, default_image: str = DEFAULT_IMAGE) -
             overrides: Settings such as `train.epochs=5,gate.metric=map`.
             image: The container image of every step.
         """
-        start = _step(snapshot(config=config, workdir=workdir, overrides=overrides), image)
-        pinned = start.outputs["snapshot"]
-        # kfp.local can branch only on a step's unnamed output.
-        with dsl.If(start.outputs["Output"] == "changed", name="something-changed"):
-            dataset = _step(preprocess(snapshot=pinned), image).output
-            training = _step(train(snapshot=pinned, dataset=dataset), image, cluster.train).output
-            judged = _step(evaluate(snapshot=pinned, dataset=dataset, training=training), image, cluster.evaluate)
-            _step(push(snapshot=pinned, evaluation=judged.outputs["evaluation"]), image)
-        return pinned
+
+        def step(task: dsl.PipelineTask) -> dsl.PipelineTask:
+            return configure(task, image, placement)
+
+        last = step(notify(config=config, workdir=workdir, overrides=overrides, run=run))
+        with dsl.ExitHandler(last, name="retrain"):
+            start = step(snapshot(config=config, workdir=workdir, overrides=overrides, run=run))
+            pinned = start.outputs["snapshot"]
+            # kfp.local can branch only on a step's unnamed output.
+            with dsl.If(start.outputs["Output"] == "changed", name="something-changed"):
+                dataset = step(preprocess(snapshot=pinned, image=image, run=run)).output
+                training = step(train(snapshot=pinned, dataset=dataset, run=run)).output
+                judged = step(evaluate(snapshot=pinned, dataset=dataset, training=training, run=run))
+                step(push(snapshot=pinned, evaluation=judged.outputs["evaluation"], run=run))
 
     return filmgate
 
 
-def _step(task: dsl.PipelineTask, image: str, resources: Resources | None = None) -> dsl.PipelineTask:
-    # KFP's cache ignores the data behind a pattern. Stages skip finished work themselves.
-    task.set_caching_options(False).set_container_image(image)
-    # Keeps a user's own pipeline.py or components/ from shadowing ours.
-    task.set_env_variable("PYTHONSAFEPATH", "1").set_env_variable("KERAS_BACKEND", "tensorflow")
-    if resources and resources.gpus:
-        task.set_accelerator_type("nvidia.com/gpu").set_accelerator_limit(resources.gpus)
-    if resources and resources.memory:
-        task.set_memory_request(resources.memory).set_memory_limit(resources.memory)
-    return task
-
-
-def compile_to_yaml(cluster: ClusterConfig, default_image: str = DEFAULT_IMAGE) -> bytes:
+def compile_to_yaml(placement: Placement, default_image: str = DEFAULT_IMAGE) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "pipeline.yaml")
-        compiler.Compiler().compile(build_pipeline(cluster, default_image), str(path))
+        compiler.Compiler().compile(build_pipeline(placement, default_image), str(path))
         return path.read_bytes()

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import uuid
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,6 +20,7 @@ from kfp.local.status import Status
 from filmgate import console, storage
 from filmgate.config import Config
 from filmgate.errors import Failure
+from filmgate.journal import LOGS, Journal
 from filmgate.manifests import Snapshot
 from filmgate.step import FAILURE_FILE, failure_of
 from pipeline.graph import build_pipeline
@@ -52,18 +54,20 @@ class _Launcher:
                 stderr=self.log,
                 pass_fds=[terminal.fileno()],
             )
-        if status:
+        if status and not self.failure:  # the first explains the rest
             self.failure = failure_of(status, self.failure_file) or Failure(f"A step ended with status {status}.")
         return Status.FAILURE if status else Status.SUCCESS
 
 
 def run_locally(config: Config, workdir: str) -> Snapshot:
     """The run's snapshot, under whose key the registry now has an outcome."""
-    logs = storage.scratch(storage.join(workdir, "logs"))
-    prefix = f"{datetime.now():%Y%m%d-%H%M%S}-"
+    run = f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
+    logs = storage.scratch(storage.join(workdir, LOGS))
     with (
         tempfile.TemporaryDirectory(prefix="filmgate-") as root,
-        tempfile.NamedTemporaryFile("a", buffering=1, dir=logs, prefix=prefix, suffix=".log", delete=False) as log,
+        tempfile.NamedTemporaryFile(
+            "a", buffering=1, dir=logs, prefix=f"run-{run}-", suffix=".log", delete=False
+        ) as log,
     ):
         launcher = _Launcher(log.file, Path(root, "failure"))  # type: ignore[arg-type]
         with (
@@ -73,9 +77,11 @@ def run_locally(config: Config, workdir: str) -> Snapshot:
         ):
             runner = local.SubprocessRunner(use_venv=False)
             local.init(runner, pipeline_root=root, workspace_root=f"{root}/workspace", raise_on_error=False)
-            run = build_pipeline(config.cluster)(config=config.model_dump_json(exclude_defaults=True), workdir=workdir)
-        if launcher.failure is None:
-            return Snapshot.read(run.output.path)
+            build_pipeline(None, run=run)(config=config.model_dump_json(exclude_defaults=True), workdir=workdir)
+    if launcher.failure is None:
+        snapshot = Journal(workdir, run).manifest("snapshot", Snapshot)
+        assert snapshot, "a step that ends well hands on its manifest"
+        return snapshot
     if launcher.failure.status == Failure.status:
         raise Failure(f"{launcher.failure}\n{_last_error(Path(log.name))}The steps' log is {log.name}")
     raise launcher.failure

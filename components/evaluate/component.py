@@ -7,17 +7,18 @@ def evaluate(
     snapshot: Input[Artifact],
     dataset: Input[Artifact],
     training: Input[Artifact],
+    run: str,
     evaluation: Output[Artifact],
     metrics: Output[Metrics],
     report: Output[HTML],
 ) -> None:
     """Exports the candidate, scores it beside the champion, and runs the gate."""
     from components.evaluate import stage
-    from filmgate import manifests, step, storage
+    from filmgate import journal, manifests, storage
 
-    with step.reporting():
-        start = manifests.Snapshot.read(snapshot.path)
+    start = manifests.Snapshot.read(snapshot.path)
+    with journal.Journal(start.workdir, run).step("evaluate") as hand_on:
         result = stage.evaluate(start, manifests.Dataset.read(dataset.path), manifests.Training.read(training.path))
-        step.hand_on(result, evaluation.path)
         storage.copy(start.folder("evaluations", result.fingerprint, manifests.REPORT), report.path)
         metrics.metadata.update(result.verdict.metrics)
+        hand_on(result, evaluation.path)

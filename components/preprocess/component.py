@@ -3,10 +3,11 @@ from kfp.dsl import Artifact, Input, Output
 
 
 @dsl.component(base_image="filmgate", install_kfp_package=False)
-def preprocess(snapshot: Input[Artifact], dataset: Output[Artifact]) -> None:
+def preprocess(snapshot: Input[Artifact], run: str, image: str, dataset: Output[Artifact]) -> None:
     """Validates, packs, splits and analyses the data, with Beam and tensorflow-transform."""
-    from components.preprocess import stage
-    from filmgate import manifests, step
+    from components.preprocess import container, stage
+    from filmgate import journal, manifests
 
-    with step.reporting():
-        step.hand_on(stage.preprocess(manifests.Snapshot.read(snapshot.path)), dataset.path)
+    start = manifests.Snapshot.read(snapshot.path)
+    with journal.Journal(start.workdir, run).step("preprocess") as hand_on:
+        hand_on(stage.preprocess(container.with_worker_image(start, image)), dataset.path)

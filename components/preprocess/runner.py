@@ -3,7 +3,13 @@
 from collections.abc import Sequence
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+from apache_beam.options.pipeline_options import (
+    PipelineOptions,
+    PortableOptions,
+    SetupOptions,
+    StandardOptions,
+    WorkerOptions,
+)
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.runners.runner import create_runner
 
@@ -17,13 +23,26 @@ def beam_pipeline(flags: Sequence[str] = ()) -> beam.Pipeline:
     try:
         options = PipelineOptions(list(flags))
         name = options.view_as(StandardOptions).runner or "DirectRunner"
-        # Beam's own DirectRunner would first try to download Prism.
-        runner = FnApiRunner() if name.lower() in ("direct", "directrunner") else create_runner(name)
-        return beam.Pipeline(runner, options)
+        if name.lower() in ("direct", "directrunner"):
+            # Beam's own DirectRunner would first try to download Prism.
+            return beam.Pipeline(FnApiRunner(), options)
+        _use_our_container(options)
+        return beam.Pipeline(create_runner(name), options)
     except ValueError as error:
         raise Refusal(f"preprocess.beam: {error}") from None
     except SystemExit:  # argparse's answer to a value of the wrong type
         raise Refusal(f"preprocess.beam: Beam cannot parse {' '.join(flags)}") from None
+
+
+def _use_our_container(options: PipelineOptions) -> None:
+    """Dataflow takes the image from one option, Flink and Spark from another. It holds all that a worker needs."""
+    setup, portable = options.view_as(SetupOptions), options.view_as(PortableOptions)
+    if setup.sdk_location == "default":
+        setup.sdk_location = "container"
+    if portable.environment_type in (None, "DOCKER") and not (
+        portable.environment_config or portable.environment_options
+    ):
+        portable.environment_config = options.view_as(WorkerOptions).sdk_container_image
 
 
 def pack_all(files: Sequence[File], form: RecordFormat, root: str, flags: Sequence[str]) -> None:

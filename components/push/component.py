@@ -3,10 +3,13 @@ from kfp.dsl import Artifact, Input
 
 
 @dsl.component(base_image="filmgate", install_kfp_package=False)
-def push(snapshot: Input[Artifact], evaluation: Input[Artifact]) -> str:
+def push(snapshot: Input[Artifact], evaluation: Input[Artifact], run: str) -> str:
     """Records the outcome, and publishes the candidate if it passed."""
     from components.push import stage
-    from filmgate import manifests, step
+    from filmgate import journal, manifests
 
-    with step.reporting():
-        return stage.push(manifests.Snapshot.read(snapshot.path), manifests.Evaluation.read(evaluation.path)).status
+    start = manifests.Snapshot.read(snapshot.path)
+    with journal.Journal(start.workdir, run).step("push") as hand_on:
+        outcome = stage.push(start, manifests.Evaluation.read(evaluation.path))
+        hand_on(outcome)
+    return outcome.status

@@ -3,13 +3,13 @@ from kfp.dsl import Artifact, Output
 
 
 @dsl.component(base_image="filmgate", install_kfp_package=False)
-def snapshot(config: str, workdir: str, overrides: str, snapshot: Output[Artifact]) -> str:
+def snapshot(config: str, workdir: str, overrides: str, run: str, snapshot: Output[Artifact]) -> str:
     """Lists and fingerprints the inputs, pins the champion, and says whether anything has changed."""
     from components.snapshot.stage import take_snapshot
-    from filmgate import step
     from filmgate.config.loading import load_config, split_overrides
+    from filmgate.journal import Journal
 
-    with step.reporting():
+    with Journal(workdir, run).step("snapshot") as hand_on:
         result = take_snapshot(load_config(config, split_overrides(overrides)), workdir)
-        step.hand_on(result, snapshot.path)
+        hand_on(result, snapshot.path)
     return "unchanged" if result.unchanged else "changed"

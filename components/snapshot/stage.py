@@ -6,6 +6,7 @@ from filmgate.config.data import YT8M_CLASSES, DataConfig
 from filmgate.console import counted, say
 from filmgate.errors import Refusal
 from filmgate.manifests import Snapshot, Source
+from filmgate.placement import Placement
 from filmgate.records.files import find_files
 from filmgate.registry import Registry
 from filmgate.versioned import fingerprint
@@ -16,6 +17,8 @@ MAX_VOCABULARY_BYTES = 256 << 20
 
 def take_snapshot(config: Config, workdir: str) -> Snapshot:
     workdir = storage.resolve(workdir)
+    if placement := Placement.current():
+        placement.admit(config, workdir)
     sources, vocabulary = list_sources(config.data), read_vocabulary(config.data)
     classes = vocabulary.model_dump(exclude_defaults=True)
     key = fingerprint("run", sources, classes, config.essence())
@@ -29,7 +32,7 @@ def take_snapshot(config: Config, workdir: str) -> Snapshot:
     return Snapshot(
         key=key,
         unchanged=outcome is not None,
-        config=config,
+        config=config.model_copy(update={"webhook": None}),  # a secret, and the config is stored with the model
         workdir=workdir,
         registry=registry.location,
         sources=sources,

@@ -38,5 +38,7 @@ class Cluster:
             raise Refusal(f"TF_CONFIG has {', '.join(others)}, but all-reduce needs only a chief and workers")
         return cls(tuple(jobs[job][i] for job, i in members), index)
 
-    def tf_config(self) -> str:
-        return json.dumps({"cluster": {"worker": self.addresses}, "task": {"type": "worker", "index": self.index}})
+    def tf_config(self, index: str | None = None) -> str:
+        """`index` is text that something else will replace with the worker's number."""
+        workers = json.dumps({"worker": self.addresses})
+        return f'{{"cluster": {workers}, "task": {{"type": "worker", "index": {index or self.index}}}}}'

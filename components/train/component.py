@@ -3,11 +3,11 @@ from kfp.dsl import Artifact, Input, Output
 
 
 @dsl.component(base_image="filmgate", install_kfp_package=False)
-def train(snapshot: Input[Artifact], dataset: Input[Artifact], training: Output[Artifact]) -> None:
+def train(snapshot: Input[Artifact], dataset: Input[Artifact], run: str, training: Output[Artifact]) -> None:
     """Fits the model, and keeps the epoch that validates best."""
-    from components.train import stage
-    from filmgate import manifests, step
+    from components.train import launch, stage
+    from filmgate import journal, manifests
 
-    with step.reporting():
-        result = stage.train(manifests.Snapshot.read(snapshot.path), manifests.Dataset.read(dataset.path))
-        step.hand_on(result, training.path)
+    start = manifests.Snapshot.read(snapshot.path)
+    with journal.Journal(start.workdir, run).step("train") as hand_on:
+        hand_on(stage.train(start, manifests.Dataset.read(dataset.path), launch.launcher(run)), training.path)

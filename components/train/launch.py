@@ -1,4 +1,4 @@
-"""Starts a job's workers on this machine, and ends them all when one fails."""
+"""Starts a job's workers, and ends them all when one fails."""
 
 import os
 import shutil
@@ -7,17 +7,35 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
 from components.train.cluster import Cluster
 from filmgate import console
 from filmgate.errors import Failure, Refusal
+from filmgate.placement import Placement
 from filmgate.step import FAILURE_FILE, failure_of
 
 
+def launcher(run: str) -> Callable[[str, int], None]:
+    """On a cluster, several workers are pods. Otherwise they are processes beside this one."""
+
+    def launch(job_uri: str, count: int) -> None:
+        placement = Placement.current()
+        if placement is None or (count == 1 and not placement.delegates):
+            return run_workers(job_uri, count)
+        if placement.cluster.train.gpus and not placement.delegates:
+            console.warn("this pod only watches the workers, so its GPUs are idle. Compile with this config.")
+        from components.train.pods import PodLauncher  # Kubernetes' client is slow to import
+
+        return PodLauncher.in_this_pod(placement.cluster, run)(job_uri, count)
+
+    return launch
+
+
 def run_workers(job_uri: str, count: int) -> None:
-    """Where `TF_CONFIG` is set, one process joins that cluster."""
+    """Runs them on this machine. Where `TF_CONFIG` is set, one process joins that cluster."""
     with ExitStack() as stack:
         notes = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         workers = []

@@ -1,8 +1,15 @@
 """The hardware that is compiled into the pipeline."""
 
-from pydantic import Field, NonNegativeInt
+from typing import Annotated, Any
 
-from filmgate.config.section import Section
+from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator
+
+from filmgate.config.section import OneOrMore, Section
+
+GPU = "nvidia.com/gpu"
+
+_Size = Annotated[str, Field(pattern=r"^\d+(\.\d+)?([MGT]i?|Ki)$")]
+_Taint = Annotated[str, Field(pattern=r"^[\w./-]+(=[\w.-]+)?(:(NoSchedule|PreferNoSchedule|NoExecute))?$")]
 
 
 class Resources(Section):
@@ -10,8 +17,34 @@ class Resources(Section):
 
     gpus: NonNegativeInt = 0
     """GPUs for each pod."""
-    memory: str | None = Field(None, pattern=r"^\d+(\.\d+)?[KMGT]i?$")
+    cpus: PositiveFloat | None = None
+    """The cores that it is sure to get."""
+    memory: _Size | None = None
     """Memory, such as `32Gi`."""
+    disk: _Size | None = None
+    """Scratch disk, such as `200Gi`. It must hold the cache."""
+    node_selector: dict[str, str] = {}
+    """Labels that the node must have."""
+    tolerations: Annotated[tuple[_Taint, ...], OneOrMore] = ()
+    """Taints to put up with, each as `KEY[=VALUE][:EFFECT]`."""
+
+    @field_validator("node_selector", mode="before")
+    @classmethod
+    def _as_text(cls, labels: Any) -> Any:
+        """YAML reads `spot: true` as a boolean."""
+        if not isinstance(labels, dict):
+            return labels
+        return {key: str(value).lower() if isinstance(value, int) else value for key, value in labels.items()}
+
+    def tolerated(self) -> list[dict[str, Any]]:
+        """The tolerations as Kubernetes writes them."""
+        tolerations = []
+        for taint in self.tolerations:
+            pair, _, effect = taint.partition(":")
+            key, _, value = pair.partition("=")
+            fields = {"key": key, "operator": "Equal" if value else "Exists", "value": value, "effect": effect}
+            tolerations.append({name: text for name, text in fields.items() if text})
+        return tolerations
 
 
 class TrainResources(Resources):
@@ -22,7 +55,14 @@ class TrainResources(Resources):
 
 
 class ClusterConfig(Section):
-    """Hardware on a cluster. A local run ignores it, and uses what the machine has."""
+    """What is compiled into the pipeline for a cluster. A local run ignores it, and uses what the machine has."""
 
+    retries: int = Field(2, ge=0, le=20)
+    """How often a step is tried again after losing its pod. Bad data or config is never worked on twice."""
+    start_minutes: PositiveFloat = 30
+    """With several training workers, how long their pods may take to start."""
+    webhook_secret: str | None = Field(None, pattern=r"^[a-z0-9][a-z0-9.-]*$")
+    """A Kubernetes Secret whose key `url` holds the webhook's address."""
+    preprocess: Resources = Resources()
     train: TrainResources = TrainResources()
     evaluate: Resources = Resources()

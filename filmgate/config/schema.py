@@ -1,5 +1,7 @@
 """The whole config."""
 
+from pydantic import Field
+
 from filmgate import storage
 from filmgate.config.cache import CacheConfig
 from filmgate.config.cluster import ClusterConfig
@@ -9,14 +11,18 @@ from filmgate.config.model import ModelConfig
 from filmgate.config.section import Section
 from filmgate.config.train import TrainConfig
 
+WEBHOOK = "FILMGATE_WEBHOOK"
+
 
 class Config(Section):
     """Only `data.train` is required."""
 
-    incidental = frozenset({"registry", "cache", "cluster"})
+    incidental = frozenset({"registry", "webhook", "cache", "cluster"})
 
     registry: str | None = None
     """Where pushed models are kept. Unset, `registry` in the work folder."""
+    webhook: str | None = Field(None, pattern=r"^https?://[^\s/]\S*$")
+    """A URL to which each run posts how it ended. `FILMGATE_WEBHOOK` in the environment takes its place."""
     data: DataConfig
     preprocess: PreprocessConfig = PreprocessConfig()
     model: ModelConfig = ModelConfig()

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from filmgate.errors import Refusal
-from filmgate.storage.backend import Backend, File
+from filmgate.storage.backend import Backend, Entry, File
 from filmgate.storage.local import Disk
 
 
@@ -24,7 +24,11 @@ def is_local(location: str) -> bool:
 def _backend(location: str) -> Backend:
     if is_local(location):
         return Disk()
-    raise Refusal(f"{location}: expected a local path")
+    if not location.startswith("gs://"):
+        raise Refusal(f"{location}: expected a local path or a gs:// location")
+    from filmgate.storage.cloud import Cloud  # Google's client takes a second to import
+
+    return Cloud()
 
 
 def resolve(location: str, folder: str = ".") -> str:
@@ -70,13 +74,16 @@ def names(folder: str) -> list[str]:
     return _backend(folder).names(folder)
 
 
+def walk(folder: str) -> list[Entry]:
+    return _backend(folder).walk(folder)
+
+
 def open_file(uri: str) -> BinaryIO:
     return _backend(uri).open(uri)
 
 
-def read_bytes(uri: str) -> bytes:
-    with open_file(uri) as stream:
-        return stream.read()
+def read_bytes(uri: str, span: range | None = None) -> bytes:
+    return _backend(uri).read(uri, span)
 
 
 def write_bytes(uri: str, data: bytes) -> None:

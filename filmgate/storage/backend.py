@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
+DRAFT = ".draft-"
+"""Starts the name of whatever is not yet published, or no longer is."""
+
 
 @dataclass(frozen=True)
 class File:
@@ -14,6 +17,16 @@ class File:
     """Changes whenever the content does."""
 
 
+@dataclass(frozen=True)
+class Entry:
+    """A file as housekeeping sees it."""
+
+    uri: str
+    size: int
+    modified: float
+    """Seconds since the epoch."""
+
+
 class Backend(Protocol):
     """Readers never see half a file, however a writer ends."""
 
@@ -21,13 +34,19 @@ class Backend(Protocol):
         """The file there, or None for a folder or nothing."""
 
     def exists(self, uri: str) -> bool:
-        """Whether there is a file or a folder."""
+        """Whether there is a file or a folder. A folder that is half published or half removed is not there."""
 
     def match(self, pattern: str) -> list[File]:
         """The files that a glob pattern names; for a folder, the files directly in it."""
 
     def names(self, folder: str) -> list[str]:
         """The files and folders directly in a folder, which need not exist."""
+
+    def walk(self, folder: str) -> list[Entry]:
+        """Every file under a folder at any depth, hidden ones too."""
+
+    def read(self, uri: str, span: range | None = None) -> bytes:
+        """A file's bytes, or those at some positions."""
 
     def open(self, uri: str) -> BinaryIO:
         """A seekable stream of a file's bytes."""

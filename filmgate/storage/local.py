@@ -6,11 +6,11 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from filmgate.storage.backend import File
+from filmgate.storage.backend import DRAFT, Entry, File
 
 
 class Disk:
@@ -31,6 +31,22 @@ class Disk:
 
     def names(self, folder: str) -> list[str]:
         return sorted(path.name for path in Path(folder).glob("[!.]*"))
+
+    def walk(self, folder: str) -> list[Entry]:
+        entries = []
+        for parent, _, names in os.walk(folder):
+            for name in names:
+                with suppress(FileNotFoundError):  # a draft that has just been published
+                    found = Path(parent, name).lstat()
+                    entries.append(Entry(str(Path(parent, name)), found.st_size, found.st_mtime))
+        return entries
+
+    def read(self, uri: str, span: range | None = None) -> bytes:
+        with self.open(uri) as stream:
+            if span is None:
+                return stream.read()
+            stream.seek(span.start)
+            return stream.read(len(span))
 
     def open(self, uri: str) -> BinaryIO:
         return Path(uri).open("rb")
@@ -66,8 +82,10 @@ class Disk:
 
     def remove(self, uri: str) -> None:
         path = Path(uri)
-        if path.is_dir():
-            shutil.rmtree(path, ignore_errors=True)
+        if path.is_dir() and not path.is_symlink():
+            # Renamed first, so that a kill leaves no half of it under its name.
+            with suppress(FileNotFoundError):
+                shutil.rmtree(path.rename(path.with_name(DRAFT + uuid.uuid4().hex[:12])), ignore_errors=True)
         else:
             path.unlink(missing_ok=True)
 
@@ -77,7 +95,7 @@ class Disk:
     @contextmanager
     def _draft(self, uri: str) -> Iterator[Path]:
         # The name keeps its ending, from which libraries choose a format.
-        draft = Path(uri).with_name(f".draft-{uuid.uuid4().hex[:12]}-{Path(uri).name}")
+        draft = Path(uri).with_name(f"{DRAFT}{uuid.uuid4().hex[:12]}-{Path(uri).name}")
         draft.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft

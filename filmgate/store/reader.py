@@ -1,22 +1,22 @@
 """Gathering frames from the parts."""
 
+import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 
 from filmgate import storage
 from filmgate.config.cache import CacheConfig
 from filmgate.records.layout import Layout
-from filmgate.store.arrow import Matrix
+from filmgate.store.cache import CachedShelf
 from filmgate.store.index import Videos
 from filmgate.store.part import FRAMES, MEANS
+from filmgate.store.shelf import DiskShelf, Shelf, Span
 
-# A mapping that is kept costs page tables; one that is made again costs page faults.
-MAPPED_PARTS = 1024
+# How far inference fetches ahead.
+PARTS_AHEAD = 16
 # The most that inference takes at once, padding included.
 BATCH_VIDEOS = 512
 BATCH_FRAMES = 16_384
@@ -29,7 +29,7 @@ class Parts:
     root: str
     names: list[str]
     layout: Layout
-    cache: CacheConfig = CacheConfig()
+    cache: CacheConfig = field(default_factory=CacheConfig)
 
 
 class Store:
@@ -37,19 +37,32 @@ class Store:
 
     def __init__(self, parts: Parts, means: bool = False) -> None:
         self._means = means and parts.layout.kind == "frame"
-        self._uris = [storage.join(parts.root, name, MEANS if self._means else FRAMES) for name in parts.names]
-        self._matrix = lru_cache(MAPPED_PARTS)(self._open)
+        uris = [storage.join(parts.root, name, MEANS if self._means else FRAMES) for name in parts.names]
+        local = storage.is_local(parts.root)
+        self._shelf: Shelf = DiskShelf(uris) if local else CachedShelf(uris, parts.cache.gigabytes * 1e9)
+        self._expected: list[int] | None = None
+        self._lock = threading.Lock()
         self.width = parts.layout.width
         self.dtype = "float32" if self._means else parts.layout.dtype
 
     def expect(self, parts: Sequence[int]) -> None:
         """Says which parts will be read next, in order, so that they can be fetched ahead."""
+        with self._lock:
+            if self._expected != (parts := list(parts)):
+                self._shelf.expect([Span(part) for part in parts])
+                self._expected = parts
 
     def batches(self, videos: Videos, most_videos: int = BATCH_VIDEOS) -> Iterator[Videos]:
-        """`in_batches`, for videos that are about to be read."""
-        parts = np.unique(videos.part)
+        """`in_batches`, for videos that are about to be read. Only the rows from the first to the last are fetched."""
+        parts, firsts = np.unique(videos.part, return_index=True)
+        ends = np.maximum.reduceat(videos.first + videos.frames, firsts)
+        spans = list(map(Span, parts.tolist(), map(range, videos.first[firsts], ends)))
         for batch in in_batches(videos, most_videos):
-            self.expect(parts[np.searchsorted(parts, batch.part[0]) :].tolist())
+            at = int(np.searchsorted(parts, batch.part[0]))
+            current = Span(spans[at].part, range(batch.first[0], ends[at]))
+            with self._lock:
+                self._shelf.expect([current, *spans[at + 1 : at + PARTS_AHEAD]])
+                self._expected = None
             yield batch
 
     def view(self, videos: Videos) -> Videos:
@@ -62,16 +75,13 @@ class Store:
         out = np.empty((*rows.shape, self.width), self.dtype)
         edges = np.flatnonzero(np.diff(videos.part, prepend=-1, append=-1))
         for low, high in pairwise(edges):
-            self._matrix(int(videos.part[low])).take(rows[low:high], out[low:high])
+            self._shelf.take(int(videos.part[low]), rows[low:high], out[low:high])
         return out
 
     def whole(self, videos: Videos, length: int | None = None) -> np.ndarray:
         """Every frame of each video. A shorter video repeats its last frame, which models mask."""
         positions = np.arange(length or videos.frames.max())
         return self.gather(videos, np.minimum(positions, videos.frames[:, None] - 1))
-
-    def _open(self, part: int) -> Matrix:
-        return Matrix(Path(self._uris[part]))
 
 
 def in_batches(videos: Videos, most_videos: int = BATCH_VIDEOS) -> Iterator[Videos]:

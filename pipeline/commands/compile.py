@@ -6,7 +6,7 @@ import typer
 
 from filmgate import storage
 from filmgate.config import load_config
-from filmgate.config.cluster import ClusterConfig
+from filmgate.placement import Placement
 from pipeline.commands.common import AsJson, OptionalConfig, answer, failures
 
 
@@ -18,9 +18,9 @@ def compile_pipeline(
 ) -> None:
     """Write the pipeline for Kubeflow, with the config's hardware compiled in."""
     with failures(as_json):
-        cluster = load_config(config).cluster if config else ClusterConfig()
+        placement = Placement.of(load_config(config)) if config else Placement()
         from pipeline.graph import DEFAULT_IMAGE, compile_to_yaml
 
         output = storage.resolve(output)
-        storage.write_bytes(output, compile_to_yaml(cluster, image or DEFAULT_IMAGE))
+        storage.write_bytes(output, compile_to_yaml(placement, image or DEFAULT_IMAGE))
     answer(as_json, {"output": output}, f"Wrote {output}")

@@ -1,10 +1,7 @@
 """`filmgate run` and `filmgate demo`."""
 
-from typing import get_args
-
 from filmgate import storage
 from filmgate.config import Config, load_config
-from filmgate.config.gate import Metric
 from pipeline.commands.common import (
     DEFAULT_WORKDIR,
     AsJson,
@@ -38,32 +35,16 @@ def demo(workdir: Workdir = DEFAULT_WORKDIR, overrides: Overrides = None, as_jso
 
 
 def _run(config: Config, workdir: str, as_json: bool) -> None:
-    from filmgate.registry import Registry
+    from filmgate.summary import Summary
     from pipeline.local import run_locally
 
-    snapshot = run_locally(config, workdir)
-    key, unchanged, registry = snapshot.key, snapshot.unchanged, Registry(snapshot.registry)
-    outcome, champion = registry.outcome(key), registry.champion()
-    assert outcome, "a run that ends well records its outcome"
-    stored = registry.model(outcome.model)
-    result = {
-        "status": "unchanged" if unchanged else outcome.status,
-        "version": champion.number if champion else None,
-        "reason": outcome.verdict.reason,
-        "metrics": dict.fromkeys(get_args(Metric)) | outcome.verdict.metrics,
-        "videos": outcome.videos,
-        "report": registry.report(key),
-        "model": stored.folder if stored.is_whole else outcome.candidate,
-        "registry": registry.location,
-    }
-    headline = outcome.status.capitalize()
-    if unchanged:
-        headline = f"Unchanged since the run of {outcome.created:%Y-%m-%d %H:%M} UTC, whose model was {outcome.status}"
+    summary = Summary.of(run_locally(config, workdir))
+    measured = {name: value for name, value in summary.metrics.items() if value is not None}
     lines = [
-        f"{headline}. {outcome.verdict.reason}",
-        f"  test      {metric_line(outcome.verdict.metrics)}",
-        f"  champion  {f'version {champion.number} in {registry.location}' if champion else 'none'}",
-        f"  model     {result['model']}",
-        f"  report    {result['report']}",
+        f"{summary.headline}. {summary.reason}",
+        f"  test      {metric_line(measured)}",
+        f"  champion  {f'version {summary.version} in {summary.registry}' if summary.version else 'none'}",
+        f"  model     {summary.model}",
+        f"  report    {summary.report}",
     ]
-    answer(as_json, result, "\n".join(lines))
+    answer(as_json, summary.model_dump(exclude={"format", "headline"}), "\n".join(lines))

@@ -1,0 +1,76 @@
+"""Reads a run's journal, and tells how it ended."""
+
+import html
+import os
+from contextlib import suppress
+from typing import Any
+
+from filmgate.config.loading import load_config, split_overrides
+from filmgate.config.schema import WEBHOOK
+from filmgate.console import warn
+from filmgate.errors import Failure
+from filmgate.journal import Journal
+from filmgate.manifests import Snapshot
+from filmgate.summary import Summary
+
+TIMEOUT_SECONDS = 10
+# Chat services refuse long messages, and a list of bad records can be long.
+MOST_CHARACTERS = 1500
+
+
+def webhook_of(config: str, overrides: str) -> str | None:
+    if address := os.environ.get(WEBHOOK, "").strip():
+        return address
+    with suppress(Failure):  # snapshot has said what is wrong with the config
+        return load_config(config, split_overrides(overrides)).webhook
+    return None
+
+
+def notify(journal: Journal, webhook: str | None) -> None:
+    """Raises for a failed run, because some KFP servers give a run the state of its exit step."""
+    try:
+        text, details = _ending(journal)
+    except Failure as unreadable:
+        text, details = f"Failed. {unreadable}", {"status": "failed", "step": None, "error": str(unreadable)}
+    if webhook:
+        # Chat services show `text`, in which `<!channel>` or a link would be markup.
+        shown = html.escape(f"filmgate: {text}"[:MOST_CHARACTERS], quote=False)
+        _post(webhook, {"format": 1, "text": shown, "run": journal.run, **details})
+    if details["status"] == "failed":
+        raise Failure(text)
+
+
+def _ending(journal: Journal) -> tuple[str, dict[str, Any]]:
+    snapshot, step = journal.manifest("snapshot", Snapshot), journal.first_unfinished()
+    if snapshot and (snapshot.unchanged or step is None):
+        summary = Summary.of(snapshot)
+        champion = f"The champion is version {summary.version}." if summary.version else "There is no champion."
+        return f"{summary.headline}. {summary.reason} {champion}", summary.model_dump(exclude={"format", "headline"})
+    mishap = journal.mishap(step or "snapshot")
+    error = mishap.message if mishap else "The step left no reason: it may have been killed. See its log."
+    return f"Failed in {step}. {error}", {"status": "failed", "step": step, "error": error}
+
+
+def _post(address: str, message: dict[str, Any]) -> None:
+    """A webhook that is down fails no run. Its address is a secret, so no message repeats it."""
+    import requests
+    from requests.adapters import HTTPAdapter, Retry
+
+    retry = Retry(
+        total=3,
+        backoff_factor=0.5,
+        allowed_methods=None,
+        status_forcelist=(429, 500, 502, 503, 504),
+        respect_retry_after_header=False,
+        raise_on_status=False,
+    )
+    with requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=retry))
+        try:
+            status = session.post(address, json=message, timeout=TIMEOUT_SECONDS, allow_redirects=False).status_code
+        except (requests.RequestException, ValueError) as error:
+            warn(f"the webhook was not reached: {type(error).__name__}")
+            return
+    if status >= 300:
+        warn(f"the webhook answered with status {status}")

@@ -1,0 +1,175 @@
+"""Single objects in Cloud Storage: checked against their checksums, and tried again after a passing fault."""
+
+import errno
+import mimetypes
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from google.api_core import exceptions
+from google.api_core.retry import Retry, if_exception_type
+from google.auth.exceptions import GoogleAuthError
+from google.cloud.storage import Blob, Client, transfer_manager
+from google.cloud.storage.exceptions import DataCorruption
+from google.cloud.storage.retry import DEFAULT_RETRY
+
+from filmgate.errors import Failure, Refusal
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 300
+THREADS = 8
+
+
+@cache
+def _client() -> Client:
+    # It would otherwise look the bucket up again after every miss, for traces that nobody collects.
+    os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
+    return Client(project=None)
+
+
+os.register_at_fork(after_in_child=_client.cache_clear)
+
+
+def split(uri: str) -> tuple[str, str]:
+    """The bucket and the object's name."""
+    bucket, _, name = uri.removeprefix("gs://").partition("/")
+    if not (bucket[:1].isalnum() and bucket[-1:].isalnum() and bucket.isascii()):
+        raise Refusal(f"{uri}: expected gs://BUCKET/PATH")
+    return bucket, name
+
+
+def uri_of(blob: Blob) -> str:
+    return f"gs://{blob.bucket.name}/{blob.name}"
+
+
+def find(uri: str) -> Blob | None:
+    """The object as it is now. What is read through the result comes from that generation."""
+    if not split(uri)[1]:
+        return None
+    with suppress(FileNotFoundError):
+        return _patiently(uri, lambda blob: blob.bucket.get_blob(blob.name, retry=None))
+    return None
+
+
+def listing(prefix: str, deep: bool, most: int | None = None) -> tuple[list[Blob], list[str]]:
+    """The objects whose locations start with `prefix` and, unless `deep`, the folders that hold the others."""
+    bucket, name = split(prefix)
+    with _explained(prefix), _in_a_bucket(prefix):
+        pages = _client().list_blobs(bucket, most, prefix=name, delimiter=None if deep else "/", retry=_retry())
+        # The console marks a new folder with an empty object.
+        blobs = [blob for blob in pages if most or not blob.name.endswith("/")]
+        return blobs, [f"gs://{bucket}/{folder.rstrip('/')}" for folder in pages.prefixes]
+
+
+def read(uri: str, span: range | None = None, generation: int | None = None) -> bytes:
+    """Cloud Storage has no checksum for a span, so its reader must have one of its own."""
+    if span is None:
+        return _patiently(uri, lambda blob: blob.download_as_bytes(checksum="crc32c", retry=None))
+    options = {"start": span.start, "end": span.stop - 1, "raw_download": True, "checksum": None, "retry": None}
+    return _patiently(uri, lambda blob: blob.download_as_bytes(**options), generation) if span else b""
+
+
+def download(found: Blob, path: Path) -> None:
+    """A large object comes in several slices at once."""
+
+    def in_slices(_: Blob) -> None:
+        transfer_manager.download_chunks_concurrently(
+            found,
+            str(path),
+            download_kwargs={"raw_download": True, "retry": _retry()},
+            worker_type=transfer_manager.THREAD,
+            max_workers=THREADS,
+        )
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _patiently(uri_of(found), in_slices)
+
+
+def upload(uri: str, content: bytes | Path) -> None:
+    with _in_a_bucket(uri):
+        _patiently(uri, lambda blob: _send(blob, content))
+
+
+def create(uri: str, data: bytes) -> bool:
+    writer = {"writer": uuid.uuid4().hex}
+
+    def if_absent(blob: Blob) -> bool:
+        blob.metadata = writer
+        with suppress(exceptions.PreconditionFailed):
+            _send(blob, data, if_generation_match=0)
+            return True
+        # The object in the way may be our own, from an attempt whose answer was lost.
+        found = blob.bucket.get_blob(blob.name, retry=None)
+        return found is not None and found.metadata == writer
+
+    with _in_a_bucket(uri):
+        return _patiently(uri, if_absent)
+
+
+def copy_if_absent(source: str, target: str) -> None:
+    """Within one bucket, so that no byte leaves the server."""
+
+    def copy(blob: Blob) -> None:
+        with suppress(exceptions.PreconditionFailed):
+            blob.bucket.copy_blob(blob, blob.bucket, split(target)[1], if_generation_match=0, retry=None)
+
+    _patiently(source, copy)
+
+
+def delete(uri: str) -> None:
+    with suppress(FileNotFoundError):
+        _patiently(uri, lambda blob: blob.delete(retry=None))
+
+
+def _send(blob: Blob, content: bytes | Path, **conditions: Any) -> None:
+    if isinstance(content, Path):
+        blob.upload_from_filename(str(content), checksum="crc32c", retry=None, **conditions)
+    else:
+        blob.upload_from_string(content, _media_type(blob.name), checksum="crc32c", retry=None, **conditions)
+
+
+def _media_type(name: str) -> str:
+    return mimetypes.guess_type(name)[0] or "application/octet-stream"
+
+
+def _retry() -> Retry:
+    return DEFAULT_RETRY.with_delay(initial=0.1, maximum=30).with_timeout(PATIENCE_SECONDS)
+
+
+def _patiently(uri: str, operation: Callable[[Blob], T], generation: int | None = None) -> T:
+    """Repeats the whole operation. The client's own retries resume a download, and then skip its checksum."""
+    bucket, name = split(uri)
+    until_intact = Retry(if_exception_type(DataCorruption), initial=0.1, timeout=PATIENCE_SECONDS)
+    with _explained(uri):
+        attempt = _retry()(lambda: operation(_client().bucket(bucket).blob(name, generation=generation)))
+        return until_intact(attempt)()
+
+
+@contextmanager
+def _explained(uri: str) -> Iterator[None]:
+    try:
+        yield
+    except exceptions.NotFound:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), uri) from None
+    except (exceptions.Forbidden, exceptions.Unauthorized, exceptions.BadRequest) as error:
+        raise Refusal(f"{uri}: Cloud Storage refuses: {error.message}") from None
+    except GoogleAuthError as error:
+        raise Refusal(f"{uri}: cannot sign in to Google Cloud: {error}") from None
+    except exceptions.RetryError as error:
+        raise Failure(f"{uri}: Cloud Storage has failed for {PATIENCE_SECONDS} s: {error.cause}") from None
+
+
+@contextmanager
+def _in_a_bucket(uri: str) -> Iterator[None]:
+    """For operations to which nothing but the bucket can be missing."""
+    try:
+        yield
+    except (exceptions.NotFound, FileNotFoundError) as error:
+        if isinstance(error, FileNotFoundError) and error.filename != uri:
+            raise
+        raise Refusal(f"{uri}: there is no bucket named {split(uri)[0]}") from None

@@ -1,0 +1,57 @@
+"""Ordinary five-field cron, as KFP wants it: with seconds first, and with Sunday as 0 alone."""
+
+import re
+from dataclasses import dataclass
+
+from filmgate.errors import Refusal
+
+
+@dataclass(frozen=True)
+class _Field:
+    name: str
+    low: int
+    high: int
+    words: str = ""
+
+    def values(self, text: str) -> set[int]:
+        found: set[int] = set()
+        for item in text.split(","):
+            match = re.fullmatch(r"(?:\*|(\w+)(?:-(\w+))?)(?:/([1-9]\d?))?", item, re.ASCII)
+            if not match:
+                raise self._refusal(item)
+            first, last, step = match.groups()
+            low = self._number(first) if first else self.low
+            high = self._number(last) if last else self.high if step or not first else low
+            if not self.low <= low <= high <= self.high:
+                raise self._refusal(item)
+            found.update(range(low, high + 1, int(step or 1)))
+        return found
+
+    def _number(self, word: str) -> int:
+        if word.lower() in (words := self.words.split()):
+            return self.low + words.index(word.lower())
+        if not word.isdecimal():
+            raise self._refusal(word)
+        return int(word)
+
+    def _refusal(self, item: str) -> Refusal:
+        return Refusal(f"--cron: expected a {self.name} from {self.low} to {self.high}; got {item!r}")
+
+
+_FIELDS = (
+    _Field("minute", 0, 59),
+    _Field("hour", 0, 23),
+    _Field("day of the month", 1, 31),
+    _Field("month", 1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
+    _Field("day of the week", 0, 7, "sun mon tue wed thu fri sat"),
+)
+
+
+def with_seconds(cron: str) -> str:
+    texts = cron.split()
+    if len(texts) != len(_FIELDS):
+        raise Refusal(f"--cron: expected five fields, such as '0 2 * * *' for 02:00 every day; got {cron!r}")
+    *_, weekdays = [field.values(text) for field, text in zip(_FIELDS, texts, strict=True)]
+    if "7" in texts[-1]:
+        texts[-1] = ",".join(map(str, sorted({day % 7 for day in weekdays})))
+    return " ".join(["0", *texts])
