@@ -19,6 +19,7 @@ from kfp.local.status import Status
 
 from filmgate import console, storage
 from filmgate.config import Config
+from filmgate.config.schema import WEBHOOK
 from filmgate.errors import Failure
 from filmgate.journal import LOGS, Journal
 from filmgate.manifests import Snapshot
@@ -36,6 +37,7 @@ class _Launcher:
 
     log: TextIO
     failure_file: Path
+    secrets: dict[str, str]
     failure: Failure | None = None
 
     def __call__(self, full_command: list[str], env_vars: dict[str, str], **_: Any) -> "_Launcher":
@@ -49,7 +51,7 @@ class _Launcher:
             channels = {console.DESCRIPTOR: str(terminal.fileno()), FAILURE_FILE: str(self.failure_file)}
             status = subprocess.call(
                 self._command,
-                env=os.environ | self._settings | channels,
+                env=self.secrets | os.environ | self._settings | channels,
                 stdout=self.log,
                 stderr=self.log,
                 pass_fds=[terminal.fileno()],
@@ -69,7 +71,9 @@ def run_locally(config: Config, workdir: str) -> Snapshot:
             "a", buffering=1, dir=logs, prefix=f"run-{run}-", suffix=".log", delete=False
         ) as log,
     ):
-        launcher = _Launcher(log.file, Path(root, "failure"))  # type: ignore[arg-type]
+        # KFP logs every parameter, so the webhook's address goes by another way.
+        settings = config.model_dump_json(exclude_defaults=True, exclude={"webhook"})
+        launcher = _Launcher(log.file, Path(root, "failure"), {WEBHOOK: config.webhook or ""})  # type: ignore[arg-type]
         with (
             mock.patch.object(subprocess_task_handler, "SubprocessTaskHandler", launcher),
             redirect_stdout(log),
@@ -77,7 +81,7 @@ def run_locally(config: Config, workdir: str) -> Snapshot:
         ):
             runner = local.SubprocessRunner(use_venv=False)
             local.init(runner, pipeline_root=root, workspace_root=f"{root}/workspace", raise_on_error=False)
-            build_pipeline(None, run=run)(config=config.model_dump_json(exclude_defaults=True), workdir=workdir)
+            build_pipeline(None, run=run)(config=settings, workdir=workdir)
     if launcher.failure is None:
         snapshot = Journal(workdir, run).manifest("snapshot", Snapshot)
         assert snapshot, "a step that ends well hands on its manifest"

@@ -62,7 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
             _check_model(request, model)
             if kind != "experiments":
                 _check_run(request, self.server.stored["experiments"])
-            created = request | {id_key: str(uuid.uuid4())}
+            created = request | {id_key: str(uuid.uuid4()), "created_at": "2030-01-01T00:00:00Z"}
             stored[created[id_key]] = created
             return 200, created
         if self.command == "DELETE":

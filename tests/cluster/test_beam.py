@@ -14,18 +14,11 @@ from components.preprocess.runner import beam_pipeline
 from components.preprocess.stage import preprocess
 from tests.kit import FRAMES
 
-# Beam's own entry point does the same, but on every network interface.
 JOB_SERVICE = """
 import sys
-from pathlib import Path
 from apache_beam.runners.portability.local_job_service import LocalJobServicer
 
-class OnLoopback(LocalJobServicer):
-    def get_bind_address(self):
-        return "localhost"
-
-folder = Path(sys.argv[1])
-service = OnLoopback(str(folder))
+service = LocalJobServicer(sys.argv[1])
 print(service.start_grpc_server(0), flush=True)
 sys.stdin.read()
 """
