@@ -15,6 +15,7 @@ _HEADER_CHARACTERS = 1 << 17
 # YouTube ids may start with "-". They can call no function, and other tools must read them as they are.
 _FORMULA = re.compile(r"(?![A-Za-z0-9_-]+\Z)(\s*[=+\-@]|[\t\r])")
 _WHOLE = re.compile(r"([0-9]{1,9}|[1-9][0-9]{0,2}(?:[,.'\s][0-9]{3}){1,2})(?:[.,]00?)?")
+_EXPONENT = re.compile(r"[0-9](?:\.[0-9]+)?[eE]\+?0*[0-8]")
 
 # One cell of a segment submission holds 100,000 segments, far past the module's limit.
 csv.field_size_limit(2**31 - 1)
@@ -32,7 +33,9 @@ def from_text(cell: str) -> str:
 
 
 def whole_number(cell: str) -> int | None:
-    """The number in a cell, where a spreadsheet may show 1234 as "1,234" or "1234.0"."""
+    """The number in a cell, where a spreadsheet may show 1234 as "1,234", "1234.0" or "1.234E+03"."""
+    if _EXPONENT.fullmatch(cell.strip()):
+        return int(float(cell)) if float(cell).is_integer() else None
     match = _WHOLE.fullmatch(cell.strip())
     return int(re.sub(r"\D", "", match[1])) if match else None
 

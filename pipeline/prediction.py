@@ -38,18 +38,20 @@ def output_stream(output: str, inputs: Sequence[File]) -> Iterator[TextIO]:
         yield stream
 
 
-def padded_batches(model: StoredModel, files: Sequence[File]) -> Iterator[tuple[list[str], np.ndarray, np.ndarray]]:
+def padded_batches(
+    model: StoredModel, files: Sequence[File], most_frames: int = BATCH_FRAMES
+) -> Iterator[tuple[list[str], np.ndarray, np.ndarray]]:
     """The ids, the frames and the lengths of each batch of videos."""
-    for batch in _batches(distinct_videos(files, model.card.records, model.card.layout)):
+    for batch in _batches(distinct_videos(files, model.card.records, model.card.layout), most_frames):
         yield [video.id for video in batch], *_padded(batch)
 
 
-def _batches(videos: Iterable[Video]) -> Iterator[list[Video]]:
+def _batches(videos: Iterable[Video], most_frames: int) -> Iterator[list[Video]]:
     batch: list[Video] = []
     longest = 0
     for video in videos:
         longest = max(longest, len(video.frames))
-        if batch and (len(batch) == BATCH_VIDEOS or (len(batch) + 1) * longest > BATCH_FRAMES):
+        if batch and (len(batch) == BATCH_VIDEOS or (len(batch) + 1) * longest > most_frames):
             yield batch
             batch, longest = [], len(video.frames)
         batch.append(video)

@@ -14,6 +14,7 @@ from filmgate.metrics import BestSegments
 from filmgate.records.video import SEGMENT_FRAMES
 from filmgate.segment_predictions import SegmentWriter, escaped, read_classes
 from filmgate.storage.backend import File
+from filmgate.store.reader import BATCH_VIDEOS
 from filmgate.stored_model import StoredModel
 from pipeline.prediction import output_stream, padded_batches
 
@@ -31,7 +32,8 @@ def predict_segments(model: StoredModel, files: Sequence[File], output: str, lim
         from filmgate.serving import Served
 
         served, names = Served(model), _Names(Path(scratch))
-        for ids, frames, lengths in padded_batches(model, files):
+        # The head takes as much memory for a window as for a video.
+        for ids, frames, lengths in padded_batches(model, files, BATCH_VIDEOS * SEGMENT_FRAMES):
             windows = _windows(lengths)
             scores = served.segment_scores(frames, lengths, windows).take(labels, axis=1)
             if len(broken := windows[~np.isfinite(scores).all(axis=1), 0]):

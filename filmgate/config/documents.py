@@ -26,7 +26,7 @@ class _Loader(yaml.SafeLoader):
 # YAML 1.1 reads `1e-4` as text.
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?[\d.]+[eE][-+]?\d+$"), None)
 # The Model Garden tags its lists so. No other tag of Python's is read.
-_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_sequence)
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.yaml_constructors["tag:yaml.org,2002:seq"])
 
 
 def parse(text: str, source: str) -> Any:

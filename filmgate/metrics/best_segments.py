@@ -85,7 +85,7 @@ class BestSegments:
             self._filled[label] += len(entries)
 
     def _best_of(self, entries: np.ndarray) -> np.ndarray:
-        return entries.take(np.argsort(-entries["score"], kind="stable")[: self._limit])
+        return entries.take(_stable_order(-entries["score"])[: self._limit])
 
     def _read(self, label: int) -> np.ndarray:
         self._seek(label, 0)
@@ -93,3 +93,10 @@ class BestSegments:
 
     def _seek(self, label: int, place: int) -> None:
         self._file.seek((int(label) * self._shelf_size + place) * _ENTRY.itemsize)
+
+
+def _stable_order(values: np.ndarray) -> np.ndarray:
+    """A stable argsort of float32, several times faster: one plain sort of each value's bits beside its place."""
+    bits = values.view(np.int32).astype(np.int64)
+    ordered = np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
+    return np.sort(ordered << 32 | np.arange(len(values))) & 0xFFFFFFFF

@@ -1,9 +1,14 @@
 """Runs one mode, in this process."""
 
 import os
+from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
+from multiprocessing import get_context
 
+from components.train.cluster import Cluster
+from components.train.job import Job
 from components.train.stage import make_job
+from filmgate.config import Config
 from filmgate.config.garden.experiment import Experiment
 from filmgate.config.garden.mode import Mode
 from filmgate.errors import Refusal
@@ -18,7 +23,8 @@ def run_mode(mode: Mode, experiment: Experiment, home: ModelDir, workdir: str, o
     resumes = found > 0 or not mode.trains
     start = find_checkpoint(experiment.init_checkpoint) if experiment.init_checkpoint and not resumes else None
     _choose_machinery(experiment)
-    job = make_job(*training_data(experiment.config, workdir)) if mode.trains else None
+    cluster = Cluster(experiment.workers, experiment.worker_index) if experiment.workers else Cluster.from_environment()
+    job = _job(experiment.config, workdir, cluster) if mode.trains else None
     held_out = validation_data(experiment.config, experiment.validation, workdir) if mode.evaluates else None
 
     from pipeline.garden.evaluation import Evaluator
@@ -26,12 +32,20 @@ def run_mode(mode: Mode, experiment: Experiment, home: ModelDir, workdir: str, o
 
     evaluator = Evaluator(experiment, held_out, home, output) if held_out else None
     if job:
-        training = Training(experiment, job.model_copy(update={"initial_weights": start}), home, output)
+        training = Training(experiment, job.model_copy(update={"initial_weights": start}), cluster, home, output)
         training.run(evaluator, throughout=mode == Mode.TRAIN_AND_EVAL)
     elif evaluator and mode == Mode.EVAL:
         evaluator.evaluate_checkpoint(home.latest())
     elif evaluator:
         evaluator.follow()
+
+
+def _job(config: Config, workdir: str, cluster: Cluster) -> Job:
+    if cluster.size == 1 and config.train.backend == "tensorflow" and not config.train.compute_threads:
+        return make_job(*training_data(config, workdir))
+    # The analysis starts TensorFlow, which can then neither join a cluster, set its threads nor leave the GPU to JAX.
+    with ProcessPoolExecutor(1, get_context("spawn")) as apart:
+        return make_job(*apart.submit(training_data, config, workdir).result())
 
 
 def _choose_machinery(experiment: Experiment) -> None:

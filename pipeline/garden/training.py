@@ -21,20 +21,20 @@ from pipeline.garden.output import Output
 class Training:
     """Our epochs are as long as the shortest interval, and each interval is acted on at the end of one."""
 
-    def __init__(self, experiment: Experiment, job: Job, home: ModelDir, output: Output) -> None:
+    def __init__(self, experiment: Experiment, job: Job, cluster: Cluster, home: ModelDir, output: Output) -> None:
         self._experiment, self._job, self._home, self._output = experiment, job, home, output
         self._facts = model_facts(job.architecture, job.dataset.layout.widths, len(job.dataset.class_counts))
+        self._engine = start_engine(job.config, cluster)
         if job.initial_weights:
             load_checkpoint(job.initial_weights, self._facts)
-        joined = Cluster(experiment.workers, experiment.worker_index) if experiment.workers else None
-        self._engine = start_engine(job.config, joined or Cluster.from_environment())
 
     def run(self, evaluator: Evaluator | None, throughout: bool) -> None:
         """Evaluates the last step and, if `throughout`, at each validation interval too."""
         if evaluator:
             self._compare_with(evaluator)
         saves, checks = self._experiment.checkpoint_interval, self._experiment.validation.interval
-        config = self._job.config.model_copy(update={"steps_per_epoch": min(saves, checks) if throughout else saves})
+        shortest = min(saves, checks if throughout else saves, self._job.config.steps or saves)
+        config = self._job.config.model_copy(update={"steps_per_epoch": shortest})
         trainer = Trainer(self._job.model_copy(update={"folder": self._home.folder, "config": config}), self._engine)
         if self._engine.cluster.is_chief:
             self._home.claim(
@@ -69,5 +69,5 @@ class Training:
         if evaluator.layout != (layout := self._job.dataset.layout):
             raise Refusal(f"The training files are {layout}, but the validation files are {evaluator.layout}")
         trained_on = Videos.read(self._job.dataset_folder, "train").hash
-        if shared := np.count_nonzero(np.isin(evaluator.exam.videos.hash, trained_on)):
+        if shared := int(np.isin(evaluator.exam.videos.hash, trained_on).sum()):
             warn(f"{counted(shared, 'validation video')} also in the training files, which flatters the results")

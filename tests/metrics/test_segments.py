@@ -81,7 +81,7 @@ def test_a_replicate_equals_the_metrics_of_the_videos_it_draws():
 @pytest.mark.parametrize("limit", [1, 17, 300, 301])
 def test_the_best_windows_are_those_of_a_stable_sort(monkeypatch, limit):
     monkeypatch.setattr(best_segments, "_BUFFERED_SCORES", 50)
-    scores = np.random.default_rng(0).random((300, 4), np.float32).round(2)
+    scores = np.random.default_rng(0).random((300, 4), np.float32).round(2) - np.float32(0.25)
     with BestSegments(4, limit) as best:
         for batch in np.array_split(scores, 11):
             best.add(batch)

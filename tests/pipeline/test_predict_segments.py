@@ -128,7 +128,7 @@ def test_map_worked_by_hand(truth, tmp_path, case):
 
 
 def test_a_file_as_a_spreadsheet_saves_it(truth, tmp_path):
-    text = '\ufeffMy entry\r\nsegments;CLASS;note\r\n"a:0  a:10\u00a0b:0 ";1.0;\r\n;;\r\nb:5;2;sure\r\n'
+    text = '\ufeffMy entry\r\nsegments;CLASS;note\r\n"a:0  a:10\u00a0b:0 ";1.0;\r\n;;\r\nb:5;2E+00;sure\r\n'
     (tmp_path / "in.csv").write_bytes(text.encode())
     assert score(tmp_path / "in.csv", truth).json == {"segment_map": 1}
 

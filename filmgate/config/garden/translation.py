@@ -9,7 +9,7 @@ from filmgate.config.garden.settings import Settings
 from filmgate.errors import Refusal
 
 _PASSES = 100
-_TRAIN_EXAMPLES = 3_888_919
+_DEFAULT_STEPS = 379_700
 
 
 def translate(garden: Settings) -> dict[str, Any]:
@@ -139,7 +139,9 @@ def _training(garden: Settings, classes: int) -> dict[str, Any]:
     batch_size, clip_norm = garden[f"{TRAIN}.global_batch_size"], garden["task.gradient_clip_norm"]
     if not (steps := garden["trainer.train_steps"]):
         examples = garden[f"{TRAIN}.num_examples"]
-        steps = _PASSES * max(1, (examples if examples > 0 else _TRAIN_EXAMPLES) // batch_size)
+        steps = _PASSES * max(1, examples // batch_size) if examples > 0 else _DEFAULT_STEPS
+    else:
+        garden.ignore(f"{TRAIN}.num_examples", "trainer.train_steps gives the length of the run")
     if (kind := garden[f"{OPTIMIZER}.type"]) == "adam":
         rate_scale = 1.0
         optimizer = {
