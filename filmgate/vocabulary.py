@@ -1,19 +1,16 @@
 """What each class id means."""
 
 import io
-import re
 from typing import Self
 from unicodedata import normalize
 
 from pydantic import BaseModel, ConfigDict
 
 from filmgate.errors import Refusal
-from filmgate.spreadsheet import read_rows
+from filmgate.spreadsheet import read_rows, whole_number
 
 _VERTICALS = ("Vertical1", "Vertical2", "Vertical3")
 _NO_VERTICAL = ("", "(Unknown)")
-# A spreadsheet may show 1234 as "1,234" or "1234.0".
-_INDEX = re.compile(r"([0-9]{1,9}|[1-9][0-9]{0,2}(?:[,.' ][0-9]{3}){1,2})(?:[.,]00?)?")
 
 
 class Entity(BaseModel):
@@ -53,9 +50,8 @@ class Vocabulary(BaseModel):
         rows = read_rows(io.BytesIO(data), source, ("Index", "Name"), ("KnowledgeGraphId", *_VERTICALS))
         for line, cells in rows:
             number, name, graph_id, *verticals = (" ".join(normalize("NFC", cell).split()) for cell in cells)
-            if not (match := _INDEX.fullmatch(number)):
+            if (index := whole_number(number)) is None:
                 raise Refusal(f"{source}, line {line}: expected a class id under Index, got {number[:40]!r}.")
-            index = int(re.sub(r"\D", "", match[1]))
             if lines.setdefault(index, line) != line:
                 raise Refusal(f"{source}, line {line}: class {index} is already on line {lines[index]}.")
             named = dict.fromkeys(vertical for vertical in verticals if vertical not in _NO_VERTICAL)

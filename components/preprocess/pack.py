@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 
@@ -19,7 +19,10 @@ from filmgate.store.part import FACTS, FRAMES, MEANS, Part
 from filmgate.versioned import fingerprint
 
 VERSION = 1
-BLOCK_BYTES = 16 << 20
+# The feed makes one call for each block that a batch touches, so blocks are large. Evaluation downloads whole
+# blocks, so the lowest hashes, from which the test split is carved, get blocks of their own.
+BLOCK_BYTES = 64 << 20
+LOW_HASHES = 2**60
 
 
 def part_name(file: File, form: RecordFormat) -> str:
@@ -50,12 +53,13 @@ def _write_part(file: File, form: RecordFormat, folder: str) -> Part:
         if layout := part.layout:
             starts = np.array([offsets[number] for number in facts["record"].to_pylist()])
             lengths = facts["frames"].to_numpy().astype(np.int64)
+            low = facts["hash"].to_numpy() < LOW_HASHES
             files = {FRAMES: (starts, lengths, layout.dtype)}
             if layout.kind == "frame":
                 ends = starts + lengths * layout.width * np.dtype(layout.dtype).itemsize
                 files[MEANS] = (ends, np.ones_like(lengths), "float32")
             for name, (positions, rows, dtype) in files.items():
-                blocks = _blocks(spool, positions, rows, layout.width, dtype)
+                blocks = _blocks(spool, positions, rows, low, layout.width, dtype)
                 write_matrix(storage.join(folder, name), blocks, layout.width, dtype)
     return part
 
@@ -63,20 +67,25 @@ def _write_part(file: File, form: RecordFormat, folder: str) -> Part:
 def _mean(frames: np.ndarray) -> np.ndarray:
     if frames.dtype != np.uint8:
         return frames.mean(axis=0, dtype=np.float64).astype(np.float32)
-    return dequantize(frames.sum(axis=0, dtype=np.uint32 if len(frames) < 2**24 else np.uint64) / len(frames))
+    # 16 bits hold the sum of 256 bytes, and add twice as fast as 32.
+    runs = [frames[at : at + 256].sum(axis=0, dtype=np.uint16) for at in range(0, len(frames), 256)]
+    return dequantize(np.sum(runs, axis=0) / len(frames))
 
 
-def _blocks(spool: BinaryIO, positions: np.ndarray, rows: np.ndarray, width: int, dtype: str) -> Iterator[np.ndarray]:
+def _blocks(
+    spool: IO[bytes], positions: np.ndarray, rows: np.ndarray, low: np.ndarray, width: int, dtype: str
+) -> Iterator[np.ndarray]:
     """Whole videos read back from the spool, about `BLOCK_BYTES` at a time."""
     firsts = np.concatenate([[0], np.cumsum(rows)])
-    block_of = firsts[:-1] * width * np.dtype(dtype).itemsize // BLOCK_BYTES
+    block_of = firsts[:-1] * width * np.dtype(dtype).itemsize // BLOCK_BYTES + ~low
     edges = np.flatnonzero(np.diff(block_of, prepend=-1, append=-1))
     buffer = np.empty((np.diff(firsts[edges]).max(), width), dtype)
-    for low, high in pairwise(edges):
-        for video in range(low, high):
-            spool.seek(positions[video])
-            spool.readinto(buffer[firsts[video] - firsts[low] : firsts[video + 1] - firsts[low]].data)  # type: ignore[attr-defined]
-        yield buffer[: firsts[high] - firsts[low]]
+    for first, end in pairwise(edges):
+        places = firsts[first : end + 1] - firsts[first]
+        for position, (start, stop) in zip(positions[first:end], pairwise(places), strict=True):
+            spool.seek(position)
+            spool.readinto(buffer[start:stop].data)  # type: ignore[attr-defined]
+        yield buffer[: places[-1]]
 
 
 def _expect_unchanged(file: File) -> None:

@@ -28,7 +28,7 @@ def _preset(kind: ModelType, videos: int) -> dict[str, Any]:
     def fading(small: float, large: float = 0) -> float:
         return round(_by_size(videos, small, large), 2)
 
-    whole_video = {"frames": 300, "sampling": "run", "hidden_gate": True}
+    whole_video = {"frames": 300, "sampling": "run", "activation": "linear", "hidden_gate": True}
     mean_frame = {"input_dropout": round(float(np.interp(np.log10(videos), [3.6, 4.25, 6.3], [0.5, 0.3, 0.1])), 2)}
     presets: dict[ModelType, dict[str, Any]] = {
         "logistic": mean_frame,
@@ -41,14 +41,18 @@ def _preset(kind: ModelType, videos: int) -> dict[str, Any]:
             "dropout": fading(0.3, 0.1),
         },
         "netvlad": whole_video
-        | {"clusters": 256, "hidden": 1024, "activation": "linear", "head": "moe", "output_gate": True},
+        | {
+            "clusters": _width(videos, 16, 256),
+            "hidden": _width(videos, 256, 1024),
+            "head": "moe",
+            "output_gate": True,
+        },
         "nextvlad": whole_video
         | {
             "normalize": "none",
-            "clusters": 128,
+            "clusters": _width(videos, 16, 128),
             "pooled_dropout": 0.5,
-            "hidden": 2048,
-            "activation": "linear",
+            "hidden": _width(videos, 256, 2048),
             "hidden_gate_reduction": 8,
         },
     }
@@ -99,7 +103,7 @@ def make_plan(config: TrainConfig, design: Architecture, videos: int, devices: i
     pass_steps = videos // batch_size
     epoch_steps = config.steps_per_epoch or pass_steps
     steps = config.steps or epoch_steps * (config.epochs or min(max(7, 250 // pass_steps), 30))
-    rate = config.learning_rate or (2e-4 if vlad else _by_size(videos, 3e-3, 1e-3) / (1 if design.hidden else 3))
+    rate = config.learning_rate or _by_size(videos, 2e-3, 2e-4 if vlad else 1e-3)
 
     # A moving average of the weights beats a decay, but batch statistics would not match it.
     averaged = config.schedule.decay is None and config.ema != 0 and not design.reads_frames

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
 from components.train.cluster import Cluster
-from filmgate.config.model import Sampling
+from filmgate.config.model import Architecture, Sampling
 from filmgate.store.index import Videos
 from filmgate.store.reader import Store
 
@@ -29,6 +29,14 @@ class Sampler:
 
     frames: int = 1
     method: Sampling = "random"
+
+    @classmethod
+    def of(cls, design: Architecture, videos: Videos) -> Self:
+        if not design.reads_frames:
+            return cls()
+        # A run longer than every video would only add padding.
+        longest = int(videos.frames.max()) if design.sampling == "run" else design.frames
+        return cls(min(design.frames, longest), design.sampling)
 
     def __call__(self, store: Store, videos: Videos, rng: np.random.Generator) -> Batch:
         lengths = videos.frames[:, None]

@@ -10,7 +10,7 @@ from components.train.launch import run_workers
 from components.train.warm_start import starting_point
 from filmgate import storage
 from filmgate.console import say
-from filmgate.errors import Refusal
+from filmgate.errors import Failure, Refusal
 from filmgate.manifests import Dataset, Snapshot, Training
 from filmgate.stored_model import WEIGHTS
 from filmgate.versioned import MANIFEST, fingerprint
@@ -48,7 +48,12 @@ def train(snapshot: Snapshot, dataset: Dataset, launch: Callable[[str, int], Non
         if not find_spec(job.config.backend):
             raise Refusal(f"train.backend is {job.config.backend}, which is not installed: add filmgate's extra")
         storage.write_bytes(job.path("job.json"), job.encode())
-        launch(job.path("job.json"), job.config.workers)
+        try:
+            launch(job.path("job.json"), job.config.workers)
+        except Failure:
+            # Another run may have finished the same training, and cleared its checkpoints away under this one.
+            if not storage.exists(job.path(MANIFEST)):
+                raise
         for phase in (job.folder, job.path("segments")):
             storage.remove(storage.join(phase, "checkpoints"))
     return Training.read(job.path(MANIFEST))

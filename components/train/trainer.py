@@ -38,7 +38,7 @@ class Trainer:
         frames = Store(job.parts)
         store = frames if design.reads_frames or job.dataset.layout.kind == "video" else Store(job.parts, means=True)
         self.plan = make_plan(config, design, len(self._videos), engine.devices)
-        sampler = Sampler(design.frames, design.sampling) if design.reads_frames else Sampler()
+        sampler = Sampler.of(design, self._videos)
         self.feed = Feed(store, self._videos, sampler, self.plan.batch_size, config.seed, engine.cluster, config.mixup)
         with self._distributed():
             self.model = self._new_model()

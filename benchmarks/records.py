@@ -1,0 +1,60 @@
+"""Full-size frame-level records, and a store of them that is built with neither Beam nor TensorFlow."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from components.preprocess.pack import pack, part_name
+from components.preprocess.splits import build_index, claims
+from components.snapshot.stage import take_snapshot
+from filmgate import storage
+from filmgate.config.data import YT8M_CLASSES
+from filmgate.config import load_config
+from filmgate.manifests import Dataset, Snapshot
+from filmgate.store.arrow import read_table, write_table
+from filmgate.store.index import SEGMENTS, VIDEOS
+from filmgate.store.part import FACTS
+from filmgate.synthetic import World
+
+# 230 frames a video on average, as in YouTube-8M.
+FULL_SIZE = World(classes=YT8M_CLASSES, shortest=160, longest=300)
+
+
+def generate(folder: Path, shards: int, videos: int) -> Path:
+    """The folder of so many shards of so many videos, which is made once."""
+    records = folder / f"records-{shards}x{videos}"
+    if not records.exists():
+        with storage.staged(str(records)) as draft:
+            FULL_SIZE.write(draft, "train", shards, videos)
+    return records
+
+
+def snapshot_of(records: Path, workdir: Path, **sections: object) -> Snapshot:
+    return take_snapshot(load_config(json.dumps({"data": {"train": str(records)}, **sections})), str(workdir))
+
+
+def build_store(snapshot: Snapshot) -> Dataset:
+    """As preprocess does, but with neutral statistics in place of the analysis."""
+    data, names, claimed = snapshot.config.data, [], []
+    for number, source in enumerate(snapshot.sources):
+        pack(source.file, data.records, snapshot.folder("parts"))
+        names.append(part_name(source.file, data.records))
+        facts = read_table(snapshot.folder("parts", names[-1], FACTS))
+        claimed.append(claims(number, facts, np.ones(len(facts), bool), "train", data))
+    index = build_index(claimed)
+    write_table(snapshot.folder("datasets", "benchmark", VIDEOS), index.videos)
+    write_table(snapshot.folder("datasets", "benchmark", SEGMENTS), index.segments)
+    return Dataset(
+        fingerprint="benchmark",
+        layout=FULL_SIZE.layout,
+        parts=names,
+        videos=index.count(index.videos),
+        frames=index.count(index.videos, index.videos["frames"].to_numpy()),
+        segments=index.count(index.segments),
+        class_counts=[1] * FULL_SIZE.classes,
+        notices=[],
+        problems=[],
+        feature_means=[0] * FULL_SIZE.layout.width,
+        feature_variances=[1] * FULL_SIZE.layout.width,
+    )

@@ -1,0 +1,111 @@
+"""Segment mAP of a video's own prediction, of a model trained on video labels, and of that model fine-tuned."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import typer
+
+from components.preprocess.splits import TEST, TRAIN, VALIDATE, sides
+from components.preprocess.stage import preprocess
+from components.snapshot.stage import take_snapshot
+from components.train.cluster import Cluster
+from components.train.job import Job
+from components.train.stage import make_job, train
+from components.train.worker import work
+from filmgate.config.data import DataConfig, RecordFormat
+from filmgate.config import load_config
+from filmgate.exams import SegmentExam, WholeVideo
+from filmgate.records.encode import write_shard
+from filmgate.records.files import distinct_videos, find_files
+from filmgate.records.video import SEGMENT_FRAMES, Rating, Video, id_hash
+from filmgate.store.index import Videos
+from filmgate.store.ratings import Ratings
+from filmgate.store.reader import Store
+from filmgate.synthetic import World
+
+FRACTIONS = {"validate_fraction": 0.15, "test_fraction": 0.3}
+
+
+def planted(folder: Path, seed: int) -> dict[str, Any]:
+    world = World(seed=seed)
+    world.write(folder / "labelled", "labelled", 1, 1000)
+    world.write(folder / "rated", "rated", 1, 1000, rated=True)
+    return {"num_classes": world.classes}
+
+
+def spliced(folder: Path, seed: int, sources: Sequence[Video]) -> dict[str, Any]:
+    """Each source video feeds one split alone. The classes are renumbered from 0."""
+    rng, classes = np.random.default_rng(seed), sorted({label for video in sources for label in video.labels})
+    # Dealt in turn within each class, so that rare classes reach every split.
+    ordered = sorted((sources[at] for at in rng.permutation(len(sources))), key=lambda video: video.labels[::-1])
+    turns = [TRAIN, TEST, TRAIN, VALIDATE, TRAIN, TEST, TRAIN]
+    pools = {side: [x for at, x in enumerate(ordered) if turns[at % len(turns)] == side] for side in set(turns)}
+
+    def videos(name: str, count: int, rated: bool) -> Iterator[Video]:
+        ids = [f"{name}-{number}" for number in range(count)]
+        hashes = np.array([id_hash(each) for each in ids], np.uint64)
+        for video_id, side in zip(ids, sides(hashes, "segments", DataConfig(train=(name,), **FRACTIONS)), strict=True):
+            yield _splice(video_id, pools[side], classes, rng, rated)
+
+    for name, count in (("labelled", 1000), ("rated", 600)):
+        (folder / name).mkdir()
+        write_shard(folder / name / "shard.tfrecord", videos(name, count, rated=name == "rated"))
+    return {"num_classes": len(classes)}
+
+
+def _splice(video_id: str, pool: list[Video], classes: list[int], rng: np.random.Generator, rated: bool) -> Video:
+    """Three clips of 10 to 25 seconds. Every segment is rated for each class of the video."""
+    clips, truth = [], []
+    for source in (pool[at] for at in rng.choice(len(pool), 3, replace=False)):
+        segments = int(rng.integers(2, 6))
+        start = rng.integers(len(source.frames) - segments * SEGMENT_FRAMES + 1)
+        clips.append(source.frames[start:][: segments * SEGMENT_FRAMES])
+        truth += [{classes.index(label) for label in source.labels}] * segments
+    labels = tuple(sorted(set.union(*truth)))
+    ratings = [
+        Rating(at * SEGMENT_FRAMES, SEGMENT_FRAMES, label, label in present)
+        for at, present in enumerate(truth if rated else [])
+        for label in labels
+    ]
+    return Video(video_id, pool[0].layout, np.concatenate(clips), labels, tuple(ratings))
+
+
+def three_figures(folder: Path, data: dict[str, Any], seed: int) -> list[float]:
+    from filmgate.models import load_model
+    from filmgate.models.scorer import KerasScorer
+
+    data = data | FRACTIONS | {"train": str(folder / "labelled"), "segments": str(folder / "rated")}
+    settings = {"data": data, "model": {"clusters": 128}, "train": {"seed": seed, "segment_epochs": 2}}
+    snapshot = take_snapshot(load_config(json.dumps(settings)), str(folder / "work"))
+    dataset = preprocess(snapshot)
+    training = train(snapshot, dataset, launch=lambda uri, _: work(Job.read(uri), Cluster()))
+    assert training.segments
+    job = make_job(snapshot, dataset)
+    video, tuned = (load_model(job.path(phase.weights)) for phase in (training.labels, training.segments))
+    ratings = Ratings.read(job.dataset_folder)
+    exam = SegmentExam(Store(job.parts), ratings.rated(Videos.read(job.dataset_folder, "test")), ratings)
+    results = exam.mark([WholeVideo(KerasScorer(video)), KerasScorer(video), KerasScorer(video, tuned)])
+    return [each.metrics()["segment_map"] for each in results]
+
+
+def main(real_frames: str | None = None, seeds: int = 3) -> None:
+    """On planted segments or, given a pattern of real frame-level records, on videos spliced from those."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    sources = list(distinct_videos(find_files([real_frames]), RecordFormat())) if real_frames else None
+    rows = []
+    for seed in range(seeds):
+        with tempfile.TemporaryDirectory() as name:
+            data = spliced(Path(name), seed, sources) if sources else planted(Path(name), seed)
+            rows.append(three_figures(Path(name), data, seed))
+    print("seed  whole video  video labels  fine-tuned")
+    for label, row in [*enumerate(rows), ("mean", np.mean(rows, axis=0))]:
+        print(f"{label:<4}" + "".join(f"{value:13.4f}" for value in row))
+
+
+if __name__ == "__main__":
+    typer.run(main)
