@@ -87,7 +87,7 @@ class Team:
 
     def night(self, night: Night) -> dict[str, Any]:
         self.deliver(night)
-        started, known = time.perf_counter(), len(self.packed)
+        known = len(self.packed)
         if night.kill:
             self.kill_in(night.kill)
             self.note_parts()
@@ -104,7 +104,6 @@ class Team:
             "candidate's GAP": result.get("metrics", {}).get("gap"),
             "champion": champion.number,
             "champion's GAP": champion.metrics["gap"],
-            "seconds": round(time.perf_counter() - started),
         }
 
     def note_parts(self) -> int:

@@ -27,8 +27,10 @@ def check_drift(snapshot: Snapshot, dataset: Dataset) -> Drift | None:
     new = train[~np.isin(train.hash, champion.seen())]
     videos = (new if len(new) else train).sample(SAMPLE)
     store = Store(snapshot.parts(dataset.parts, dataset.layout), means=True)
-    means = sum(store.whole(batch).sum(axis=(0, 1), dtype=np.float64) for batch in store.batches(store.view(videos)))
-    drift = Drift(videos=len(videos), shifts=shifts(config, champion.card, videos, means / len(videos)))
+    means = np.concatenate([store.whole(batch)[:, 0] for batch in store.batches(store.view(videos))]).mean(
+        0, np.float64
+    )
+    drift = Drift(videos=len(videos), shifts=shifts(config, champion.card, videos, means))
 
     if found := "; ".join(str(shift) for shift in drift.shifts if shift.drifted):
         message = f"The training data has drifted from the champion's: {found}"

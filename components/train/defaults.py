@@ -102,13 +102,14 @@ def make_plan(config: TrainConfig, design: Architecture, videos: int, devices: i
     batch_size = max(1, min(wanted * scale, videos) // devices) * devices
     pass_steps = videos // batch_size
     epoch_steps = config.steps_per_epoch or pass_steps
-    steps = config.steps or epoch_steps * (config.epochs or min(max(7, 250 // pass_steps), 30))
+    passes = 6 if design.reads_frames else 10
+    steps = config.steps or epoch_steps * (config.epochs or min(max(passes, 250 // pass_steps), 30))
     rate = config.learning_rate or _by_size(videos, 2e-3, 2e-4 if vlad else 1e-3)
 
     # A moving average of the weights beats a decay, but batch statistics would not match it.
     averaged = config.schedule.decay is None and config.ema != 0 and not design.reads_frames
-    # The weights forget in five passes, so decay is strong on little data and all but gone on much.
-    weight_decay = min(1 / (5 * pass_steps * rate * scale), 3) if config.optimizer == "adamw" else 0
+    # The weights forget in four passes, so decay is strong on little data and all but gone on much.
+    weight_decay = min(1 / (4 * pass_steps * rate * scale), 3) if config.optimizer == "adamw" else 0
     return Plan(
         batch_size=batch_size,
         epoch_steps=epoch_steps,

@@ -36,7 +36,7 @@ class Ratings:
 
     def of(self, videos: Videos) -> tuple[Self, np.ndarray]:
         """The ratings of some videos, in the videos' order, and the place of each one's video."""
-        first, end = (np.searchsorted(self.hash, videos.hash, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        first, end = np.searchsorted(self.hash, videos.hash), np.searchsorted(self.hash, videos.hash, "right")
         owner = np.repeat(np.arange(len(videos)), end - first)
         rows = first[owner] + np.arange(len(owner)) - np.searchsorted(owner, owner)
         return type(self)(**{field.name: getattr(self, field.name)[rows] for field in fields(self)}), owner

@@ -106,5 +106,7 @@ class TensorFlowEngine(Engine):
         return tf.profiler.experimental.Profile(str(folder))
 
     def _all_gather(self, words: np.ndarray) -> np.ndarray:
-        copies = self._strategy.experimental_distribute_values_from_function(lambda _: tf.constant(words[None]))
-        return self._strategy.gather(copies, axis=0).numpy()[:: self.devices // self.cluster.size]
+        # Each new shape is traced afresh, so the length is rounded up to a power of two.
+        row = np.pad(words, (0, (1 << len(words).bit_length()) - len(words)))[None]
+        copies = self._strategy.experimental_distribute_values_from_function(lambda _: tf.constant(row))
+        return self._strategy.gather(copies, axis=0).numpy()[:: self.devices // self.cluster.size, : len(words)]
