@@ -17,8 +17,8 @@ from tabulate import tabulate
 
 from filmgate.config.data import RecordFormat
 from filmgate.records.encode import write_shard
-from filmgate.records.files import distinct_videos, find_files
 from filmgate.registry import Registry
+from filmgate.sources.files import distinct_videos, find_files
 
 
 @dataclass(frozen=True)

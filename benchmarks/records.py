@@ -9,8 +9,8 @@ from components.preprocess.pack import pack, part_name
 from components.preprocess.splits import build_index, claims
 from components.snapshot.stage import take_snapshot
 from filmgate import storage
-from filmgate.config.data import YT8M_CLASSES
 from filmgate.config import load_config
+from filmgate.config.data import YT8M_CLASSES
 from filmgate.manifests import Dataset, Snapshot
 from filmgate.store.arrow import read_table, write_table
 from filmgate.store.index import SEGMENTS, VIDEOS
@@ -41,7 +41,7 @@ def build_store(snapshot: Snapshot) -> Dataset:
         pack(source.file, data.records, snapshot.folder("parts"))
         names.append(part_name(source.file, data.records))
         facts = read_table(snapshot.folder("parts", names[-1], FACTS))
-        claimed.append(claims(number, facts, np.ones(len(facts), bool), "train", data))
+        claimed.append(claims(number, facts.append_column("good", [np.ones(len(facts), bool)]), "train", data))
     index = build_index(claimed)
     write_table(snapshot.folder("datasets", "benchmark", VIDEOS), index.videos)
     write_table(snapshot.folder("datasets", "benchmark", SEGMENTS), index.segments)

@@ -1,9 +1,9 @@
 """Segment mAP of a video's own prediction, of a model trained on video labels, and of that model fine-tuned."""
 
+import json
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-import json
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,12 @@ from components.train.cluster import Cluster
 from components.train.job import Job
 from components.train.stage import make_job, train
 from components.train.worker import work
-from filmgate.config.data import DataConfig, RecordFormat
 from filmgate.config import load_config
+from filmgate.config.data import DataConfig, RecordFormat
 from filmgate.exams import SegmentExam, WholeVideo
 from filmgate.records.encode import write_shard
-from filmgate.records.files import distinct_videos, find_files
 from filmgate.records.video import SEGMENT_FRAMES, Rating, Video, id_hash
+from filmgate.sources.files import distinct_videos, find_files
 from filmgate.store.index import Videos
 from filmgate.store.ratings import Ratings
 from filmgate.store.reader import Store

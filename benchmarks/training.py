@@ -15,6 +15,7 @@ from benchmarks.records import build_store, generate, snapshot_of
 from components.train.cluster import Cluster
 from components.train.job import Job
 from components.train.stage import make_job
+from filmgate.config.fields import LABELS
 from filmgate.records.layout import dequantize
 
 if TYPE_CHECKING:
@@ -57,15 +58,16 @@ def baseline(job: Job) -> float:
         trainer = trainer_for(job, folder, precision="float32")
     model, plan = trainer.model, trainer.plan
 
-    def batches() -> Iterator[tuple[dict[str, np.ndarray], np.ndarray]]:
+    def batches() -> Iterator[tuple[dict[str, np.ndarray], dict[str, np.ndarray]]]:
         for batch in map(trainer.feed.batch, range(sys.maxsize)):
             targets = np.zeros((plan.batch_size, model.classes + 1), np.float32)
             np.put_along_axis(targets, batch.pop("labels"), 1, axis=1)
-            yield batch | {"frames": dequantize(batch["frames"])}, targets[:, :-1]
+            yield batch | {"frames": dequantize(batch["frames"])}, {LABELS: targets[:, :-1]}
 
     ends: list[float] = []
     clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))
-    model.compile(keras.optimizers.Adam(2e-4), lambda targets, logits: model.head.loss(logits, targets))
+    loss = {LABELS: lambda targets, logits: model.heads[LABELS].loss(logits, truth=targets)}
+    model.compile(keras.optimizers.Adam(2e-4), loss)
     model.fit(batches(), epochs=2, steps_per_epoch=plan.epoch_steps, shuffle=False, callbacks=[clock], verbose=0)
     return plan.epoch_steps * plan.batch_size / (ends[1] - ends[0])
 

@@ -9,8 +9,10 @@ from filmgate import storage
 from filmgate.config import Config
 from filmgate.config.data import Role, Split
 from filmgate.config.model import Architecture
+from filmgate.fields import Fields, Summary
 from filmgate.records.layout import Layout
 from filmgate.records.problems import Problem
+from filmgate.sources.bundle import Bundle
 from filmgate.storage.backend import File
 from filmgate.store.reader import Parts
 from filmgate.verdict import Verdict
@@ -18,12 +20,16 @@ from filmgate.versioned import Document
 from filmgate.vocabulary import Vocabulary
 
 Kind = Literal["parts", "datasets", "training", "models", "evaluations"]
+TRANSFORM = "transform"
+"""The folder of the declared inputs' transform, in a dataset and in a stored model."""
+DENSITY = "density"
+"""Among an epoch's figures: the share of the lookup layers' coefficients that are not zero."""
 REPORT = "report.html"
 
 
 @dataclass(frozen=True)
 class Source:
-    file: File
+    file: Bundle | File
     role: Role
 
 
@@ -87,6 +93,8 @@ class Dataset(Document):
     """The first bad records of each kind. `bad_records.jsonl` has them all."""
     feature_means: list[float]
     feature_variances: list[float]
+    summaries: dict[str, Summary] = {}
+    """Of each declared field."""
     drift: Drift | None = None
     """It depends on the champion, so it is handed on but not stored with the dataset."""
 
@@ -117,6 +125,7 @@ class Training(Document):
     fingerprint: str
     architecture: Architecture
     parameters: int
+    fields: Fields = Fields()
     labels: Phase
     segments: Phase | None = None
     parent: str | None = None

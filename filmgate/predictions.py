@@ -28,21 +28,33 @@ class Prediction(NamedTuple):
 class PredictionWriter:
     """Writes the header at once, then a batch at a time. Open the stream as UTF-8 with `newline=""`."""
 
-    def __init__(self, stream: TextIO) -> None:
+    def __init__(self, stream: TextIO, labels: bool = True, others: Sequence[str] = ()) -> None:
+        """Each of `others` is a column after Kaggle's own, or after the id where there are no `labels`."""
         self._plain = csv.writer(stream, lineterminator="\n")
         self._quoted = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        self._plain.writerow(HEADER)
+        self._plain.writerow([*HEADER[: 1 + labels], *others])
 
-    def write(self, ids: Sequence[str], classes: np.ndarray, scores: np.ndarray) -> None:
+    def write(
+        self,
+        ids: Sequence[str],
+        classes: np.ndarray | None,
+        scores: np.ndarray | None,
+        others: Sequence[list[str]] = (),
+    ) -> None:
         """`classes` and `scores` are [N, k], as `top_classes` gives them."""
-        if len(broken := np.flatnonzero(~np.isfinite(scores).all(axis=1))):
-            raise Failure(f"The model's scores for video {ids[broken[0]]!r} are not finite.")
-        # The shortest digits that keep every score distinct: rounding would make ties, and move the metrics.
-        digits = scores.astype(str).tolist()
-        for video, row_classes, row_digits in zip(ids, classes.tolist(), digits, strict=True):
+        pairs = [] if classes is None or scores is None else [_pairs(ids, classes, scores)]
+        for video, *cells in zip(ids, *pairs, *others, strict=True):
             # The csv module sees no need to quote these, but readers would lose a space or split the row.
             writer = self._quoted if video.startswith(" ") or "\r" in video else self._plain
-            writer.writerow((as_text(video), " ".join(map("{} {}".format, row_classes, row_digits))))
+            writer.writerow((as_text(video), *cells))
+
+
+def _pairs(ids: Sequence[str], classes: np.ndarray, scores: np.ndarray) -> list[str]:
+    if len(broken := np.flatnonzero(~np.isfinite(scores).all(axis=1))):
+        raise Failure(f"The model's scores for video {ids[broken[0]]!r} are not finite.")
+    # The shortest digits that keep every score distinct: rounding would make ties, and move the metrics.
+    rows = zip(classes.tolist(), scores.astype(str).tolist(), strict=True)
+    return [" ".join(map("{} {}".format, *row)) for row in rows]
 
 
 def read_predictions(file: BinaryIO, source: str, num_classes: int = MAX_CLASSES) -> Iterator[Prediction]:

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from filmgate import storage
+from filmgate.fields import Clips
 from filmgate.stored_model import EXPORT, StoredModel
 
 RECORDS = "serving_default"
@@ -15,20 +16,25 @@ SEGMENTS = "segments"
 
 class Served:
     def __init__(self, model: StoredModel) -> None:
+        self.fields = model.card.fields
         with storage.fetched(model.path(EXPORT)) as folder:
             self._loaded = tf.saved_model.load(str(folder))
 
-    def scores(self, frames: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """[videos, classes] from raw, padded `frames` [videos, time, width]."""
-        signature = self._loaded.signatures[TENSORS]
-        return signature(frames=tf.constant(frames), lengths=tf.constant(lengths, tf.int32))["scores"].numpy()
+    def outputs(self, clips: Clips) -> dict[str, np.ndarray]:
+        """Each head's predictions. Those of the label head are `scores` [videos, classes]."""
+        return self._call(TENSORS, clips)
 
-    def segment_scores(self, frames: np.ndarray, lengths: np.ndarray, segments: np.ndarray) -> np.ndarray:
+    def segment_scores(self, clips: Clips, segments: np.ndarray) -> np.ndarray:
         """[segments, classes], where each of `segments` is (video, start, length)."""
-        places = {"lengths": tf.constant(lengths, tf.int32), "segments": tf.constant(segments, tf.int32)}
-        return self._loaded.signatures[SEGMENTS](frames=tf.constant(frames), **places)["scores"].numpy()
+        return self._call(SEGMENTS, clips, segments=segments)["scores"]
 
     def top(self, records: Sequence[bytes]) -> dict[str, np.ndarray]:
-        """`video_id`, `class_indexes` and `predictions` from serialized records."""
+        """From serialized records: `video_id`, the label head's `class_indexes` and `predictions`, and the rest."""
         outputs = self._loaded.signatures[RECORDS](example_bytes=tf.constant(records))
         return {name: values.numpy() for name, values in outputs.items()}
+
+    def _call(self, name: str, clips: Clips, **others: np.ndarray) -> dict[str, np.ndarray]:
+        signature, given = self._loaded.signatures[name], {**clips.fields, **vars(clips), **others}
+        _, specs = signature.structured_input_signature
+        outputs = signature(**{key: tf.constant(given[key], spec.dtype) for key, spec in specs.items()})
+        return {key: values.numpy() for key, values in outputs.items()}

@@ -4,8 +4,9 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from filmgate.errors import Refusal
 
@@ -19,6 +20,12 @@ _EXPONENT = re.compile(r"[0-9](?:\.[0-9]+)?[eE]\+?0*[0-8]")
 
 # One cell of a segment submission holds 100,000 segments, far past the module's limit.
 csv.field_size_limit(2**31 - 1)
+
+
+class _Header(NamedTuple):
+    line: int
+    separator: str
+    keys: list[str]
 
 
 def as_text(cell: str) -> str:
@@ -48,9 +55,26 @@ def read_rows(
     The header is the first line with every required name, in any letter case; it also settles the
     separator. Lines above it, empty rows and other columns are skipped. A missing cell is "".
     """
+    with _text(file, source) as lines:
+        header = _find_header(lines, source, [required])
+        keys = [column_key(name) for name in (*required, *optional)]
+        for line, row in _rows(lines, source, header, [*required, *optional], several=len(required) > 1):
+            yield line, [row.get(key, "") for key in keys]
+
+
+def read_named_rows(file: BinaryIO, source: str, any_of: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """As `read_rows`, but every named column by its `column_key`. The header has at least one of `any_of`."""
+    with _text(file, source) as lines:
+        header = _find_header(lines, source, [[name] for name in any_of])
+        names = list(filter(None, header.keys))
+        yield from _rows(lines, source, header, names, several=len(names) > 1)
+
+
+@contextmanager
+def _text(file: BinaryIO, source: str) -> Iterator[Iterator[str]]:
     text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
     try:
-        yield from _rows(text, source, required, optional)
+        yield text
     except UnicodeDecodeError:
         raise Refusal(f'{source} is not UTF-8 text. Save it as "CSV UTF-8".') from None
     finally:
@@ -60,14 +84,12 @@ def read_rows(
 
 
 def _rows(
-    lines: Iterator[str], source: str, required: Sequence[str], optional: Sequence[str]
-) -> Iterator[tuple[int, list[str]]]:
-    header_line, separator, header = _find_header(lines, source, required)
-    names = [*required, *optional]
+    lines: Iterator[str], source: str, found: _Header, names: Sequence[str], several: bool
+) -> Iterator[tuple[int, dict[str, str]]]:
+    header_line, separator, header = found
     for name in names:
-        if header.count(_key(name)) > 1:
+        if header.count(column_key(name)) > 1:
             raise Refusal(f"{source}, line {header_line}: two columns are named {name}. Remove one.")
-    columns = [header.index(_key(name)) if _key(name) in header else None for name in names]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = header_line + 1
     try:
@@ -78,23 +100,26 @@ def _rows(
                     f"Put quotes around any cell that holds {separator!r}."
                 )
             if any(map(str.strip, cells)):
-                if len(cells) == 1 < len(required):
+                if several and len(cells) == 1:
                     raise Refusal(f"{source}, line {line}: no {separator!r} in {cells[0][:40]!r}.")
-                yield line, [cells[at] if at is not None and at < len(cells) else "" for at in columns]
+                yield line, {key: cell for key, cell in zip(header, cells, strict=False) if key}
             line = header_line + reader.line_num + 1
     except csv.Error as error:
         raise Refusal(f"{source}, line {line}: not valid CSV ({error}). Check its quotes.") from None
 
 
-def _find_header(lines: Iterator[str], source: str, required: Sequence[str]) -> tuple[int, str, list[str]]:
+def _find_header(lines: Iterator[str], source: str, choices: Sequence[Sequence[str]]) -> _Header:
     for number, line in enumerate(islice(lines, _TITLE_LINES), 1):
         for separator in _SEPARATORS:
             cells = next(csv.reader([line[:_HEADER_CHARACTERS]], delimiter=separator), [])
-            header = [_key(cell) for cell in cells]
-            if all(_key(name) in header for name in required):
-                return number, separator, header
-    raise Refusal(f"{source}: expected a CSV header with the columns {' and '.join(required)}, found none.")
+            header = [column_key(cell) for cell in cells]
+            # Without its separator a line is one cell, whose key may still be right: "id," reads as "id".
+            whole = len(cells) > 1 or not set(_SEPARATORS) & set(line)
+            if whole and any(all(column_key(name) in header for name in names) for names in choices):
+                return _Header(number, separator, header)
+    wanted = " or ".join(" and ".join(names) for names in choices)
+    raise Refusal(f"{source}: expected a CSV header with the columns {wanted}, found none.")
 
 
-def _key(name: str) -> str:
+def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()

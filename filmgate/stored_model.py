@@ -9,6 +9,7 @@ import numpy as np
 from filmgate import storage
 from filmgate.config.data import RecordFormat, Split
 from filmgate.config.model import Architecture
+from filmgate.fields import Fields
 from filmgate.records.layout import Layout
 from filmgate.versioned import MANIFEST, Document
 from filmgate.vocabulary import Vocabulary
@@ -25,6 +26,7 @@ class ModelCard(Document):
     fingerprint: str
     architecture: Architecture
     parameters: int
+    fields: Fields = Fields()
     layout: Layout
     records: RecordFormat
     vocabulary: Vocabulary

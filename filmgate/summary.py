@@ -1,9 +1,9 @@
 """How a run ended well, as the command line and the webhook tell it."""
 
-from typing import Literal, Self, get_args
+from typing import Literal, Self
 
 from filmgate.config.data import Split
-from filmgate.config.gate import VideoMetric
+from filmgate.config.fields import VIDEO_METRICS
 from filmgate.manifests import Snapshot
 from filmgate.registry import Registry
 from filmgate.versioned import Document
@@ -35,7 +35,7 @@ class Summary(Document):
             version=champion.number if champion else None,
             headline=headline,
             reason=outcome.verdict.reason,
-            metrics=dict.fromkeys(get_args(VideoMetric)) | outcome.verdict.metrics,
+            metrics=dict.fromkeys(VIDEO_METRICS) | outcome.verdict.metrics,
             videos=outcome.videos,
             report=registry.report(snapshot.key),
             model=stored.folder if stored.is_whole else outcome.candidate,

@@ -7,11 +7,15 @@ from typing import TextIO
 import numpy as np
 
 from filmgate import storage
+from filmgate.config.fields import LABELS
 from filmgate.errors import Refusal
+from filmgate.fields import Clips, Summary
 from filmgate.metrics import top_classes
 from filmgate.predictions import PredictionWriter
-from filmgate.records.files import distinct_videos
+from filmgate.records.values import as_columns, read_values
 from filmgate.records.video import Video
+from filmgate.sources.files import distinct_videos
+from filmgate.spreadsheet import as_text
 from filmgate.storage.backend import File
 from filmgate.store.reader import BATCH_FRAMES, BATCH_VIDEOS
 from filmgate.stored_model import StoredModel
@@ -22,11 +26,21 @@ def predict_videos(model: StoredModel, files: Sequence[File], output: str, top_k
     with output_stream(output, files) as stream:
         from filmgate.serving import Served
 
-        served, writer, count = Served(model), PredictionWriter(stream), 0
-        for ids, frames, lengths in padded_batches(model, files):
-            writer.write(ids, *top_classes(served.scores(frames, lengths), top_k))
+        served, fields, count = Served(model), model.card.fields, 0
+        writer = PredictionWriter(stream, labels=LABELS in fields.outputs, others=list(fields.values))
+        for ids, clips in padded_batches(model, files):
+            outputs = served.outputs(clips)
+            best = top_classes(outputs["scores"], top_k) if "scores" in outputs else (None, None)
+            writer.write(ids, *best, [_cells(outputs[name], fields.summaries[name]) for name in fields.values])
             count += len(ids)
     return count
+
+
+def _cells(predicted: np.ndarray, summary: Summary) -> list[str]:
+    """A number, the probability of a truth, or the likeliest category."""
+    if not summary.categories:
+        return predicted.astype(str).tolist()
+    return [as_text(summary.categories[place]) for place in predicted.argmax(axis=1)]
 
 
 @contextmanager
@@ -40,10 +54,12 @@ def output_stream(output: str, inputs: Sequence[File]) -> Iterator[TextIO]:
 
 def padded_batches(
     model: StoredModel, files: Sequence[File], most_frames: int = BATCH_FRAMES
-) -> Iterator[tuple[list[str], np.ndarray, np.ndarray]]:
-    """The ids, the frames and the lengths of each batch of videos."""
-    for batch in _batches(distinct_videos(files, model.card.records, model.card.layout), most_frames):
-        yield [video.id for video in batch], *_padded(batch)
+) -> Iterator[tuple[list[str], Clips]]:
+    """The ids and the raw values of each batch of videos."""
+    card = model.card
+    for batch in _batches(distinct_videos(files, card.records, card.layout, card.fields.inputs), most_frames):
+        fields = as_columns([read_values(video.fields, card.fields.inputs) for video in batch], card.fields.inputs)
+        yield [video.id for video in batch], Clips(*_padded(batch), fields)
 
 
 def _batches(videos: Iterable[Video], most_frames: int) -> Iterator[list[Video]]:

@@ -11,7 +11,7 @@ from filmgate.console import counted, warn
 from filmgate.errors import Refusal
 from filmgate.metrics import Ranking
 from filmgate.predictions import MAX_CLASSES, Prediction, read_predictions
-from filmgate.records.files import distinct_videos
+from filmgate.sources.files import distinct_videos
 from filmgate.storage.backend import File
 
 

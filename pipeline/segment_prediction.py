@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from filmgate import storage
+from filmgate.config.fields import LABELS
 from filmgate.errors import Failure, Refusal
 from filmgate.metrics import BestSegments
 from filmgate.records.video import SEGMENT_FRAMES
@@ -23,6 +24,8 @@ def predict_segments(model: StoredModel, files: Sequence[File], output: str, lim
     """Writes the whole file or nothing, and returns the number of videos. `classes` is a CSV of those to keep."""
     if model.card.layout.kind != "frame":
         raise Refusal(f"--segments needs a model of frame-level records, but this one is of {model.card.layout}")
+    if LABELS not in model.card.fields.outputs:
+        raise Refusal("--segments needs a model with the label head")
     labels = _labels(classes, len(model.card.vocabulary))
     with (
         output_stream(output, files) as stream,
@@ -33,9 +36,9 @@ def predict_segments(model: StoredModel, files: Sequence[File], output: str, lim
 
         served, names = Served(model), _Names(Path(scratch))
         # The head takes as much memory for a window as for a video.
-        for ids, frames, lengths in padded_batches(model, files, BATCH_VIDEOS * SEGMENT_FRAMES):
-            windows = _windows(lengths)
-            scores = served.segment_scores(frames, lengths, windows).take(labels, axis=1)
+        for ids, clips in padded_batches(model, files, BATCH_VIDEOS * SEGMENT_FRAMES):
+            windows = _windows(clips.lengths)
+            scores = served.segment_scores(clips, windows).take(labels, axis=1)
             if len(broken := windows[~np.isfinite(scores).all(axis=1), 0]):
                 raise Failure(f"The model's scores for video {ids[broken[0]]!r} are not finite.")
             best.add(scores, names.add(ids, windows))

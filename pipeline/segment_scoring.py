@@ -11,8 +11,8 @@ from filmgate.console import counted, warn
 from filmgate.errors import Refusal
 from filmgate.metrics import RatedScores
 from filmgate.metrics.best_segments import SUBMISSION_LIMIT
-from filmgate.records.files import distinct_videos
 from filmgate.segment_predictions import escaped, read_segments
+from filmgate.sources.files import distinct_videos
 from filmgate.storage.backend import File
 
 

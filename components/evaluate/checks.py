@@ -97,7 +97,7 @@ def beats_baseline(metric: str, ours: Measure, baseline: Measure) -> Check:
         subject=metric,
         outcome="passed" if beats else "failed",
         detail=f"With no champion yet, {title(metric)} {ours.value:.4f} {verb} "
-        f"the {baseline.value:.4f} of predicting each class's training frequency.",
+        f"the {baseline.value:.4f} of giving every video the train split's usual answer.",
         value=ours.value,
         threshold=baseline.value,
     )

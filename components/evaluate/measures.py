@@ -1,25 +1,39 @@
 """Metrics reduced to sums for each bucket, so that a replicate never revisits the videos."""
 
+from collections.abc import Callable
+from operator import itemgetter
+
 import numpy as np
 from scipy import sparse
 
 from components.evaluate.resampling import BUCKETS
 from filmgate.metrics.precision import Hits
+from filmgate.metrics.values import Means
 
 _CELLS_AT_ONCE = 1 << 21
 
 
-class Mean:
+class OfMeans:
+    """A formula of the means of some numbers that each video has."""
+
+    def __init__(
+        self, terms: Means, buckets: np.ndarray, formula: Callable[[Means], np.ndarray], higher_is_better: bool = True
+    ) -> None:
+        self._sums = {name: np.bincount(buckets, values, minlength=BUCKETS) for name, values in terms.items()}
+        self._counts, self._formula = np.bincount(buckets, minlength=BUCKETS), formula
+        self.value, self.higher_is_better = float(self.under(np.ones((1, BUCKETS)))[0]), higher_is_better
+
+    def under(self, weights: np.ndarray) -> np.ndarray:
+        return self._formula(
+            {name: _ratio(weights @ sums, weights @ self._counts) for name, sums in self._sums.items()}
+        )
+
+
+class Mean(OfMeans):
     """The mean of one number a video."""
 
     def __init__(self, values: np.ndarray, buckets: np.ndarray, higher_is_better: bool = True) -> None:
-        self.value = float(values.mean()) if len(values) else 0.0
-        self.higher_is_better = higher_is_better
-        self._sums = np.bincount(buckets, values, minlength=BUCKETS)
-        self._counts = np.bincount(buckets, minlength=BUCKETS)
-
-    def under(self, weights: np.ndarray) -> np.ndarray:
-        return _ratio(weights @ self._sums, weights @ self._counts)
+        super().__init__({"value": values}, buckets, itemgetter("value"), higher_is_better)
 
 
 class AveragePrecision:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -30,6 +31,13 @@ class Scorecard:
     slices: Sequence[SliceScore] = ()
     sizes: dict[str, int] = field(default_factory=dict)
     """The videos behind each measure that only some of them count for."""
+
+    @classmethod
+    def together(cls, cards: Sequence["Scorecard"]) -> Self:
+        measures = {name: measure for card in cards for name, measure in card.measures.items()}
+        sizes = {name: card.size(name) for card in cards for name in card.measures}
+        slices = [each for card in cards for each in card.slices]
+        return cls(max((card.videos for card in cards), default=0), measures, slices, sizes)
 
     def size(self, metric: str) -> int:
         return self.sizes.get(metric, self.videos) if metric in self.measures else 0

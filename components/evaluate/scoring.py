@@ -1,51 +1,80 @@
 """Stored models as contestants, and the check that an export is what was trained."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from filmgate import storage
+from filmgate.config.fields import LABELS
+from filmgate.fields import Clips, Fields
 from filmgate.metrics import top_classes
 from filmgate.models import load_model
 from filmgate.models.scorer import KerasScorer
 from filmgate.records.encode import encode
 from filmgate.records.layout import Layout
-from filmgate.records.video import Video, windows
+from filmgate.records.values import present
+from filmgate.records.video import Value, Video, windows
 from filmgate.serving import Served
 from filmgate.store.index import Videos
 from filmgate.store.reader import Store, in_batches
-from filmgate.stored_model import SEGMENT_WEIGHTS, WEIGHTS, StoredModel
+from filmgate.stored_model import SEGMENT_WEIGHTS, WEIGHTS, ModelCard, StoredModel
 
 PROBE_VIDEOS = 16
+PROBE_FRAMES = 512
 
 
 class Contestant:
     """A stored model's export as a `Scorer` of frames in the given layout, which holds at least its features."""
 
     def __init__(self, model: StoredModel, layout: Layout) -> None:
-        self.model, self.served = model, Served(model)
+        self.model, self.served, self.fields = model, Served(model), model.card.fields
         self._columns = slice(None) if layout == model.card.layout else layout.columns_of(model.card.layout)
 
-    def scores(self, frames: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        return self.served.scores(frames[..., self._columns], lengths)
+    def outputs(self, clips: Clips) -> dict[str, np.ndarray]:
+        return self.served.outputs(replace(clips, frames=clips.frames[..., self._columns]))
 
-    def segment_scores(self, frames: np.ndarray, lengths: np.ndarray, segments: np.ndarray) -> np.ndarray:
-        return self.served.segment_scores(frames[..., self._columns], lengths, segments)
+    def segment_scores(self, clips: Clips, segments: np.ndarray) -> np.ndarray:
+        return self.served.segment_scores(replace(clips, frames=clips.frames[..., self._columns]), segments)
 
 
 def export_difference(candidate: Contestant, store: Store, videos: Videos) -> float:
     """How far the export's signatures stray from the trained Keras models, on some real videos."""
-    batch, stored = next(in_batches(videos, PROBE_VIDEOS)), candidate.model
-    frames, lengths, layout = store.whole(batch), batch.frames, stored.card.layout
+    batch = next(in_batches(replace(videos, frames=np.minimum(videos.frames, PROBE_FRAMES)), PROBE_VIDEOS))
+    clips, stored = Clips(store.whole(batch), batch.frames, batch.fields), candidate.model
     tuned = stored.path(SEGMENT_WEIGHTS)
     trained = KerasScorer(load_model(stored.path(WEIGHTS)), load_model(tuned) if storage.exists(tuned) else None)
-    expected = trained.scores(frames, lengths)
+    expected = trained.outputs(clips)
 
-    top = candidate.served.top([encode(Video("probe", layout, x[:n])) for x, n in zip(frames, lengths, strict=True)])
+    from_tensors, from_records = candidate.outputs(clips), candidate.served.top(_records(clips, stored.card))
     differences = [
-        candidate.scores(frames, lengths) - expected,
-        top["predictions"] - np.take_along_axis(expected, top["class_indexes"], axis=1),
-        top["predictions"] - top_classes(expected, top["predictions"].shape[1])[1],
+        _in_spreads(name, found[name] - expected[name], stored.card.fields)
+        for found in (from_tensors, from_records)
+        for name in expected.keys() & found.keys()
     ]
-    if layout.kind == "frame":
-        arguments = frames, lengths, windows(lengths)
-        differences.append(candidate.segment_scores(*arguments) - trained.segment_scores(*arguments))
+    if LABELS in stored.card.fields.outputs:
+        best, scores = from_records["predictions"], expected["scores"]
+        differences.append(best - np.take_along_axis(scores, from_records["class_indexes"], axis=1))
+        differences.append(best - top_classes(scores, best.shape[1])[1])
+        if stored.card.layout.kind == "frame":
+            segments = windows(clips.lengths)
+            differences.append(candidate.segment_scores(clips, segments) - trained.segment_scores(clips, segments))
     return float(np.max([np.abs(each).max() for each in differences]))
+
+
+def _in_spreads(name: str, difference: np.ndarray, fields: Fields) -> np.ndarray:
+    """A number may be in any unit, and float32 rounds it in proportion to its size."""
+    if name not in fields.values or fields.outputs[name].type != "numerical":
+        return difference
+    return difference / max(fields.summaries[name].spread, abs(fields.summaries[name].mean) / 100)
+
+
+def _records(clips: Clips, card: ModelCard) -> list[bytes]:
+    records = []
+    for at, (frames, length) in enumerate(zip(clips.frames, clips.lengths, strict=True)):
+        fields: dict[str, Value] = {}
+        for name, declared in card.fields.inputs.items():
+            if present(clips.fields[name])[at]:
+                stored = {"float": float, "int64": int, "bytes": str}[card.fields.summaries[name].stored]
+                fields[declared.key or name] = stored(clips.fields[name][at])
+        records.append(encode(Video("probe", card.layout, frames[:length], fields=fields)))
+    return records

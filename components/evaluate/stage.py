@@ -1,22 +1,25 @@
 """From trained weights to a stored candidate, a verdict and a report."""
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
 from components.evaluate.export import store_model
 from components.evaluate.gate import Soundness, judge
+from components.evaluate.marks import baseline_of, card_of
 from components.evaluate.report import render
-from components.evaluate.scorecard import Scorecard, scorecard
+from components.evaluate.scorecard import Scorecard
 from components.evaluate.scoring import Contestant, export_difference
-from components.evaluate.segments import with_segments, within_cap
-from components.evaluate.slices import class_slices
+from components.evaluate.segments import within_cap
+from components.evaluate.slices import Slice, class_slices
 from components.evaluate.timelines import timelines
 from filmgate import storage
+from filmgate.config.data import SPLITS
 from filmgate.console import counted, say
-from filmgate.exams import LabelExam, LabelResults, SegmentExam, SegmentResults
+from filmgate.exams import Exam, LabelResults, Results, SegmentExam, ValueExam, ValueResults, exams_for
 from filmgate.manifests import REPORT, Dataset, Evaluation, Snapshot, Training
+from filmgate.metrics import Ranking
 from filmgate.registry import Registry
 from filmgate.store.index import Videos
 from filmgate.store.ratings import Ratings
@@ -26,6 +29,7 @@ from filmgate.versioned import fingerprint
 
 MODEL_VERSION = 1
 VERSION = 1
+STATISTICS_VIDEOS = 10_000
 
 
 def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training) -> Evaluation:
@@ -65,48 +69,65 @@ def _judge(
     say(f"Evaluate: scoring {counted(len(models), 'model')} on {counted(len(videos), 'test video')}{left_out}")
 
     contestants = [Contestant(model, dataset.layout) for model in models]
-    ratings = Ratings.read(index)
-    segment_exam = SegmentExam(store, ratings.rated(videos), ratings)
-    labels = LabelExam(store, videos, len(snapshot.vocabulary)).mark(contestants)
-    segments = [
-        within_cap(*pair, segment_exam) for pair in zip(segment_exam.mark(contestants), contestants, strict=True)
-    ]
+    ratings, fields = Ratings.read(index), candidate.card.fields
+    exams = exams_for(fields, videos, ratings, store)
+    marked = [_mark(exam, contestants) for exam in exams]
+    ours, *others = ([results[at] for results in marked] for at in range(len(models)))
     slices = class_slices(dataset.class_counts, snapshot.vocabulary)
-    cards = [
-        with_segments(scorecard(by_label.ranking, videos.hash, slices), by_segment)
-        for by_label, by_segment in zip(labels, segments, strict=True)
-    ]
-    finite = math.isfinite(labels[0].loss + segments[0].loss)
+    baseline = None if champion else [baseline_of(*pair, dataset) for pair in zip(ours, exams, strict=True)]
+    finite = all(math.isfinite(value) for results in ours for value in results.metrics().values())
     verdict = judge(
-        snapshot.config.gate,
-        candidate=cards[0],
-        champion=cards[1] if len(cards) > 1 else None,
-        baseline=None if champion else _baseline(labels[0], segments[0], videos, dataset),
+        snapshot.config.rules,
+        candidate=_card(ours, slices),
+        champion=_card(others[0], slices) if others else None,
+        baseline=None if baseline is None else _card(baseline),
         soundness=Soundness(finite, export_difference(contestants[0], store, test)),
         incomparable=incomparable,
     )
+    rated = next((exam for exam in exams if isinstance(exam, SegmentExam)), None)
     page = render(
         verdict,
-        labels[0].ranking,
-        labels[1].ranking if len(labels) > 1 else None,
+        _ranking(ours),
+        _ranking(others[0]) if others else None,
         snapshot.vocabulary,
         training,
         dataset,
         history=Registry(snapshot.registry).versions()[: snapshot.champion or 0],
-        timelines=timelines(segment_exam, contestants[0], parts, snapshot.vocabulary),
+        timelines=timelines(rated, contestants[0], parts, snapshot.vocabulary) if rated else [],
+        statistics=_statistics(contestants[0], store, index, ours),
     )
     storage.write_bytes(snapshot.folder("evaluations", name, REPORT), page.encode())
     return Evaluation(fingerprint=name, model=candidate.card.fingerprint, verdict=verdict, videos=dataset.videos)
 
 
-def _baseline(labels: LabelResults, segments: SegmentResults, videos: Videos, dataset: Dataset) -> Scorecard:
-    """The model that predicts each class's training frequency, on the same videos and segments."""
-    rated = replace(segments.rated, score=np.array(dataset.class_counts, np.float32)[segments.rated.label])
-    card = scorecard(labels.ranking.with_constant(dataset.class_counts), videos.hash)
-    return with_segments(card, replace(segments, rated=rated))
+def _mark(exam: Exam, contestants: Sequence[Contestant]) -> Sequence[Results]:
+    results = exam.mark(contestants)
+    if isinstance(exam, SegmentExam):
+        return [within_cap(*pair, exam) for pair in zip(results, contestants, strict=True)]
+    return results
+
+
+def _card(results: Sequence[Results], slices: Sequence[Slice] = ()) -> Scorecard:
+    return Scorecard.together([card_of(each, slices) for each in results])
+
+
+def _ranking(results: Sequence[Results]) -> Ranking | None:
+    return next((each.ranking for each in results if isinstance(each, LabelResults)), None)
+
+
+def _statistics(
+    candidate: Contestant, store: Store, index: str, test: Sequence[Results]
+) -> dict[str, dict[str, float]]:
+    """The metrics of the outputs with one value a video, on each split."""
+    if not candidate.fields.values:
+        return {}
+    samples = {split: Videos.read(index, split).sample(STATISTICS_VIDEOS) for split in SPLITS[:2]}
+    seen = {split: ValueExam(store, videos, candidate.fields).mark([candidate])[0] for split, videos in samples.items()}
+    results = {**seen, **{"test": each for each in test if isinstance(each, ValueResults)}}
+    return {split: each.metrics() for split, each in results.items()}
 
 
 def _why_incomparable(candidate: ModelCard, champion: ModelCard) -> str | None:
     if candidate.layout.columns_of(champion.layout) is None:
         return f"the champion reads {champion.layout}, but the data is {candidate.layout}"
-    return candidate.vocabulary.difference(champion.vocabulary)
+    return candidate.fields.difference(champion.fields) or candidate.vocabulary.difference(champion.vocabulary)

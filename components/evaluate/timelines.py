@@ -6,6 +6,7 @@ import numpy as np
 
 from filmgate import storage
 from filmgate.exams import Scorer, SegmentExam
+from filmgate.fields import Clips
 from filmgate.records.video import windows
 from filmgate.store.arrow import read_table
 from filmgate.store.part import FACTS
@@ -42,7 +43,7 @@ def timelines(exam: SegmentExam, scorer: Scorer, parts: Parts, vocabulary: Vocab
     chosen, drawn = exam.videos.sample(VIDEOS), []
     for video in (chosen[at : at + 1] for at in range(len(chosen))):
         (ratings, _), segments = exam.ratings.of(video), windows(video.frames)
-        scores = scorer.segment_scores(exam.store.whole(video), video.frames, segments)
+        scores = scorer.segment_scores(Clips(exam.store.whole(video), video.frames, video.fields), segments)
         tracks = [
             Track(
                 vocabulary.name(label),

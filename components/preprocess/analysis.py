@@ -1,7 +1,9 @@
 """tensorflow-transform's analysis of the train split: one summary row a video, never a frame."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
 
 import apache_beam as beam
 import numpy as np
@@ -14,38 +16,97 @@ from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
 
 from components.preprocess.runner import beam_pipeline
 from filmgate import storage
+from filmgate.records.values import Declared
 from filmgate.store.index import Videos
 from filmgate.store.reader import Parts, Store
 
-_SCHEMA = pa.schema({"pooled": pa.large_list(pa.float32())})
+Tensors = dict[str, tf.Tensor]
 
 
-def analyse(parts: Parts, videos: Videos, output: str) -> tuple[np.ndarray, np.ndarray]:
-    """Writes the transform to `output`, and returns each feature dimension's mean and variance."""
-    layout, pooled = parts.layout, schema_pb2.TensorRepresentation()
-    pooled.dense_tensor.column_name = "pooled"
-    pooled.dense_tensor.shape.dim.add(size=layout.width)
-    adapter = TensorAdapterConfig(_SCHEMA, {"pooled": pooled})
+def analyse_features(parts: Parts, videos: Videos) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the variance of each dimension of the videos' mean frames."""
 
-    with storage.staged(output) as folder, tempfile.TemporaryDirectory() as scratch:
-        with beam_pipeline() as pipeline, tft_beam.Context(temp_dir=scratch):
-            rows = pipeline | beam.Create([videos]) | beam.FlatMap(_summaries, parts)
-            transform = (rows, adapter) | tft_beam.AnalyzeDataset(_preprocess)
-            _ = transform | tft_beam.WriteTransformFn(str(folder))
-        result = tft.TFTransformOutput(str(folder)).transform_raw_features({"pooled": tf.zeros((1, layout.width))})
-    return result["mean"].numpy()[0], result["variance"].numpy()[0]
+    def batches(videos: Videos) -> Iterator[pa.RecordBatch]:
+        store = Store(parts, means=True)
+        return (_batch({"pooled": store.whole(batch)[:, 0]}) for batch in store.batches(store.view(videos)))
 
-
-def _summaries(videos: Videos, parts: Parts) -> Iterator[pa.RecordBatch]:
-    store = Store(parts, means=True)
-    for batch in store.batches(store.view(videos)):
-        offsets = np.arange(len(batch) + 1) * store.width
-        yield pa.record_batch([pa.LargeListArray.from_arrays(offsets, store.whole(batch).ravel())], schema=_SCHEMA)
+    example = {"pooled": np.zeros((1, parts.layout.width), np.float32)}
+    with tempfile.TemporaryDirectory() as folder:
+        result, _ = _analyse(
+            videos, batches, example, lambda inputs: _moments("pooled", inputs["pooled"]), Path(folder)
+        )
+    return result["pooled/mean"], result["pooled/variance"]
 
 
-def _preprocess(inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-    pooled = inputs["pooled"]
-    return {
-        "mean": tf.zeros_like(pooled) + tft.mean(pooled, reduce_instance_dims=False),
-        "variance": tf.zeros_like(pooled) + tft.var(pooled, reduce_instance_dims=False),
-    }
+def analyse_fields(declared: Declared, videos: Videos, output: str) -> dict[str, dict[str, Any]]:
+    """Writes the transform of the fields to `output`, and returns what it found of each.
+
+    The transform takes each raw field as [videos, 1], and gives its encoding as `Fields.encode` does.
+    """
+
+    def transform(inputs: Tensors) -> Tensors:
+        outputs = {}
+        for name, values in inputs.items():
+            if values.dtype == tf.string:
+                tft_options = {"top_k": declared[name].max_categories, "vocab_filename": name}
+                outputs[name] = tft.compute_and_apply_vocabulary(values, default_value=-1, **tft_options)
+            else:
+                outputs |= _moments(name, values)
+                variance, gap = outputs[f"{name}/variance"], tf.math.is_nan(values)
+                scaled = (values - outputs[f"{name}/mean"]) / tf.where(variance > 0, tf.sqrt(variance), 1.0)
+                outputs[name] = tf.concat([tf.where(gap, 0.0, scaled), tf.cast(gap, tf.float32)], axis=1)
+        return outputs
+
+    def columns(videos: Videos) -> dict[str, np.ndarray]:
+        return {name: videos.fields[name][:, None] for name in declared}
+
+    found: dict[str, dict[str, Any]] = {}
+    with storage.staged(output) as folder:
+        result, written = _analyse(videos, lambda rows: [_batch(columns(rows))], columns(videos[:1]), transform, folder)
+        for name, each in declared.items():
+            if each.type == "category":
+                words = Path(written.vocabulary_file_by_name(name)).read_bytes().decode()
+                found[name] = {"categories": words.split("\n")[:-1]}
+            else:
+                spread = np.sqrt(result[f"{name}/variance"][0])
+                found[name] = {"mean": float(result[f"{name}/mean"][0]), "spread": float(spread) or 1}
+    return found
+
+
+def _moments(name: str, values: tf.Tensor) -> Tensors:
+    """Of each dimension, leaving NaN out. An output must have a row for each video."""
+    rows = tf.zeros_like(values)
+    mean, variance = (analyzer(values, reduce_instance_dims=False) for analyzer in (tft.mean, tft.var))
+    return {f"{name}/mean": rows + mean, f"{name}/variance": rows + variance}
+
+
+def _analyse(
+    videos: Videos,
+    batches: Callable[[Videos], Any],
+    example: Mapping[str, np.ndarray],
+    transform: Callable[[Tensors], Tensors],
+    folder: Path,
+) -> tuple[dict[str, np.ndarray], tft.TFTransformOutput]:
+    """Writes the analysed transform to a folder, and applies it to a batch of one example."""
+    shapes = {}
+    for name, values in example.items():
+        shapes[name] = schema_pb2.TensorRepresentation()
+        shapes[name].dense_tensor.column_name = name
+        shapes[name].dense_tensor.shape.dim.add(size=values.shape[1])
+    adapter = TensorAdapterConfig(_batch(example).schema, shapes)
+    with tempfile.TemporaryDirectory() as scratch, beam_pipeline() as pipeline, tft_beam.Context(temp_dir=scratch):
+        rows = pipeline | beam.Create([videos]) | beam.FlatMap(batches)
+        _ = (rows, adapter) | tft_beam.AnalyzeDataset(transform) | tft_beam.WriteTransformFn(str(folder))
+    written = tft.TFTransformOutput(str(folder))
+    result = written.transform_raw_features({name: tf.constant(values) for name, values in example.items()})
+    return {name: values.numpy()[0] for name, values in result.items()}, written
+
+
+def _batch(columns: Mapping[str, np.ndarray]) -> pa.RecordBatch:
+    """[videos, width] arrays as lists, which is how TFT takes them."""
+
+    def lists(values: np.ndarray) -> pa.Array:
+        flat = pa.array(values.ravel(), pa.large_binary() if values.dtype == object else pa.float32())
+        return pa.LargeListArray.from_arrays(np.arange(len(values) + 1) * values.shape[1], flat)
+
+    return pa.record_batch({name: lists(values) for name, values in columns.items()})

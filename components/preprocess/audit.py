@@ -7,17 +7,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from components.preprocess.fields import FieldReader
 from filmgate.console import counted
 from filmgate.errors import Refusal
 from filmgate.records.layout import Layout
 from filmgate.records.problems import Problem, describe
+from filmgate.records.values import Declared
+from filmgate.store.index import FIELD
 from filmgate.store.part import Part
 
 
 class Audit:
     """Give each part's facts to `admit`, then `enforce` the limit on bad records."""
 
-    def __init__(self, parts: Sequence[Part], num_classes: int) -> None:
+    def __init__(self, parts: Sequence[Part], num_classes: int, declared: Declared) -> None:
+        self.fields = FieldReader(declared)
         self._parts, self._num_classes = parts, num_classes
         layouts: Counter[Layout] = Counter()
         for part in parts:
@@ -26,8 +30,8 @@ class Audit:
         self.problems: list[Problem] = []
         self.admitted = 0
 
-    def admit(self, part: Part, facts: pa.Table, needs_labels: bool) -> np.ndarray:
-        """Which of a part's videos may be used."""
+    def admit(self, part: Part, facts: pa.Table, needs_labels: bool) -> pa.Table:
+        """The part's facts, with whether each video is `good`, and a column for each declared field."""
         self.problems += part.problems
         good = np.ones(len(facts), bool)
         if part.layout not in (None, self.layout):
@@ -38,8 +42,16 @@ class Audit:
             good[:] = self._refuse_file(part, facts, "no labels", detail)
         else:
             self._check_labels(part, facts, good)
+
+        def refuse(row: int, detail: str) -> None:
+            if good[row]:
+                self._refuse(part, facts, row, "bad field", detail)
+            good[row] = False
+
+        for name, values in self.fields.read(facts, refuse).items():
+            facts = facts.append_column(FIELD + name, pa.array(values, pa.string() if values.dtype == object else None))
         self.admitted += int(good.sum())
-        return good
+        return facts.append_column("good", pa.array(good))
 
     @property
     def bad_fraction(self) -> float:

@@ -8,7 +8,9 @@ import pyarrow.compute as pc
 from components.preprocess.audit import Audit
 from components.preprocess.scan import scan
 from components.preprocess.splits import build_index, claims, require_splits
-from filmgate.config.data import DataConfig, Split
+from filmgate.config import Config
+from filmgate.config.data import Split
+from filmgate.config.fields import LABELS
 from filmgate.errors import Refusal
 from filmgate.manifests import Source
 from filmgate.records.layout import Layout
@@ -33,20 +35,22 @@ class Findings:
     """Why a run would stop."""
 
 
-def check(sources: Sequence[Source], data: DataConfig, num_classes: int, as_run: bool) -> Findings:
+def check(sources: Sequence[Source], config: Config, num_classes: int, as_run: bool) -> Findings:
     """With `as_run` the files have their roles, so they need labels and must fill every split."""
+    data, labelled = config.data, LABELS in config.outputs
     scans = [scan(source.file, data.records) for source in sources]
-    audit = Audit([part for part, _ in scans], num_classes)
+    audit = Audit([part for part, _ in scans], num_classes, config.declared)
     claimed = []
     for number, (source, (part, facts)) in enumerate(zip(sources, scans, strict=True)):
-        good = audit.admit(part, facts, needs_labels=as_run and source.role != "segments")
-        claimed.append(claims(number, facts, good, source.role, data))
-    index = build_index(claimed)
+        admitted = audit.admit(part, facts, needs_labels=as_run and labelled and source.role != "segments")
+        claimed.append(claims(number, admitted, source.role, data))
+    index = build_index(claimed, labelled)
     refusal = None
     try:
         audit.enforce(data.max_bad_fraction)
         if as_run:
             require_splits(index.count(index.videos), data)
+            audit.fields.require_values(index.train)
     except Refusal as error:
         refusal = str(error)
     labels = pc.list_flatten(index.videos["labels"])

@@ -13,6 +13,8 @@ from filmgate.config.data import RecordFormat
 from filmgate.errors import Failure, system_faults
 from filmgate.records.layout import dequantize
 from filmgate.records.video import Video
+from filmgate.sources.bundle import plain
+from filmgate.sources.files import changed_file
 from filmgate.storage.backend import File
 from filmgate.store.arrow import write_matrix, write_table
 from filmgate.store.part import FACTS, FRAMES, MEANS, Part
@@ -26,7 +28,7 @@ LOW_HASHES = 2**60
 
 
 def part_name(file: File, form: RecordFormat) -> str:
-    return fingerprint("part", VERSION, file, form.essence())
+    return fingerprint("part", VERSION, plain(file), form.essence())
 
 
 def pack(file: File, form: RecordFormat, root: str) -> None:
@@ -43,14 +45,14 @@ def _write_part(file: File, form: RecordFormat, folder: str) -> Part:
 
         def keep(number: int, video: Video) -> None:
             offsets[number] = spool.tell()
-            spool.write(video.frames.data)
+            spool.write(video.frames.ravel().data)
             if video.layout.kind == "frame":
                 spool.write(_mean(video.frames).data)
 
         part, facts = scan(file, form, keep)
         _expect_unchanged(file)
         write_table(storage.join(folder, FACTS), facts)
-        if layout := part.layout:
+        if (layout := part.layout) and layout.features:
             starts = np.array([offsets[number] for number in facts["record"].to_pylist()])
             lengths = facts["frames"].to_numpy().astype(np.int64)
             low = facts["hash"].to_numpy() < LOW_HASHES
@@ -89,5 +91,5 @@ def _blocks(
 
 
 def _expect_unchanged(file: File) -> None:
-    if storage.stat(file.uri) != file:
-        raise Failure(f"{file.uri} has changed since this run listed it. Run again once it is written.")
+    if changed := changed_file(file):
+        raise Failure(f"{changed} has changed since this run listed it. Run again once it is written.")

@@ -7,13 +7,14 @@ from typing import Any
 import pyarrow as pa
 
 from filmgate.config.data import RecordFormat
-from filmgate.records.files import read_videos
 from filmgate.records.layout import Layout
 from filmgate.records.problems import BadRecord, Problem
 from filmgate.records.tfrecord import Unreadable
 from filmgate.records.video import Video, id_hash
+from filmgate.sources.bundle import plain
+from filmgate.sources.files import read_videos
 from filmgate.storage.backend import File
-from filmgate.store.part import FACTS_SCHEMA, Part
+from filmgate.store.part import FACTS_SCHEMA, Part, pack_fields
 
 
 def scan(
@@ -23,7 +24,7 @@ def scan(
     by_layout: dict[Layout, list[dict[str, Any]]] = defaultdict(list)
     problems = []
     trimmed = unreadable = 0
-    for number, found in read_videos(file.uri, form):
+    for number, found in read_videos(file, form):
         if isinstance(found, BadRecord):
             problems.append(Problem(found.kind, file.uri, number, found.video_id, found.detail))
             unreadable = file.size - found.position if isinstance(found, Unreadable) else 0
@@ -39,7 +40,7 @@ def scan(
         problems += [Problem("other features", file.uri, row["record"], row["id"], detail) for row in strays]
     problems.sort(key=lambda problem: problem.record)
     part = Part(
-        source=file,
+        source=plain(file),
         layout=layout,
         videos=len(rows),
         trimmed=trimmed,
@@ -57,4 +58,5 @@ def _facts(number: int, video: Video) -> dict[str, Any]:
         "frames": len(video.frames),
         "labels": video.labels,
         "ratings": video.ratings,
+        "fields": pack_fields(video.fields),
     }

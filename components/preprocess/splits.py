@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from filmgate.config.data import SPLITS, DataConfig, Role, Split
 from filmgate.console import counted
 from filmgate.errors import Refusal
+from filmgate.store.index import FIELD, Videos
 
 TRAIN, VALIDATE, TEST = range(3)
 
@@ -19,6 +20,10 @@ class Index:
     videos: pa.Table
     segments: pa.Table
     notices: list[str]
+
+    @property
+    def train(self) -> Videos:
+        return Videos.of(self.videos.filter(pc.equal(self.videos["split"], TRAIN)))
 
     def count(self, table: pa.Table, weights: np.ndarray | None = None) -> dict[Split, int]:
         totals = np.bincount(table["split"].to_numpy(), weights, minlength=len(SPLITS))
@@ -41,8 +46,8 @@ def sides(hashes: np.ndarray, role: Role, data: DataConfig) -> np.ndarray:
     return side
 
 
-def claims(number: int, facts: pa.Table, good: np.ndarray, role: Role, data: DataConfig) -> pa.Table:
-    """The index rows that one part asks for."""
+def claims(number: int, facts: pa.Table, role: Role, data: DataConfig) -> pa.Table:
+    """The index rows that one part asks for. `facts` are as an audit has admitted them."""
     frames = facts["frames"].to_numpy()
     side = sides(facts["hash"].to_numpy(), role, data)
     columns = {
@@ -56,10 +61,11 @@ def claims(number: int, facts: pa.Table, good: np.ndarray, role: Role, data: Dat
         "labels": facts["labels"],
         "ratings": facts["ratings"],
     }
-    return pa.table(columns).filter(good)
+    columns |= {name: facts[name] for name in facts.column_names if name.startswith(FIELD)}
+    return pa.table(columns).filter(facts["good"])
 
 
-def build_index(claimed: list[pa.Table]) -> Index:
+def build_index(claimed: list[pa.Table], labelled: bool = True) -> Index:
     """Of a video's copies, a segment file's wins, then test before validate before train."""
     table = pa.concat_tables(claimed)
     hashes, split = table["hash"].to_numpy(), table["split"].to_numpy()
@@ -81,7 +87,7 @@ def build_index(claimed: list[pa.Table]) -> Index:
     notices = {
         f"{counted(repeats, 'duplicate')} of a video id left out": repeats,
         f"{counted(crossing, 'video')} found in more than one split, and kept in one": crossing,
-        f"{counted(unlabelled, 'video')} with no labels": unlabelled,
+        f"{counted(unlabelled, 'video')} with no labels": labelled and unlabelled,
         f"{counted(late, 'segment rating')} left out for starting past the last frame": late,
     }
     kept = videos.drop_columns(["rank", "ratings"])

@@ -5,23 +5,27 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
-import pyarrow.compute as pc
 
 from components.preprocess.audit import Audit
 from components.preprocess.drift import check_drift
+from components.preprocess.fields import FieldReader
 from components.preprocess.pack import part_name
-from components.preprocess.splits import TRAIN, build_index, claims, require_splits
+from components.preprocess.splits import build_index, claims, require_splits
 from filmgate import storage
 from filmgate.config import Config
 from filmgate.config.data import SPLITS, Split
+from filmgate.config.fields import LABELS
 from filmgate.console import counted, say, warn
 from filmgate.errors import Failure, Refusal
-from filmgate.manifests import Dataset, Snapshot
+from filmgate.fields import Fields, Summary
+from filmgate.manifests import TRANSFORM, Dataset, Snapshot
 from filmgate.records.problems import describe, first_examples
+from filmgate.records.values import present
 from filmgate.storage.backend import File
 from filmgate.store.arrow import read_table, write_table
 from filmgate.store.index import SEGMENTS, VIDEOS, Videos
 from filmgate.store.part import FACTS, Part
+from filmgate.store.reader import Parts
 from filmgate.versioned import MANIFEST, fingerprint
 
 VERSION = 1
@@ -33,7 +37,12 @@ def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
     names = [part_name(source.file, config.data.records) for source in snapshot.sources]
     roles = [source.role for source in snapshot.sources]
     settings = config.data.essence(), config.preprocess.essence(), len(snapshot.vocabulary)
-    name = fingerprint("dataset", VERSION, names, roles, settings)
+    fields = {
+        name: each.model_dump(include={"type", "key", "max_categories"}) for name, each in config.declared.items()
+    }
+    name = fingerprint(
+        "dataset", VERSION, names, roles, settings, fields, list(config.inputs), LABELS in config.outputs
+    )
     dataset = Dataset.once(snapshot.folder("datasets", name), lambda: _build(snapshot, names, name, needs))
     require_splits(dataset.videos, config.data, needs)
     _require_ratings(dataset, config)
@@ -47,7 +56,7 @@ def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
 def _require_ratings(dataset: Dataset, config: Config) -> None:
     uses: dict[Split, str | None] = {
         "train": "train.segment_epochs" if config.train.segment_epochs else None,
-        "test": "a segment metric in the gate" if config.gate.needs_segments else None,
+        "test": "a segment metric in the gate" if config.rules.needs_segments else None,
     }
     for split, use in uses.items():
         if use and not dataset.segments[split]:
@@ -58,15 +67,17 @@ def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Spli
     data, root, folder = snapshot.config.data, snapshot.folder("parts"), snapshot.folder("datasets", name)
     _pack_new_files(snapshot, names)
     parts = [Part.read(storage.join(root, part, MANIFEST)) for part in names]
-    audit = Audit(parts, len(snapshot.vocabulary))
-    claimed = []
+    audit = Audit(parts, len(snapshot.vocabulary), snapshot.config.declared)
+    labelled, claimed = LABELS in snapshot.config.outputs, []
     for number, source in enumerate(snapshot.sources):
         facts = read_table(storage.join(root, names[number], FACTS))
-        good = audit.admit(parts[number], facts, needs_labels=source.role != "segments")
-        claimed.append(claims(number, facts, good, source.role, data))
+        admitted = audit.admit(parts[number], facts, needs_labels=labelled and source.role != "segments")
+        claimed.append(claims(number, admitted, source.role, data))
     layout = audit.enforce(data.max_bad_fraction)
-    index = build_index(claimed)
+    index = build_index(claimed, labelled)
     require_splits(index.count(index.videos), data, needs)
+    train = index.train
+    audit.fields.require_values(train)
 
     write_table(storage.join(folder, VIDEOS), index.videos)
     write_table(storage.join(folder, SEGMENTS), index.segments)
@@ -75,13 +86,7 @@ def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Spli
         storage.write_bytes(listing, "".join(f"{json.dumps(asdict(bad))}\n" for bad in audit.problems).encode())
         warn(f"going on without these records, all of which are listed in {listing}\n{describe(audit.problems)}")
 
-    train = Videos.of(index.videos.filter(pc.equal(index.videos["split"], TRAIN)))
-    means = variances = np.zeros(0)
-    if len(train):
-        from components.preprocess.analysis import analyse  # TensorFlow is not worth importing for bad data
-
-        sample = train.sample(snapshot.config.preprocess.analysis_videos)
-        means, variances = analyse(snapshot.parts(names, layout), sample, storage.join(folder, "transform"))
+    means, variances = _analyse_features(snapshot, snapshot.parts(names, layout), train)
     return Dataset(
         fingerprint=name,
         layout=layout,
@@ -92,9 +97,33 @@ def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Spli
         class_counts=np.bincount(train.labels.flatten().to_numpy(), minlength=len(snapshot.vocabulary)).tolist(),
         notices=audit.notices + index.notices,
         problems=first_examples(audit.problems),
-        feature_means=means.tolist(),
-        feature_variances=variances.tolist(),
+        feature_means=means,
+        feature_variances=variances,
+        summaries=_analyse_fields(snapshot.config, audit.fields, train, folder),
     )
+
+
+def _analyse_features(snapshot: Snapshot, parts: Parts, train: Videos) -> tuple[list[float], list[float]]:
+    if not (len(train) and parts.layout.features):
+        return [], []
+    from components.preprocess.analysis import analyse_features  # TensorFlow is not worth importing for bad data
+
+    means, variances = analyse_features(parts, train.sample(snapshot.config.preprocess.analysis_videos))
+    return means.tolist(), variances.tolist()
+
+
+def _analyse_fields(config: Config, reader: FieldReader, train: Videos, folder: str) -> dict[str, Summary]:
+    """The inputs get a transform of their own, since the export is not given the outputs."""
+    analysed = {}
+    for transform, declared in ((TRANSFORM, config.inputs), ("targets", Fields(outputs=config.outputs).values)):
+        if declared:
+            from components.preprocess.analysis import analyse_fields
+
+            # The sample is drawn for each field apart, so that a rare one is in it.
+            most = config.preprocess.analysis_videos
+            chosen = np.concatenate([train[present(train.fields[name])].sample(most).hash for name in declared])
+            analysed |= analyse_fields(declared, train[np.isin(train.hash, chosen)], storage.join(folder, transform))
+    return {name: reader.summary(name, train, **analysed.get(name, {})) for name in config.declared}
 
 
 def _pack_new_files(snapshot: Snapshot, names: list[str]) -> None:

@@ -7,8 +7,9 @@ from filmgate.console import counted, say
 from filmgate.errors import Refusal
 from filmgate.manifests import Snapshot, Source
 from filmgate.placement import Placement
-from filmgate.records.files import find_files
 from filmgate.registry import Registry
+from filmgate.sources.bundle import named_classes, plain, with_class_ids
+from filmgate.sources.files import find_files
 from filmgate.versioned import fingerprint
 from filmgate.vocabulary import Vocabulary
 
@@ -19,9 +20,9 @@ def take_snapshot(config: Config, workdir: str) -> Snapshot:
     workdir = storage.resolve(workdir)
     if placement := Placement.current():
         placement.admit(config, workdir)
-    sources, vocabulary = list_sources(config.data), read_vocabulary(config.data)
+    sources, vocabulary = with_classes(list_sources(config.data), config.data)
     classes = vocabulary.model_dump(exclude_defaults=True)
-    key = fingerprint("run", sources, classes, config.essence())
+    key = fingerprint("run", [(plain(each.file), each.role) for each in sources], classes, config.essence())
     registry = Registry(config.registry_in(workdir))
     registry.repair()
     # The champion is read first: a push that lands in between is then seen as an outcome, not missed.
@@ -45,12 +46,19 @@ def list_sources(data: DataConfig) -> list[Source]:
     sources, mistakes = [], []
     for role, patterns in data.patterns.items():
         try:
-            sources += [Source(file, role) for file in find_files(patterns)]
+            sources += [Source(file, role) for file in find_files(patterns, data.records)]
         except Refusal as refusal:
             mistakes.append(f"data.{role}: {refusal}")
     if mistakes:
         raise Refusal("\n".join(mistakes))
     return sources
+
+
+def with_classes(sources: list[Source], data: DataConfig) -> tuple[list[Source], Vocabulary]:
+    """The vocabulary, and the sources with ids for any label names. Without a file, those names are the classes."""
+    named = None if data.vocabulary else named_classes(source.file for source in sources)
+    vocabulary = named or read_vocabulary(data)
+    return [Source(with_class_ids(source.file, vocabulary), source.role) for source in sources], vocabulary
 
 
 def read_vocabulary(data: DataConfig) -> Vocabulary:

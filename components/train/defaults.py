@@ -67,7 +67,7 @@ def choose_architecture(config: ModelConfig, layout: Layout, videos: int) -> Arc
     try:
         ModelConfig(**config.model_dump() | {"type": kind})
     except ValidationError as error:
-        raise Refusal(f"model: {explain(error, ModelConfig).removeprefix('config: ')}") from None
+        raise Refusal(f"model: {explain(error, ModelConfig)}") from None
     return Architecture(**_preset(kind, videos) | config.model_dump(exclude_none=True))
 
 

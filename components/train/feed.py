@@ -13,10 +13,12 @@ import numpy as np
 
 from components.train.cluster import Cluster
 from filmgate.config.model import Architecture, Sampling
+from filmgate.fields import Fields
 from filmgate.store.index import Videos
 from filmgate.store.reader import Store
 
 Batch = dict[str, np.ndarray]
+Sample = Callable[[Store, Videos, np.random.Generator], Batch]
 T = TypeVar("T")
 
 WINDOW_PARTS = 16
@@ -49,6 +51,15 @@ class Sampler:
         return {"frames": store.gather(videos, positions), "lengths": np.minimum(videos.frames, self.frames)}
 
 
+def with_fields(frames: Sample, fields: Fields) -> Sample:
+    """Adds each video's encoded inputs, and the targets of its outputs."""
+
+    def sample(store: Store, videos: Videos, rng: np.random.Generator) -> Batch:
+        return frames(store, videos, rng) | fields.encode(videos.fields) | fields.targets(videos.fields)
+
+    return sample
+
+
 class Feed:
     """One worker's batches.
 
@@ -60,7 +71,7 @@ class Feed:
         self,
         store: Store,
         videos: Videos,
-        sampler: Sampler,
+        sampler: Sample,
         batch_size: int,
         seed: int = 0,
         cluster: Cluster = Cluster(),  # noqa: B008 (it is frozen)
@@ -86,9 +97,7 @@ class Feed:
     def batch(self, step: int) -> Batch:
         videos = self.videos(step)
         rng = np.random.default_rng([self._seed, 2, step, self._cluster.index])
-        batch = (
-            self._sampler(self._store, videos, rng) | videos.extras | {"labels": videos.label_ids(self._label_width)}
-        )
+        batch = self._sampler(self._store, videos, rng) | {"labels": videos.label_ids(self._label_width)}
         if self._mixup:
             batch["mix"] = rng.beta(self._mixup, self._mixup, len(videos)).astype(np.float32)
         return batch

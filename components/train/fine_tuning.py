@@ -9,11 +9,19 @@ from scipy.optimize import minimize
 from scipy.special import logit
 
 from components.train.engines.engine import Engine
+from components.train.feed import Batch, Sample, Sampler, with_fields
 from components.train.objective import Objective
 from components.train.validation import mark_together
+from filmgate.config.fields import LABELS
 from filmgate.exams import Scorer, SegmentExam, WholeVideo
+from filmgate.fields import Fields
+from filmgate.models.model import INPUTS
 from filmgate.models.padding import Tensor
 from filmgate.store.index import Videos
+from filmgate.store.reader import Store
+
+# No declared field can have these names.
+_CONTEXT, _RATING = "_context", "_rating"
 
 
 @dataclass(frozen=True)
@@ -21,10 +29,19 @@ class RatingObjective(Objective):
     """Cross-entropy on the rated pair alone. An unrated class is unknown, not absent."""
 
     def fit_loss(self, batch: Mapping[str, Tensor]) -> Tensor:
-        inputs = {"frames": batch["frames"], "lengths": batch["lengths"], "context": batch["context"][:, None]}
-        rated = self.model.local.head.targets(batch["labels"])
+        inputs = {name: batch[name] for name in INPUTS if name in batch} | {"context": batch[_CONTEXT][:, None]}
+        rated = self.model.local.heads[LABELS].targets(batch)["truth"]
         logits = ops.sum(self.model(inputs, training=True) * rated, axis=-1)
-        return ops.mean(ops.softplus(logits) - batch["rating"] * logits)
+        return ops.mean(ops.softplus(logits) - batch[_RATING] * logits)
+
+
+def rating_sampler(examples: Videos, fields: Fields) -> Sample:
+    frames = with_fields(Sampler(int(examples.frames.max()), "run"), fields)
+
+    def sample(store: Store, videos: Videos, rng: np.random.Generator) -> Batch:
+        return frames(store, videos, rng) | {name: videos.fields[name] for name in (_CONTEXT, _RATING)}
+
+    return sample
 
 
 def prepare(engine: Engine, exam: SegmentExam, video_model: Scorer) -> tuple[Videos, np.ndarray]:
@@ -32,7 +49,8 @@ def prepare(engine: Engine, exam: SegmentExam, video_model: Scorer) -> tuple[Vid
     results = mark_together(engine, exam, [video_model, WholeVideo(video_model)])
     local, context = (logit(np.clip(each.rated.score, 1e-7, 1 - 1e-7)).astype(np.float32) for each in results)
     rating = exam.ratings.of(exam.videos)[0].score
-    examples = replace(exam.ratings.as_videos(exam.videos), extras={"context": context, "rating": rating})
+    examples = exam.ratings.as_videos(exam.videos)
+    examples = replace(examples, fields=examples.fields | {_CONTEXT: context, _RATING: rating})
     return examples, _best_mix(np.stack([local, context, np.ones_like(local)], axis=1), rating)
 
 

@@ -3,6 +3,7 @@
 from filmgate import storage
 from filmgate.config.model import Architecture
 from filmgate.config.train import TrainConfig
+from filmgate.fields import Fields
 from filmgate.manifests import Dataset
 from filmgate.store.reader import Parts
 from filmgate.versioned import Document
@@ -16,6 +17,7 @@ class Job(Document):
     dataset_folder: str
     dataset: Dataset
     architecture: Architecture
+    fields: Fields
     config: TrainConfig
     initial_weights: str | None = None
     """A `.keras` file to start from."""

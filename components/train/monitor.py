@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from components.train.curves import Curves
 from components.train.defaults import Plan
 from filmgate.console import console, say
-from filmgate.manifests import Epoch
+from filmgate.manifests import DENSITY, Epoch
 
 LINE_SECONDS = 15
 CURVE_POINTS = 500
@@ -78,7 +78,10 @@ class ChiefMonitor(Monitor):
         self._curves.scalars(epoch.step, scalars | speed | {"train/learning_rate": epoch.learning_rate})
         self._curves.flush()
         mark = "*" if best else " "
-        shown = "  ".join(f"{name} {value:.4f}" for name, value in list(epoch.validation.items())[:2])
+        shown = "  ".join(
+            f"{name} {value:.4f}" for name, value in list(epoch.validation.items())[:2] if name != DENSITY
+        )
+        shown += f"  density {epoch.validation[DENSITY]:.1%}" if DENSITY in epoch.validation else ""
         say(
             f"  epoch {epoch.epoch}/{self._plan.epochs}  loss {epoch.loss:.4f}  {shown and f'validate {shown}{mark} '}"
             f"{epoch.videos_per_second:,.0f} videos/s, {epoch.waiting:.0%} waiting for data"

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from keras import ops
 
+from filmgate.config.fields import LABELS
 from filmgate.config.train import TrainConfig
 from filmgate.models import SegmentModel, VideoModel, padding
 from filmgate.models.inputs import dequantized
+from filmgate.models.model import INPUTS
 from filmgate.models.padding import Tensor
 
 
@@ -17,21 +19,21 @@ class Objective:
     config: TrainConfig
 
     def __call__(self, batch: Mapping[str, Tensor]) -> Tensor:
-        loss = self.fit_loss(batch)
-        if self.config.l2:
-            penalty = self.config.l2 / 2 * sum(ops.sum(ops.square(kernel)) for kernel in self.model.kernels)
-            # It adds to the gradient alone, so that the loss shown compares with the validate split's.
-            loss += penalty - ops.stop_gradient(penalty)
-        return loss
+        penalties = [layer.penalty() for layer in self.model.lookups]
+        penalties += [self.config.l2 / 2 * ops.sum(ops.square(each)) for each in self.model.kernels if self.config.l2]
+        # They add to the gradient alone, so that the loss shown compares with the validate split's.
+        return self.fit_loss(batch) + sum(penalty - ops.stop_gradient(penalty) for penalty in penalties)
 
     def fit_loss(self, batch: Mapping[str, Tensor]) -> Tensor:
-        inputs = {name: batch[name] for name in ("frames", "lengths") if name in batch}
-        targets = self.model.head.targets(batch["labels"])
-        if "mix" in batch:
-            inputs, targets = _mixed_inputs(inputs, batch["mix"]), _blend(targets, batch["mix"])
-        if smoothing := self.config.label_smoothing:
-            targets = targets * (1 - smoothing) + smoothing / 2
-        return ops.mean(self.model.head.loss(self.model(inputs, training=True), targets))
+        inputs, share = {name: batch[name] for name in INPUTS if name in batch}, batch.get("mix")
+        raw = self.model(inputs if share is None else _mixed_inputs(inputs, share), training=True)
+        losses = []
+        for name, head in self.model.heads.items():
+            targets = {key: x if share is None else _blend(x, share) for key, x in head.targets(batch).items()}
+            if name == LABELS and (smoothing := self.config.label_smoothing):
+                targets["truth"] = targets["truth"] * (1 - smoothing) + smoothing / 2
+            losses.append(self.model.fields.outputs[name].weight * ops.mean(head.loss(raw[name], **targets)))
+        return sum(losses)
 
 
 def _partner(x: Tensor) -> Tensor:
@@ -47,4 +49,5 @@ def _blend(x: Tensor, share: Tensor) -> Tensor:
 def _mixed_inputs(inputs: Mapping[str, Tensor], share: Tensor) -> dict[str, Tensor]:
     frames, lengths = dequantized(inputs["frames"]), inputs.get("lengths")
     mixed = {"frames": _blend(padding.masked(frames, padding.valid_frames(frames, lengths)), share)}
+    mixed |= {"fields": _blend(inputs["fields"], share)} if "fields" in inputs else {}
     return mixed if lengths is None else mixed | {"lengths": ops.maximum(lengths, _partner(lengths))}

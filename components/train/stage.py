@@ -11,6 +11,7 @@ from components.train.warm_start import starting_point
 from filmgate import storage
 from filmgate.console import say
 from filmgate.errors import Failure, Refusal
+from filmgate.fields import Fields
 from filmgate.manifests import Dataset, Snapshot, Training
 from filmgate.stored_model import WEIGHTS
 from filmgate.versioned import MANIFEST, fingerprint
@@ -25,7 +26,13 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
     architecture = choose_architecture(snapshot.config.model, dataset.layout, dataset.videos["train"])
     start = starting_point(snapshot, dataset, architecture)
     parent = start.card.fingerprint if start else None
-    name = fingerprint("training", VERSION, dataset.fingerprint, architecture.essence(), config.essence(), parent)
+    # A warm start keeps the champion's transform, which its weights were fitted to.
+    summaries = start.card.fields.summaries if start else dataset.summaries
+    fields = Fields(inputs=snapshot.config.inputs, outputs=snapshot.config.outputs, summaries=summaries)
+    outputs = [(name, each.essence()) for name, each in fields.outputs.items()]
+    name = fingerprint(
+        "training", VERSION, dataset.fingerprint, architecture.essence(), outputs, config.essence(), parent
+    )
     return Job(
         fingerprint=name,
         folder=snapshot.folder("training", name),
@@ -33,6 +40,7 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
         dataset_folder=snapshot.folder("datasets", dataset.fingerprint),
         dataset=dataset,
         architecture=architecture,
+        fields=fields,
         config=config,
         initial_weights=start.path(WEIGHTS) if start else None,
         parent=parent,

@@ -11,14 +11,15 @@ import numpy as np
 from components.train import fine_tuning
 from components.train.defaults import Plan, fine_tuning_config, make_plan
 from components.train.engines.engine import Engine
-from components.train.feed import Feed, Sampler
+from components.train.feed import Feed, Sampler, with_fields
 from components.train.job import Job
 from components.train.loop import Loop, OnEpoch
 from components.train.objective import Objective
 from components.train.validation import Validator
 from filmgate import storage
+from filmgate.config.fields import LABELS, main_output
 from filmgate.console import counted, say
-from filmgate.exams import LabelExam, SegmentExam
+from filmgate.exams import SegmentExam, exams_for
 from filmgate.manifests import Phase, Training
 from filmgate.models import SegmentModel, VideoModel, load_model
 from filmgate.models.scorer import KerasScorer
@@ -36,9 +37,9 @@ class Trainer:
         if config.max_files:
             self._videos = self._videos[self._videos.part <= np.unique(self._videos.part)[: config.max_files][-1]]
         frames = Store(job.parts)
-        store = frames if design.reads_frames or job.dataset.layout.kind == "video" else Store(job.parts, means=True)
+        store = frames if design.reads_frames or job.dataset.layout.kind != "frame" else Store(job.parts, means=True)
         self.plan = make_plan(config, design, len(self._videos), engine.devices)
-        sampler = Sampler.of(design, self._videos)
+        sampler = with_fields(Sampler.of(design, self._videos), job.fields)
         self.feed = Feed(store, self._videos, sampler, self.plan.batch_size, config.seed, engine.cluster, config.mixup)
         with self._distributed():
             self.model = self._new_model()
@@ -46,9 +47,11 @@ class Trainer:
 
         held_out, ratings = Videos.read(job.dataset_folder, "validate"), Ratings.read(job.dataset_folder)
         self._segments = SegmentExam(frames, ratings.rated(held_out).sample(config.validation_videos), ratings)
-        labels = LabelExam(store, held_out.sample(config.validation_videos), self.model.classes)
+        exams = exams_for(job.fields, held_out.sample(config.validation_videos), ratings, frames, store)
         self._scorer = KerasScorer(self._new_model(), on_batch=engine.watchdog.feed)
-        self.validator = Validator(engine, self._scorer.video, self._scorer, [labels, self._segments])
+        main = main_output(job.fields.outputs)
+        deciding = "loss" if main == LABELS else f"{main}/loss", job.fields.outputs[main].metrics(main)[0]
+        self.validator = Validator(engine, self._scorer.video, self._scorer, exams, deciding)
 
     def run(self) -> None:
         """Trains, and stores the best epoch of each phase."""
@@ -59,6 +62,7 @@ class Trainer:
                 fingerprint=self.job.fingerprint,
                 architecture=self.job.architecture,
                 parameters=self.model.count_params(),
+                fields=self.job.fields,
                 labels=labels,
                 segments=segments,
                 parent=self.job.parent,
@@ -79,14 +83,16 @@ class Trainer:
         rated = replace(self._segments, videos=self._segments.ratings.rated(self._videos))
         examples, mix = fine_tuning.prepare(engine, rated, self._scorer)
         plan = make_plan(config, self.job.architecture, len(examples), engine.devices)
-        sampler = Sampler(int(examples.frames.max()), "run")
+        sampler = fine_tuning.rating_sampler(examples, self.job.fields)
         feed = Feed(rated.store, examples, sampler, plan.batch_size, config.seed, engine.cluster)
         with self._distributed():
             model = SegmentModel(self._new_model())
             model.local.set_weights(self._scorer.video.get_weights())
             model.mix.assign(mix)
         copy = SegmentModel(self._new_model())
-        validator = Validator(engine, copy, replace(self._scorer, segment=copy), [self._segments])
+        validator = Validator(
+            engine, copy, replace(self._scorer, segment=copy), [self._segments], ("segment_loss", "segment_map")
+        )
         self._announce(f"fine-tuning on {counted(len(examples), 'segment rating')}", plan)
         objective = fine_tuning.RatingObjective(model, config)
         loop = Loop(engine, objective, feed.batch, validator, plan, self.job.path("segments"))
@@ -114,7 +120,9 @@ class Trainer:
 
     def _new_model(self) -> VideoModel:
         job = self.job
-        return VideoModel(job.architecture, job.dataset.layout.widths, len(job.dataset.class_counts), job.config.seed)
+        return VideoModel(
+            job.architecture, job.dataset.layout.widths, len(job.dataset.class_counts), job.config.seed, job.fields
+        )
 
     def _initialize(self, model: VideoModel) -> None:
         dataset = self.job.dataset

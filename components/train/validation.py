@@ -2,42 +2,44 @@
 
 import pickle
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-import keras
 import numpy as np
 
 from components.train.engines.engine import Engine
-from filmgate.exams import LabelExam, Scorer, SegmentExam, share_of
-from filmgate.manifests import Epoch
+from filmgate.exams import Exam, Scorer
+from filmgate.exams.exam import joined
+from filmgate.manifests import DENSITY, Epoch
+from filmgate.models import SegmentModel, VideoModel
 
 
-def mark_together(engine: Engine, exam: LabelExam | SegmentExam, scorers: Sequence[Scorer]) -> list[Any]:
+def mark_together(engine: Engine, exam: Exam, scorers: Sequence[Scorer]) -> list[Any]:
     """`exam.mark`, with the videos shared among the workers. Every worker gets the whole result."""
-    own = replace(exam, videos=share_of(exam.videos, engine.cluster.index, engine.cluster.size)).mark(scorers)
-    shares = [pickle.loads(message) for message in engine.exchange(pickle.dumps(own))]
-    return [type(parts[0]).concatenate(parts) for parts in zip(*shares, strict=True)]
+    own = exam.share(engine.cluster.index, engine.cluster.size).mark(scorers)
+    return joined([share for share in map(pickle.loads, engine.exchange(pickle.dumps(own))) if share])
 
 
 @dataclass(frozen=True)
 class Validator:
     engine: Engine
-    model: keras.Model
+    model: VideoModel | SegmentModel
     """A float32 copy of the model in training, outside any distribution, so workers need not keep in step."""
     scorer: Scorer
-    exams: Sequence[LabelExam | SegmentExam]
+    exams: Sequence[Exam]
+    deciding: tuple[str, str]
+    """The names of the loss and the metric that pick the best epoch."""
 
     def __call__(self, weights: Sequence[np.ndarray]) -> dict[str, float]:
-        """The first exam's loss and main metric, then the rest. Exams with no videos are left out."""
+        """The deciding loss and metric first, if the validate split gives them."""
         self.model.set_weights(weights)
         results = [mark_together(self.engine, exam, [self.scorer])[0] for exam in self.exams if len(exam.videos)]
-        return {name: value for result in results for name, value in result.metrics().items()}
+        metrics = {name: value for result in results for name, value in result.metrics().items()}
+        if coefficients := [np.asarray(layer.coefficients()) for layer in self.model.lookups]:
+            metrics[DENSITY] = sum(map(np.count_nonzero, coefficients)) / sum(map(np.size, coefficients))
+        return {name: metrics[name] for name in self.deciding if name in metrics} | metrics
 
-    @staticmethod
-    def rank(epoch: Epoch) -> tuple[float, ...]:
-        """Higher is better: the main metric, then the loss. With nothing to validate on, the later epoch."""
-        if not epoch.validation:
-            return (epoch.epoch,)
-        loss, metric, *_ = epoch.validation.values()
-        return metric, -loss
+    def rank(self, epoch: Epoch) -> tuple[float, ...]:
+        """Higher is better: the metric, then the loss. With nothing to validate on, the later epoch."""
+        loss, metric = self.deciding
+        return (epoch.validation[metric], -epoch.validation[loss]) if metric in epoch.validation else (epoch.epoch,)

@@ -2,12 +2,10 @@
 
 from filmgate.config.model import Architecture
 from filmgate.console import warn
+from filmgate.fields import Fields
 from filmgate.manifests import Dataset, Snapshot
 from filmgate.registry import Registry
 from filmgate.stored_model import ModelCard, StoredModel
-
-# These change how a network is trained, and not what its weights mean.
-_TRAINING_ONLY = {"input_dropout", "pooled_dropout", "dropout", "frames", "sampling", "norm_momentum"}
 
 
 def starting_point(snapshot: Snapshot, dataset: Dataset, design: Architecture) -> StoredModel | None:
@@ -24,7 +22,15 @@ def starting_point(snapshot: Snapshot, dataset: Dataset, design: Architecture) -
 def _obstacle(champion: ModelCard, snapshot: Snapshot, dataset: Dataset, design: Architecture) -> str | None:
     if champion.layout != dataset.layout:
         return f"it reads {champion.layout}"
-    for name, theirs in champion.architecture:
-        if name not in _TRAINING_ONLY and theirs != getattr(design, name):
-            return f"its model.{name} is {theirs}, against {getattr(design, name)}"
+    ours = design.shapes()
+    for name, theirs in champion.architecture.shapes().items():
+        if theirs != ours[name]:
+            return f"its model.{name} is {theirs}, against {ours[name]}"
+    fields = Fields(inputs=snapshot.config.inputs, outputs=snapshot.config.outputs)
+    if (
+        fields.difference(champion.fields)
+        or champion.fields.difference(fields)
+        or list(fields.outputs) != list(champion.fields.outputs)
+    ):
+        return "its inputs or outputs differ"
     return snapshot.vocabulary.difference(champion.vocabulary)

@@ -17,8 +17,8 @@ YT8M_CLASSES = 3862
 class RecordFormat(Section):
     """How to read a record. Whatever is not stated is read from the data."""
 
-    kind: Literal["video", "frame"] | None = None
-    """`video` reads the float lists of the context, `frame` the feature lists."""
+    kind: Literal["video", "frame", "fields"] | None = None
+    """`video` reads the float lists of the context, `frame` the feature lists, and `fields` no features at all."""
     id_key: str | None = None
     """The key of the video id, if it is neither `id` nor `video_id`."""
     label_key: str = "labels"

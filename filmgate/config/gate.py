@@ -1,14 +1,11 @@
 """The rules that a candidate must meet to replace the champion."""
 
-from typing import Annotated, Literal, get_args
+from typing import Literal
 
 from pydantic import Field
 
+from filmgate.config.fields import SEGMENT_METRICS
 from filmgate.config.section import Section
-
-VideoMetric = Literal["gap", "map", "hit_at_one", "perr"]
-SegmentMetric = Literal["segment_gap", "segment_map", "segment_map_100k"]
-Metric = Literal[VideoMetric, SegmentMetric]
 
 
 class DriftConfig(Section):
@@ -27,13 +24,15 @@ class DriftConfig(Section):
 class GateConfig(Section):
     """When a candidate is pushed."""
 
-    metric: Metric = "gap"
-    """The metric on which the candidate must beat the champion."""
+    metric: str = "gap"
+    """The metric on which the candidate must beat the champion. With no label head, the default is the main metric
+    of the first output. [The gate](gate.md) lists them."""
 
-    min: dict[Metric, Annotated[float, Field(ge=0, le=1)]] = {}
-    """Floors that the candidate must reach on the test videos, such as `{gap: 0.7}`."""
+    min: dict[str, float] = {}
+    """Floors that the candidate must reach on the test videos, such as `{gap: 0.7}`. Where lower is better, a
+    ceiling."""
 
-    min_gain: float = Field(0.0, gt=-1, lt=1)
+    min_gain: float = 0.0
     """The gain over the champion that must be shown with 95% confidence. A negative value means
     "not worse by more than this"."""
 
@@ -60,4 +59,4 @@ class GateConfig(Section):
 
     @property
     def needs_segments(self) -> bool:
-        return any(name in get_args(SegmentMetric) for name in (self.metric, *self.min))
+        return any(name in SEGMENT_METRICS for name in (self.metric, *self.min))

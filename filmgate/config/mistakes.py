@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
+from typing import get_origin
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from filmgate.config.section import Section, alternatives, is_section
+
+ANY_NAME = "NAME"
+"""Stands for the user's own name in a key such as `inputs.NAME.type`."""
 
 
 def settings(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
@@ -16,7 +20,7 @@ def settings(section: type[Section], prefix: str = "") -> Iterator[tuple[str, Fi
         key = prefix + (field.alias or name)
         yield key, field
         for kind in filter(is_section, alternatives(field.annotation)):
-            yield from settings(kind, f"{key}.")
+            yield from settings(kind, f"{key}.{ANY_NAME}." if get_origin(field.annotation) is dict else f"{key}.")
 
 
 def explain(error: ValidationError, root: type[Section]) -> str:
@@ -37,6 +41,8 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 
 def _line(detail: ErrorDetails, known: dict[str, FieldInfo]) -> str:
     key = ".".join(name for name in detail["loc"] if isinstance(name, str) and name != "[key]")
+    own_name = next(iter(key.split(".")[1:]), ANY_NAME)
+    known = {name.replace(ANY_NAME, own_name): field for name, field in known.items()}
     value, kind = detail["input"], detail["type"]
     if kind == "extra_forbidden" and key in known:
         return f"{key} must be written as nested keys, each under the one before"
@@ -48,7 +54,7 @@ def _line(detail: ErrorDetails, known: dict[str, FieldInfo]) -> str:
         children = [name for name in known if name.startswith(f"{key}.")]
         return f"{key} is a section, with keys such as {children[0]}; got {value!r}"
     message = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    line = f"{key or 'config'}: {message}" + ("" if isinstance(value, dict) else f"; got {value!r:.80}")
+    line = (f"{key}: {message}" if key else message) + ("" if isinstance(value, dict) else f"; got {value!r:.80}")
     if kind == "literal_error" and key in known:
         choices = [choice for choice in alternatives(known[key].annotation) if isinstance(choice, str)]
         line += f". Did you mean {nearest(str(value), choices)}?" if choices else ""

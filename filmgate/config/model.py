@@ -1,8 +1,8 @@
 """The network: inputs, pooling, hidden layers and the head."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from filmgate.config.section import OneOrMore, Section, Share
 
@@ -23,6 +23,19 @@ _ONLY_FOR = {
     "groups": ("nextvlad",),
     "expansion": ("nextvlad",),
 }
+
+
+class LookupConfig(Section):
+    """Makes each large dense layer or convolution a lookup layer: a small dictionary, and sparse coefficients."""
+
+    dictionary: PositiveInt = 128
+    """The size of each layer's dictionary."""
+    threshold: PositiveFloat = 0.01
+    """A coefficient counts as zero when it is under this share of the largest that it may start as."""
+    penalty: NonNegativeFloat = 0.1
+    """The λ of the L1 penalty that makes the coefficients sparse."""
+    min_weights: PositiveInt = 100_000
+    """A layer with fewer weights than this stays as it is."""
 
 
 class ModelConfig(Section):
@@ -76,12 +89,13 @@ class ModelConfig(Section):
     """Experts for each class in a `moe` head."""
     output_gate: bool | None = None
     """Context gating on the class probabilities."""
+    field_width: PositiveInt = 64
+    """The width of the layer that the declared inputs pass through before they join the pooled video."""
+    lookup: LookupConfig | None = None
 
     @model_validator(mode="after")
     def _every_setting_has_an_effect(self) -> Self:
-        for name, types in _ONLY_FOR.items():
-            if self.type not in (None, *types) and getattr(self, name) != type(self).model_fields[name].default:
-                raise ValueError(f"{name} has no effect on {self.type}; it is for {', '.join(types)}")
+        self.refuse_unused(self.type, _ONLY_FOR)
         return self
 
 
@@ -105,6 +119,11 @@ class Architecture(ModelConfig):
     hidden_gate_reduction: PositiveInt = 1
     head: Head = "logistic"
     output_gate: bool = False
+
+    def shapes(self) -> dict[str, Any]:
+        """The settings that give the weights their meaning, without those that only change how they are trained."""
+        training = {"input_dropout", "pooled_dropout", "dropout", "frames", "sampling", "norm_momentum"}
+        return self.model_dump(mode="json", exclude=training)
 
     @property
     def reads_frames(self) -> bool:

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from typing import get_origin
 
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from filmgate.config.mistakes import settings
+from filmgate.config.mistakes import ANY_NAME, settings
 from filmgate.config.schema import Config
 from filmgate.config.section import alternatives, is_section
 
@@ -42,7 +43,8 @@ def _section(name: str, description: str) -> Iterator[str]:
         yield from ["| Key | Default | Meaning |", "|---|---|---|", *rows, ""]
     for key, section in sections.items():
         if section:
-            yield from _section(key, _one_line(fields[key].description or section.__doc__))
+            named = f"{key}.{ANY_NAME}" if get_origin(fields[key].annotation) is dict else key
+            yield from _section(named, _one_line(fields[key].description or section.__doc__))
 
 
 def _row(key: str, field: FieldInfo) -> str:

@@ -1,15 +1,20 @@
 """The whole config."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from filmgate import storage
 from filmgate.config.cache import CacheConfig
 from filmgate.config.cluster import ClusterConfig
 from filmgate.config.data import DataConfig, PreprocessConfig
+from filmgate.config.fields import LABELS, ONLY_LABELS, InputConfig, Name, OutputConfig, main_output
 from filmgate.config.gate import GateConfig
+from filmgate.config.mistakes import nearest
 from filmgate.config.model import ModelConfig
 from filmgate.config.section import Section
 from filmgate.config.train import TrainConfig
+from filmgate.spreadsheet import column_key
 
 WEBHOOK = "FILMGATE_WEBHOOK"
 
@@ -25,11 +30,55 @@ class Config(Section):
     """A URL to which each run posts how it ended. `FILMGATE_WEBHOOK` in the environment takes its place."""
     data: DataConfig
     preprocess: PreprocessConfig = PreprocessConfig()
+    inputs: dict[Name, InputConfig] = {}
+    outputs: dict[Name, OutputConfig] = Field(ONLY_LABELS, min_length=1)
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()
     gate: GateConfig = GateConfig()
     cache: CacheConfig = CacheConfig()
     cluster: ClusterConfig = ClusterConfig()
+
+    @model_validator(mode="after")
+    def _fields_agree(self) -> Self:
+        for name, output in self.outputs.items():
+            if (name == LABELS) != (output.type == LABELS):
+                raise ValueError(f"outputs.{name}: the label head, and no other, is `labels: {{type: labels}}`")
+        targets = {column_key(each.key or name) for name, each in self.outputs.items()}
+        for name, each in self.inputs.items():
+            if name in self.outputs or column_key(each.key or name) in targets:
+                raise ValueError(f"inputs.{name} is also an output, so the model would be given the answer")
+        if self.data.records.kind == "fields" and not self.inputs:
+            raise ValueError("data.records.kind is fields, so the model needs some `inputs`")
+        if self.train.segment_epochs and LABELS not in self.outputs:
+            raise ValueError("train.segment_epochs needs the label head among the outputs")
+        return self
+
+    @model_validator(mode="after")
+    def _the_gate_knows_its_metrics(self) -> Self:
+        known = [metric for name, output in self.outputs.items() for metric in output.metrics(name)]
+        for key, metric in [("metric", self.rules.metric), *(("min", metric) for metric in self.gate.min)]:
+            if metric not in known:
+                raise ValueError(
+                    f"gate.{key}: {metric} is not one of {', '.join(known)}. Did you mean {nearest(metric, known)}?"
+                )
+        for metric, bound in [*self.gate.min.items(), (self.rules.metric, abs(self.gate.min_gain))]:
+            numerical = "/" in metric and self.outputs[metric.partition("/")[0]].type == "numerical"
+            if not (numerical or 0 <= bound <= 1):
+                raise ValueError(f"gate.min and gate.min_gain: {metric} runs from 0 to 1, got {bound:g}")
+        return self
+
+    @property
+    def declared(self) -> dict[str, InputConfig | OutputConfig]:
+        """The inputs and outputs that are read from each video's fields."""
+        return {**self.inputs, **{name: each for name, each in self.outputs.items() if name != LABELS}}
+
+    @property
+    def rules(self) -> GateConfig:
+        """The gate's settings, with the metric that suits the outputs unless another is given."""
+        if LABELS in self.outputs or self.gate.metric != GateConfig().metric:
+            return self.gate
+        name = main_output(self.outputs)
+        return self.gate.model_copy(update={"metric": self.outputs[name].metrics(name)[0]})
 
     def registry_in(self, workdir: str) -> str:
         return self.registry or storage.join(workdir, "registry")

@@ -1,6 +1,6 @@
 """The base of every config section."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
@@ -39,6 +39,12 @@ class Section(BaseModel):
         if value is None and any(is_section(kind) for kind in allowed) and type(None) not in allowed:
             return {}
         return value
+
+    def refuse_unused(self, kind: str | None, only_for: Mapping[str, tuple[str, ...]]) -> None:
+        """Refuses a setting that is given, but is for other kinds than this."""
+        for name, field in type(self).model_fields.items():
+            if kind and kind not in only_for.get(name, (kind,)) and getattr(self, name) != field.default:
+                raise ValueError(f"{name} has no effect on {kind}; it is for {', '.join(only_for[name])}")
 
     def essence(self) -> dict[str, Any]:
         """The settings that decide the result.

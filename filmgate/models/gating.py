@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from filmgate.models.norm import Norm, Projection
+from filmgate.models.norm import Projection, Style
 from filmgate.models.padding import Tensor
 
 
@@ -15,15 +15,15 @@ class ContextGate(keras.layers.Layer):
     Miech, Laptev and Sivic, "Learnable pooling with Context Gating for video classification", 2017.
     """
 
-    def __init__(self, norm: Norm, reduction: float = 1, **kwargs: Any) -> None:
+    def __init__(self, style: Style, reduction: float = 1, **kwargs: Any) -> None:
         # A float32 input, such as probabilities, stays float32.
         super().__init__(**kwargs, autocast=False)
-        self.norm, self.reduction = norm, reduction
+        self.style, self.reduction = style, reduction
 
     def build(self, x_shape: tuple[int, ...]) -> None:
         width, narrow = x_shape[-1], max(1, round(x_shape[-1] / self.reduction))
-        self.squeeze = Projection(narrow, self.norm, "relu") if narrow != width else None
-        self.gates = Projection(width, self.norm, "sigmoid")
+        self.squeeze = Projection(narrow, self.style, "relu") if narrow != width else None
+        self.gates = Projection(width, self.style, "sigmoid")
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
         context = x if self.squeeze is None else self.squeeze(x, valid, training=training)

@@ -1,91 +1,133 @@
-"""The whole model: inputs, pooling, hidden layers, head."""
+"""The whole model: inputs, pooling, combiner, heads."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import keras
 import numpy as np
+from keras import ops
 
+from filmgate.config.fields import LABELS
 from filmgate.config.model import Architecture
+from filmgate.fields import Fields
 from filmgate.models import padding
 from filmgate.models.dbof import DBoF
 from filmgate.models.gating import ContextGate
-from filmgate.models.heads import LabelHead
+from filmgate.models.head import Head
 from filmgate.models.inputs import Normalize, dequantized
-from filmgate.models.norm import Norm, Projection, standardized
+from filmgate.models.label_head import LabelHead
+from filmgate.models.linear import Linear
+from filmgate.models.norm import Projection, Style, standardized
 from filmgate.models.padding import Tensor
+from filmgate.models.value_heads import BinaryHead, CategoryHead, NumericalHead
 from filmgate.models.vlad import NetVLAD, NeXtVLAD, PerFeature
+
+INPUTS = ("frames", "lengths", "fields")
+_HEADS = {"numerical": NumericalHead, "binary": BinaryHead, "category": CategoryHead}
 
 
 @keras.saving.register_keras_serializable("filmgate")
 class VideoModel(keras.Model):
-    """From `frames` [videos, time, width], uint8 or float, to logits [videos, classes].
+    """From `frames` [videos, time, width], uint8 or float, to each head's raw output, by name.
 
-    Where the videos are padded, `lengths` [videos] says how many frames of each are real.
+    Where the videos are padded, `lengths` [videos] says how many frames of each are real. A model with
+    declared inputs also takes them encoded, as `fields`.
     """
 
-    def __init__(self, design: Architecture, widths: Sequence[int], classes: int, seed: int = 0) -> None:
+    def __init__(
+        self, design: Architecture, widths: Sequence[int], classes: int, seed: int = 0, fields: Fields | None = None
+    ) -> None:
         super().__init__(name=design.type, autocast=False)
         self.design, self.widths, self.classes, self.seed = design, tuple(widths), classes, seed
-        norm = Norm(design.batch_norm, design.norm_momentum, design.norm_epsilon)
+        self.fields = fields = fields or Fields()
+        style = Style(design.batch_norm, design.norm_momentum, design.norm_epsilon, design.lookup)
         rates = [design.input_dropout, design.pooled_dropout, *[design.dropout] * len(design.hidden)]
         self.dropouts = [keras.layers.Dropout(rate, seed=seed + i) for i, rate in enumerate(rates)]
-        self.normalize = Normalize(widths, design.normalize)
-        self.pooling = _pooling(design, widths, norm)
-        self.hidden = [Projection(units, norm, design.activation) for units in design.hidden]
-        self.gate = ContextGate(norm, design.hidden_gate_reduction) if design.hidden_gate else None
-        self.head = LabelHead(classes, design, norm)
-        self({"frames": keras.KerasTensor((None, 1, sum(widths)))})
+        self.normalize = Normalize(widths, design.normalize) if widths else None
+        self.pooling = _pooling(design, widths, style)
+        self.side = Projection(design.field_width, Style(batch_norm=False), "silu") if fields.inputs else None
+        self.hidden = [Projection(units, style, design.activation) for units in design.hidden]
+        self.gate = ContextGate(style, design.hidden_gate_reduction) if design.hidden_gate else None
+        self.heads: dict[str, Head] = {
+            name: LabelHead(classes, design, style)
+            if name == LABELS
+            else _HEADS[output.type](name, output, fields.summaries[name], style)
+            for name, output in fields.outputs.items()
+        }
+        self({"frames": keras.KerasTensor((None, 1, sum(widths))), "fields": keras.KerasTensor((None, fields.width))})
 
-    def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> Tensor:
-        x = dequantized(inputs["frames"])
-        valid = padding.valid_frames(x, inputs.get("lengths"))
-        x = padding.average(x, valid) if self.pooling is None else padding.masked(x, valid)
-        x = self.dropouts[0](self.normalize(x), training=training)
-        if self.pooling is not None:
-            x = self.pooling(x, valid, training=training)
-        x = self.dropouts[1](x, training=training)
+    def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> dict[str, Tensor]:
+        parts = [self._pooled(inputs, self.normalize, training)] if self.normalize is not None else []
+        parts += [self.side(inputs["fields"])] if self.side is not None else []
+        x = ops.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
         for layer, dropout in zip(self.hidden, self.dropouts[2:], strict=True):
             x = layer(x, training=training)
             x = dropout(standardized(x) if self.design.layer_norm else x, training=training)
         if self.gate is not None:
             x = self.gate(x, training=training)
-        return self.head(x, training=training)
+        return {name: head(x, training=training) for name, head in self.heads.items()}
+
+    def _pooled(self, inputs: Mapping[str, Tensor], normalize: Normalize, training: bool) -> Tensor:
+        x = dequantized(inputs["frames"])
+        valid = padding.valid_frames(x, inputs.get("lengths"))
+        x = padding.average(x, valid) if self.pooling is None else padding.masked(x, valid)
+        x = self.dropouts[0](normalize(x), training=training)
+        if self.pooling is not None:
+            x = self.pooling(x, valid, training=training)
+        return self.dropouts[1](x, training=training)
+
+    def predictions(self, raw: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {key: x for name, head in self.heads.items() for key, x in head.predictions(raw[name]).items()}
 
     @property
     def kernels(self) -> list[keras.Variable]:
         """The matrices, which are what weight decay and L2 act on."""
         return [weight for weight in self.trainable_weights if len(weight.shape) > 1]
 
+    @property
+    def lookups(self) -> list[Linear]:
+        return [each for each in self._flatten_layers() if isinstance(each, Linear) and each.dictionary is not None]
+
     def initialize(self, means: np.ndarray, variances: np.ndarray, frequencies: np.ndarray) -> None:
         """Sets the first weights. They are drawn by NumPy, so every engine and worker starts alike."""
+        limits = {id(layer.kernel): layer.sigma for layer in self.lookups}
         for number, kernel in enumerate(self.kernels):
+            *taps, inputs, outputs = kernel.shape
+            limit = limits.get(id(kernel), np.sqrt(6 / (np.prod(taps) * (inputs + outputs))))
             uniform = np.random.default_rng([self.seed, number]).random(kernel.shape, np.float32)
-            kernel.assign((2 * uniform - 1) * np.float32(np.sqrt(6 / (kernel.shape[0] + kernel.shape[-1]))))
-        self.normalize.adapt(means, variances)
-        self.head.adapt(frequencies)
+            kernel.assign((2 * uniform - 1) * np.float32(limit))
+        if self.normalize is not None:
+            self.normalize.adapt(means, variances)
+        for head in self.heads.values():
+            head.initialize()
+            if isinstance(head, LabelHead):
+                head.adapt(frequencies)
 
     def get_config(self) -> dict[str, Any]:
-        design = self.design.model_dump(mode="json")
-        return {"design": design, "widths": list(self.widths), "classes": self.classes, "seed": self.seed}
+        described = {"design": self.design.model_dump_json(), "fields": self.fields.model_dump_json()}
+        return described | {"widths": list(self.widths), "classes": self.classes, "seed": self.seed}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        return cls(Architecture(**config["design"]), config["widths"], config["classes"], config["seed"])
+        design, fields = (
+            Architecture.model_validate_json(config["design"]),
+            Fields.model_validate_json(config["fields"]),
+        )
+        return cls(design, config["widths"], config["classes"], config["seed"], fields)
 
 
-def _pooling(design: Architecture, widths: Sequence[int], norm: Norm) -> keras.layers.Layer | None:
+def _pooling(design: Architecture, widths: Sequence[int], style: Style) -> keras.layers.Layer | None:
     """The layer that pools single frames, or None for a model of the mean frame."""
     if not design.reads_frames:
         return None
     if design.type == "dbof":
-        return DBoF(design, norm)
+        return DBoF(design, style)
     pools = []
     for width in widths:
         share = 1 if width == max(widths) else 2
         clusters, groups = max(1, design.clusters // share), max(1, design.groups // share)
         if design.type == "netvlad":
-            pools.append(NetVLAD(width, clusters, norm))
+            pools.append(NetVLAD(width, clusters, style))
         else:
-            pools.append(NeXtVLAD(width, clusters, groups, design.expansion, norm))
+            pools.append(NeXtVLAD(width, clusters, groups, design.expansion, style))
     return PerFeature(widths, pools)

@@ -6,16 +6,19 @@ from typing import Any
 import keras
 from keras import ops
 
+from filmgate.config.model import LookupConfig
+from filmgate.models.linear import Linear
 from filmgate.models.padding import Tensor, masked
 
 
 @dataclass(frozen=True)
-class Norm:
-    """How a model normalises its layers."""
+class Style:
+    """What all of a model's layers have in common."""
 
-    enabled: bool = True
+    batch_norm: bool = True
     momentum: float = 0.99
     epsilon: float = 1e-3
+    lookup: LookupConfig | None = None
 
 
 class BatchNorm(keras.layers.Layer):
@@ -24,9 +27,9 @@ class BatchNorm(keras.layers.Layer):
     Keras's own layer stops synchronizing when it is given a mask.
     """
 
-    def __init__(self, norm: Norm, **kwargs: Any) -> None:
+    def __init__(self, style: Style, **kwargs: Any) -> None:
         super().__init__(**kwargs, autocast=False)
-        self.norm = norm
+        self.style = style
 
     def build(self, x_shape: tuple[int, ...]) -> None:
         def vector(name: str, initializer: str, **kwargs: Any) -> keras.Variable:
@@ -42,8 +45,8 @@ class BatchNorm(keras.layers.Layer):
         if training:
             mean, variance = _moments(x, valid)
             for moving, current in ((self.mean, mean), (self.variance, variance)):
-                moving.assign(moving * self.norm.momentum + current * (1 - self.norm.momentum))
-        scale = self.gamma * ops.rsqrt(variance + self.norm.epsilon)
+                moving.assign(moving * self.style.momentum + current * (1 - self.style.momentum))
+        scale = self.gamma * ops.rsqrt(variance + self.style.epsilon)
         return ops.cast(x * scale + (self.beta - mean * scale), self.compute_dtype)
 
 
@@ -67,10 +70,10 @@ def standardized(x: Tensor) -> Tensor:
 class Projection(keras.layers.Layer):
     """activation(BN(xW)), or activation(xW + b) in a model without batch normalisation."""
 
-    def __init__(self, units: int, norm: Norm, activation: str = "linear", **kwargs: Any) -> None:
+    def __init__(self, units: int, style: Style, activation: str = "linear", taps: int = 1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.dense = keras.layers.Dense(units, use_bias=not norm.enabled)
-        self.batch_norm = BatchNorm(norm) if norm.enabled else None
+        self.dense = Linear(units, style.lookup, use_bias=not style.batch_norm, taps=taps)
+        self.batch_norm = BatchNorm(style) if style.batch_norm else None
         self.activation = keras.activations.get(activation)
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:

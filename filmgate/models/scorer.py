@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import keras
 import numpy as np
 from scipy.special import expit
 
+from filmgate.config.fields import LABELS
+from filmgate.fields import Clips, Fields
 from filmgate.models.model import VideoModel
 from filmgate.models.segments import SegmentModel
 
@@ -18,24 +21,32 @@ class KerasScorer:
     """Without one, a segment is scored as a short video."""
     on_batch: Callable[[], None] = lambda: None
 
-    def scores(self, frames: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        return expit(self._logits(self.video, frames, lengths))
+    @property
+    def fields(self) -> Fields:
+        return self.video.fields
 
-    def segment_scores(self, frames: np.ndarray, lengths: np.ndarray, segments: np.ndarray) -> np.ndarray:
+    def outputs(self, clips: Clips) -> dict[str, np.ndarray]:
+        predictions = self.video.predictions(self._raw(self.video, clips))
+        return {name: np.asarray(values)[: len(clips.lengths)] for name, values in predictions.items()}
+
+    def segment_scores(self, clips: Clips, segments: np.ndarray) -> np.ndarray:
         videos, starts, sizes = segments.T
-        windows = frames[videos[:, None], np.minimum(starts[:, None] + np.arange(sizes.max()), frames.shape[1] - 1)]
+        times = np.minimum(starts[:, None] + np.arange(sizes.max()), clips.frames.shape[1] - 1)
+        fields = {name: values[videos] for name, values in clips.fields.items()}
+        windows = Clips(clips.frames[videos[:, None], times], sizes, fields)
         if self.segment is None:
-            return self.scores(windows, sizes)
-        context = self._logits(self.video, frames, lengths)[videos]
-        return expit(self._logits(self.segment, windows, sizes, context=context))
+            return self.outputs(windows)["scores"]
+        context = self._raw(self.video, clips)[LABELS][videos]
+        return expit(self._raw(self.segment, windows, context=context)[: len(segments)])
 
-    def _logits(self, model: keras.Model, frames: np.ndarray, lengths: np.ndarray, **others: np.ndarray) -> np.ndarray:
-        # Shapes are rounded up, since each new one is compiled afresh.
-        rows, times = (np.minimum(np.arange(_rounded(size)), size - 1) for size in frames.shape[:2])
-        inputs = {name: values[rows] for name, values in {"lengths": lengths.astype(np.int32), **others}.items()}
-        logits = model.predict_on_batch({"frames": frames[rows[:, None], times], **inputs})
+    def _raw(self, model: keras.Model, clips: Clips, **others: np.ndarray) -> Any:
+        """Shapes are rounded up, since each new one is compiled afresh, so the result has rows to spare."""
+        rows, times = (np.minimum(np.arange(_rounded(size)), size - 1) for size in clips.frames.shape[:2])
+        inputs = {"lengths": clips.lengths.astype(np.int32), **self.fields.encode(clips.fields), **others}
+        padded = {name: values[rows] for name, values in inputs.items()}
+        raw = model.predict_on_batch({"frames": clips.frames[rows[:, None], times], **padded})
         self.on_batch()
-        return logits[: len(frames)]
+        return raw
 
 
 def _rounded(size: int) -> int:

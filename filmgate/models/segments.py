@@ -6,7 +6,9 @@ from typing import Any, Self
 import keras
 from keras import ops
 
-from filmgate.models.model import VideoModel
+from filmgate.config.fields import LABELS
+from filmgate.models.linear import Linear
+from filmgate.models.model import INPUTS, VideoModel
 from filmgate.models.padding import Tensor
 
 
@@ -25,13 +27,17 @@ class SegmentModel(keras.Model):
         self.built = True
 
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> Tensor:
-        logits = self.local({name: inputs[name] for name in ("frames", "lengths")}, training=training)
+        logits = self.local({name: inputs[name] for name in INPUTS if name in inputs}, training=training)[LABELS]
         a, b, c = ops.unstack(self.mix)
         return a * logits + b * inputs["context"] + c
 
     @property
     def kernels(self) -> list[keras.Variable]:
         return self.local.kernels
+
+    @property
+    def lookups(self) -> list[Linear]:
+        return self.local.lookups
 
     def get_config(self) -> dict[str, Any]:
         return {"local": self.local.get_config()}

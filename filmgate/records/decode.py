@@ -7,12 +7,13 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from filmgate.config.data import RecordFormat
-from filmgate.records.layout import Feature, Layout, dequantize
+from filmgate.records.layout import NO_FEATURES, Feature, Layout, dequantize
 from filmgate.records.problems import BadRecord
 from filmgate.records.protos import SequenceExample
-from filmgate.records.video import SEGMENT_FRAMES, Rating, Video
+from filmgate.records.video import SEGMENT_FRAMES, Rating, Value, Video
 
 ID_KEYS = ("id", "video_id")
+MAX_FIELD_BYTES = 1 << 16
 RATING_KEYS = ("segment_start_times", "segment_end_times", "segment_labels", "segment_scores")
 
 
@@ -24,7 +25,10 @@ def decode(data: bytes, form: RecordFormat) -> Video:
     context, lists = record.context.feature, record.feature_lists.feature_list
     video_id = _id(context, form)
     try:
+        labels, fields = _labels(context, form.label_key), _fields(context, form)
         kind = form.kind or ("frame" if lists else "video")
+        if kind == "fields":
+            return Video(video_id, NO_FEATURES, np.zeros((1, 0), np.uint8), labels, fields=fields)
         columns = _frame_columns(lists, form) if kind == "frame" else _video_columns(context, form)
         _check(columns, form, held=sorted(lists if kind == "frame" else context))
         ordered = sorted(columns.items(), key=lambda item: (-item[1].shape[1], item[0]))
@@ -33,7 +37,7 @@ def decode(data: bytes, form: RecordFormat) -> Video:
         frames = _join([values for _, values in ordered], layout)
         trimmed = any(len(values) > len(frames) for values in columns.values())
         ratings = _ratings(context) if kind == "frame" else ()
-        return Video(video_id, layout, frames, _labels(context, form.label_key), ratings, trimmed)
+        return Video(video_id, layout, frames, labels, ratings, trimmed, fields)
     except BadRecord as fault:
         fault.video_id = video_id
         raise
@@ -59,6 +63,17 @@ def _labels(context: Mapping[str, Any], key: str) -> tuple[int, ...]:
     if labels and not isinstance(labels[0], int):
         raise BadRecord("bad label", f"expected whole numbers under {key}, found {labels[0]!r:.40}")
     return tuple(sorted(set(labels)))
+
+
+def _fields(context: Mapping[str, Any], form: RecordFormat) -> dict[str, Value]:
+    """Every lone value is kept, so that declaring a field later packs nothing again."""
+    fields = {}
+    for key in context.keys() - {*ID_KEYS, *RATING_KEYS, form.label_key}:
+        kind = context[key].WhichOneof("kind")
+        if kind and len(values := getattr(context[key], kind).value) == 1:
+            if not isinstance(values[0], bytes) or len(values[0]) <= MAX_FIELD_BYTES:
+                fields[key] = values[0]
+    return fields
 
 
 def _ratings(context: Mapping[str, Any]) -> tuple[Rating, ...]:
@@ -125,7 +140,7 @@ def _size(frame: Any) -> int:
 def _check(columns: dict[str, np.ndarray], form: RecordFormat, held: list[str]) -> None:
     missing = [name for name in form.features if name not in columns]
     if missing or not columns:
-        wanted = " and ".join(missing) or "float lists or feature lists"
+        wanted = " and ".join(missing) or "float lists or feature lists (for fields alone, set data.records.kind)"
         raise BadRecord("missing feature", f"expected {wanted}, but found {', '.join(held) or 'no frames'}")
     for name, values in columns.items():
         if (width := form.features.get(name)) not in (None, values.shape[1]):

@@ -18,13 +18,16 @@ def encode(video: Video) -> bytes:
     context["id"].bytes_list.value.append(video.id.encode())
     if video.labels:
         context["labels"].int64_list.value.extend(video.labels)
+    for key, value in video.fields.items():
+        kind = {float: "float_list", int: "int64_list"}.get(type(value), "bytes_list")
+        getattr(context[key], kind).value.append(value.encode() if isinstance(value, str) else value)
     for rating in video.ratings:
         starts, ends, labels, scores = (context[key] for key in RATING_KEYS)
         starts.int64_list.value.append(rating.start)
         ends.int64_list.value.append(rating.start + rating.length)
         labels.int64_list.value.append(rating.label)
         scores.float_list.value.append(rating.score)
-    columns = np.split(video.frames, np.cumsum(video.layout.widths)[:-1], axis=1)
+    columns = np.split(video.frames, np.cumsum(video.layout.widths, dtype=int), axis=1)[:-1]
     for feature, values in zip(video.layout.features, columns, strict=True):
         for row in values:
             per_frame = video.layout.kind == "frame"

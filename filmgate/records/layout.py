@@ -32,7 +32,7 @@ class Feature:
 class Layout:
     """A frame is its features side by side, widest first. A video-level record is one frame."""
 
-    kind: Literal["video", "frame"]
+    kind: Literal["video", "frame", "fields"]
     features: tuple[Feature, ...]
 
     @property
@@ -48,15 +48,20 @@ class Layout:
         return "uint8" if all(feature.quantized for feature in self.features) else "float32"
 
     def __str__(self) -> str:
+        if not self.features:
+            return "records of fields alone"
         return f"{self.kind}-level records with {', '.join(map(str, self.features))}"
 
     def columns_of(self, other: "Layout") -> np.ndarray | None:
         """Where another layout's columns are in this one, or None unless they are all here."""
+        if not other.features:
+            return np.zeros(0, int)
         if (self.kind, self.dtype) != (other.kind, other.dtype) or set(other.features) - set(self.features):
             return None
         starts = dict(zip(self.features, np.cumsum([0, *self.widths]), strict=False))
         return np.concatenate([starts[feature] + np.arange(feature.width) for feature in other.features])
 
 
+NO_FEATURES = Layout("fields", ())
 YT8M_VIDEO = Layout("video", (Feature("mean_rgb", 1024, False), Feature("mean_audio", 128, False)))
 YT8M_FRAME = Layout("frame", (Feature("rgb", 1024, True), Feature("audio", 128, True)))

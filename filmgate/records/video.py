@@ -1,7 +1,7 @@
 """A video, whatever it was read from."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,9 @@ import numpy as np
 from filmgate.records.layout import Layout
 
 SEGMENT_FRAMES = 5
+
+Value = float | int | bytes | str
+"""A lone value of a record's context, or the text of a table's cell."""
 
 
 class Rating(NamedTuple):
@@ -31,6 +34,7 @@ class Video:
     ratings: tuple[Rating, ...] = ()
     trimmed: bool = False
     """Whether one feature had a frame more than the others, which was cut."""
+    fields: dict[str, Value] = field(default_factory=dict)
 
 
 def windows(lengths: np.ndarray) -> np.ndarray:

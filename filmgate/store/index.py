@@ -14,6 +14,8 @@ from filmgate.store.arrow import read_table
 VIDEOS = "videos.arrow"
 SEGMENTS = "segments.arrow"
 """The segment table: hash, split, start, length, label and score."""
+FIELD = "field:"
+"""Starts the name of each declared field's column."""
 _NUMBERS = ("hash", "part", "row", "first", "frames")
 
 
@@ -29,13 +31,14 @@ class Videos:
     """The place of its first frame in its part."""
     frames: np.ndarray
     labels: pa.ListArray
-    extras: dict[str, np.ndarray] = field(default_factory=dict)
-    """More values for each video, which the feed passes to the step."""
+    fields: dict[str, np.ndarray] = field(default_factory=dict)
+    """The raw value of each declared field."""
 
     @classmethod
     def of(cls, table: pa.Table) -> Self:
         numbers = {name: table[name].to_numpy() for name in _NUMBERS}
-        return cls(labels=table["labels"].combine_chunks(), **numbers)
+        fields = {name.removeprefix(FIELD): table[name].to_numpy() for name in table.column_names if FIELD in name}
+        return cls(labels=table["labels"].combine_chunks(), fields=fields, **numbers)
 
     @classmethod
     def read(cls, dataset_folder: str, split: Split) -> Self:
@@ -49,8 +52,8 @@ class Videos:
         rows = np.arange(*chosen.indices(len(self))) if isinstance(chosen, slice) else chosen
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         numbers = {name: getattr(self, name)[rows] for name in _NUMBERS}
-        extras = {name: values[rows] for name, values in self.extras.items()}
-        return replace(self, labels=self.labels.take(rows), extras=extras, **numbers)
+        fields = {name: values[rows] for name, values in self.fields.items()}
+        return replace(self, labels=self.labels.take(rows), fields=fields, **numbers)
 
     def sample(self, most: int | None) -> Self:
         """At most so many videos: those with the lowest hashes, so that the choice is stable."""

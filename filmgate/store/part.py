@@ -1,9 +1,13 @@
 """A part: one source file's videos, in the order of their id hashes. It holds raw values alone."""
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
 import pyarrow as pa
 
 from filmgate.records.layout import Layout
 from filmgate.records.problems import Problem
+from filmgate.records.video import Value
 from filmgate.storage.backend import File
 from filmgate.versioned import Document
 
@@ -21,8 +25,22 @@ FACTS_SCHEMA = pa.schema(
         "frames": pa.int32(),
         "labels": pa.list_(pa.int64()),
         "ratings": pa.list_(RATING),
+        "fields": pa.list_(pa.struct({"key": pa.string(), "type": pa.string(), "value": pa.binary()})),
     }
 )
+
+
+_TYPES: dict[str, Callable[[bytes], Value]] = {"float": float, "int": int, "bytes": bytes, "str": bytes.decode}
+
+
+def pack_fields(fields: Mapping[str, Value]) -> list[tuple[str, str, bytes]]:
+    return [
+        (key, type(x).__name__, x if isinstance(x, bytes) else str(x).encode()) for key, x in sorted(fields.items())
+    ]
+
+
+def unpack_fields(packed: list[dict[str, Any]]) -> dict[str, Value]:
+    return {each["key"]: _TYPES[each["type"]](each["value"]) for each in packed}
 
 
 class Part(Document):

@@ -49,7 +49,7 @@ class Store:
         """Says which parts will be read next, in order, so that they can be fetched ahead."""
         with self._lock:
             if self._expected != (parts := list(parts)):
-                self._shelf.expect([Span(part) for part in parts])
+                self._fetch([Span(part) for part in parts])
                 self._expected = parts
 
     def batches(self, videos: Videos, most_videos: int = BATCH_VIDEOS) -> Iterator[Videos]:
@@ -61,9 +61,13 @@ class Store:
             at = int(np.searchsorted(parts, batch.part[0]))
             current = Span(spans[at].part, range(batch.first[0], ends[at]))
             with self._lock:
-                self._shelf.expect([current, *spans[at + 1 : at + PARTS_AHEAD]])
+                self._fetch([current, *spans[at + 1 : at + PARTS_AHEAD]])
                 self._expected = None
             yield batch
+
+    def _fetch(self, spans: list[Span]) -> None:
+        if self.width:  # videos of fields alone have no matrix
+            self._shelf.expect(spans)
 
     def view(self, videos: Videos) -> Videos:
         """Rows of the index as this reader addresses them."""
@@ -73,6 +77,8 @@ class Store:
         """The frames at `positions` [videos, frames] of each video, as [videos, frames, width]."""
         rows = videos.first[:, None] + positions
         out = np.empty((*rows.shape, self.width), self.dtype)
+        if not self.width:
+            return out
         edges = np.flatnonzero(np.diff(videos.part, prepend=-1, append=-1))
         for low, high in pairwise(edges):
             self._shelf.take(int(videos.part[low]), rows[low:high], out[low:high])

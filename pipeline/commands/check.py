@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from filmgate import storage
-from filmgate.config import load_config
+from filmgate.config import Config, load_config
 from filmgate.config.data import DataConfig
 from filmgate.console import counted
 from filmgate.errors import Refusal
@@ -24,17 +24,19 @@ Patterns = Annotated[
 def check(patterns: Patterns = None, config: OptionalConfig = None, as_json: AsJson = False) -> None:
     """Validate and summarise record files. Nothing is trained or written."""
     from components.preprocess import check as checking
-    from components.snapshot.stage import list_sources, read_vocabulary
+    from components.snapshot.stage import list_sources, with_classes
     from filmgate.manifests import Source
-    from filmgate.records.files import find_files
+    from filmgate.sources.files import find_files
 
     with failures(as_json, videos=0, problems=[]):
         if not (patterns or config):
             raise Refusal("Give the files to check, or --config")
         given = tuple(map(storage.resolve_pattern, patterns or ()))
-        data = load_config(config).data if config else DataConfig(train=given)
-        sources = [Source(file, "train") for file in find_files(given)] if given else list_sources(data)
-        findings = checking.check(sources, data, len(read_vocabulary(data)), as_run=not given)
+        settings = load_config(config) if config else Config(data=DataConfig(train=given))
+        data = settings.data
+        listed = [Source(file, "train") for file in find_files(given, data.records)] if given else list_sources(data)
+        sources, vocabulary = with_classes(listed, data)
+        findings = checking.check(sources, settings, len(vocabulary), as_run=not given)
     answer(as_json, vars(findings), _summary(findings))
     with reporting():
         if findings.refusal:

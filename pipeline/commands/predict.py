@@ -25,8 +25,8 @@ def predict(
 ) -> None:
     """Write each video's best classes, or each class's best segments, in Kaggle's format."""
     from filmgate.metrics.best_segments import SUBMISSION_LIMIT
-    from filmgate.records.files import find_files
     from filmgate.registry import find_model
+    from filmgate.sources.files import find_files
     from pipeline.prediction import predict_videos
     from pipeline.segment_prediction import predict_segments
 
@@ -34,7 +34,7 @@ def predict(
         if classes and not segments:
             raise Refusal("--classes is for --segments")
         stored, output = find_model(storage.resolve(model)), storage.resolve(output)
-        files = find_files(map(storage.resolve_pattern, inputs))
+        files = find_files(map(storage.resolve_pattern, inputs), stored.card.records)
         if segments:
             chosen = storage.resolve(classes) if classes else None
             count = predict_segments(stored, files, output, top_k or SUBMISSION_LIMIT, chosen)

@@ -9,13 +9,10 @@ from filmgate.errors import Refusal
 from filmgate.models import VideoModel, load_model
 from pipeline.garden.model_dir import require_same
 
-_ONLY_IN_TRAINING = {"frames", "sampling", "norm_momentum", "input_dropout", "pooled_dropout", "dropout"}
-
 
 def model_facts(design: Architecture, widths: Sequence[int], classes: int) -> dict[str, Any]:
     """What gives a model's weights their shapes and their meaning."""
-    settings = design.model_dump(mode="json", exclude=_ONLY_IN_TRAINING)
-    return settings | {"feature_sizes": list(widths), "num_classes": classes}
+    return design.shapes() | {"feature_sizes": list(widths), "num_classes": classes}
 
 
 def load_checkpoint(uri: str, facts: dict[str, Any]) -> VideoModel:

@@ -13,7 +13,7 @@ from filmgate.config.garden.experiment import Validation
 from filmgate.config.garden.keys import TRAIN, VALIDATION
 from filmgate.errors import Refusal
 from filmgate.manifests import Dataset, Snapshot, Source
-from filmgate.records.files import find_files
+from filmgate.sources.files import find_files
 
 
 def training_data(config: Config, workdir: str) -> tuple[Snapshot, Dataset]:

@@ -45,7 +45,7 @@ class Evaluator:
             ratings = Ratings.read(folder)
             self.exam = SegmentExam(store, ratings.rated(videos).sample(most), ratings)
         else:
-            self.exam = LabelExam(store, videos.sample(most), classes, self._settings.top_k)
+            self.exam = LabelExam(store, videos.sample(most), self._settings.top_k)
 
     def evaluate(self, model: VideoModel, step: int, engine: Engine | None = None) -> None:
         """With an engine, its workers share the videos."""

@@ -8,11 +8,11 @@ from scipy.special import expit, softmax
 from filmgate.config.model import Architecture
 from filmgate.models import VideoModel, padding
 from filmgate.models.gating import ContextGate
-from filmgate.models.heads import LabelHead
-from filmgate.models.norm import BatchNorm, Norm
+from filmgate.models.label_head import LabelHead
+from filmgate.models.norm import BatchNorm, Style
 from filmgate.models.vlad import NetVLAD, NeXtVLAD
 
-PLAIN = Norm(enabled=False)
+PLAIN = Style(batch_norm=False)
 X = np.random.default_rng(0).standard_normal((2, 5, 4)).astype(np.float32)
 LENGTHS = np.array([5, 3])
 
@@ -43,7 +43,7 @@ def test_pooling(pool, expected):
 
 
 def test_batch_norm_leaves_padding_out():
-    layer, real = BatchNorm(Norm(momentum=0.5, epsilon=1e-9)), np.concatenate([X[0], X[1, :3]])
+    layer, real = BatchNorm(Style(momentum=0.5, epsilon=1e-9)), np.concatenate([X[0], X[1, :3]])
     result = layer(X, valid(), training=True)
     assert np.asarray(result)[0] == pytest.approx((X[0] - real.mean(0)) / real.std(0), abs=1e-5)
     assert layer.mean.numpy() == pytest.approx(real.mean(0) / 2, abs=1e-6)
@@ -84,7 +84,7 @@ def test_netvlad():
 
 
 def test_nextvlad():
-    layer = NeXtVLAD(4, clusters=3, groups=2, expansion=2, norm=PLAIN)
+    layer = NeXtVLAD(4, clusters=3, groups=2, expansion=2, style=PLAIN)
     result, centres = randomized(layer, X, valid()), layer.residuals.centres.numpy()
     for video, length in enumerate(LENGTHS):
         z = dense(layer.expand, X[video, :length])

@@ -1,6 +1,6 @@
 """Gathers what the templates show."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -17,13 +17,14 @@ from filmgate.vocabulary import Vocabulary
 
 def render(
     verdict: Verdict,
-    candidate: Ranking,
+    candidate: Ranking | None,
     champion: Ranking | None,
     vocabulary: Vocabulary,
     training: Training,
     dataset: Dataset,
     history: Sequence[Version] = (),
     timelines: Sequence[Timeline] = (),
+    statistics: Mapping[str, Mapping[str, float]] | None = None,
 ) -> str:
     """The page, to be saved as UTF-8. `champion` is None if there is none, or it could not be scored."""
     environment = Environment(
@@ -35,13 +36,13 @@ def render(
     )
     environment.filters.update(metric=title, signed=signed, score="{:.4f}".format, whole="{:,.0f}".format)
     environment.filters["reach"] = _reach
-    labelled = len(candidate.labels) > 0
+    labelled = candidate if candidate is not None and len(candidate.labels) else None
     return environment.get_template("page.html").render(
         verdict=verdict,
         history=history,
         timelines=timelines,
-        classes=extremes(candidate, champion, vocabulary) if labelled else None,
-        precision_recall=charts.precision_recall(candidate, champion) if labelled else None,
+        classes=extremes(labelled, champion, vocabulary) if labelled else None,
+        precision_recall=charts.precision_recall(labelled, champion) if labelled else None,
         training=training,
         curves=[
             (phase, charts.training_curves(phase, verdict.metric))
@@ -49,6 +50,7 @@ def render(
             if phase
         ],
         dataset=dataset,
+        statistics=statistics,
     )
 
 

@@ -1,38 +1,42 @@
 """The head that gives each class a probability."""
 
+from collections.abc import Mapping
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
 from filmgate.config.model import Architecture
 from filmgate.models.gating import ContextGate
-from filmgate.models.norm import Norm
+from filmgate.models.head import Head
+from filmgate.models.linear import Linear
+from filmgate.models.norm import Style
 from filmgate.models.padding import Tensor
 
 _TINY = 1e-9
 
 
-class LabelHead(keras.layers.Layer):
+class LabelHead(Head):
     """[videos, width] to float32 logits [videos, classes].
 
     Logistic: σ(xW + b). Mixture of M experts: Σ_m softmax(xG)_m σ(xW_m + b_m), where the softmax has one
     more gate, whose expert always says 0 (Jacobs et al., 1991).
     """
 
-    def __init__(self, classes: int, design: Architecture, norm: Norm, **kwargs: Any) -> None:
+    def __init__(self, classes: int, design: Architecture, style: Style, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         mixture = design.head == "moe"
         self.classes, self.count = classes, design.experts if mixture else 1
-        self.experts = keras.layers.Dense(self.count * classes)
-        self.gates = keras.layers.Dense((self.count + 1) * classes, use_bias=False) if mixture else None
-        self.output_gate = ContextGate(norm) if design.output_gate else None
+        self.experts = Linear(self.count * classes, style.lookup)
+        self.gates = Linear((self.count + 1) * classes, style.lookup, use_bias=False) if mixture else None
+        self.output_gate = ContextGate(style) if design.output_gate else None
 
     def adapt(self, frequencies: np.ndarray) -> None:
         """Starts each class at its frequency, which saves the steps that would go to learning it."""
         self.experts.bias.assign(np.tile(np.log(frequencies / (1 - frequencies)), self.count))
-        self.experts.kernel.assign(ops.zeros(self.experts.kernel.shape))
+
+    def initialize(self) -> None:
+        self.experts.start_at_zero()
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         logits = ops.cast(self.experts(x), "float32")
@@ -47,17 +51,18 @@ class LabelHead(keras.layers.Layer):
             p = self.output_gate(p, training=training)
         return ops.log(p + _TINY) - ops.log(ops.maximum(1 - p, _TINY))
 
-    def targets(self, label_ids: Tensor) -> Tensor:
+    def targets(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Class ids [videos, n], padded with -1, as zeros and ones [videos, classes]."""
+        label_ids = batch["labels"]
         videos, most = label_ids.shape
         rows = ops.repeat(ops.arange(videos, dtype="int32"), most)
         columns = ops.reshape(label_ids, (-1,)) + 1
         table = ops.scatter(ops.stack([rows, columns], axis=1), ops.ones((videos * most,)), (videos, self.classes + 1))
-        return table[:, 1:]
+        return {"truth": table[:, 1:]}
 
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
         """Each video's cross-entropy, summed over the classes."""
-        return ops.sum(ops.softplus(logits) - targets * logits, axis=-1)
+        return ops.sum(ops.softplus(raw) - targets["truth"] * raw, axis=-1)
 
-    def scores(self, logits: Tensor) -> Tensor:
-        return ops.sigmoid(logits)
+    def predictions(self, raw: Tensor) -> dict[str, Tensor]:
+        return {"scores": ops.sigmoid(raw)}

@@ -1,4 +1,4 @@
-"""Finding record files, and reading the videos in one."""
+"""Finding the files that hold videos, and reading them, whatever their kind."""
 
 import re
 import sqlite3
@@ -14,31 +14,43 @@ from filmgate.records.decode import decode
 from filmgate.records.layout import Layout
 from filmgate.records.problems import BadRecord, Problem, describe
 from filmgate.records.tfrecord import read_records
+from filmgate.records.values import Declared, read_values
 from filmgate.records.video import Video
+from filmgate.sources.bundle import Bundle, read_bundle
+from filmgate.sources.table import read_table
 from filmgate.storage.backend import File
 
 _SHARD_NAME = re.compile(r"\.tfrec", re.IGNORECASE)
+_TABLE_NAME = re.compile(r"\.[ct]sv$", re.IGNORECASE)
 
 
-def find_files(patterns: Iterable[str]) -> list[File]:
-    """What the patterns match, each file once. Of a folder's files, those named as shards, if any are."""
+def find_files(patterns: Iterable[str], form: RecordFormat = RecordFormat()) -> list[File]:  # noqa: B008
+    """What the patterns match, each file once. A table stands for the bundles of the videos that it lists."""
     found: dict[str, File] = {}
     unmatched = []
     for pattern in patterns:
         files = storage.match(pattern)
         if storage.exists(pattern):
-            files = [file for file in files if _SHARD_NAME.search(basename(file.uri))] or files
+            files = _named(files, _SHARD_NAME) or _named(files, _TABLE_NAME) or files
         if not files:
             unmatched.append(pattern)
         found |= {file.uri: file for file in files}
     if unmatched:
         raise Refusal(f"No file matches {', '.join(unmatched)}")
-    return sorted(found.values(), key=lambda file: file.uri)
+    ordered = (found[uri] for uri in sorted(found))
+    return [each for file in ordered for each in (read_table(file, form) if _TABLE_NAME.search(file.uri) else [file])]
 
 
-def read_videos(uri: str, form: RecordFormat) -> Iterator[tuple[int, Video | BadRecord]]:
-    """Each record's number, from 1, with its video or its fault."""
-    with storage.open_file(uri) as stream:
+def _named(files: list[File], name: re.Pattern[str]) -> list[File]:
+    return [file for file in files if name.search(basename(file.uri))]
+
+
+def read_videos(file: File, form: RecordFormat) -> Iterator[tuple[int, Video | BadRecord]]:
+    """Each record's number (from 1) or line, with its video or its fault."""
+    if isinstance(file, Bundle):
+        yield from read_bundle(file, form)
+        return
+    with storage.open_file(file.uri) as stream:
         for number, record in enumerate(read_records(stream), 1):
             try:
                 yield number, record if isinstance(record, BadRecord) else decode(record, form)
@@ -46,7 +58,15 @@ def read_videos(uri: str, form: RecordFormat) -> Iterator[tuple[int, Video | Bad
                 yield number, fault
 
 
-def distinct_videos(files: Sequence[File], form: RecordFormat, layout: Layout | None = None) -> Iterator[Video]:
+def changed_file(file: File) -> str | None:
+    """Which of the files behind a source is no longer as it was listed, if any."""
+    files = [item.array for item in file.items if item.array] if isinstance(file, Bundle) else [file]
+    return next((each.uri for each in files if storage.stat(each.uri) != each), None)
+
+
+def distinct_videos(
+    files: Sequence[File], form: RecordFormat, layout: Layout | None = None, declared: Declared | None = None
+) -> Iterator[Video]:
     """Each video once, with the features of `layout` if one is given.
 
     After a bad record it yields no more, but reads on, so that its refusal names every bad file.
@@ -57,9 +77,9 @@ def distinct_videos(files: Sequence[File], form: RecordFormat, layout: Layout | 
     problems, repeats = [], 0
     with closing(_Ids()) as seen:
         for file in files:
-            for number, found in read_videos(file.uri, form):
-                if isinstance(found, Video) and layout not in (None, found.layout):
-                    found = BadRecord("other features", f"found {found.layout}", found.id)
+            for number, found in read_videos(file, form):
+                if isinstance(found, Video):
+                    found = _fault_of(found, layout, declared or {}) or found
                 if isinstance(found, BadRecord):
                     problems.append(Problem(found.kind, file.uri, number, found.video_id, found.detail))
                 elif not seen.add(found.id):
@@ -72,6 +92,16 @@ def distinct_videos(files: Sequence[File], form: RecordFormat, layout: Layout | 
         raise Refusal(f"Expected videos, but every file is empty, such as {files[0].uri}")
     if repeats:
         warn(f"{counted(repeats, 'duplicate')} of a video id left out")
+
+
+def _fault_of(video: Video, layout: Layout | None, declared: Declared) -> BadRecord | None:
+    if layout not in (None, video.layout):
+        return BadRecord("other features", f"found {video.layout}", video.id)
+    try:
+        read_values(video.fields, declared)
+    except ValueError as error:
+        return BadRecord("bad field", str(error), video.id)
+    return None
 
 
 class _Ids:

@@ -1,0 +1,37 @@
+"""Held-out videos put to a model. Validation and the gate set the same exams."""
+
+from filmgate.config.fields import LABELS
+from filmgate.exams.exam import Exam, Results, Scorer
+from filmgate.exams.labels import LabelExam, LabelResults
+from filmgate.exams.segments import SegmentExam, SegmentResults, WholeVideo
+from filmgate.exams.values import ValueExam, ValueResults
+from filmgate.fields import Fields
+from filmgate.store.index import Videos
+from filmgate.store.ratings import Ratings
+from filmgate.store.reader import Store
+
+__all__ = [
+    "Exam",
+    "LabelExam",
+    "LabelResults",
+    "Results",
+    "Scorer",
+    "SegmentExam",
+    "SegmentResults",
+    "ValueExam",
+    "ValueResults",
+    "WholeVideo",
+    "exams_for",
+]
+
+
+def exams_for(
+    fields: Fields, videos: Videos, ratings: Ratings, frames: Store, quickest: Store | None = None
+) -> list[Exam]:
+    """The exams that a model's outputs call for. `quickest` may hold mean frames, if those are all that it reads."""
+    exams: list[Exam] = []
+    if LABELS in fields.outputs:
+        exams += [LabelExam(quickest or frames, videos), SegmentExam(frames, ratings.rated(videos), ratings)]
+    if fields.values:
+        exams.append(ValueExam(quickest or frames, videos, fields))
+    return [exam for exam in exams if len(exam.videos)]

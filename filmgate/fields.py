@@ -1,0 +1,100 @@
+"""A model's declared inputs and outputs, with what the train split showed of each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from filmgate.config.fields import ONLY_LABELS, InputConfig, OutputConfig
+
+Raw = Mapping[str, np.ndarray]
+"""A value for each video, by name: float32 with NaN for a gap, or strings with "" for one."""
+
+
+@dataclass(frozen=True)
+class Clips:
+    """What a model is given of some videos, as stored."""
+
+    frames: np.ndarray
+    """[videos, time, width], padded."""
+    lengths: np.ndarray
+    fields: Raw = field(default_factory=dict)
+
+
+class Summary(BaseModel):
+    """One field on the train split."""
+
+    model_config = ConfigDict(frozen=True)
+
+    videos: int
+    """How many have a value."""
+    stored: Literal["float", "int64", "bytes"]
+    """The type that it has in a record."""
+    mean: float = 0
+    spread: float = 1
+    """The standard deviation, or 1 if that is 0."""
+    categories: tuple[str, ...] = ()
+    """The most frequent first."""
+
+    def ids(self, values: np.ndarray) -> np.ndarray:
+        """Each value's place among the categories, or -1."""
+        places = {category: place for place, category in enumerate(self.categories)}
+        return np.array([places.get(value, -1) for value in values], np.int32)
+
+
+class Fields(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    inputs: dict[str, InputConfig] = {}
+    outputs: dict[str, OutputConfig] = ONLY_LABELS
+    summaries: dict[str, Summary] = {}
+
+    @property
+    def width(self) -> int:
+        """That of the encoded inputs."""
+        kinds = {name: each.type for name, each in self.inputs.items()}
+        return sum(len(self.summaries[name].categories) + 1 if kinds[name] == "category" else 2 for name in kinds)
+
+    def encode(self, raw: Raw) -> dict[str, np.ndarray]:
+        """The model's `fields` [videos, width], if it has inputs. The export's transform gives the same.
+
+        A category is one-hot, with a first place for unknown ones and gaps. Any other value is a z-score, 0 in
+        a gap, beside a mark for the gap.
+        """
+        columns = []
+        for name, declared in sorted(self.inputs.items()):
+            values, summary = raw[name], self.summaries[name]
+            if declared.type == "category":
+                columns.append(summary.ids(values)[:, None] == np.arange(-1, len(summary.categories)))
+            else:
+                scaled = (values - np.float32(summary.mean)) / np.float32(summary.spread)
+                columns.append(np.stack([np.nan_to_num(scaled), np.isnan(values)], axis=1))
+        return {"fields": np.concatenate(columns, axis=1, dtype=np.float32)} if columns else {}
+
+    def targets(self, raw: Raw) -> dict[str, np.ndarray]:
+        """What each output with one value a video should give: a number or NaN, or a category's place or -1."""
+        return {
+            name: self.summaries[name].ids(raw[name]) if declared.type == "category" else raw[name]
+            for name, declared in self.values.items()
+        }
+
+    @property
+    def values(self) -> dict[str, OutputConfig]:
+        """The outputs that have one value a video."""
+        return {name: each for name, each in self.outputs.items() if each.type in ("numerical", "binary", "category")}
+
+    def difference(self, other: "Fields") -> str | None:
+        """Why the other model cannot be given this one's inputs and asked for its outputs; None if it can."""
+        for name, theirs in other.inputs.items():
+            if _meaning(name, self.inputs.get(name)) != _meaning(name, theirs):
+                return f"the champion takes the {theirs.type} input {name}, which the candidate does not"
+        for name, ours in self.outputs.items():
+            if _meaning(name, other.outputs.get(name)) != _meaning(name, ours):
+                return f"the candidate has the {ours.type} output {name}, which the champion does not"
+        return None
+
+
+def _meaning(name: str, declared: InputConfig | OutputConfig | None) -> tuple[str, str] | None:
+    return (declared.type, declared.key or name) if declared else None

@@ -1,0 +1,26 @@
+"""What the model asks of a head."""
+
+from collections.abc import Mapping
+
+import keras
+
+from filmgate.models.padding import Tensor
+
+
+class Head(keras.layers.Layer):
+    """Its `call` gives float32 raw outputs, from which it makes both its loss and its predictions."""
+
+    def targets(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Floats with the videos on the first axis. Mixup blends each of them between two videos."""
+        raise NotImplementedError
+
+    def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
+        """[videos]"""
+        raise NotImplementedError
+
+    def predictions(self, raw: Tensor) -> dict[str, Tensor]:
+        """What the export gives, by name."""
+        raise NotImplementedError
+
+    def initialize(self) -> None:
+        """Sets whatever should not start as the model has drawn it."""

@@ -1,0 +1,57 @@
+"""xW + b, with W stored whole or as a lookup layer."""
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+from filmgate.config.model import LookupConfig
+from filmgate.models.padding import Tensor
+
+
+class Linear(keras.layers.Layer):
+    """A dense layer on the last axis or, with several `taps`, a convolution over time that keeps the length.
+
+    Given `lookup`, a large one is (xD)P + b, with a dictionary D [width, k] and sparse coefficients P. With
+    σ = 1/√(taps × k), P starts uniform in ±σ, and entries under ε = threshold × σ count as zero.
+    Bagherinezhad, Rastegari and Farhadi, "LCNN: Lookup-based Convolutional Neural Network", 2017.
+    """
+
+    def __init__(
+        self, units: int, lookup: LookupConfig | None = None, use_bias: bool = True, taps: int = 1, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.units, self.lookup, self.use_bias, self.taps = units, lookup, use_bias, taps
+
+    def build(self, x_shape: tuple[int, ...]) -> None:
+        width, lookup = x_shape[-1], self.lookup
+        self.dictionary = None
+        if lookup and self.taps * width * self.units >= lookup.min_weights and lookup.dictionary < width:
+            self.dictionary = self.add_weight((width, lookup.dictionary), "glorot_uniform", name="dictionary")
+            width, self.sigma = lookup.dictionary, 1 / math.sqrt(self.taps * lookup.dictionary)
+            self.epsilon = lookup.threshold * self.sigma
+        shape = (width, self.units) if self.taps == 1 else (self.taps, width, self.units)
+        self.kernel = self.add_weight(shape, "glorot_uniform", name="kernel")
+        self.bias = self.add_weight((self.units,), "zeros", name="bias") if self.use_bias else None
+
+    def call(self, x: Tensor) -> Tensor:
+        kernel = self.kernel
+        if self.dictionary is not None:
+            x, kernel = ops.matmul(x, self.dictionary), self.coefficients()
+        x = ops.matmul(x, kernel) if self.taps == 1 else ops.conv(x, kernel, padding="same")
+        return x if self.bias is None else x + self.bias
+
+    def start_at_zero(self) -> None:
+        """For a last layer. A lookup layer cannot, since its zeros stay zero."""
+        if self.dictionary is None:
+            self.kernel.assign(ops.zeros(self.kernel.shape))
+
+    def coefficients(self) -> Tensor:
+        """A lookup layer's P."""
+        return ops.where(ops.abs(self.kernel) < self.epsilon, ops.zeros_like(self.kernel), self.kernel)
+
+    def penalty(self) -> Tensor:
+        """λ ε Σ|P|, which drives entries under ε, where no gradient reaches them."""
+        assert self.lookup
+        return self.lookup.penalty * self.epsilon * ops.sum(ops.abs(self.coefficients()))

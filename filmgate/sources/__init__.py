@@ -1,0 +1,1 @@
+"""Where videos come from: record files, and arrays that a table lists."""
