@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from filmgate import storage
 from filmgate.config import Config
@@ -93,7 +93,7 @@ class Dataset(Document):
     """The first bad records of each kind. `bad_records.jsonl` has them all."""
     feature_means: list[float]
     feature_variances: list[float]
-    summaries: dict[str, Summary] = {}
+    summaries: dict[str, Summary] = Field(default_factory=dict)
     """Of each declared field."""
     drift: Drift | None = None
     """It depends on the champion, so it is handed on but not stored with the dataset."""

@@ -1,8 +1,8 @@
 """Generated videos that can be learnt, with each class planted in known segments."""
 
 import csv
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from filmgate.records.encode import write_shard
 from filmgate.records.layout import YT8M_FRAME, Layout, quantize
-from filmgate.records.video import SEGMENT_FRAMES, Rating, Video
+from filmgate.records.video import SEGMENT_FRAMES, Rating, Value, Video
 
 _LATENT = 24
 _VERTICALS = {
@@ -92,3 +92,24 @@ class World:
         ]
         stored = quantize(frames) if self.layout.dtype == "uint8" else frames
         return Video(video_id, self.layout, stored, tuple(labels.tolist()), tuple(ratings))
+
+
+def with_side_fields(videos: Iterable[Video], seed: int = 0) -> Iterator[Video]:
+    """Gives each video facts (`budget`, `region`, `sponsored`) and outcomes that depend on them and on its classes.
+
+    The outcomes are `views`, `hit` and `audience`. A tenth of the values are missing.
+    """
+    rng, regions = np.random.default_rng(seed), {"north": -1.0, "south": 0.0, "east": 0.5, "west": 1.0}
+    for video in videos:
+        budget, region, sponsored = rng.standard_normal(), str(rng.choice(list(regions))), int(rng.integers(2))
+        content = sum(1 if label % 2 else -1 for label in video.labels)
+        appeal = content + budget + regions[region] + sponsored / 2 + 0.2 * rng.standard_normal()
+        fields: dict[str, Value] = {
+            "budget": 5000 + 1000 * budget,
+            "region": region,
+            "sponsored": sponsored,
+            "views": 100 + 10 * appeal,
+            "hit": int(appeal > 0),
+            "audience": ("small", "middling", "large")[int(np.digitize(appeal, [-1, 1]))],
+        }
+        yield replace(video, fields={key: value for key, value in fields.items() if rng.random() > 0.1})

@@ -30,8 +30,10 @@ def predict_videos(model: StoredModel, files: Sequence[File], output: str, top_k
         writer = PredictionWriter(stream, labels=LABELS in fields.outputs, others=list(fields.values))
         for ids, clips in padded_batches(model, files):
             outputs = served.outputs(clips)
-            best = top_classes(outputs["scores"], top_k) if "scores" in outputs else (None, None)
-            writer.write(ids, *best, [_cells(outputs[name], fields.summaries[name]) for name in fields.values])
+            classes, scores = top_classes(outputs["scores"], top_k) if "scores" in outputs else (None, None)
+            writer.write(
+                ids, classes, scores, [_cells(outputs[name], fields.summaries[name]) for name in fields.values]
+            )
             count += len(ids)
     return count
 

@@ -13,6 +13,7 @@ from filmgate.config.fields import LABELS
 from filmgate.errors import Failure, Refusal
 from filmgate.metrics import BestSegments
 from filmgate.records.video import SEGMENT_FRAMES
+from filmgate.records.video import windows as windows_of
 from filmgate.segment_predictions import SegmentWriter, escaped, read_classes
 from filmgate.storage.backend import File
 from filmgate.store.reader import BATCH_VIDEOS
@@ -37,7 +38,7 @@ def predict_segments(model: StoredModel, files: Sequence[File], output: str, lim
         served, names = Served(model), _Names(Path(scratch))
         # The head takes as much memory for a window as for a video.
         for ids, clips in padded_batches(model, files, BATCH_VIDEOS * SEGMENT_FRAMES):
-            windows = _windows(clips.lengths)
+            windows = windows_of(clips.lengths)
             scores = served.segment_scores(clips, windows).take(labels, axis=1)
             if len(broken := windows[~np.isfinite(scores).all(axis=1), 0]):
                 raise Failure(f"The model's scores for video {ids[broken[0]]!r} are not finite.")
@@ -55,13 +56,6 @@ def _labels(uri: str | None, num_classes: int) -> list[int]:
         raise Refusal(f"{uri}: no such file of classes")
     with storage.open_file(uri) as file:
         return read_classes(file, uri, num_classes)
-
-
-def _windows(lengths: np.ndarray) -> np.ndarray:
-    """[windows, 3] of (video, start, length): every 5 frames of each video, a short last window included."""
-    starts = np.arange(0, lengths.max(), SEGMENT_FRAMES)
-    videos, places = np.nonzero(starts < lengths[:, None])
-    return np.column_stack([videos, starts[places], np.minimum(lengths[videos] - starts[places], SEGMENT_FRAMES)])
 
 
 class _Names:

@@ -96,7 +96,7 @@ class _Signatures:
         return {"scores": tf.sigmoid(self._tuned(inputs | {"context": tf.gather(self._model(whole)[LABELS], videos)}))}
 
     def _inputs(self, raw: Tensors) -> Tensors:
-        inputs = {name: raw[name] for name in ("frames", "lengths") if name in raw}
+        inputs: Tensors = {name: raw[name] for name in ("frames", "lengths") if name in raw}
         if self.transform is None:
             return inputs
         fields = self._model.fields

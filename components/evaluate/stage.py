@@ -123,8 +123,8 @@ def _statistics(
         return {}
     samples = {split: Videos.read(index, split).sample(STATISTICS_VIDEOS) for split in SPLITS[:2]}
     seen = {split: ValueExam(store, videos, candidate.fields).mark([candidate])[0] for split, videos in samples.items()}
-    results = {**seen, **{"test": each for each in test if isinstance(each, ValueResults)}}
-    return {split: each.metrics() for split, each in results.items()}
+    held_out = [("test", each) for each in test if isinstance(each, ValueResults)]
+    return {split: each.metrics() for split, each in [*seen.items(), *held_out]}
 
 
 def _why_incomparable(candidate: ModelCard, champion: ModelCard) -> str | None:

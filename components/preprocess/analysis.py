@@ -65,7 +65,7 @@ def analyse_fields(declared: Declared, videos: Videos, output: str) -> dict[str,
         result, written = _analyse(videos, lambda rows: [_batch(columns(rows))], columns(videos[:1]), transform, folder)
         for name, each in declared.items():
             if each.type == "category":
-                words = Path(written.vocabulary_file_by_name(name)).read_bytes().decode()
+                words = Path(str(written.vocabulary_file_by_name(name))).read_bytes().decode()
                 found[name] = {"categories": words.split("\n")[:-1]}
             else:
                 spread = np.sqrt(result[f"{name}/variance"][0])

@@ -114,7 +114,7 @@ def _analyse_features(snapshot: Snapshot, parts: Parts, train: Videos) -> tuple[
 
 def _analyse_fields(config: Config, reader: FieldReader, train: Videos, folder: str) -> dict[str, Summary]:
     """The inputs get a transform of their own, since the export is not given the outputs."""
-    analysed = {}
+    analysed: dict[str, dict[str, object]] = {}
     for transform, declared in ((TRANSFORM, config.inputs), ("targets", Fields(outputs=config.outputs).values)):
         if declared:
             from components.preprocess.analysis import analyse_fields

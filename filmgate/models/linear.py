@@ -33,7 +33,7 @@ class Linear(keras.layers.Layer):
             self.epsilon = lookup.threshold * self.sigma
         shape = (width, self.units) if self.taps == 1 else (self.taps, width, self.units)
         self.kernel = self.add_weight(shape, "glorot_uniform", name="kernel")
-        self.bias = self.add_weight((self.units,), "zeros", name="bias") if self.use_bias else None
+        self.bias: Any = self.add_weight((self.units,), "zeros", name="bias") if self.use_bias else None
 
     def call(self, x: Tensor) -> Tensor:
         kernel = self.kernel

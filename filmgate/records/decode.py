@@ -70,9 +70,9 @@ def _fields(context: Mapping[str, Any], form: RecordFormat) -> dict[str, Value]:
     fields = {}
     for key in context.keys() - {*ID_KEYS, *RATING_KEYS, form.label_key}:
         kind = context[key].WhichOneof("kind")
-        if kind and len(values := getattr(context[key], kind).value) == 1:
-            if not isinstance(values[0], bytes) or len(values[0]) <= MAX_FIELD_BYTES:
-                fields[key] = values[0]
+        values = getattr(context[key], kind).value if kind else []
+        if len(values) == 1 and (kind != "bytes_list" or len(values[0]) <= MAX_FIELD_BYTES):
+            fields[key] = values[0]
     return fields
 
 

@@ -3,6 +3,7 @@
 import mmap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import google_crc32c
@@ -52,9 +53,15 @@ def write_matrix(uri: str, blocks: Iterable[np.ndarray], width: int, dtype: str)
             writer.write_batch(pa.record_batch([rows], schema=schema))
             # The values end the batch, but for padding to a multiple of 8 bytes.
             offset = file.tell() - block.nbytes - -block.nbytes % 8
-            table.append(Block(first, len(block), offset, block.nbytes, google_crc32c.value(block.tobytes())))
+            table.append(Block(first, len(block), offset, block.nbytes, _checksum(block)))
             first += len(block)
     storage.write_bytes(uri + BLOCKS, BlockTable(blocks=table).encode())
+
+
+def _checksum(block: np.ndarray) -> int:
+    """The library takes only `bytes`, so the block is copied in pieces that stay in the processor's cache."""
+    data = block.reshape(-1).view(np.uint8)
+    return reduce(google_crc32c.extend, (data[at : at + 2**16].tobytes() for at in range(0, len(data), 2**16)), 0)
 
 
 def by_block(rows: np.ndarray, starts: np.ndarray) -> Iterator[tuple[int, slice]]:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from components.evaluate.export import export
+from components.evaluate.signatures import export
 from filmgate.config.data import RecordFormat
 from filmgate.config.model import Architecture
 from filmgate.models import VideoModel
@@ -38,7 +38,7 @@ def test_the_record_signature_reads_as_the_pipeline_does(tmp_path, records):
 
     served = tf.saved_model.load(str(tmp_path)).signatures["serving_default"](example_bytes=tf.constant(records))
 
-    expected = np.concatenate([model.head.scores(model({"frames": video.frames[None]})) for video in videos])
+    expected = np.concatenate([tf.sigmoid(model({"frames": video.frames[None]})["labels"]) for video in videos])
     assert served["video_id"].numpy().tolist() == [b"a", b"b"]
     assert served["class_indexes"].numpy().tolist() == np.argsort(-expected)[:, :20].tolist()
     assert served["predictions"].numpy() == pytest.approx(-np.sort(-expected)[:, :20], abs=1e-6)

@@ -5,11 +5,15 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from filmgate.config.model import Architecture
+from filmgate.config.fields import OutputConfig
+from filmgate.config.model import Architecture, LookupConfig
+from filmgate.fields import Summary
 from filmgate.models import VideoModel, padding
 from filmgate.models.gating import ContextGate
 from filmgate.models.label_head import LabelHead
+from filmgate.models.linear import Linear
 from filmgate.models.norm import BatchNorm, Style
+from filmgate.models.value_heads import BinaryHead, CategoryHead, NumericalHead
 from filmgate.models.vlad import NetVLAD, NeXtVLAD
 
 PLAIN = Style(batch_norm=False)
@@ -67,10 +71,10 @@ def test_mixture_of_experts():
 
 def test_targets_and_loss():
     head = LabelHead(3, Architecture(type="logistic"), PLAIN)
-    targets = head.targets(np.int32([[0, 2], [-1, -1]]))
+    targets = head.targets({"labels": np.int32([[0, 2], [-1, -1]])})["truth"]
     assert np.asarray(targets).tolist() == [[1, 0, 1], [0, 0, 0]]
     logits = np.full((2, 3), np.log(3), np.float32)
-    assert np.asarray(head.loss(logits, targets)) == pytest.approx(-np.log([0.75**2 * 0.25, 0.25**3]))
+    assert np.asarray(head.loss(logits, truth=targets)) == pytest.approx(-np.log([0.75**2 * 0.25, 0.25**3]))
 
 
 def test_netvlad():
@@ -98,3 +102,40 @@ def test_nextvlad():
 def test_the_model_gardens_dbof_has_its_published_size():
     design = Architecture(type="dbof", clusters=2048, hidden=2048, head="moe", experts=5)
     assert round(VideoModel(design, [1024, 128], 3862).count_params() / 1e6, 1) == 93.6
+
+
+def test_a_lookup_layer_zeroes_small_coefficients():
+    layer = Linear(2, LookupConfig(dictionary=2, threshold=0.5, penalty=3, min_weights=1))
+    layer(X)
+    dictionary, epsilon = np.arange(8.0).reshape(4, 2), 0.5 / np.sqrt(2)
+    layer.set_weights([dictionary, np.array([[0.3, -0.4], [1, -0.3]]), np.array([0.0, 1])])
+    assert np.asarray(layer(X)) == pytest.approx(X @ dictionary @ [[0, -0.4], [1, 0]] + [0, 1], abs=1e-5)
+    assert float(layer.penalty()) == pytest.approx(3 * epsilon * 1.4)
+
+
+def test_a_lookup_convolution_has_a_pointwise_dictionary():
+    layer = Linear(3, LookupConfig(dictionary=2, threshold=1e-9, min_weights=1), use_bias=False, taps=3)
+    result = randomized(layer, X)
+    words = np.pad(X @ layer.dictionary.numpy(), [(0, 0), (1, 1), (0, 0)])
+    assert result == pytest.approx(sum(words[:, at : at + 5] @ layer.kernel.numpy()[at] for at in range(3)), abs=1e-5)
+
+
+def value_loss(kind, raw, truth, summary=None, **settings):
+    head = kind("y", OutputConfig(**settings), Summary(videos=1, stored="float", **summary or {}), PLAIN)
+    return np.asarray(head.loss(np.float32(raw), **head.targets({"y": truth})))
+
+
+def test_value_losses_leave_gaps_out():
+    truth, scale = np.float32([16, np.nan]), {"mean": 10, "spread": 2}
+    assert value_loss(NumericalHead, [[1], [1]], truth, scale, type="numerical").tolist() == [4, 0]
+    assert value_loss(NumericalHead, [[1], [1]], truth, scale, type="numerical", loss="mae").tolist() == [2, 0]
+    logits = np.log([[1, 3], [1, 3]])
+    found = value_loss(CategoryHead, logits, np.int32([1, -1]), {"categories": ("a", "b")}, type="category")
+    assert found == pytest.approx([-np.log(0.75), 0])
+
+
+def test_the_binary_loss():
+    settings = {"positive_class_weight": 2, "robust_lambda": 0.2, "confidence_penalty": 0.5}
+    found = value_loss(BinaryHead, [[np.log(3)]] * 3, np.float32([1, 0, np.nan]), type="binary", **settings)
+    extra = 0.1 + 0.5 * (1 + 0.75 * np.log2(0.75) + 0.25 * np.log2(0.25))
+    assert found == pytest.approx([0.8 * -2 * np.log(0.75) + extra, 0.8 * -np.log(0.25) + extra, 0])

@@ -3,8 +3,10 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from components.evaluate.stage import evaluate
+from filmgate.fields import Clips
 from filmgate.serving import Served
 from filmgate.stored_model import WEIGHTS, StoredModel
 from tests.kit import FRAMES, Project
@@ -36,9 +38,28 @@ def test_it_learns_and_is_served_as_trained(project, kind):
     served, reloaded = Served(stored), keras.models.load_model(stored.path(WEIGHTS))
     rng = np.random.default_rng(0)
     padded, lengths = rng.integers(0, 256, (3, 400, 40), np.uint8), np.array([400, 7, 1])
-    together = served.scores(padded, lengths)
+    together = served.outputs(Clips(padded, lengths))["scores"]
     for frames, length, scores in zip(padded, lengths, together, strict=True):
         alone = reloaded({"frames": frames[None, :length]})
-        assert scores == pytest.approx(np.asarray(reloaded.head.scores(alone))[0], abs=1e-5)
-    assert np.array_equal(served.scores(padded, lengths), together)
-    assert not np.allclose(served.scores(padded[:1], np.array([300])), together[:1], rtol=1e-6, atol=0)
+        assert scores == pytest.approx(np.asarray(reloaded.predictions(alone)["scores"])[0], abs=1e-5)
+    assert np.array_equal(served.outputs(Clips(padded, lengths))["scores"], together)
+    assert not np.allclose(
+        served.outputs(Clips(padded[:1], np.array([300])))["scores"], together[:1], rtol=1e-6, atol=0
+    )
+
+
+def test_a_lookup_model_is_exported_in_its_sparse_form(project, capsys):
+    lookup = {"dictionary": 24, "threshold": 0.3, "penalty": 0.2, "min_weights": 5000}
+    snapshot, dataset, training = project.train(
+        model={"type": "mlp", "hidden": 512, "lookup": lookup}, train={"epochs": 6}
+    )
+    evaluation = evaluate(snapshot, dataset, training)
+    density = training.labels.history[training.labels.best_epoch - 1].validation["density"]
+    assert f"density {density:.1%}" in capsys.readouterr().err
+    assert evaluation.verdict.passed
+    assert evaluation.verdict.metrics["gap"] > 0.7
+
+    shapes = dict(tf.train.list_variables(snapshot.folder("models", evaluation.model, "export/variables/variables")))
+    assert [24, 512] not in shapes.values()
+    assert density < 0.5
+    assert sum(map(np.prod, shapes.values())) < 24 * (40 + 512) + 2 * density * 24 * (512 + 10) + 1000

@@ -17,7 +17,11 @@ def index_of(*files, data=GIVEN):
     claimed = []
     for number, (role, videos) in enumerate(files):
         rows = [{"hash": key, "frames": 12, "labels": [1], "ratings": ratings} for key, ratings in videos.items()]
-        claimed.append(claims(number, pa.Table.from_pylist(rows, FACTS_SCHEMA), np.ones(len(rows), bool), role, data))
+        claimed.append(
+            claims(
+                number, pa.Table.from_pylist(rows, FACTS_SCHEMA).append_column("good", [[True] * len(rows)]), role, data
+            )
+        )
     return build_index(claimed)
 
 

@@ -10,6 +10,7 @@ from components.evaluate.stage import evaluate
 from components.push.stage import push
 from filmgate import storage
 from filmgate.errors import Failure, Refusal
+from filmgate.fields import Clips
 from filmgate.registry import Registry, find_model
 from filmgate.serving import Served
 from tests.kit import VIDEOS, Project, cli
@@ -92,8 +93,8 @@ def test_a_champion_with_fewer_features_gets_its_own_columns(project):
 
 
 def test_an_export_that_strays_from_the_model_is_rejected(project, monkeypatch):
-    scores = Served.scores
-    monkeypatch.setattr(Served, "scores", lambda *arguments: scores(*arguments) * np.float32(0.999))
+    outputs = Served.outputs
+    monkeypatch.setattr(Served, "outputs", lambda *given: {"scores": outputs(*given)["scores"] * np.float32(0.999)})
     verdict = project.run(**STRONG).verdict
     assert [check.rule for check in verdict.checks if check.rejects] == ["sound"]
     assert Registry(project.registry).champion() is None
@@ -144,4 +145,4 @@ def test_a_registry_can_be_moved(project, tmp_path):
     project.run(**STRONG)
     shutil.move(project.registry, tmp_path / "moved")
     frames = next(VIDEOS.videos("v", 1)).frames[None]
-    assert Served(find_model(str(tmp_path / "moved"))).scores(frames, np.ones(1, int)).shape == (1, 10)
+    assert Served(find_model(str(tmp_path / "moved"))).outputs(Clips(frames, np.ones(1)))["scores"].shape == (1, 10)

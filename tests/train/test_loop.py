@@ -99,7 +99,7 @@ def test_the_moving_average_is_what_is_kept(trainer):
 def test_bfloat16_keeps_weights_and_outputs_in_float32(trainer):
     made = trainer(precision="bfloat16", epochs=3, learning_rate=0.02)
     assert made.model.hidden[0].dense.compute_dtype == "bfloat16"
-    assert made.model({"frames": made.feed.batch(0)["frames"]}).dtype == "float32"
+    assert made.model({"frames": made.feed.batch(0)["frames"]})["labels"].dtype == "float32"
     loop = made.fit()
     assert {str(weight.dtype) for weight in loop.best} == {"float32"}
     assert loop.position.history[-1].loss < 0.9 * loop.position.history[0].loss

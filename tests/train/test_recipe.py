@@ -69,7 +69,7 @@ def test_frame_settings_need_frames(settings, expected):
 
 def test_mixup_smoothing_and_l2():
     model = VideoModel(Architecture(type="logistic", normalize="none"), [1], 2)
-    model.head.experts.set_weights([np.array([[1.0, -2.0]]), np.zeros(2)])
+    model.heads["labels"].experts.set_weights([np.array([[1.0, -2.0]]), np.zeros(2)])
     batch = {"frames": np.float32([[[4]], [[0]]]), "labels": np.int32([[0], [1]]), "mix": np.float32([0.75, 1])}
     logits, targets = np.array([[3, -6], [0, 0]]), np.array([[0.75, 0.25], [0, 1]]) * 0.8 + 0.1
     expected = (np.logaddexp(0, logits) - targets * logits).sum() / 2
@@ -79,5 +79,5 @@ def test_mixup_smoothing_and_l2():
         with tf.GradientTape() as tape:
             loss = Objective(model, TrainConfig(label_smoothing=0.2, l2=l2))(batch)
         assert float(loss) == pytest.approx(expected, rel=1e-5)
-        gradients.append(tape.gradient(loss, model.head.experts.kernel).numpy())
+        gradients.append(tape.gradient(loss, model.heads["labels"].experts.kernel).numpy())
     assert (gradients[1] - gradients[0]).ravel() == pytest.approx([0.1, -0.2], abs=1e-6)

@@ -64,7 +64,7 @@ def test_segments_beat_the_whole_video_and_fine_tuning_passes_the_gate(project, 
 
 def test_the_cap_counts_unrated_windows_too(exam):
     class ByStart:
-        def segment_scores(self, frames, lengths, segments):
+        def segment_scores(self, clips, segments):
             return np.tile(1 / (2 + segments[:, 1:2]), 10).astype(np.float32)
 
     (results,) = exam.mark([ByStart()])
