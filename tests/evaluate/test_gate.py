@@ -11,6 +11,7 @@ from components.evaluate.measures import Mean
 from components.evaluate.resampling import bucket_of
 from components.evaluate.scorecard import Scorecard, scorecard
 from components.evaluate.slices import class_slices
+from filmgate.config import Config
 from filmgate.config.gate import GateConfig
 from filmgate.metrics import Ranking
 from filmgate.verdict import Verdict
@@ -164,5 +165,5 @@ def test_scorecards_of_different_videos_are_a_mistake():
 
 @pytest.mark.parametrize("settings", [{"metric": "gapp"}, {"min": {"auc": 0.5}}, {"min": {"gap": 70}}])
 def test_wrong_settings_are_refused(settings):
-    with pytest.raises(ValidationError):
-        GateConfig(**settings)
+    with pytest.raises(ValidationError, match="gate"):
+        Config(data={"train": "x"}, gate=settings)
