@@ -49,7 +49,8 @@ class Linear(keras.layers.Layer):
 
     def coefficients(self) -> Tensor:
         """A lookup layer's P."""
-        return ops.where(ops.abs(self.kernel) < self.epsilon, ops.zeros_like(self.kernel), self.kernel)
+        kernel = ops.convert_to_tensor(self.kernel)
+        return kernel * ops.cast(ops.abs(kernel) >= self.epsilon, kernel.dtype)
 
     def penalty(self) -> Tensor:
         """λ ε Σ|P|, which drives entries under ε, where no gradient reaches them."""
