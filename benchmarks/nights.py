@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 import typer
 from tabulate import tabulate
 
+from benchmarks.running import command
 from filmgate.config.data import RecordFormat
 from filmgate.records.encode import write_shard
 from filmgate.registry import Registry
@@ -56,8 +56,7 @@ class Team:
         self.shards, self.inbox, self.work = shards, folder / "train", folder / "work"
         self.inbox.mkdir(parents=True)
         config = {"data": {"train": str(self.inbox), "test": str(test), "vocabulary": str(vocabulary)}}
-        self.command = [sys.executable, "-m", "pipeline", "run", "--config", json.dumps(config)]
-        self.command += ["--workdir", str(self.work), "--json"]
+        self.command = command(json.dumps(config), self.work)
         self.spoilt: list[Path] = []
         self.packed: dict[Path, int] = {}
 

@@ -1,0 +1,50 @@
+"""Arrays and a CSV whose outcomes depend on the video and on its facts, and the models that see one or both."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import typer
+import yaml
+from tabulate import tabulate
+
+from benchmarks.running import recipe, run
+from filmgate.records.layout import Feature, Layout
+from filmgate.synthetic import World, with_side_fields
+
+WORLD = World(classes=10, layout=Layout("video", (Feature("features", 64, False),)))
+COLUMNS = ["id", "labels", "budget", "region", "sponsored", "views", "hit", "audience"]
+
+
+def generate(folder: Path) -> None:
+    folder.mkdir(parents=True)
+    for seed, (split, count) in enumerate({"train": 5000, "test": 1000}.items()):
+        with (folder / f"{split}.csv").open("w", newline="") as file:
+            table = csv.DictWriter(file, COLUMNS)
+            table.writeheader()
+            for video in with_side_fields(WORLD.videos(split, count), seed):
+                np.save(folder / video.id, video.frames[0])
+                table.writerow({"id": video.id, "labels": " ".join(map(str, video.labels)), **video.fields})
+
+
+def main(folder: Path, compare: bool = False) -> None:
+    """Writes the data of recipes/fields.yaml to FOLDER. With --compare, also trains the three models."""
+    if not folder.exists():
+        generate(folder)
+    both = yaml.safe_load(Path(recipe("fields")).read_text())
+    both["data"] |= {split: str(folder.resolve() / f"{split}.csv") for split in ("train", "test")}
+    configs = {
+        "fields alone": both | {"data": both["data"] | {"records": {"kind": "fields"}}},
+        "video alone": both | {"inputs": {}},
+        "both": both,
+    }
+    rows = []
+    for name, config in configs.items() if compare else ():
+        text = yaml.safe_dump(config, sort_keys=False)
+        metrics = run(text, folder / "work", f"registry={folder / 'work' / name}")["metrics"]
+        rows.append({"model": name} | {key: metrics[key] for key in ("views/r2", "hit/ap", "audience/top_1")})
+    print(tabulate(rows, "keys", "github", floatfmt=".3f") if rows else f"The data is in {folder}")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,36 @@
+"""The default model against the lookup recipe's, on real video-level records: GAP, export size and CPU latency."""
+
+import timeit
+from pathlib import Path
+
+import numpy as np
+import typer
+from tabulate import tabulate
+
+from benchmarks.running import recipe, run
+from filmgate.fields import Clips
+from filmgate.serving import Served
+from filmgate.stored_model import EXPORT, StoredModel
+
+
+def milliseconds(served: Served, width: int, videos: int) -> float:
+    """The median of 50 calls."""
+    clips = Clips(np.random.default_rng(0).standard_normal((videos, 1, width), np.float32), np.ones(videos))
+    return 1000 * float(np.median(timeit.repeat(lambda: served.outputs(clips), number=1, repeat=50)))
+
+
+def main(train: Path, test: Path, vocabulary: Path, workdir: Path) -> None:
+    """TRAIN and TEST are folders of shards."""
+    data, rows = [f"data.train={train}", f"data.test={test}", f"data.vocabulary={vocabulary}"], []
+    for name in ("video-level", "lookup"):
+        result = run(recipe(name), workdir, *data)
+        model = StoredModel(result["model"])
+        size = sum(path.stat().st_size for path in Path(model.path(EXPORT)).rglob("*") if path.is_file())
+        served = Served(model)
+        times = {f"ms for {count}": milliseconds(served, model.card.layout.width, count) for count in (1, 256)}
+        rows.append({"recipe": name, "test GAP": result["metrics"]["gap"], "export, MB": size / 1e6, **times})
+    print(tabulate(rows, "keys", "github", floatfmt=".4f"))
+
+
+if __name__ == "__main__":
+    typer.run(main)
