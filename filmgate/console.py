@@ -16,11 +16,6 @@ def console() -> Console:
     return Console(file=file, stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def descriptors() -> list[int]:
-    """What a child process must inherit to share the console."""
-    return [int(os.environ[DESCRIPTOR])] if DESCRIPTOR in os.environ else []
-
-
 def say(message: str) -> None:
     console().print(message)
 

@@ -38,7 +38,7 @@ class Journal:
         """A process's whole work. It calls what is yielded with its manifest, and the path of KFP's artifact."""
 
         def hand_on(manifest: Document, artifact_path: str | None = None) -> None:
-            storage.write_bytes(self._uri(name), manifest.encode())
+            self.keep(name, manifest)
             if artifact_path:
                 Path(artifact_path).write_bytes(manifest.encode())
 
@@ -53,6 +53,9 @@ class Journal:
             except Exception as error:
                 self._note(name, error)
                 raise
+
+    def keep(self, name: Step, manifest: Document) -> None:
+        storage.write_bytes(self._uri(name), manifest.encode())
 
     def manifest(self, name: Step, kind: type[D]) -> D | None:
         return kind.find(self._uri(name))

@@ -90,7 +90,8 @@ class Registry:
         if not stored.is_whole:
             storage.copy(model.folder, stored.folder)
         if verdict:
-            verdict.create(stored.path("verdict.json"))
+            # The latest one: a model that lost a race is judged again, against another champion.
+            storage.write_bytes(stored.path("verdict.json"), verdict.encode())
 
     def record(self, outcome: Outcome) -> None:
         outcome.create(self._path("outcomes", f"{outcome.key}.json"))

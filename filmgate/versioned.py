@@ -38,7 +38,7 @@ class Document(BaseModel):
             if found > known:
                 raise Failure(f"{uri} is in format {found}, and this filmgate reads up to {known}: upgrade it")
             return cls.model_validate_json(data)
-        except (ValidationError, json.JSONDecodeError, UnicodeDecodeError) as error:
+        except (ValidationError, AttributeError, TypeError, json.JSONDecodeError, UnicodeDecodeError) as error:
             raise Failure(f"{uri} is damaged: {error}") from None
 
     @classmethod

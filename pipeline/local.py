@@ -23,7 +23,7 @@ from filmgate.config.schema import WEBHOOK
 from filmgate.errors import Failure
 from filmgate.journal import LOGS, Journal
 from filmgate.manifests import Snapshot
-from filmgate.step import FAILURE_FILE, failure_of
+from filmgate.step import FAILURE_FILE, LIFELINE, failure_of
 from pipeline.graph import build_pipeline
 
 
@@ -47,14 +47,16 @@ class _Launcher:
         return self
 
     def run(self) -> Status:
-        with os.fdopen(os.dup(2)) as terminal:
-            channels = {console.DESCRIPTOR: str(terminal.fileno()), FAILURE_FILE: str(self.failure_file)}
+        lifeline, held = os.pipe()
+        with os.fdopen(os.dup(2)) as terminal, os.fdopen(lifeline), os.fdopen(held, "w"):
+            channels = {console.DESCRIPTOR: str(terminal.fileno()), LIFELINE: str(lifeline)}
+            channels[FAILURE_FILE] = str(self.failure_file)
             status = subprocess.call(
                 self._command,
                 env=self.secrets | os.environ | self._settings | channels,
                 stdout=self.log,
                 stderr=self.log,
-                pass_fds=[terminal.fileno()],
+                pass_fds=[terminal.fileno(), lifeline],
             )
         if status and not self.failure:  # the first explains the rest
             self.failure = failure_of(status, self.failure_file) or Failure(f"A step ended with status {status}.")
@@ -71,8 +73,9 @@ def run_locally(config: Config, workdir: str) -> Snapshot:
             "a", buffering=1, dir=logs, prefix=f"run-{run}-", suffix=".log", delete=False
         ) as log,
     ):
-        # KFP logs every parameter, so the webhook's address goes by another way.
-        settings = config.model_dump_json(exclude_defaults=True, exclude={"webhook"})
+        # A config may be too long for a parameter. The webhook's address is kept out of files and logs.
+        settings = Path(root, "config.json")
+        settings.write_text(config.model_dump_json(exclude_defaults=True, exclude={"webhook"}), encoding="utf-8")
         launcher = _Launcher(log.file, Path(root, "failure"), {WEBHOOK: config.webhook or ""})  # type: ignore[arg-type]
         with (
             mock.patch.object(subprocess_task_handler, "SubprocessTaskHandler", launcher),
@@ -81,7 +84,7 @@ def run_locally(config: Config, workdir: str) -> Snapshot:
         ):
             runner = local.SubprocessRunner(use_venv=False)
             local.init(runner, pipeline_root=root, workspace_root=f"{root}/workspace", raise_on_error=False)
-            build_pipeline(None, run=run)(config=settings, workdir=workdir)
+            build_pipeline(None, run=run)(config=str(settings), workdir=workdir)
     if launcher.failure is None:
         snapshot = Journal(workdir, run).manifest("snapshot", Snapshot)
         assert snapshot, "a step that ends well hands on its manifest"

@@ -19,7 +19,8 @@ def score_videos(predictions: str, truth: Sequence[File], form: RecordFormat) ->
     """Every true video counts, so leaving one out can never raise a score."""
     if storage.stat(predictions) is None:
         raise Refusal(f"{predictions}: no such predictions file")
-    labels = {video.id: video.labels for video in distinct_videos(truth, form)}
+    no_features = form.model_copy(update={"kind": "fields"})
+    labels = {video.id: video.labels for video in distinct_videos(truth, no_features)}
     if not any(labels.values()):
         raise Refusal(f"Expected labels in {truth[0].uri} and the other truth files, but no video has any")
     for video, ids in labels.items():

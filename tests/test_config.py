@@ -59,6 +59,7 @@ def test_every_spelling_gives_the_same_config(tmp_path, text):
         ("gate: {metric: gapp}", "Did you mean gap?"),
         ("train: {schedule: {decay: piecewise}}", "go together"),
         ("train: {epochs: 1}\ntrain: {seed: 2}", "line 4: not valid YAML or JSON: train is given twice"),
+        ("train: &a {schedule: *a}", "without end"),
         ("train: {epochs: [", "not valid YAML or JSON"),
         ("train: !!python/object/apply:os.getcwd []", "not valid YAML or JSON"),
     ],

@@ -1,7 +1,9 @@
+import os
+
 import pytest
 
 from filmgate import storage
-from filmgate.errors import Failure
+from filmgate.errors import Failure, Refusal
 from filmgate.versioned import Document
 
 
@@ -36,3 +38,16 @@ def test_a_document_from_a_later_release_is_not_misread(tmp_path):
     (tmp_path / "new.json").write_text('{"format": 2}')
     with pytest.raises(Failure, match=r"format 2.*upgrade"):
         Document.read(str(tmp_path / "new.json"))
+
+
+def test_a_link_to_nothing_is_not_passed_over(tmp_path):
+    (tmp_path / "shard").symlink_to(tmp_path / "gone")
+    with pytest.raises(Refusal, match="link to nothing"):
+        storage.match(str(tmp_path / "sh*"))
+
+
+def test_a_pipe_is_never_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(Refusal, match="device or a pipe"):
+        storage.write_bytes(str(tmp_path / "pipe"), b"x")
+    assert (tmp_path / "pipe").is_fifo()

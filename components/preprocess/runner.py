@@ -24,6 +24,8 @@ def beam_pipeline(flags: Sequence[str] = ()) -> beam.Pipeline:
         options = PipelineOptions(list(flags))
         name = options.view_as(StandardOptions).runner or "DirectRunner"
         if name.lower() in ("direct", "directrunner"):
+            if unknown := set(options.get_all_options(retain_unknown_options=True)) - set(options.get_all_options()):
+                raise ValueError(f"the DirectRunner has no option {', '.join(sorted(unknown))}")
             # Beam's own DirectRunner would first try to download Prism.
             return beam.Pipeline(FnApiRunner(), options)
         _use_our_container(options)

@@ -15,7 +15,7 @@ from components.train.cluster import Cluster
 from filmgate import console
 from filmgate.errors import Failure, Refusal
 from filmgate.placement import Placement
-from filmgate.step import FAILURE_FILE, failure_of
+from filmgate.step import FAILURE_FILE, failure_of, inherited
 
 
 def launcher(run: str) -> Callable[[str, int], None]:
@@ -42,7 +42,7 @@ def run_workers(job_uri: str, count: int) -> None:
         for index, settings in enumerate(_environments(count)):
             environment = os.environ | settings | {FAILURE_FILE: str(notes / str(index))}
             command = [sys.executable, "-P", "-m", "components.train.worker", job_uri]
-            worker = subprocess.Popen(command, env=environment, pass_fds=console.descriptors())
+            worker = subprocess.Popen(command, env=environment, pass_fds=inherited())
             stack.enter_context(worker)
             stack.callback(worker.kill)
             workers.append(worker)

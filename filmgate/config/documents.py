@@ -33,7 +33,9 @@ def parse(text: str, source: str) -> Any:
     with suppress(json.JSONDecodeError):
         return json.loads(text, object_pairs_hook=lambda pairs: _unrepeated(pairs, source))
     try:
-        return yaml.load(text, _Loader)
+        settings = yaml.load(text, _Loader)
+        _expect_small(settings, source)
+        return settings
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise Refusal(f"{source}{line}: not valid YAML or JSON: {error.problem}") from None
@@ -51,6 +53,16 @@ def read(uri: str) -> Any:
         return parse(storage.read_bytes(uri).decode("utf-8-sig"), uri)
     except UnicodeDecodeError:
         raise Refusal(f"{uri}: not UTF-8 text; save it as UTF-8") from None
+
+
+def _expect_small(settings: Any, source: str) -> None:
+    """Aliases can make a short text stand for a huge or an endless structure."""
+    values = [(settings, 0)]
+    for value, depth in values:
+        inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+        values += [(each, depth + 1) for each in inner]
+        if len(values) > MAX_BYTES or depth > 50:
+            raise Refusal(f"{source}: its aliases nest or repeat without end")
 
 
 def _unrepeated(pairs: list[tuple[str, Any]], source: str) -> dict[str, Any]:

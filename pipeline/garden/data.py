@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from components.preprocess.stage import preprocess
 from components.snapshot.stage import read_vocabulary
 from filmgate.config import Config
-from filmgate.config.data import Role
+from filmgate.config.data import DataConfig, Role
 from filmgate.config.garden.experiment import Validation
 from filmgate.config.garden.keys import TRAIN, VALIDATION
 from filmgate.errors import Refusal
+from filmgate.journal import Journal
 from filmgate.manifests import Dataset, Snapshot, Source
 from filmgate.sources.files import find_files
+from filmgate.versioned import fingerprint
 
 
 def training_data(config: Config, workdir: str) -> tuple[Snapshot, Dataset]:
@@ -36,13 +38,13 @@ def validation_data(config: Config, validation: Validation, workdir: str) -> tup
 
 
 def _snapshot(config: Config, workdir: str, side: str, patterns: Sequence[str], role: Role) -> Snapshot:
-    """A snapshot outside any registry."""
+    """A snapshot outside any registry. It goes into a journal, from which `clean` learns what is in use."""
     try:
         sources = [Source(file, role) for file in find_files(patterns)]
     except Refusal as refusal:
         raise Refusal(f"{side}.input_path: {refusal}") from None
-    return Snapshot(
-        key="",
+    snapshot = Snapshot(
+        key=fingerprint("garden", sources),
         unchanged=False,
         config=config,
         workdir=workdir,
@@ -51,3 +53,12 @@ def _snapshot(config: Config, workdir: str, side: str, patterns: Sequence[str], 
         vocabulary=read_vocabulary(config.data),
         champion=None,
     )
+    Journal(workdir, f"garden-{snapshot.key}").keep(
+        "snapshot", snapshot.model_copy(update={"config": _readable(config)})
+    )
+    return snapshot
+
+
+def _readable(config: Config) -> Config:
+    """What `clean` needs of the config, which is what names the parts."""
+    return Config(data=DataConfig(train=("garden",), records=config.data.records))

@@ -1,7 +1,5 @@
 """The whole graph, through `kfp.local`, as users start it."""
 
-import os
-import signal
 import subprocess
 import sys
 import time
@@ -23,11 +21,13 @@ def test_a_run_is_killed_resumed_and_then_unchanged(tmp_path):
     project = Project(folder).with_data().set(train={"epochs": 30, "backend": "jax"})
     arguments = ("run", "--config", Path(project.config_file()).name, "--workdir", "work", "--json")
 
-    with subprocess.Popen(command(*arguments), cwd=folder, start_new_session=True) as first:
+    with subprocess.Popen(command(*arguments), cwd=folder, stderr=subprocess.PIPE) as first:
         while not list((folder / "work").glob("training/*/checkpoints/*/step-*.npz")):
             assert first.poll() is None
             time.sleep(0.005)
-        os.killpg(first.pid, signal.SIGKILL)
+        first.kill()
+        # This returns only when the step and its worker, which share the pipe, have ended too.
+        assert b"epoch 30/30" not in first.communicate(timeout=120)[1]
 
     resumed = shell(*arguments, cwd=folder)
     assert resumed.status == 0, resumed.stderr

@@ -68,6 +68,8 @@ def test_beam_takes_options_from_the_config(project):
     flags = ["--direct_num_workers=2", "--direct_running_mode=multi_threading"]
     with pytest.raises(Refusal, match=r"preprocess\.beam.*NoSuchRunner"):
         project.with_data().preprocess(preprocess={"beam": {"runner": "NoSuchRunner"}})
+    with pytest.raises(Refusal, match="no option direct_num_wrokers"):
+        project.preprocess(preprocess={"beam": {"direct_num_wrokers": 2}})
     assert sum(project.preprocess(preprocess={"beam": flags})[1].videos.values()) == 600
 
 
