@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
+from google.protobuf.message import DecodeError
 
 from filmgate import storage
+from filmgate.errors import Failure
 from filmgate.fields import Clips
 from filmgate.stored_model import EXPORT, StoredModel
+from filmgate.tensorflow_files import for_tensorflow
 
 RECORDS = "serving_default"
 TENSORS = "frames"
@@ -17,8 +20,11 @@ SEGMENTS = "segments"
 class Served:
     def __init__(self, model: StoredModel) -> None:
         self.fields = model.card.fields
-        with storage.fetched(model.path(EXPORT)) as folder:
-            self._loaded = tf.saved_model.load(str(folder))
+        with storage.fetched(model.path(EXPORT)) as folder, for_tensorflow(folder) as name:
+            try:
+                self._loaded = tf.saved_model.load(name)
+            except (OSError, ValueError, DecodeError, tf.errors.OpError) as error:
+                raise Failure(f"The export in {model.folder} is damaged: {str(error).partition(chr(10))[0]}") from None
 
     def outputs(self, clips: Clips) -> dict[str, np.ndarray]:
         """Each head's predictions. Those of the label head are `scores` [videos, classes]."""

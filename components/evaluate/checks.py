@@ -111,8 +111,6 @@ def better(config: GateConfig, row: Comparison) -> Check:
     if interval is None:
         return check(outcome="too_small", detail="There are too few test videos for an interval.")
     scores = f"{title(row.name)} is {row.candidate.value:.4f} against the champion's {row.champion.value:.4f}"
-    if gain == 0 and interval == (0, 0):
-        return check(outcome="failed", detail=f"{scores}: the two models give the same results, which is no better.")
     if interval[0] > needed:
         finding = (
             f"a gain of at least {signed(interval[0])}" if interval[0] > 0 else f"not worse by {-needed:g} or more"

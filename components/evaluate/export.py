@@ -1,5 +1,7 @@
 """Stores the candidate whole: its export, its weights, its config and the videos that it has seen."""
 
+from pathlib import Path
+
 import keras
 import numpy as np
 
@@ -10,6 +12,7 @@ from filmgate.manifests import TRANSFORM, Dataset, Snapshot, Training
 from filmgate.registry import Registry
 from filmgate.store.index import Videos
 from filmgate.stored_model import CONFIG, EXPORT, SEEN, SEGMENT_WEIGHTS, WEIGHTS, ModelCard, StoredModel
+from filmgate.tensorflow_files import for_tensorflow
 from filmgate.versioned import MANIFEST
 
 
@@ -41,7 +44,8 @@ def store_model(model: StoredModel, name: str, snapshot: Snapshot, dataset: Data
                 models.append(keras.models.load_model(folder / file))
         if card.fields.inputs:
             storage.copy(transform, str(folder / TRANSFORM))
-        export(folder / EXPORT, card.layout, card.records, *models, transform=folder / TRANSFORM)
+        with for_tensorflow(folder) as name:
+            export(Path(name, EXPORT), card.layout, card.records, *models, transform=Path(name, TRANSFORM))
         np.save(folder / SEEN, np.unique(np.concatenate(seen)))
         (folder / CONFIG).write_text(snapshot.config.model_dump_json(indent=2), encoding="utf-8")
         (folder / MANIFEST).write_bytes(card.encode())

@@ -76,8 +76,12 @@ def _judge(
     slices = class_slices(dataset.class_counts, snapshot.vocabulary)
     baseline = None if champion else [baseline_of(*pair, dataset) for pair in zip(ours, exams, strict=True)]
     finite = all(math.isfinite(value) for results in ours for value in results.metrics().values())
+    rules = snapshot.config.rules
+    if champion and champion.card.fingerprint == candidate.card.fingerprint:
+        # Being not worse than itself is no reason to push the champion again.
+        rules = rules.model_copy(update={"min_gain": max(0, rules.min_gain)})
     verdict = judge(
-        snapshot.config.rules,
+        rules,
         candidate=_card(ours, slices),
         champion=_card(others[0], slices) if others else None,
         baseline=None if baseline is None else _card(baseline),

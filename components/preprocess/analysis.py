@@ -19,6 +19,7 @@ from filmgate import storage
 from filmgate.records.values import Declared
 from filmgate.store.index import Videos
 from filmgate.store.reader import Parts, Store
+from filmgate.tensorflow_files import for_tensorflow
 
 Tensors = dict[str, tf.Tensor]
 
@@ -31,10 +32,8 @@ def analyse_features(parts: Parts, videos: Videos) -> tuple[np.ndarray, np.ndarr
         return (_batch({"pooled": store.whole(batch)[:, 0]}) for batch in store.batches(store.view(videos)))
 
     example = {"pooled": np.zeros((1, parts.layout.width), np.float32)}
-    with tempfile.TemporaryDirectory() as folder:
-        result, _ = _analyse(
-            videos, batches, example, lambda inputs: _moments("pooled", inputs["pooled"]), Path(folder)
-        )
+    with tempfile.TemporaryDirectory() as scratch, for_tensorflow(Path(scratch)) as folder:
+        result, _ = _analyse(videos, batches, example, lambda inputs: _moments("pooled", inputs["pooled"]), folder)
     return result["pooled/mean"], result["pooled/variance"]
 
 
@@ -61,7 +60,7 @@ def analyse_fields(declared: Declared, videos: Videos, output: str) -> dict[str,
         return {name: videos.fields[name][:, None] for name in declared}
 
     found: dict[str, dict[str, Any]] = {}
-    with storage.staged(output) as folder:
+    with storage.staged(output) as draft, for_tensorflow(draft) as folder:
         result, written = _analyse(videos, lambda rows: [_batch(columns(rows))], columns(videos[:1]), transform, folder)
         for name, each in declared.items():
             if each.type == "category":
@@ -85,7 +84,7 @@ def _analyse(
     batches: Callable[[Videos], Any],
     example: Mapping[str, np.ndarray],
     transform: Callable[[Tensors], Tensors],
-    folder: Path,
+    folder: str,
 ) -> tuple[dict[str, np.ndarray], tft.TFTransformOutput]:
     """Writes the analysed transform to a folder, and applies it to a batch of one example."""
     shapes = {}
@@ -96,8 +95,8 @@ def _analyse(
     adapter = TensorAdapterConfig(_batch(example).schema, shapes)
     with tempfile.TemporaryDirectory() as scratch, beam_pipeline() as pipeline, tft_beam.Context(temp_dir=scratch):
         rows = pipeline | beam.Create([videos]) | beam.FlatMap(batches)
-        _ = (rows, adapter) | tft_beam.AnalyzeDataset(transform) | tft_beam.WriteTransformFn(str(folder))
-    written = tft.TFTransformOutput(str(folder))
+        _ = (rows, adapter) | tft_beam.AnalyzeDataset(transform) | tft_beam.WriteTransformFn(folder)
+    written = tft.TFTransformOutput(folder)
     result = written.transform_raw_features({name: tf.constant(values) for name, values in example.items()})
     return {name: values.numpy()[0] for name, values in result.items()}, written
 

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from components.preprocess.audit import Audit
 from components.preprocess.scan import scan
-from components.preprocess.splits import build_index, claims, require_splits
+from components.preprocess.splits import build_index, claims, require_ratings, require_splits
 from filmgate.config import Config
 from filmgate.config.data import Split
 from filmgate.config.fields import LABELS
@@ -50,6 +50,7 @@ def check(sources: Sequence[Source], config: Config, num_classes: int, as_run: b
         audit.enforce(data.max_bad_fraction)
         if as_run:
             require_splits(index.count(index.videos), data)
+            require_ratings(index.count(index.segments), config)
             audit.fields.require_values(index.train)
     except Refusal as error:
         refusal = str(error)
@@ -64,6 +65,6 @@ def check(sources: Sequence[Source], config: Config, num_classes: int, as_run: b
         layout=audit.layout,
         splits=index.count(index.videos) if as_run else None,
         notices=audit.notices + index.notices,
-        problems=audit.problems,
+        problems=audit.problems or ([Problem.of_all(refusal)] if refusal else []),
         refusal=refusal,
     )

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from filmgate.config import Config
 from filmgate.config.data import SPLITS, DataConfig, Role, Split
 from filmgate.console import counted
 from filmgate.errors import Refusal
@@ -122,3 +123,13 @@ def require_splits(counts: dict[Split, int], data: DataConfig, needs: Sequence[S
                 else f"Give it files with data.{split}, or raise data.{split}_fraction."
             )
             raise Refusal(f"The {split} split is empty (videos: {found}). {advice}")
+
+
+def require_ratings(counts: dict[Split, int], config: Config) -> None:
+    uses: dict[Split, str | None] = {
+        "train": "train.segment_epochs" if config.train.segment_epochs else None,
+        "test": "a segment metric in the gate" if config.rules.needs_segments else None,
+    }
+    for split, use in uses.items():
+        if use and not counts[split]:
+            raise Refusal(f"The {split} split has no segment ratings, which {use} needs. Give some in data.segments.")

@@ -10,13 +10,13 @@ from components.preprocess.audit import Audit
 from components.preprocess.drift import check_drift
 from components.preprocess.fields import FieldReader
 from components.preprocess.pack import part_name
-from components.preprocess.splits import build_index, claims, require_splits
+from components.preprocess.splits import build_index, claims, require_ratings, require_splits
 from filmgate import storage
 from filmgate.config import Config
 from filmgate.config.data import SPLITS, Split
 from filmgate.config.fields import LABELS
 from filmgate.console import counted, say, warn
-from filmgate.errors import Failure, Refusal
+from filmgate.errors import Failure
 from filmgate.fields import Fields, Summary
 from filmgate.manifests import TRANSFORM, Dataset, Snapshot
 from filmgate.records.problems import describe, first_examples
@@ -45,22 +45,12 @@ def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
     )
     dataset = Dataset.once(snapshot.folder("datasets", name), lambda: _build(snapshot, names, name, needs))
     require_splits(dataset.videos, config.data, needs)
-    _require_ratings(dataset, config)
+    require_ratings(dataset.segments, config)
     for notice in dataset.notices:
         warn(notice)
     sizes = ", ".join(f"{split} {count:,}" for split, count in dataset.videos.items())
     say(f"Preprocess: {dataset.layout}. Videos: {sizes}")
     return dataset.model_copy(update={"drift": check_drift(snapshot, dataset)})
-
-
-def _require_ratings(dataset: Dataset, config: Config) -> None:
-    uses: dict[Split, str | None] = {
-        "train": "train.segment_epochs" if config.train.segment_epochs else None,
-        "test": "a segment metric in the gate" if config.rules.needs_segments else None,
-    }
-    for split, use in uses.items():
-        if use and not dataset.segments[split]:
-            raise Refusal(f"The {split} split has no segment ratings, which {use} needs. Give some in data.segments.")
 
 
 def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Split]) -> Dataset:

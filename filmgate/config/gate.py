@@ -1,11 +1,11 @@
 """The rules that a candidate must meet to replace the champion."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from filmgate.config.fields import SEGMENT_METRICS
-from filmgate.config.section import Section
+from filmgate.config.section import Section, no_truth_value
 
 
 class DriftConfig(Section):
@@ -28,7 +28,7 @@ class GateConfig(Section):
     """The metric on which the candidate must beat the champion. With no label head, the default is the main metric
     of the first output. [The gate](gate.md) lists them."""
 
-    min: dict[str, float] = {}
+    min: dict[str, Annotated[float, BeforeValidator(no_truth_value)]] = {}
     """Floors that the candidate must reach on the test videos, such as `{gap: 0.7}`. Where lower is better, a
     ceiling."""
 

@@ -10,6 +10,13 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
+def no_truth_value(value: Any) -> Any:
+    """Pydantic would take true for 1."""
+    if isinstance(value, bool):
+        raise ValueError("expected a value, not true or false")
+    return value
+
+
 OneOrMore = BeforeValidator(_listed)
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -32,8 +39,8 @@ class Section(BaseModel):
     @classmethod
     def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
         allowed = list(alternatives(cls.model_fields[str(info.field_name)].annotation))
-        if isinstance(value, bool) and bool not in allowed:
-            raise ValueError("expected a value, not true or false")
+        if bool not in allowed:
+            no_truth_value(value)
         if isinstance(value, str) and value.lower() in allowed:
             return value.lower()
         if value is None and any(is_section(kind) for kind in allowed) and type(None) not in allowed:

@@ -24,6 +24,11 @@ class Problem:
     count: int = 1
     """How many records share the fault, this one being the first."""
 
+    @classmethod
+    def of_all(cls, detail: str) -> "Problem":
+        """A fault of the files as a whole, and of no record."""
+        return cls("refused", "", 0, None, detail)
+
     def __str__(self) -> str:
         video = "" if self.video_id is None else f" (video {self.video_id!r})"
         others = f" and {self.count - 1:,} more" if self.count > 1 else ""

@@ -9,6 +9,7 @@ from filmgate.config import Config, load_config
 from filmgate.config.data import DataConfig
 from filmgate.console import counted
 from filmgate.errors import Refusal
+from filmgate.records.problems import Problem, describe
 from filmgate.step import reporting
 from pipeline.commands.common import AsJson, OptionalConfig, answer, failures
 
@@ -25,10 +26,11 @@ def check(patterns: Patterns = None, config: OptionalConfig = None, as_json: AsJ
     """Validate and summarise record files. Nothing is trained or written."""
     from components.preprocess import check as checking
     from components.snapshot.stage import list_sources, with_classes
+    from components.train.defaults import choose_architecture
     from filmgate.manifests import Source
     from filmgate.sources.files import find_files
 
-    with failures(as_json, videos=0, problems=[]):
+    with failures(as_json, lambda failure: {"videos": 0, "problems": [Problem.of_all(str(failure))]}):
         if not (patterns or config):
             raise Refusal("Give the files to check, or --config")
         given = tuple(map(storage.resolve_pattern, patterns or ()))
@@ -37,6 +39,8 @@ def check(patterns: Patterns = None, config: OptionalConfig = None, as_json: AsJ
         listed = [Source(file, "train") for file in find_files(given, data.records)] if given else list_sources(data)
         sources, vocabulary = with_classes(listed, data)
         findings = checking.check(sources, settings, len(vocabulary), as_run=not given)
+        if findings.splits and findings.layout and not findings.refusal:
+            choose_architecture(settings.model, findings.layout, findings.splits["train"])
     answer(as_json, vars(findings), _summary(findings))
     with reporting():
         if findings.refusal:
@@ -44,8 +48,6 @@ def check(patterns: Patterns = None, config: OptionalConfig = None, as_json: AsJ
 
 
 def _summary(found: "Findings") -> str:
-    from filmgate.records.problems import describe
-
     lines = [f"{counted(found.videos, 'video')} in {counted(found.files, 'file')}"]
     if found.videos:
         lines.append(f"  {found.layout}")

@@ -1,7 +1,7 @@
 """The options that commands share, and how they answer."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -27,7 +27,7 @@ def answer(as_json: bool, result: Mapping[str, Any], text: str) -> None:
 
 
 @contextmanager
-def failures(as_json: bool, **empty: Any) -> Iterator[None]:
+def failures(as_json: bool, more: Callable[[Failure], dict[str, Any]] = lambda failure: {}) -> Iterator[None]:
     """A failure is a message on standard error and, under `--json`, an object with `error`."""
     with reporting():
         try:
@@ -35,7 +35,7 @@ def failures(as_json: bool, **empty: Any) -> Iterator[None]:
                 yield
         except Failure as failure:
             if as_json:
-                answer(True, {**empty, "error": str(failure)}, "")
+                answer(True, {**more(failure), "error": str(failure)}, "")
             raise
 
 

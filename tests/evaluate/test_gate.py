@@ -167,3 +167,8 @@ def test_scorecards_of_different_videos_are_a_mistake():
 def test_wrong_settings_are_refused(settings):
     with pytest.raises(ValidationError, match="gate"):
         Config(data={"train": "x"}, gate=settings)
+
+
+def test_another_model_with_equal_results_is_not_worse():
+    card = Scorecard(200, {"gap": Mean(np.ones(200), np.arange(200))})
+    assert [judge(GateConfig(min_gain=bar), card, card, None, SOUND).passed for bar in (0, -0.05)] == [False, True]

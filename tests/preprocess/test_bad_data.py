@@ -27,6 +27,7 @@ def refusal(project):
         project.preprocess()
     checked = cli("check", "--config", project.config_file(), "--json")
     assert (checked.status, checked.stderr) == (2, f"Error: {stopped.value}\n")
+    assert checked.json["problems"]
     assert not Path(project.registry).exists()
     return str(stopped.value)
 
@@ -133,3 +134,9 @@ def test_2017_records_need_their_own_class_count(project, real_data):
 def test_the_segment_vocabulary_is_not_the_one_needed(project, folder, real_data):
     project.set(data={"vocabulary": str(real_data / "segment_vocabulary.csv"), "num_classes": None})
     assert "give the full vocabulary" in refusal(project)
+
+
+@pytest.mark.parametrize("settings", [{"gate": {"metric": "segment_map"}}, {"model": {"type": "dbof"}}])
+def test_check_refuses_settings_that_do_not_suit_the_data(project, folder, settings):
+    assert cli("check", "--config", project.config_file()).status == 0
+    assert cli("check", "--config", project.config_file(**settings)).status == 2
