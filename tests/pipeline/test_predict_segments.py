@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from filmgate.fields import Clips
 from filmgate.records.encode import write_shard
 from filmgate.records.video import Rating, Video
 from filmgate.registry import find_model
@@ -49,7 +50,9 @@ def test_every_window_is_ranked_by_its_score_whatever_the_batch(project, tmp_pat
     served, scores = Served(find_model(project.registry)), {}
     for video, start, length in [(0, 0, 5), (0, 5, 5), (1, 0, 3), (2, 0, 5), (2, 5, 2)]:
         frames = videos[video].frames
-        scores[f"v-{video}:{start}"] = served.segment_scores(frames[None], [len(frames)], [[0, start, length]])[0]
+        scores[f"v-{video}:{start}"] = served.segment_scores(Clips(frames[None], [len(frames)]), [[0, start, length]])[
+            0
+        ]
     expected = {label: sorted(scores, key=lambda name: -scores[name][label]) for label in range(10)}
     predict(project.registry, tmp_path / "in", tmp_path / "all.csv")
     assert ranked(tmp_path / "all.csv") == expected

@@ -52,7 +52,7 @@ def test_a_warm_start_keeps_the_champions_weights_transform_and_past(project):
 def test_other_shapes_start_cold_with_a_notice(project, capsys):
     assert project.job(train={"warm_start": True}, model={"dropout": 0.1}).initial_weights
     assert project.job(train={"warm_start": True}, model={"hidden": 8}).initial_weights is None
-    assert "starting cold, and not from the champion: its model.hidden is (32,)" in capsys.readouterr().err
+    assert "starting cold, and not from the champion: its model.hidden is [32]" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -124,8 +124,8 @@ def test_a_push_killed_at_any_write_is_finished_by_the_next_run(project, monkeyp
         return wrapped
 
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "copy", until_killed(storage.copy))
-        patch.setattr(storage, "create", until_killed(storage.create))
+        for name in ("copy", "create", "write_bytes"):
+            patch.setattr(storage, name, until_killed(getattr(storage, name)))
         with pytest.raises(KeyboardInterrupt):
             push(*judged)
     if not project.snapshot(**STRONG).unchanged:

@@ -1,0 +1,15 @@
+# filmgate run --config recipes/lookup.yaml
+# RECIPE_LOOKUP
+data:
+  train: ../yt8m/video/train/*.tfrecord
+  test: ../yt8m/video/test/*.tfrecord
+  vocabulary: ../yt8m/vocabulary.csv
+model:
+  hidden: 256
+  input_dropout: 0.4
+  # The head alone becomes a lookup layer.
+  lookup: {dictionary: 255, min_weights: 500000, threshold: 0.2, penalty: 1e-4}
+train:
+  epochs: 20
+  learning_rate: 0.004
+  weight_decay: 1
