@@ -122,3 +122,7 @@ def test_settings_that_do_not_change_the_result_are_no_part_of_its_name(tmp_path
 
 def test_the_reference_is_current():
     assert (Path(__file__).parents[1] / "docs" / "config.md").read_text() == reference(), "run `make generated`"
+
+
+def test_a_section_that_is_switched_on_is_part_of_the_name(tmp_path):
+    assert load(tmp_path, BASE, "model.lookup={}").essence() == {"model": {"lookup": {}}}

@@ -62,7 +62,10 @@ class Section(BaseModel):
         for name, value in self:
             if isinstance(value, Section) and name in essence:
                 essence[name] = value.essence()
-        return {name: value for name, value in essence.items() if value != {}}
+                # A section that is off by default says something even when it is empty.
+                if not essence[name] and type(self).model_fields[name].default is not None:
+                    del essence[name]
+        return essence
 
 
 def is_section(kind: Any) -> bool:
