@@ -51,7 +51,9 @@ def _array(table: str, video_id: str, named: str) -> tuple[File | None, str, str
     """The array's file and dataset, or why there is none."""
     inside = _IN_HDF5.fullmatch(named)
     names = [inside[1] if inside else named] if named else [video_id + suffix for suffix in SUFFIXES]
-    uris = [storage.resolve(name.replace("\\", "/"), storage.parent(table)) for name in names]
+    # A file system may spell an accent as one character or as two.
+    spellings = dict.fromkeys([*names, *(normalize(form, name) for form in ("NFC", "NFD") for name in names)])
+    uris = [storage.resolve(name.replace("\\", "/"), storage.parent(table)) for name in spellings]
     if found := next(filter(None, map(storage.stat, uris)), None):
         return found, inside[2] if inside else "", ""
     return None, "", f"expected its array at {uris[0]} (for fields alone, set data.records.kind to fields)"

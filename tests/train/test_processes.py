@@ -11,10 +11,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from components.evaluate.stage import evaluate
 from components.train.cluster import Cluster
 from components.train.launch import run_workers
+from components.train.stage import train
 from filmgate.errors import Failure, Refusal
 from filmgate.manifests import Training
+from filmgate.records.encode import write_shard
+from filmgate.synthetic import with_side_fields
 from tests.kit import FRAMES, Project, trained_weights, work_here
 
 ENGINES = ["tensorflow", "jax"]
@@ -37,8 +41,8 @@ def project(tmp_path_factory):
 
 @pytest.fixture
 def job(project, tmp_path):
-    def make(folder="run", model=None, **train):
-        made = project.job(train=train, model=model or {}).model_copy(update={"folder": str(tmp_path / folder)})
+    def make(folder="run", model=None, **settings):
+        made = project.job(train=settings, model=model or {}).model_copy(update={"folder": str(tmp_path / folder)})
         made.create(made.path("job.json"))
         return made
 
@@ -146,3 +150,22 @@ def test_tf_config(monkeypatch):
         monkeypatch.setenv("TF_CONFIG", wrong)
         with pytest.raises(Refusal, match="TF_CONFIG"):
             Cluster.from_environment()
+
+
+def test_two_jax_workers_fine_tune_a_model_with_fields_and_lookup_layers(tmp_path):
+    project = Project(tmp_path)
+    write_shard(tmp_path / "train", with_side_fields(FRAMES.videos("v", 100, rated=True)))
+    project.set(
+        data={"train": "train"},
+        inputs={"region": {"type": "category"}},
+        outputs={"labels": {"type": "labels"}, "views": {"type": "numerical"}},
+        model={"clusters": 8, "hidden": 16, "frames": 4, "lookup": {"dictionary": 4, "min_weights": 100}},
+        train={"backend": "jax", "workers": 2, "segment_epochs": 2, "precision": "bfloat16", "learning_rate": 0.02},
+    )
+    snapshot, dataset = project.preprocess()
+    training = train(snapshot, dataset)
+    first, last = training.segments.history
+    assert last.loss < first.loss
+    assert {"views/r2", "density"} < training.labels.history[-1].validation.keys()
+    checks = evaluate(snapshot, dataset, training).verdict.checks
+    assert [check.outcome for check in checks if check.rule == "sound"] == ["passed"] * 2
