@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from filmgate.config.fields import ONLY_LABELS, InputConfig, OutputConfig
+from filmgate.config.fields import EVENT_TYPES, ONLY_LABELS, InputConfig, OutputConfig
 
 Raw = Mapping[str, np.ndarray]
 """A value for each video, by name: float32 with NaN for a gap, or strings with "" for one."""
@@ -85,6 +85,14 @@ class Fields(BaseModel):
         """The outputs that have one value a video."""
         return {name: each for name, each in self.outputs.items() if each.type in ("numerical", "binary", "category")}
 
+    @property
+    def events(self) -> dict[str, OutputConfig]:
+        """The outputs that have a value for each frame and class."""
+        return {name: each for name, each in self.outputs.items() if each.type in EVENT_TYPES}
+
+    def classes(self, task: str) -> tuple[str, ...]:
+        return self.outputs[task].classes or self.summaries[task].categories
+
     def difference(self, other: "Fields") -> str | None:
         """Why the other model cannot be given this one's inputs and asked for its outputs; None if it can."""
         for name, theirs in other.inputs.items():
@@ -93,6 +101,8 @@ class Fields(BaseModel):
         for name, ours in self.outputs.items():
             if _meaning(name, other.outputs.get(name)) != _meaning(name, ours):
                 return f"the candidate has the {ours.type} output {name}, which the champion does not"
+            if ours.frame_rate != (rate := other.outputs[name].frame_rate):
+                return f"the champion's {name} is for {rate:g} frames a second"
         return None
 
 

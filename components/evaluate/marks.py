@@ -6,12 +6,13 @@ from functools import singledispatch
 
 import numpy as np
 
+from components.evaluate.event_measures import OfCounts, Unvarying
 from components.evaluate.measures import AveragePrecision, OfMeans
 from components.evaluate.resampling import BUCKETS, Measure, bucket_of
 from components.evaluate.scorecard import Scorecard, scorecard
 from components.evaluate.segment_measures import segment_measures
 from components.evaluate.slices import Slice
-from filmgate.exams import Exam, LabelResults, Results, SegmentResults, ValueExam, ValueResults
+from filmgate.exams import EventExam, EventResults, Exam, LabelResults, Results, SegmentResults, ValueExam, ValueResults
 from filmgate.manifests import Dataset
 from filmgate.metrics.precision import best_first
 from filmgate.metrics.values import FORMULAS, Answers, Means
@@ -70,6 +71,18 @@ def _(results: ValueResults, exam: Exam, dataset: Dataset) -> Results:
         usual = np.zeros(len(summary.categories), np.float32) if summary.categories else np.float32(summary.mean)
         outputs[name] = np.broadcast_to(usual, (len(exam.videos), *usual.shape))
     return ValueResults.of(list(outputs), exam.fields, outputs, exam.videos)
+
+
+@card_of.register
+def _(results: EventResults, slices: Sequence[Slice] = ()) -> Scorecard:
+    formulas = results.formulas.items()
+    return Scorecard(results.videos, {f"{results.task}/{key}": OfCounts(results.counts, f) for key, f in formulas})
+
+
+@baseline_of.register
+def _(results: EventResults, exam: Exam, dataset: Dataset) -> Results:
+    assert isinstance(exam, EventExam)
+    return exam.mark([Unvarying(exam.fields)])[0]
 
 
 def _value_measures(answers: Answers, buckets: np.ndarray) -> dict[str, Measure]:

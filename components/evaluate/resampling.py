@@ -5,9 +5,11 @@ from typing import Protocol
 import numpy as np
 from scipy.special import stdtrit
 
+from filmgate.records.video import BUCKETS, bucket_of
 from filmgate.verdict import Estimate
 
-BUCKETS = 256
+__all__ = ["BUCKETS", "RISK", "Measure", "Resampler", "bucket_of", "direction"]
+
 RISK = 0.05
 
 
@@ -26,11 +28,6 @@ class Measure(Protocol):
 
         They may be approximate: only their spread is used.
         """
-
-
-def bucket_of(hashes: np.ndarray) -> np.ndarray:
-    """Splits are ranges of the hash, so only its low bits vary freely among test videos."""
-    return (np.asarray(hashes, np.uint64) % np.uint64(BUCKETS)).astype(np.uint8)
 
 
 def direction(measure: Measure) -> int:

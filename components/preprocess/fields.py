@@ -1,11 +1,14 @@
 """The declared fields of each video, read from the raw values in the store."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 
+from filmgate.config.fields import EVENT_TYPES
 from filmgate.errors import Refusal
+from filmgate.events.marks import parse_marks
 from filmgate.fields import Summary
 from filmgate.records.values import Declared, as_columns, find_value, present, read_values
 from filmgate.store.index import Videos
@@ -41,10 +44,15 @@ class FieldReader:
             if not present(train.fields[name]).any():
                 found = ", ".join(sorted(self._keys)) or "none"
                 raise Refusal(f"No training video has a value for {each.key or name}. The fields found are: {found}")
+            if each.type in EVENT_TYPES and not any(map(parse_marks, train.fields[name])):
+                raise Refusal(f"No training video has an event in {each.key or name}")
 
     def summary(self, name: str, train: Videos, **analysed: object) -> Summary:
         usual = "bytes" if train.fields[name].dtype == object else "float"
         videos = int(present(train.fields[name]).sum())
+        if self._declared[name].type in EVENT_TYPES:
+            labels = Counter(mark.label for text in train.fields[name] for mark in parse_marks(text))
+            analysed["categories"] = sorted(labels, key=lambda label: (-labels[label], label))
         return Summary.model_validate({"videos": videos, "stored": self._stored.get(name, usual), **analysed})
 
     def _expect_one_type(self, name: str, value: object) -> None:

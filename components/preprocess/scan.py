@@ -10,7 +10,7 @@ from filmgate.config.data import RecordFormat
 from filmgate.records.layout import Layout
 from filmgate.records.problems import BadRecord, Problem
 from filmgate.records.tfrecord import Unreadable
-from filmgate.records.video import Video, id_hash
+from filmgate.records.video import Video
 from filmgate.sources.bundle import plain
 from filmgate.sources.files import read_videos
 from filmgate.storage.backend import File
@@ -53,7 +53,7 @@ def scan(
 def _facts(number: int, video: Video) -> dict[str, Any]:
     return {
         "id": video.id,
-        "hash": id_hash(video.id),
+        "hash": video.hash,
         "record": number,
         "frames": len(video.frames),
         "labels": video.labels,

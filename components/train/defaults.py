@@ -14,6 +14,9 @@ from filmgate.records.layout import Layout
 
 T = TypeVar("T")
 
+CHUNKS_A_BATCH = 32
+"""Whatever the amount of data, so that memory does not grow with it."""
+
 
 def _by_size(videos: int, small: float, large: float) -> float:
     """`small` up to 20,000 videos, `large` from 2 million, and a line in log(videos) between them."""
@@ -55,6 +58,8 @@ def _preset(kind: ModelType, videos: int) -> dict[str, Any]:
             "hidden": _width(videos, 256, 2048),
             "hidden_gate_reduction": 8,
         },
+        # The train split's statistics are of whole videos, and say little of how frames differ within one.
+        "unet": {"normalize": "none", "input_dropout": 0.1},
     }
     # Moving statistics must settle within a short run.
     return presets[kind] | {"type": kind, "norm_momentum": fading(0.9, 0.99)}
@@ -63,7 +68,8 @@ def _preset(kind: ModelType, videos: int) -> dict[str, Any]:
 def choose_architecture(config: ModelConfig, layout: Layout, videos: int) -> Architecture:
     kind = config.type or ("dbof" if layout.kind == "frame" else "mlp")
     if kind in FRAME_MODELS and layout.kind != "frame":
-        raise Refusal(f"model.type {kind} pools frames, but the data is {layout}. Use mlp, moe or logistic.")
+        advice = "Event tasks need frames." if kind == "unet" else "Use mlp, moe or logistic."
+        raise Refusal(f"model.type {kind} pools frames, but the data is {layout}. {advice}")
     try:
         ModelConfig(**config.model_dump() | {"type": kind})
     except ValidationError as error:
@@ -98,7 +104,8 @@ def make_plan(config: TrainConfig, design: Architecture, videos: int, devices: i
     vlad = design.type in ("netvlad", "nextvlad")
     scale = devices if config.scaling == "more" else 1
     few_videos = 2 ** max(4, (videos // 32).bit_length() - 1)
-    wanted = config.batch_size or min(160 if vlad else _width(videos, 256, 1024), few_videos)
+    usual = CHUNKS_A_BATCH if design.keeps_time else min(160 if vlad else _width(videos, 256, 1024), few_videos)
+    wanted = config.batch_size or usual
     batch_size = max(1, min(wanted * scale, videos) // devices) * devices
     pass_steps = videos // batch_size
     epoch_steps = config.steps_per_epoch or pass_steps

@@ -23,7 +23,7 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
     config, joined = snapshot.config.train, Cluster.from_environment()
     if joined.size > 1:
         config = config.model_copy(update={"workers": joined.size})
-    architecture = choose_architecture(snapshot.config.model, dataset.layout, dataset.videos["train"])
+    architecture = choose_architecture(snapshot.config.network, dataset.layout, dataset.videos["train"])
     start = starting_point(snapshot, dataset, architecture)
     parent = start.card.fingerprint if start else None
     # A warm start keeps the champion's transform, which its weights were fitted to.

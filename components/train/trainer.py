@@ -9,6 +9,7 @@ import keras
 import numpy as np
 
 from components.train import fine_tuning
+from components.train.chunks import ChunkFeed, Task
 from components.train.defaults import Plan, fine_tuning_config, make_plan
 from components.train.engines.engine import Engine
 from components.train.feed import Feed, Sampler, with_fields
@@ -38,9 +39,7 @@ class Trainer:
             self._videos = self._videos[self._videos.part <= np.unique(self._videos.part)[: config.max_files][-1]]
         frames = Store(job.parts)
         store = frames if design.reads_frames or job.dataset.layout.kind != "frame" else Store(job.parts, means=True)
-        self.plan = make_plan(config, design, len(self._videos), engine.devices)
-        sampler = with_fields(Sampler.of(design, self._videos), job.fields)
-        self.feed = Feed(store, self._videos, sampler, self.plan.batch_size, config.seed, engine.cluster, config.mixup)
+        self.plan, self.feed = self._chunks(store) if design.keeps_time else self._whole_videos(store)
         with self._distributed():
             self.model = self._new_model()
             self._initialize(self.model)
@@ -77,6 +76,18 @@ class Trainer:
         loop = Loop(self.engine, objective, self.feed.batch, self.validator, self.plan, self.job.folder)
         loop.run(on_epoch)
         return loop
+
+    def _whole_videos(self, store: Store) -> tuple[Plan, Feed | ChunkFeed]:
+        job, engine, config = self.job, self.engine, self.job.config
+        plan = make_plan(config, job.architecture, len(self._videos), engine.devices)
+        sampler = with_fields(Sampler.of(job.architecture, self._videos), job.fields)
+        return plan, Feed(store, self._videos, sampler, plan.batch_size, config.seed, engine.cluster, config.mixup)
+
+    def _chunks(self, store: Store) -> tuple[Plan, Feed | ChunkFeed]:
+        job, engine, config = self.job, self.engine, self.job.config
+        tasks = [Task(name, job.fields, self._videos) for name in job.fields.events]
+        plan = make_plan(config, job.architecture, sum(task.chunks for task in tasks), engine.devices)
+        return plan, ChunkFeed(store, tasks, job.fields, plan.batch_size, config.seed, engine.cluster, config.mixup)
 
     def _fine_tune(self) -> Loop:
         engine, config = self.engine, fine_tuning_config(self.job.config, self.plan)

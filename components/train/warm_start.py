@@ -33,4 +33,8 @@ def _obstacle(champion: ModelCard, snapshot: Snapshot, dataset: Dataset, design:
         or list(fields.outputs) != list(champion.fields.outputs)
     ):
         return "its inputs or outputs differ"
+    for name, task in fields.events.items():
+        trained = champion.fields.outputs[name]
+        if (task.classes, task.displacement) != (trained.classes, trained.displacement):
+            return f"its outputs.{name} has other classes or another displacement setting"
     return snapshot.vocabulary.difference(champion.vocabulary)

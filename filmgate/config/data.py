@@ -24,7 +24,8 @@ class RecordFormat(Section):
     label_key: str = "labels"
     """The key of the class ids."""
     features: dict[str, PositiveInt | None] = {}
-    """The features to read: a list of names, or names with the width that each must have."""
+    """The features to read: a list of names, or names with the width that each must have. In SoccerNet's
+    folders, the one name in `1_NAME.npy`."""
 
     @field_validator("features", mode="before")
     @classmethod

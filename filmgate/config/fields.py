@@ -4,11 +4,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from filmgate.config.section import Section, Share
+from filmgate.config.section import OneOrMore, Section, Share
 
-OutputType = Literal["labels", "numerical", "binary", "category"]
+OutputType = Literal["labels", "numerical", "binary", "category", "spotting", "segmentation"]
 
 LABELS = "labels"
+EVENT_TYPES = ("spotting", "segmentation")
 VIDEO_METRICS = ("gap", "map", "hit_at_one", "perr")
 SEGMENT_METRICS = ("segment_gap", "segment_map", "segment_map_100k")
 METRICS: dict[OutputType, tuple[str, ...]] = {
@@ -16,6 +17,8 @@ METRICS: dict[OutputType, tuple[str, ...]] = {
     "numerical": ("r2", "mse", "mae", "error"),
     "binary": ("ap", "accuracy"),
     "category": ("top_1", "top_5"),
+    "spotting": ("average_map_tight", "average_map_loose"),
+    "segmentation": ("frame_accuracy",),
 }
 """The first of each is the main one, and higher is better on it."""
 
@@ -26,6 +29,11 @@ _ONLY_FOR: dict[str, tuple[str, ...]] = {
     "positive_class_weight": ("binary",),
     "robust_lambda": ("binary",),
     "confidence_penalty": ("binary",),
+    **dict.fromkeys(("classes", "frame_rate", "chunk_seconds", "chunks_per_minute"), EVENT_TYPES),
+    **dict.fromkeys(("starts", "negative_fraction", "border"), EVENT_TYPES),
+    **dict.fromkeys(("radius_seconds", "positive_share", "displacement"), ("spotting",)),
+    **dict.fromkeys(("nms", "nms_seconds", "min_confidence"), ("spotting",)),
+    "marks": ("segmentation",),
 }
 # The export's own tensors have these names.
 _RESERVED = ("frames", "lengths", "segments", "scores", "video_id", "class_indexes", "predictions", "fields", "mix")
@@ -75,6 +83,55 @@ class OutputConfig(_Declared):
     """The loss l becomes (1 − this) l + this / 2."""
     confidence_penalty: NonNegativeFloat = 0
     """Adds this times the share by which a prediction's entropy falls short of the most it can be."""
+    classes: Annotated[tuple[str, ...], OneOrMore] = ()
+    """The labels of an [event task](events.md); any other is ignored. Unset, those of the train split."""
+    frame_rate: float = Field(2, gt=0, le=1000)
+    """Frames a second in an event task's videos."""
+    chunk_seconds: float = Field(112, gt=0, le=7200)
+    """The length of a training chunk, and of a window in inference."""
+    chunks_per_minute: float = Field(1, gt=0, le=1000)
+    """How many chunks an epoch takes from each minute of video."""
+    starts: Literal["uniform", "weighted"] = "uniform"
+    """Where chunks start. `weighted` gives each event the same chance, and `negative_fraction` to the rest."""
+    negative_fraction: Share = 0.1
+    """With weighted starts, the share of a video's chunks that hold no event."""
+    border: float = Field(0.125, ge=0, lt=0.5)
+    """The share of a window that inference drops at each end."""
+    radius_seconds: NonNegativeFloat = 3
+    """How near an event a frame's confidence should be true. Displacement reaches twice as far."""
+    positive_share: float = Field(0.03, gt=0, lt=1)
+    """The share of each class's loss weight that its true frames have."""
+    displacement: bool = True
+    """Also predict how far away the event is, and move each confidence there."""
+    nms: Literal["soft", "hard"] = "soft"
+    """`hard` clears half of `nms_seconds` each side of a detection; `soft` scales by distance over `nms_seconds`."""
+    nms_seconds: float = Field(8, ge=0, le=600)
+    """The window of non-maximum suppression."""
+    min_confidence: float = Field(0.001, gt=0, lt=1)
+    """A detection under this is dropped."""
+    marks: Literal["ends", "starts"] = "ends"
+    """Whether a segment's time is that of its end, as in SoccerNet's camera labels, or of its start."""
+
+    @model_validator(mode="after")
+    def _event_settings_agree(self) -> Self:
+        if len(set(self.classes)) < len(self.classes):
+            raise ValueError("classes has a name twice")
+        if self.starts == "uniform" and self.negative_fraction != type(self).model_fields["negative_fraction"].default:
+            raise ValueError("negative_fraction has no effect without `starts: weighted`")
+        return self
+
+    @property
+    def chunk_frames(self) -> int:
+        return max(1, round(self.chunk_seconds * self.frame_rate))
+
+    @property
+    def radius_frames(self) -> float:
+        return self.radius_seconds * self.frame_rate
+
+    @property
+    def reach_frames(self) -> float:
+        """The largest displacement."""
+        return max(1, 2 * self.radius_frames)
 
     def metrics(self, name: str) -> list[str]:
         return [metric if self.type == "labels" else f"{name}/{metric}" for metric in METRICS[self.type]]

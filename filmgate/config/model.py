@@ -6,22 +6,24 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from filmgate.config.section import OneOrMore, Section, Share
 
-ModelType = Literal["logistic", "moe", "mlp", "dbof", "netvlad", "nextvlad"]
+ModelType = Literal["logistic", "moe", "mlp", "dbof", "netvlad", "nextvlad", "unet"]
 Normalization = Literal["statistics", "l2", "none"]
 Activation = Literal["relu", "relu6", "gelu", "silu", "sigmoid", "tanh", "linear"]
 Head = Literal["logistic", "moe"]
 Sampling = Literal["random", "run"]
 
-FRAME_MODELS = ("dbof", "netvlad", "nextvlad")
+FRAME_POOLINGS = ("dbof", "netvlad", "nextvlad")
+FRAME_MODELS = (*FRAME_POOLINGS, "unet")
 _ONLY_FOR = {
-    "frames": FRAME_MODELS,
-    "sampling": FRAME_MODELS,
-    "clusters": FRAME_MODELS,
+    "frames": FRAME_POOLINGS,
+    "sampling": FRAME_POOLINGS,
+    "clusters": FRAME_POOLINGS,
     "pooling": ("dbof",),
     "cluster_gate": ("dbof",),
     "cluster_gate_bottleneck": ("dbof",),
     "groups": ("nextvlad",),
     "expansion": ("nextvlad",),
+    "channels": ("unet",),
 }
 
 
@@ -42,7 +44,7 @@ class ModelConfig(Section):
     """The network. A setting that is left unset is chosen from the type and the size of the data."""
 
     type: ModelType | None = None
-    """Unset, `mlp` for video-level records and `dbof` for frame-level ones."""
+    """Unset, `mlp` for video-level records, `dbof` for frame-level ones, and `unet` for event tasks."""
     normalize: Normalization | None = None
     """`statistics` uses the train split's means and variances; `l2` gives each whole frame unit length."""
     input_dropout: Share | None = None
@@ -63,6 +65,8 @@ class ModelConfig(Section):
     """NeXtVLAD's groups for the widest feature (the others get half)."""
     expansion: PositiveInt = 2
     """How many times wider NeXtVLAD makes each frame."""
+    channels: Annotated[tuple[PositiveInt, ...], OneOrMore] = Field((128, 128, 192, 256), min_length=1, max_length=12)
+    """The width of each level of the U-Net. Each has half the frames of the one before."""
     hidden: Annotated[tuple[PositiveInt, ...], OneOrMore] | None = None
     """The width of the hidden layer, or a list of widths."""
     activation: Activation | None = None
@@ -124,6 +128,11 @@ class Architecture(ModelConfig):
         """The settings that give the weights their meaning, without those that only change how they are trained."""
         training = {"input_dropout", "pooled_dropout", "dropout", "frames", "sampling", "norm_momentum"}
         return self.model_dump(mode="json", exclude=training)
+
+    @property
+    def keeps_time(self) -> bool:
+        """Whether the heads get a vector for each frame."""
+        return self.type == "unet"
 
     @property
     def reads_frames(self) -> bool:

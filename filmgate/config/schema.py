@@ -8,7 +8,7 @@ from filmgate import storage
 from filmgate.config.cache import CacheConfig
 from filmgate.config.cluster import ClusterConfig
 from filmgate.config.data import DataConfig, PreprocessConfig
-from filmgate.config.fields import LABELS, ONLY_LABELS, InputConfig, Name, OutputConfig, main_output
+from filmgate.config.fields import EVENT_TYPES, LABELS, ONLY_LABELS, InputConfig, Name, OutputConfig, main_output
 from filmgate.config.gate import GateConfig
 from filmgate.config.mistakes import nearest
 from filmgate.config.model import ModelConfig
@@ -54,6 +54,20 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
+    def _event_tasks_agree(self) -> Self:
+        tasks = {name: each for name, each in self.outputs.items() if each.type in EVENT_TYPES}
+        if tasks and (others := self.outputs.keys() - tasks.keys()):
+            raise ValueError(f"outputs.{min(others)} is of a whole video, so it cannot share a model with event tasks")
+        if self.model.type and (self.model.type == "unet") != bool(tasks):
+            raise ValueError("model.type: outputs of type spotting or segmentation need unet, and unet needs them")
+        if len({each.frame_rate for each in tasks.values()}) > 1:
+            raise ValueError(f"outputs: {' and '.join(tasks)} read the same frames, so they need the same frame_rate")
+        for name, each in tasks.items():
+            if self.train.mixup and each.type == "spotting" and each.displacement:
+                raise ValueError(f"train.mixup cannot blend displacements: set outputs.{name}.displacement to false")
+        return self
+
+    @model_validator(mode="after")
     def _the_gate_knows_its_metrics(self) -> Self:
         known = [metric for name, output in self.outputs.items() for metric in output.metrics(name)]
         for key, metric in [("metric", self.rules.metric), *(("min", metric) for metric in self.gate.min)]:
@@ -71,6 +85,12 @@ class Config(Section):
     def declared(self) -> dict[str, InputConfig | OutputConfig]:
         """The inputs and outputs that are read from each video's fields."""
         return {**self.inputs, **{name: each for name, each in self.outputs.items() if name != LABELS}}
+
+    @property
+    def network(self) -> ModelConfig:
+        """The model's settings, with the type that the outputs call for, if they call for one."""
+        events = any(each.type in EVENT_TYPES for each in self.outputs.values())
+        return self.model.model_copy(update={"type": "unet"}) if events else self.model
 
     @property
     def rules(self) -> GateConfig:

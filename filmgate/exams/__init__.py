@@ -1,16 +1,20 @@
 """Held-out videos put to a model. Validation and the gate set the same exams."""
 
 from filmgate.config.fields import LABELS
+from filmgate.exams.events import EVENT_EXAMS, EventExam, EventResults
 from filmgate.exams.exam import Exam, Results, Scorer
 from filmgate.exams.labels import LabelExam, LabelResults
 from filmgate.exams.segments import SegmentExam, SegmentResults, WholeVideo
 from filmgate.exams.values import ValueExam, ValueResults
 from filmgate.fields import Fields
+from filmgate.records.values import present
 from filmgate.store.index import Videos
 from filmgate.store.ratings import Ratings
 from filmgate.store.reader import Store
 
 __all__ = [
+    "EventExam",
+    "EventResults",
     "Exam",
     "LabelExam",
     "LabelResults",
@@ -34,4 +38,6 @@ def exams_for(
         exams += [LabelExam(quickest or frames, videos), SegmentExam(frames, ratings.rated(videos), ratings)]
     if fields.values:
         exams.append(ValueExam(quickest or frames, videos, fields))
+    for name, task in fields.events.items():
+        exams.append(EVENT_EXAMS[task.type](frames, videos[present(videos.fields[name])], fields, name))
     return [exam for exam in exams if len(exam.videos)]

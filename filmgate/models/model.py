@@ -12,6 +12,7 @@ from filmgate.config.model import Architecture
 from filmgate.fields import Fields
 from filmgate.models import padding
 from filmgate.models.dbof import DBoF
+from filmgate.models.event_heads import SegmentationHead, SpottingHead
 from filmgate.models.gating import ContextGate
 from filmgate.models.head import Head
 from filmgate.models.inputs import Normalize, dequantized
@@ -19,11 +20,18 @@ from filmgate.models.label_head import LabelHead
 from filmgate.models.linear import Linear
 from filmgate.models.norm import Projection, Style, standardized
 from filmgate.models.padding import Tensor
+from filmgate.models.unet import UNet
 from filmgate.models.value_heads import BinaryHead, CategoryHead, NumericalHead
 from filmgate.models.vlad import NetVLAD, NeXtVLAD, PerFeature
 
 INPUTS = ("frames", "lengths", "fields")
-_HEADS = {"numerical": NumericalHead, "binary": BinaryHead, "category": CategoryHead}
+_HEADS = {
+    "numerical": NumericalHead,
+    "binary": BinaryHead,
+    "category": CategoryHead,
+    "spotting": SpottingHead,
+    "segmentation": SegmentationHead,
+}
 
 
 @keras.saving.register_keras_serializable("filmgate")
@@ -59,12 +67,15 @@ class VideoModel(keras.Model):
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> dict[str, Tensor]:
         parts = [self._pooled(inputs, self.normalize, training)] if self.normalize is not None else []
         parts += [self.side(inputs["fields"])] if self.side is not None else []
+        valid = padding.valid_frames(parts[0], inputs.get("lengths")) if self.design.keeps_time else None
+        if self.design.keeps_time:
+            parts[1:] = [side[:, None] + ops.zeros_like(parts[0][..., :1]) for side in parts[1:]]
         x = ops.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
         for layer, dropout in zip(self.hidden, self.dropouts[2:], strict=True):
-            x = layer(x, training=training)
+            x = layer(x, valid, training=training)
             x = dropout(standardized(x) if self.design.layer_norm else x, training=training)
         if self.gate is not None:
-            x = self.gate(x, training=training)
+            x = self.gate(x, valid, training=training)
         return {name: head(x, training=training) for name, head in self.heads.items()}
 
     def _pooled(self, inputs: Mapping[str, Tensor], normalize: Normalize, training: bool) -> Tensor:
@@ -120,6 +131,8 @@ def _pooling(design: Architecture, widths: Sequence[int], style: Style) -> keras
     """The layer that pools single frames, or None for a model of the mean frame."""
     if not design.reads_frames:
         return None
+    if design.type == "unet":
+        return UNet(design, style)
     if design.type == "dbof":
         return DBoF(design, style)
     pools = []

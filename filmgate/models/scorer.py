@@ -27,7 +27,8 @@ class KerasScorer:
 
     def outputs(self, clips: Clips) -> dict[str, np.ndarray]:
         predictions = self.video.predictions(self._raw(self.video, clips))
-        return {name: np.asarray(values)[: len(clips.lengths)] for name, values in predictions.items()}
+        asked = tuple(map(slice, clips.frames.shape[: 2 if self.video.design.keeps_time else 1]))
+        return {name: np.asarray(values)[asked] for name, values in predictions.items()}
 
     def segment_scores(self, clips: Clips, segments: np.ndarray) -> np.ndarray:
         videos, starts, sizes = segments.T

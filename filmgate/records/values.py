@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from filmgate.config.fields import InputConfig, OutputConfig
+from filmgate.config.fields import EVENT_TYPES, InputConfig, OutputConfig
+from filmgate.events.marks import parse_marks
 from filmgate.records.video import Value
 from filmgate.spreadsheet import column_key
 
@@ -50,6 +51,12 @@ def _category(value: Value) -> str:
     return text
 
 
+def _marks(value: Value) -> str:
+    text = (value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)).strip()
+    parse_marks(text)
+    return text
+
+
 class _Reader(NamedTuple):
     read: Callable[[Value], Any]
     gap: Any
@@ -60,6 +67,7 @@ READERS = {
     "numerical": _Reader(_number, math.nan, np.float32),
     "binary": _Reader(_binary, math.nan, np.float32),
     "category": _Reader(_category, "", object),
+    **dict.fromkeys(EVENT_TYPES, _Reader(_marks, "", object)),
 }
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from filmgate.records.layout import Layout
 
 SEGMENT_FRAMES = 5
+BUCKETS = 256
+"""The gate resamples videos in this many buckets of their hashes."""
 
 Value = float | int | bytes | str
 """A lone value of a record's context, or the text of a table's cell."""
@@ -35,6 +37,14 @@ class Video:
     trimmed: bool = False
     """Whether one feature had a frame more than the others, which was cut."""
     fields: dict[str, Value] = field(default_factory=dict)
+    group: str = ""
+    """Names the videos that must stay together, such as the halves of a game."""
+
+    @property
+    def hash(self) -> int:
+        """Within a group only the middle bits differ, which decide neither the split nor the bucket."""
+        own, middle = id_hash(self.id), 2**32 - BUCKETS
+        return id_hash(self.group) & ~middle | own & middle if self.group else own
 
 
 def windows(lengths: np.ndarray) -> np.ndarray:
@@ -47,3 +57,8 @@ def windows(lengths: np.ndarray) -> np.ndarray:
 def id_hash(video_id: str) -> int:
     """64 bits that decide a video's split. Stored models depend on this never changing."""
     return int.from_bytes(hashlib.blake2b(video_id.encode(), digest_size=8).digest(), "big")
+
+
+def bucket_of(hashes: np.ndarray) -> np.ndarray:
+    """Splits are ranges of the hash, so only its low bits vary freely among test videos."""
+    return (np.asarray(hashes, np.uint64) % np.uint64(BUCKETS)).astype(np.uint8)

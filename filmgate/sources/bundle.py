@@ -33,6 +33,7 @@ class Item:
     fields: dict[str, str] = field(default_factory=dict)
     fault: str = ""
     """Why it cannot be used."""
+    group: str = ""
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def _video(item: Item, form: RecordFormat) -> Video:
         feature = Feature(FEATURE, frames.shape[1], frames.dtype == np.uint8)
         layout = Layout("frame" if values.ndim == 2 else "video", (feature,))
     labels = tuple(sorted({label for label in item.labels if isinstance(label, int)}))
-    return Video(item.id, layout, frames, labels, fields=dict(item.fields))
+    return Video(item.id, layout, frames, labels, fields=dict(item.fields), group=item.group)
 
 
 def named_classes(files: Iterable[File]) -> Vocabulary | None:

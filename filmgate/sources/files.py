@@ -17,6 +17,7 @@ from filmgate.records.tfrecord import read_records
 from filmgate.records.values import Declared, read_values
 from filmgate.records.video import Video
 from filmgate.sources.bundle import Bundle, read_bundle
+from filmgate.sources.soccernet import HALF_NAME, halves_under, read_games
 from filmgate.sources.table import read_table
 from filmgate.storage.backend import File
 
@@ -25,20 +26,26 @@ _TABLE_NAME = re.compile(r"\.[ct]sv$", re.IGNORECASE)
 
 
 def find_files(patterns: Iterable[str], form: RecordFormat = RecordFormat()) -> list[File]:  # noqa: B008
-    """What the patterns match, each file once. A table stands for the bundles of the videos that it lists."""
+    """What the patterns match, each file once. Tables and SoccerNet games stand for bundles of their videos."""
     found: dict[str, File] = {}
     unmatched = []
     for pattern in patterns:
-        files = storage.match(pattern)
-        if storage.exists(pattern):
-            files = _named(files, _SHARD_NAME) or _named(files, _TABLE_NAME) or files
-        if not files:
+        if not (files := _matching(pattern)):
             unmatched.append(pattern)
         found |= {file.uri: file for file in files}
     if unmatched:
         raise Refusal(f"No file matches {', '.join(unmatched)}")
-    ordered = (found[uri] for uri in sorted(found))
-    return [each for file in ordered for each in (read_table(file, form) if _TABLE_NAME.search(file.uri) else [file])]
+    others = (found[uri] for uri in sorted(found) if not HALF_NAME.match(basename(uri)))
+    listed = [each for file in others for each in (read_table(file, form) if _TABLE_NAME.search(file.uri) else [file])]
+    return [*listed, *read_games(found.values(), form)]
+
+
+def _matching(pattern: str) -> list[File]:
+    """Of a folder, its shards, or else its tables, or else the games under it, or else every file."""
+    files = storage.match(pattern)
+    if known := _named(files, _SHARD_NAME) or _named(files, _TABLE_NAME):
+        return known if storage.exists(pattern) else files
+    return _named(files, HALF_NAME) or halves_under(pattern) or files
 
 
 def _named(files: list[File], name: re.Pattern[str]) -> list[File]:

@@ -12,8 +12,8 @@ from pipeline.commands.common import AsJson, answer, failures
 
 def predict(
     model: Annotated[str, typer.Option(metavar="DIR", help="A registry, for its champion, or a model's folder.")],
-    inputs: Annotated[list[str], typer.Option("--input", metavar="PATTERN", help="Record files; may be repeated.")],
-    output: Annotated[str, typer.Option(metavar="FILE.csv", help="Where to write the predictions.")],
+    inputs: Annotated[list[str], typer.Option("--input", metavar="PATTERN", help="The videos; may be repeated.")],
+    output: Annotated[str, typer.Option(metavar="PATH", help="A CSV file to write; for events, a folder.")],
     top_k: Annotated[
         int | None, typer.Option(min=1, help="Classes for each video (20), or segments for each class (100,000).")
     ] = None,
@@ -23,10 +23,11 @@ def predict(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write each video's best classes, or each class's best segments, in Kaggle's format."""
+    """Write each video's best classes, or each class's best segments, in Kaggle's format; or each game's events."""
     from filmgate.metrics.best_segments import SUBMISSION_LIMIT
     from filmgate.registry import find_model
     from filmgate.sources.files import find_files
+    from pipeline.event_prediction import predict_events
     from pipeline.prediction import predict_videos
     from pipeline.segment_prediction import predict_segments
 
@@ -35,7 +36,11 @@ def predict(
             raise Refusal("--classes is for --segments")
         stored, output = find_model(storage.resolve(model)), storage.resolve(output)
         files = find_files(map(storage.resolve_pattern, inputs), stored.card.records)
-        if segments:
+        if stored.card.fields.events:
+            if segments or top_k:
+                raise Refusal("--segments and --top-k are for a model with a label head, and this one finds events")
+            count = predict_events(stored, files, output)
+        elif segments:
             chosen = storage.resolve(classes) if classes else None
             count = predict_segments(stored, files, output, top_k or SUBMISSION_LIMIT, chosen)
         else:

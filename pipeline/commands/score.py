@@ -12,27 +12,46 @@ from pipeline.commands.common import AsJson, OptionalConfig, answer, failures, m
 
 
 def score(
-    predictions: Annotated[str, typer.Option(metavar="FILE", help="Predictions in Kaggle's format.")],
-    truth: Annotated[list[str], typer.Option(metavar="PATTERN", help="Labelled record files; may be repeated.")],
-    kind: Annotated[Literal["videos", "segments"], typer.Option("--format", help="What was predicted.")] = "videos",
+    predictions: Annotated[
+        str, typer.Option(metavar="PATH", help="A CSV in Kaggle's format; for soccernet, a folder or a zip.")
+    ],
+    truth: Annotated[
+        list[str],
+        typer.Option(metavar="PATTERN", help="Labelled videos; for soccernet, the labels' root. May be repeated."),
+    ],
+    kind: Annotated[
+        Literal["videos", "segments", "soccernet"], typer.Option("--format", help="What was predicted.")
+    ] = "videos",
     config: OptionalConfig = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score a predictions file against labelled records."""
+    """Score predictions against labels."""
+    with failures(as_json):
+        where = storage.resolve(predictions)
+        metrics = _of_games(where, truth, config) if kind == "soccernet" else _of_records(where, truth, config, kind)
+    answer(as_json, metrics, metric_line(metrics))
+
+
+def _of_games(predictions: str, truth: list[str], config: str | None) -> dict[str, float]:
+    from pipeline.event_scoring import Benchmark, score_games
+
+    benchmark = Benchmark.of(load_config(config)) if config else Benchmark()
+    return score_games(predictions, list(map(storage.resolve, truth)), benchmark)
+
+
+def _of_records(predictions: str, truth: list[str], config: str | None, kind: str) -> dict[str, float]:
     from components.snapshot.stage import list_sources, with_classes
     from filmgate.sources.bundle import named_classes, with_class_ids
     from filmgate.sources.files import find_files
     from pipeline.scoring import score_videos
     from pipeline.segment_scoring import score_segments
 
-    with failures(as_json):
-        patterns = tuple(map(storage.resolve_pattern, truth))
-        data = load_config(config).data if config else DataConfig(train=patterns)
-        files, form = find_files(patterns, data.records), data.records
-        if named_classes(files):
-            if not config:
-                raise Refusal("The truth gives its labels by name, so give the --config that says which id each has")
-            _, vocabulary = with_classes(list_sources(data), data)
-            files = [with_class_ids(file, vocabulary) for file in files]
-        metrics = {"videos": score_videos, "segments": score_segments}[kind](storage.resolve(predictions), files, form)
-    answer(as_json, metrics, metric_line(metrics))
+    patterns = tuple(map(storage.resolve_pattern, truth))
+    data = load_config(config).data if config else DataConfig(train=patterns)
+    files, form = find_files(patterns, data.records), data.records
+    if named_classes(files):
+        if not config:
+            raise Refusal("The truth gives its labels by name, so give the --config that says which id each has")
+        _, vocabulary = with_classes(list_sources(data), data)
+        files = [with_class_ids(file, vocabulary) for file in files]
+    return {"videos": score_videos, "segments": score_segments}[kind](predictions, files, form)

@@ -1,0 +1,56 @@
+"""A video's time-stamped labels, as the text of one field: `12.5 Goal; 1:20 Foul`."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+NO_MARKS = "-"
+"""A video that is labelled, and in which nothing happens. An empty field is one that is not labelled."""
+UNREADABLE = "!"
+"""Starts the text of a label file that could not be read, which is a fault only if a task asks for that file."""
+
+_MARK = re.compile(r"((?:\d{1,3}:){0,2}\d{1,7}(?:\.\d+)?)\s+(\S.*)")
+
+
+class Mark(NamedTuple):
+    seconds: float
+    label: str
+
+
+class Events(NamedTuple):
+    """Marks as frames and class numbers, in time order. A label that is no class is -1."""
+
+    frames: np.ndarray
+    classes: np.ndarray
+
+    @classmethod
+    def of(cls, text: str, classes: Sequence[str], frame_rate: float) -> "Events":
+        marks, numbers = parse_marks(text), {name: number for number, name in enumerate(classes)}
+        # 25 × 1.16 is a hair under 29.
+        frames = np.array([frame_rate * mark.seconds + 1e-6 for mark in marks]).astype(int)
+        return cls(frames, np.array([numbers.get(mark.label, -1) for mark in marks], int))
+
+    def known(self, before: float = np.inf) -> "Events":
+        kept = (self.classes >= 0) & (self.frames < before)
+        return Events(self.frames[kept], self.classes[kept])
+
+
+def parse_marks(text: str) -> list[Mark]:
+    if text.startswith(UNREADABLE):
+        raise ValueError(text.removeprefix(UNREADABLE))
+    marks = []
+    for piece in filter(None, map(str.strip, re.split(r"[;|\n]", "" if text == NO_MARKS else text))):
+        if not (found := _MARK.fullmatch(piece)):
+            raise ValueError(f"expected times and labels such as `12.5 Goal; 1:20 Foul`, or {NO_MARKS} for none")
+        seconds = sum(float(part) * 60**place for place, part in enumerate(reversed(found[1].split(":"))))
+        marks.append(Mark(seconds, found[2]))
+    return sorted(marks, key=lambda mark: mark.seconds)
+
+
+def marks_text(marks: Iterable[Mark]) -> str:
+    pieces = (
+        f"{max(seconds, 0):.3f} {' '.join(re.sub('[;|]', ',', label).split()) or '?'}" for seconds, label in marks
+    )
+    return "; ".join(pieces) or NO_MARKS
