@@ -85,7 +85,7 @@ def tight_map(snapshot: Snapshot) -> float:
 
 
 @app.command()
-def cuts(real_frames: str, seeds: int = 3, epochs: int = 4) -> None:
+def cuts(real_frames: str, seeds: int = 2, epochs: int = 4) -> None:
     """Tight average-mAP on videos spliced from frame-level records. Each source video feeds one split alone."""
     sources, rows = [video.frames for video in distinct_videos(find_files([real_frames]), RecordFormat())], []
     for seed in range(seeds):

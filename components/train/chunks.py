@@ -1,6 +1,6 @@
 """Batches of fixed-length chunks from long videos, for event tasks that take turns."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from filmgate.records.values import present
 from filmgate.store.index import Videos
 from filmgate.store.reader import Store
 
+PARSED_VIDEOS = 1024
+"""Reading a video's marks takes longer than the rest of its chunk, so the latest are kept."""
+
 
 class Task:
     """One output's labelled training videos, where their chunks start, and what the model should give for them."""
@@ -23,6 +26,9 @@ class Task:
     def __init__(self, name: str, fields: Fields, videos: Videos) -> None:
         self.name, self.config, self.classes = name, fields.outputs[name], fields.classes(name)
         self.videos = videos[present(videos.fields[name])]
+        self.events = lru_cache(PARSED_VIDEOS)(
+            partial(Events.of, classes=self.classes, frame_rate=self.config.frame_rate)
+        )
         minutes = self.videos.frames.sum() / self.config.frame_rate / 60
         self.chunks = max(1, round(minutes * self.config.chunks_per_minute))
         """In one pass."""
@@ -40,13 +46,14 @@ class Task:
             warn(f"outputs.{name}: {counted(late, 'training event')} past the last frame. {advice}")
         self._rates = np.maximum(counts, 1) / self.videos.frames.sum()
 
-    def events(self, text: str) -> Events:
-        return Events.of(text, self.classes, self.config.frame_rate)
-
     def examples(self, count: int, rng: np.random.Generator) -> Videos:
         """A row for each chunk of a pass. A video has its share of `count`, rounded up or down at random."""
         ends = np.cumsum(self.videos.frames, dtype=np.int64)
         return self.videos[np.searchsorted(ends, (np.arange(count) + rng.random()) * ends[-1] / count)]
+
+    def start(self, events: Events, length: int, rng: np.random.Generator) -> int:
+        weights = start_weights(events, length, self.config) if self.config.starts == "weighted" else None
+        return rng.choice(max(length - self.config.chunk_frames, 0) + 1, p=weights)
 
     def targets(self, events: Events, times: np.ndarray) -> Batch:
         """Each is [times, classes]."""
@@ -69,7 +76,7 @@ class Task:
 def start_weights(events: Events, length: int, config: OutputConfig) -> np.ndarray:
     """The chance of each start. Each event spreads one weight over the starts whose chunk holds it."""
     weights = np.zeros(max(length - config.chunk_frames, 0) + 1)
-    for frame in events.known(length).frames.tolist() if config.starts == "weighted" else ():
+    for frame in events.known(length).frames.tolist():
         holding = weights[max(0, frame - config.chunk_frames + 1) : frame + 1]
         holding += 1 / len(holding)
     if not weights.any():
@@ -95,8 +102,7 @@ class ChunkSampler:
         task, starts = self._task, np.empty(len(videos), int)
         batch = {key: np.zeros((len(videos), *shape), np.float32) for key, shape in self._shapes.items()}
         for row, (text, length) in enumerate(zip(videos.fields[task.name], videos.frames.tolist(), strict=True)):
-            weights = start_weights(events := task.events(text), length, task.config)
-            starts[row] = rng.choice(len(weights), p=weights)
+            starts[row] = task.start(events := task.events(text), length, rng)
             times = starts[row] + np.arange(min(self._size, length))
             for key, values in task.targets(events, times).items():
                 batch[f"{task.name}/{key}"][row, : len(times)] = values
