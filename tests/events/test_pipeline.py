@@ -73,7 +73,7 @@ def test_a_table_gives_events_and_inputs(tmp_path):
         np.save(tmp_path / f"v{number}.npy", frames)
         rows.append(f"v{number},{f'{at // 60}:{at % 60:02} Goal' if happens else '-' * (number % 2)},{number % 2}")
     (tmp_path / "videos.csv").write_text("\n".join(rows))
-    goals = {"type": "spotting", "frame_rate": 1, "chunk_seconds": 50, "chunks_per_minute": 10}
+    goals = {"type": "spotting", "frame_rate": 1, "chunk_seconds": 50, "chunks_per_minute": 60, "radius_seconds": 1}
     outcome = Project(tmp_path).run(
         data={"train": "videos.csv", "test_fraction": 0.3},
         inputs={"home": {"type": "binary"}},
@@ -82,7 +82,7 @@ def test_a_table_gives_events_and_inputs(tmp_path):
         train={"epochs": 8, "learning_rate": 0.03},
     )
     assert outcome.status == "pushed"
-    assert outcome.verdict.metrics["goals/average_map_loose"] > 0.8
+    assert outcome.verdict.metrics["goals/average_map_tight"] > 0.8
 
 
 def test_the_halves_of_a_game_share_a_side_and_a_bucket(project):
