@@ -57,6 +57,6 @@ def _facts(number: int, video: Video) -> dict[str, Any]:
         "record": number,
         "frames": len(video.frames),
         "labels": video.labels,
-        "ratings": video.ratings,
+        "ratings": video.ratings if video.layout.kind == "frame" else (),
         "fields": pack_fields(video.fields),
     }

@@ -28,7 +28,7 @@ def decode(data: bytes, form: RecordFormat) -> Video:
         labels, fields = _labels(context, form.label_key), _fields(context, form)
         kind = form.kind or ("frame" if lists else "video")
         if kind == "fields":
-            return Video(video_id, NO_FEATURES, np.zeros((1, 0), np.uint8), labels, fields=fields)
+            return Video(video_id, NO_FEATURES, np.zeros((1, 0), np.uint8), labels, _ratings(context), fields=fields)
         columns = _frame_columns(lists, form) if kind == "frame" else _video_columns(context, form)
         _check(columns, form, held=sorted(lists if kind == "frame" else context))
         ordered = sorted(columns.items(), key=lambda item: (-item[1].shape[1], item[0]))
@@ -36,7 +36,7 @@ def decode(data: bytes, form: RecordFormat) -> Video:
         layout = Layout(kind, tuple(features))
         frames = _join([values for _, values in ordered], layout)
         trimmed = any(len(values) > len(frames) for values in columns.values())
-        ratings = _ratings(context) if kind == "frame" else ()
+        ratings = _ratings(context)
         return Video(video_id, layout, frames, labels, ratings, trimmed, fields)
     except BadRecord as fault:
         fault.video_id = video_id

@@ -16,7 +16,15 @@ Declared = Mapping[str, InputConfig | OutputConfig]
 
 _GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "t"), 1.0) | dict.fromkeys(("false", "no", "n", "f"), 0.0)
+_GROUPED = re.compile(r"[-+]?\d{1,3}(?![.,]\d{3}$)([.,'\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d{3})([eE][-+]?\d+)?")
+
+
+def _plain(text: str) -> str:
+    """A number without its thousands separators or its decimal comma, where there is no doubt which is which."""
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    return text.replace(",", ".") if grouped or _DECIMAL_COMMA.fullmatch(text) else text
 
 
 def _number(value: Value) -> float:
@@ -26,9 +34,11 @@ def _number(value: Value) -> float:
         if value.casefold() in _GAPS:
             return math.nan
         try:
-            value = float(value.replace(",", ".") if _DECIMAL_COMMA.fullmatch(value) else value)
+            value = float(_plain(value))
         except ValueError:
-            raise ValueError("expected a number such as 1234.5, with no unit or thousands separator") from None
+            raise ValueError(
+                "expected a number such as 1234.5, with no unit; a lone comma before three digits is ambiguous"
+            ) from None
     if abs(value) > float(np.finfo(np.float32).max):
         raise ValueError("expected a finite number")
     return float(value)

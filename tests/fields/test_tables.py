@@ -101,3 +101,8 @@ def test_arrays_with_named_labels_and_fields_go_through_the_pipeline(project, mo
     table.write_text("\n".join(rows))
     project.preprocess()
     assert "packing 1 of 4 files" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("cell", ["1,200,300.5", "1.200.300,5", "1 200 300,5", "1'200'300.5", "1200300,5"])
+def test_thousands_separators(cell):
+    assert read_values({"runtime": cell}, DECLARED)["run_time"] == 1200300.5
