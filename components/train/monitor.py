@@ -60,7 +60,7 @@ class ChiefMonitor(Monitor):
             self._curves.scalars(step, {"train/loss": loss})
         # The first step includes compiling, so the pace is measured from its end.
         self._first = first_step, started = self._first or (step, now)
-        if now - self._shown < 0.1 or step == first_step:
+        if now - self._shown < 0.1 or now - started < 1:
             return
         self._shown, pace = now, (step - first_step) / (now - started)
         left = timedelta(seconds=round((plan.steps - step) / pace))

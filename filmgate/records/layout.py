@@ -63,5 +63,4 @@ class Layout:
 
 
 NO_FEATURES = Layout("fields", ())
-YT8M_VIDEO = Layout("video", (Feature("mean_rgb", 1024, False), Feature("mean_audio", 128, False)))
 YT8M_FRAME = Layout("frame", (Feature("rgb", 1024, True), Feature("audio", 128, True)))
