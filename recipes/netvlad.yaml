@@ -1,6 +1,6 @@
 # filmgate run --config recipes/netvlad.yaml
 # For one GPU and the whole 2018 frame-level set. Time and score have not been measured here.
-# Gated NetVLAD, with the sizes and the optimizer of Miech, Laptev and Sivic (2017).
+# Gated NetVLAD, with the sizes, the batch and the rate of Miech, Laptev and Sivic (2017).
 data:
   train: ../yt8m/frame/train*.tfrecord
   test: ../yt8m/frame/validate*.tfrecord

@@ -1,6 +1,6 @@
 # filmgate run --config recipes/nextvlad.yaml
 # For one GPU and the whole 2018 frame-level set. Time and score have not been measured here.
-# NeXtVLAD, with the sizes and the optimizer of Lin, Xiao and Fan (2018), who report GAP 0.8723.
+# NeXtVLAD, with the sizes, the batch and the rate of Lin, Xiao and Fan (2018), who report GAP 0.8723.
 data:
   train: ../yt8m/frame/train*.tfrecord
   test: ../yt8m/frame/validate*.tfrecord

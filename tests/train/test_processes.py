@@ -81,7 +81,7 @@ def test_two_workers_on_three_uneven_parts_end_with_the_weights_of_one(job, one_
 
 def test_jax_on_two_devices_agrees_and_imports_no_tensorflow(job, one_worker):
     made = job(backend="jax", profile_steps=[2, 3])
-    heavy = "'tensorflow', 'apache_beam', 'kfp', 'google.cloud', 'google.auth'"
+    heavy = "'tensorflow', 'apache_beam', 'kfp', 'google.cloud.storage', 'google.api_core', 'google.auth'"
     code = "{work}\nimport jax\nassert jax.device_count() == 2\n" + f"assert not any(map(sys.modules.get, [{heavy}]))"
     python(code, made, XLA_FLAGS="--xla_force_host_platform_device_count=2")
     assert_same_training(made, one_worker, 1e-4)
