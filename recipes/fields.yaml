@@ -1,5 +1,6 @@
 # python -m benchmarks.fields generated/fields && filmgate run --config recipes/fields.yaml
-# On two CPU cores, with 5,000 generated arrays: about a minute, and an R² of 0.73 on views.
+# On two CPU cores, with 5,000 generated arrays: an R² of 0.73 on views.
+# Its time has not been measured on its own.
 data:
   train: ../generated/fields/train.csv
   test: ../generated/fields/test.csv
