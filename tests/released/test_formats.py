@@ -1,0 +1,94 @@
+"""Whatever the first release stored opens whole. make.py made it."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from components.evaluate.stage import evaluate
+from components.preprocess.stage import preprocess
+from components.push.stage import push
+from components.snapshot.stage import take_snapshot
+from components.train.stage import make_job, train
+from filmgate.config import load_config
+from filmgate.fields import Clips
+from filmgate.models import load_model
+from filmgate.models.scorer import KerasScorer
+from filmgate.registry import Registry
+from filmgate.serving import Served
+from filmgate.stored_model import StoredModel
+from tests.kit import cli, trained_weights, work_here
+
+MODELS = ["logistic", "moe", "mlp-lookup", "dbof-max", "dbof-swap", "dbof-fine-tuned", "netvlad", "nextvlad-lookup"]
+RUNS = [("records", "weak"), ("records", "strong"), ("records", "rejected"), ("table", "config"), ("games", "config")]
+
+
+def snapshot_of(folder, name, *overrides):
+    return take_snapshot(load_config(str(folder / f"{name}.yaml"), overrides), str(folder / "work"))
+
+
+@pytest.mark.parametrize("name", [*MODELS, "values", "events"])
+def test_a_model_predicts_what_it_did(released, name):
+    folder = released / "models" / name
+    inputs, stored = dict(np.load(folder / "inputs.npz")), StoredModel(str(folder))
+    clips = Clips(inputs["frames"], inputs["lengths"], {key: inputs[key] for key in stored.card.fields.inputs})
+    trained = KerasScorer(*(load_model(str(path)) for path in sorted(folder.glob("*.keras"))))
+    for scorer in (Served(stored), trained):
+        expected, found = np.load(folder / "frames.npz"), scorer.outputs(clips)
+        assert found.keys() == set(expected)
+        for key in expected:
+            np.testing.assert_allclose(found[key], expected[key], rtol=1e-6, atol=1e-6)
+        if (folder / "segments.npz").exists():
+            scores = scorer.segment_scores(clips, inputs["segments"])
+            np.testing.assert_allclose(scores, np.load(folder / "segments.npz")["scores"], rtol=1e-6, atol=1e-6)
+
+
+def words(path):
+    """A CSV's text, and its numbers."""
+    with path.open(newline="") as file:
+        found = [word for row in csv.reader(file) for word in " ".join(row).split()]
+    return [x for x in found if not x[0].isdigit()], [float(x) for x in found if x[0].isdigit()]
+
+
+@pytest.mark.parametrize(("project", "source"), [("records", "test"), ("table", "videos.csv")])
+def test_predict_writes_what_it_did(released, project, source):
+    folder = released / project
+    cli("predict", "--model", folder / "work/registry", "--input", folder / source, "--output", released / "out.csv")
+    text, numbers = words(folder / "predictions.txt")
+    assert words(released / "out.csv") == (text, pytest.approx(numbers, rel=1e-6, abs=1e-6))
+
+
+@pytest.mark.parametrize(("project", "config"), RUNS)
+def test_a_run_is_unchanged(released, project, config):
+    assert snapshot_of(released / project, config).unchanged
+
+
+@pytest.mark.parametrize(("project", "config"), [RUNS[0], *RUNS[3:]])
+def test_another_gate_setting_repeats_no_other_work(released, project, config, capsys):
+    snapshot = snapshot_of(released / project, config, "gate.seed=1")
+    dataset = preprocess(snapshot)
+    training = train(snapshot, dataset, lambda *_: pytest.fail("it trained again"))
+    outcome = push(snapshot, evaluate(snapshot, dataset, training))
+    assert "packing" not in capsys.readouterr().err
+    assert (outcome.status, outcome.model) == ("rejected", Registry(snapshot.registry).version(1).model)
+    assert [check.rule for check in outcome.verdict.checks if check.rule == "sound" and check.rejects] == []
+
+
+def test_a_checkpoint_resumes(released, capsys):
+    snapshot = snapshot_of(released / "records", "half")
+    train(snapshot, dataset := preprocess(snapshot), work_here)
+    assert "resuming from step 11" in capsys.readouterr().err
+    unbroken = np.load(released / "records" / "unbroken.npz").values()
+    for found, expected in zip(trained_weights(make_job(snapshot, dataset)), unbroken, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_registry_rolls_back_and_promotes_wherever_it_is(released, tmp_path):
+    registry = Registry(str(shutil.move(released / "records/work/registry", tmp_path)))
+    assert cli("registry", "rollback", "--registry", registry.location, "--json").json["version"] == 3
+    assert registry.champion().model == registry.version(1).model
+    first, third = (Path(registry.location, f"serving/{number}/saved_model.pb").read_bytes() for number in (1, 3))
+    assert first == third
+    assert cli("registry", "promote", "--registry", registry.location, "--reason", "x", "--json").json["version"] == 4
