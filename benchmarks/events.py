@@ -14,22 +14,22 @@ import numpy as np
 import typer
 
 from benchmarks.memory import peak_private_megabytes
-from components.preprocess.stage import preprocess
-from components.snapshot.stage import take_snapshot
-from components.train.cluster import Cluster
-from components.train.job import Job
-from components.train.stage import make_job, train
-from components.train.worker import work
+from filmgate.components.preprocess.stage import preprocess
+from filmgate.components.snapshot.stage import take_snapshot
+from filmgate.components.train.job import Job
+from filmgate.components.train.stage import make_job, train
+from filmgate.components.train.worker import work
 from filmgate.config import load_config
 from filmgate.config.data import SPLITS, RecordFormat
-from filmgate.events.marks import Mark, marks_text
-from filmgate.events.soccernet import CLASSES, FRAME_RATE
-from filmgate.exams import exams_for
-from filmgate.manifests import Snapshot
-from filmgate.sources.files import distinct_videos, find_files
-from filmgate.store.index import Videos
-from filmgate.store.ratings import Ratings
-from filmgate.store.reader import Store
+from filmgate.data.sources.files import distinct_videos, find_files
+from filmgate.data.sources.soccernet_json import CLASSES, FRAME_RATE
+from filmgate.data.sources.timed_labels import Mark, marks_text
+from filmgate.data.store.index import Videos
+from filmgate.data.store.ratings import Ratings
+from filmgate.data.store.reader import Store
+from filmgate.runtime.cluster import Cluster
+from filmgate.runtime.manifests import Snapshot
+from filmgate.tasks import exams_for
 
 T = TypeVar("T")
 Labelled = tuple[np.ndarray, list[Mark]]
@@ -131,9 +131,9 @@ def stage_peaks(videos: int, width: int) -> dict[str, float]:
         dataset = measured("preprocess", preprocess, snapshot)
         training = measured("train", train, snapshot, dataset, work_here)
 
-        from components.evaluate.stage import evaluate
-        from filmgate.stored_model import StoredModel
-        from pipeline.event_prediction import predict_events
+        from filmgate.components.evaluate.stage import evaluate
+        from filmgate.registry.stored_model import StoredModel
+        from filmgate.tasks.events.prediction import predict_events
 
         stored = StoredModel(
             snapshot.folder("models", measured("evaluate", evaluate, snapshot, dataset, training).model)

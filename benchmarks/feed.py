@@ -10,11 +10,11 @@ import tensorflow as tf
 import typer
 
 from benchmarks.records import build_store, generate, snapshot_of
-from components.train.feed import Feed, Sampler, ahead
 from filmgate.config.data import YT8M_CLASSES
-from filmgate.records.layout import OFFSET, SCALE, YT8M_FRAME
-from filmgate.store.index import Videos
-from filmgate.store.reader import Store
+from filmgate.data.feed import Feed, Sampler, ahead
+from filmgate.data.layout import OFFSET, SCALE, YT8M_FRAME
+from filmgate.data.store.index import Videos
+from filmgate.data.store.reader import Store
 
 FRAMES = 30
 

@@ -9,8 +9,8 @@ import yaml
 from tabulate import tabulate
 
 from benchmarks.running import recipe, run
-from filmgate.records.layout import Feature, Layout
-from filmgate.synthetic import World, with_side_fields
+from filmgate.data.layout import Feature, Layout
+from filmgate.data.synthetic import World, with_side_fields
 
 WORLD = World(classes=10, layout=Layout("video", (Feature("features", 64, False),)))
 COLUMNS = ["id", "labels", "budget", "region", "sponsored", "views", "hit", "audience"]

@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.simulation import Videos, vocabulary
-from components.evaluate.gate import Soundness, judge
-from components.evaluate.scorecard import Scorecard, scorecard
-from components.evaluate.slices import class_slices
+from filmgate.components.evaluate.gate.judge import Soundness, judge
 from filmgate.config.gate import GateConfig
-from filmgate.verdict import Verdict
+from filmgate.metrics.scores import Scorecard, scorecard
+from filmgate.registry.verdict import Verdict
+from filmgate.tasks.labels.slices import class_slices
 
 SOUND = Soundness(finite=True, difference=0.0)
 SKILL = 2.5

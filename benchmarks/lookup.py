@@ -8,9 +8,9 @@ import typer
 from tabulate import tabulate
 
 from benchmarks.running import recipe, run
-from filmgate.fields import Clips
-from filmgate.serving import Served
-from filmgate.stored_model import EXPORT, StoredModel
+from filmgate.data.fields import Clips
+from filmgate.inference.export import Served
+from filmgate.registry.stored_model import EXPORT, StoredModel
 
 
 def milliseconds(served: Served, width: int, videos: int) -> float:

@@ -16,7 +16,7 @@ def measure(records: Path, warm_up: Path) -> tuple[float, float, float]:
     """CPU seconds to read, CPU seconds to preprocess, and the peak private memory."""
     import tensorflow as tf
 
-    from components.preprocess.stage import preprocess
+    from filmgate.components.preprocess.stage import preprocess
 
     def run(source: Path) -> float:
         with tempfile.TemporaryDirectory(dir=records.parent) as workdir:

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from components.preprocess.pack import pack, part_name
-from components.preprocess.splits import build_index, claims
-from components.snapshot.stage import take_snapshot
 from filmgate import storage
+from filmgate.components.preprocess.pack import pack
+from filmgate.components.preprocess.splits import build_index, claims
+from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.config import load_config
 from filmgate.config.data import YT8M_CLASSES
-from filmgate.manifests import Dataset, Snapshot
-from filmgate.store.arrow import read_table, write_table
-from filmgate.store.index import SEGMENTS, VIDEOS
-from filmgate.store.part import FACTS
-from filmgate.synthetic import World
+from filmgate.data.store.arrow import read_table, write_table
+from filmgate.data.store.index import SEGMENTS, VIDEOS
+from filmgate.data.store.part import FACTS, part_name
+from filmgate.data.synthetic import World
+from filmgate.runtime.manifests import Dataset, Snapshot
 
 # 230 frames a video on average, as in YouTube-8M.
 FULL_SIZE = World(classes=YT8M_CLASSES, shortest=160, longest=300)

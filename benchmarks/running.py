@@ -9,7 +9,7 @@ from typing import Any
 
 def command(config: str, workdir: Path, *overrides: str) -> list[str]:
     settings = [f"--set={override}" for override in overrides]
-    return [sys.executable, "-m", "pipeline", "run", "--config", config, "--workdir", str(workdir), "--json", *settings]
+    return [sys.executable, "-m", "filmgate", "run", "--config", config, "--workdir", str(workdir), "--json", *settings]
 
 
 def run(config: str, workdir: Path, *overrides: str) -> dict[str, Any]:

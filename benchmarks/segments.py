@@ -10,23 +10,23 @@ from typing import Any
 import numpy as np
 import typer
 
-from components.preprocess.splits import TEST, TRAIN, VALIDATE, sides
-from components.preprocess.stage import preprocess
-from components.snapshot.stage import take_snapshot
-from components.train.cluster import Cluster
-from components.train.job import Job
-from components.train.stage import make_job, train
-from components.train.worker import work
+from filmgate.components.preprocess.splits import TEST, TRAIN, VALIDATE, sides
+from filmgate.components.preprocess.stage import preprocess
+from filmgate.components.snapshot.stage import take_snapshot
+from filmgate.components.train.job import Job
+from filmgate.components.train.stage import make_job, train
+from filmgate.components.train.worker import work
 from filmgate.config import load_config
 from filmgate.config.data import DataConfig, RecordFormat
-from filmgate.exams import SegmentExam, WholeVideo
-from filmgate.records.encode import write_shard
-from filmgate.records.video import SEGMENT_FRAMES, Rating, Video, id_hash
-from filmgate.sources.files import distinct_videos, find_files
-from filmgate.store.index import Videos
-from filmgate.store.ratings import Ratings
-from filmgate.store.reader import Store
-from filmgate.synthetic import World
+from filmgate.data.sources.files import distinct_videos, find_files
+from filmgate.data.sources.records.encode import write_shard
+from filmgate.data.store.index import Videos
+from filmgate.data.store.ratings import Ratings
+from filmgate.data.store.reader import Store
+from filmgate.data.synthetic import World
+from filmgate.data.video import SEGMENT_FRAMES, Rating, Video, id_hash
+from filmgate.runtime.cluster import Cluster
+from filmgate.tasks import SegmentExam, WholeVideo
 
 FRACTIONS = {"validate_fraction": 0.15, "test_fraction": 0.3}
 

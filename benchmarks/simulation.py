@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
+from filmgate.data.sources.vocabulary import Entity, Vocabulary
 from filmgate.metrics import Ranking
-from filmgate.vocabulary import Entity, Vocabulary
 
 _BATCH = 4096
 # The share of a model's noise that comes from the video, and is the same for every model.

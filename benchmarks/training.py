@@ -13,15 +13,15 @@ import numpy as np
 import typer
 
 from benchmarks.records import build_store, generate, snapshot_of
-from components.train.checkpoints import Checkpoints
-from components.train.cluster import Cluster
-from components.train.job import Job
-from components.train.stage import make_job
+from filmgate.components.train.checkpoints import Checkpoints
+from filmgate.components.train.job import Job
+from filmgate.components.train.stage import make_job
 from filmgate.config.fields import LABELS
-from filmgate.records.layout import dequantize
+from filmgate.data.layout import dequantize
+from filmgate.runtime.cluster import Cluster
 
 if TYPE_CHECKING:
-    from components.train.trainer import Trainer
+    from filmgate.components.train.trainer import Trainer
 
 MODELS: dict[str, dict[str, Any]] = {
     "dbof": {
@@ -38,8 +38,8 @@ MODELS: dict[str, dict[str, Any]] = {
 
 
 def trainer_for(job: Job, folder: str, **settings: Any) -> "Trainer":
-    from components.train.engines import start_engine
-    from components.train.trainer import Trainer
+    from filmgate.components.train.engines import start_engine
+    from filmgate.components.train.trainer import Trainer
 
     job = job.model_copy(update={"folder": folder, "config": job.config.model_copy(update=settings)})
     return Trainer(job, start_engine(job.config, Cluster()))

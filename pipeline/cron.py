@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from filmgate.errors import Refusal
+from filmgate.runtime.errors import Refusal
 
 
 @dataclass(frozen=True)

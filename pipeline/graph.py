@@ -6,14 +6,14 @@ from pathlib import Path
 from kfp import compiler, dsl
 from kfp.dsl.graph_component import GraphComponent
 
-from components.evaluate.component import evaluate
-from components.notify.component import notify
-from components.preprocess.component import preprocess
-from components.push.component import push
-from components.snapshot.component import snapshot
-from components.train.component import train
-from filmgate.placement import Placement
-from pipeline.tasks import configure
+from filmgate.components.evaluate.component import evaluate
+from filmgate.components.notify.component import notify
+from filmgate.components.preprocess.component import preprocess
+from filmgate.components.push.component import push
+from filmgate.components.snapshot.component import snapshot
+from filmgate.components.train.component import train
+from filmgate.pipeline.tasks import configure
+from filmgate.runtime.placement import Placement
 
 DEFAULT_IMAGE = "filmgate:latest"
 

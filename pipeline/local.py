@@ -17,14 +17,15 @@ from kfp import local
 from kfp.local import subprocess_task_handler
 from kfp.local.status import Status
 
-from filmgate import console, storage
+from filmgate import storage
 from filmgate.config import Config
 from filmgate.config.schema import WEBHOOK
-from filmgate.errors import Failure
-from filmgate.journal import LOGS, Journal
-from filmgate.manifests import Snapshot
-from filmgate.step import FAILURE_FILE, LIFELINE, failure_of
-from pipeline.graph import build_pipeline
+from filmgate.pipeline.graph import build_pipeline
+from filmgate.runtime import console
+from filmgate.runtime.errors import Failure
+from filmgate.runtime.journal import LOGS, Journal
+from filmgate.runtime.manifests import Snapshot
+from filmgate.runtime.step import FAILURE_FILE, LIFELINE, failure_of
 
 
 @dataclass

@@ -15,10 +15,10 @@ import kfp
 from kfp_server_api import ApiException
 from urllib3.exceptions import HTTPError
 
-from filmgate.console import say
-from filmgate.errors import Failure, Refusal
-from filmgate.placement import Placement
-from pipeline.graph import compile_to_yaml
+from filmgate.pipeline.graph import compile_to_yaml
+from filmgate.runtime.console import say
+from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.placement import Placement
 
 POLL_SECONDS = 10.0
 MOST_MISSED_POLLS = 30

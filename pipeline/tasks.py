@@ -4,7 +4,7 @@ from kfp import dsl, kubernetes
 
 from filmgate.config.cluster import GPU, Resources
 from filmgate.config.schema import WEBHOOK
-from filmgate.placement import PLACEMENT, POD_NAME, POD_NAMESPACE, SCRATCH, Placement
+from filmgate.runtime.placement import PLACEMENT, POD_NAME, POD_NAMESPACE, SCRATCH, Placement
 
 
 def configure(task: dsl.PipelineTask, image: str, placement: Placement | None) -> dsl.PipelineTask:

@@ -3,11 +3,14 @@ import os
 # Google's clients would otherwise look for a metadata server.
 os.environ.update(NO_GCE_CHECK="true", KERAS_BACKEND="tensorflow", TF_CPP_MIN_LOG_LEVEL="3")
 
+import uuid
 from pathlib import Path
 
 import pytest
 
+from filmgate.storage import objects
 from tests.kit import Project
+from tests.storage.servers import BUCKET, Proxy, emulator, serving
 
 
 @pytest.fixture
@@ -21,3 +24,23 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the real YouTube-8M records are not here")
     return folder
+
+
+@pytest.fixture(scope="session")
+def running_proxy():
+    with emulator() as port, serving(Proxy(port)) as proxy:
+        yield proxy
+
+
+@pytest.fixture(autouse=True)
+def proxy(running_proxy, monkeypatch):
+    """Every gs:// location leads here, in this process and in those that it starts."""
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", running_proxy.url)
+    objects._client.cache_clear()
+    running_proxy.reset()
+    return running_proxy
+
+
+@pytest.fixture
+def root():
+    return f"gs://{BUCKET}/{uuid.uuid4().hex[:8]}"

@@ -11,10 +11,11 @@ from typer.testing import CliRunner
 
 from filmgate.config import load_config
 from filmgate.config.loading import merge
-from filmgate.records import tfrecord
-from filmgate.records.layout import Feature, Layout
-from filmgate.synthetic import World
+from filmgate.data.layout import Feature, Layout
+from filmgate.data.sources.records import tfrecord
+from filmgate.data.synthetic import World
 
+ROOT = Path(__file__).parents[1]
 FRAME = Layout("frame", (Feature("rgb", 32, True), Feature("audio", 8, True)))
 VIDEO = Layout("video", (Feature("mean_rgb", 32, False), Feature("mean_audio", 8, False)))
 FRAMES = World(classes=10, layout=FRAME, shortest=10, longest=25)
@@ -48,43 +49,43 @@ class Project:
         return str(path)
 
     def snapshot(self, **sections):
-        from components.snapshot.stage import take_snapshot
+        from filmgate.components.snapshot.stage import take_snapshot
 
         return take_snapshot(load_config(self.config_file(**sections)), self.workdir)
 
     def preprocess(self, **sections):
-        from components.preprocess.stage import preprocess
+        from filmgate.components.preprocess.stage import preprocess
 
         snapshot = self.snapshot(**sections)
         return snapshot, preprocess(snapshot)
 
     def job(self, **sections):
-        from components.train.stage import make_job
+        from filmgate.components.train.stage import make_job
 
         return make_job(*self.preprocess(**sections))
 
     def train(self, **sections):
-        from components.train.stage import train
+        from filmgate.components.train.stage import train
 
         snapshot, dataset = self.preprocess(**sections)
         return snapshot, dataset, train(snapshot, dataset, launch=work_here)
 
     def evaluate(self, **sections):
-        from components.evaluate.stage import evaluate
+        from filmgate.components.evaluate.stage import evaluate
 
         snapshot, dataset, training = self.train(**sections)
         return snapshot, evaluate(snapshot, dataset, training)
 
     def run(self, **sections):
-        from components.push.stage import push
+        from filmgate.components.push.stage import push
 
         return push(*self.evaluate(**sections))
 
 
 def work_here(job_uri, workers):
-    from components.train.cluster import Cluster
-    from components.train.job import Job
-    from components.train.worker import work
+    from filmgate.components.train.job import Job
+    from filmgate.components.train.worker import work
+    from filmgate.runtime.cluster import Cluster
 
     work(Job.read(job_uri), Cluster())
 
@@ -92,8 +93,8 @@ def work_here(job_uri, workers):
 def trained_weights(job):
     import keras
 
-    from filmgate.manifests import Training
     from filmgate.models import VideoModel
+    from filmgate.runtime.manifests import Training
 
     model = keras.models.load_model(job.path(Training.read(job.path("manifest.json")).labels.weights))
     assert isinstance(model, VideoModel)
@@ -139,14 +140,14 @@ class Answer:
 
 def cli(*arguments):
     """The command line, in this process. An exception that it does not handle fails the test."""
-    from pipeline.cli import app
+    from filmgate.cli.app import app
 
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     return Answer(result.exit_code, result.stdout, result.stderr)
 
 
 def command(*arguments):
-    return [sys.executable, "-P", "-m", "pipeline", *map(str, arguments)]
+    return [sys.executable, "-P", "-m", "filmgate", *map(str, arguments)]
 
 
 def shell(*arguments, **options):

@@ -13,8 +13,9 @@ def evaluate(
     report: Output[HTML],
 ) -> None:
     """Exports the candidate, scores it beside the champion, and runs the gate."""
-    from components.evaluate import stage
-    from filmgate import journal, manifests, storage
+    from filmgate import storage
+    from filmgate.components.evaluate import stage
+    from filmgate.runtime import journal, manifests
 
     start = manifests.Snapshot.read(snapshot.path)
     with journal.Journal(start.workdir, run).step("evaluate") as hand_on:

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from filmgate.events.decoding import displacement_of
-from filmgate.exams.events import Formula
-from filmgate.fields import Clips, Fields
+from filmgate.data.fields import Clips, Fields
+from filmgate.tasks.events.decoding import displacement_of
+from filmgate.tasks.events.judging import Formula
 
 _CELLS_AT_ONCE = 1 << 20
 

@@ -6,16 +6,17 @@ from functools import singledispatch
 
 import numpy as np
 
-from components.evaluate.event_measures import OfCounts, Unvarying
-from components.evaluate.measures import AveragePrecision, OfMeans
-from components.evaluate.resampling import BUCKETS, Measure, bucket_of
-from components.evaluate.scorecard import Scorecard, scorecard
-from components.evaluate.segment_measures import segment_measures
-from components.evaluate.slices import Slice
-from filmgate.exams import EventExam, EventResults, Exam, LabelResults, Results, SegmentResults, ValueExam, ValueResults
-from filmgate.manifests import Dataset
+from filmgate.components.evaluate.event_measures import OfCounts, Unvarying
+from filmgate.components.evaluate.segment_measures import segment_measures
+from filmgate.data.video import BUCKETS, bucket_of
+from filmgate.metrics.bucketed import AveragePrecision, OfMeans
 from filmgate.metrics.precision import best_first
-from filmgate.metrics.values import FORMULAS, Answers, Means
+from filmgate.metrics.resampling import Measure
+from filmgate.metrics.scores import Scorecard, scorecard
+from filmgate.runtime.manifests import Dataset
+from filmgate.tasks import EventExam, EventResults, Exam, LabelResults, Results, SegmentResults, ValueExam, ValueResults
+from filmgate.tasks.labels.slices import Slice
+from filmgate.tasks.values.metrics import FORMULAS, Answers, Means
 
 _LOWER_IS_BETTER = ("mse", "mae", "error")
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from components.evaluate.measures import AveragePrecision
-from components.evaluate.resampling import BUCKETS, Measure, bucket_of
-from filmgate.metrics.segments import RatedLists, RatedScores
+from filmgate.data.video import BUCKETS, bucket_of
+from filmgate.metrics.bucketed import AveragePrecision
+from filmgate.metrics.resampling import Measure
+from filmgate.tasks.segments.metrics import RatedLists, RatedScores
 
 _POOLED_BINS = 512
 _CLASS_BINS = 64

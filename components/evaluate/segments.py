@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from filmgate.exams import Scorer, SegmentExam, SegmentResults
-from filmgate.metrics.best_segments import SUBMISSION_LIMIT, BestSegments
-from filmgate.records.video import SEGMENT_FRAMES, windows
+from filmgate.data.video import SEGMENT_FRAMES, windows
+from filmgate.tasks import Scorer, SegmentExam, SegmentResults
+from filmgate.tasks.segments.best import SUBMISSION_LIMIT, BestSegments
 
 
 def within_cap(

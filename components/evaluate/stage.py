@@ -5,27 +5,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from components.evaluate.export import store_model
-from components.evaluate.gate import Soundness, judge
-from components.evaluate.marks import baseline_of, card_of
-from components.evaluate.report import render
-from components.evaluate.scorecard import Scorecard
-from components.evaluate.scoring import Contestant, export_difference
-from components.evaluate.segments import within_cap
-from components.evaluate.slices import Slice, class_slices
-from components.evaluate.timelines import timelines
 from filmgate import storage
+from filmgate.components.evaluate.export.soundness import Contestant, export_difference
+from filmgate.components.evaluate.export.storing import store_model
+from filmgate.components.evaluate.gate.judge import Soundness, judge
+from filmgate.components.evaluate.marks import baseline_of, card_of
+from filmgate.components.evaluate.report import render
+from filmgate.components.evaluate.segments import within_cap
 from filmgate.config.data import SPLITS
-from filmgate.console import counted, say
-from filmgate.exams import Exam, LabelResults, Results, SegmentExam, ValueExam, ValueResults, exams_for
-from filmgate.manifests import REPORT, Dataset, Evaluation, Snapshot, Training
+from filmgate.data.store.index import Videos
+from filmgate.data.store.ratings import Ratings
+from filmgate.data.store.reader import Store
 from filmgate.metrics import Ranking
-from filmgate.registry import Registry
-from filmgate.store.index import Videos
-from filmgate.store.ratings import Ratings
-from filmgate.store.reader import Store
-from filmgate.stored_model import ModelCard, StoredModel
-from filmgate.versioned import fingerprint
+from filmgate.metrics.scores import Scorecard
+from filmgate.registry.stored_model import ModelCard, StoredModel
+from filmgate.registry.versions import Registry
+from filmgate.runtime.console import counted, say
+from filmgate.runtime.manifests import REPORT, Dataset, Evaluation, Snapshot, Training
+from filmgate.runtime.versioned import fingerprint
+from filmgate.tasks import Exam, LabelResults, Results, SegmentExam, ValueExam, ValueResults, exams_for
+from filmgate.tasks.labels.slices import Slice, class_slices
+from filmgate.tasks.segments.timelines import timelines
 
 MODEL_VERSION = 1
 VERSION = 1

@@ -4,8 +4,8 @@ from kfp import dsl
 @dsl.component(base_image="filmgate", install_kfp_package=False)
 def notify(config: str, workdir: str, overrides: str, run: str) -> None:
     """Tells the webhook how the run ended, and fails if the run did."""
-    from components.notify import stage
-    from filmgate import journal, step
+    from filmgate.components.notify import stage
+    from filmgate.runtime import journal, step
 
     with step.reporting():
         stage.notify(journal.Journal(workdir, run), stage.webhook_of(config, overrides))

@@ -7,11 +7,11 @@ from typing import Any
 
 from filmgate.config.loading import load_config, split_overrides
 from filmgate.config.schema import WEBHOOK
-from filmgate.console import warn
-from filmgate.errors import Failure
-from filmgate.journal import Journal
-from filmgate.manifests import Snapshot
-from filmgate.summary import Summary
+from filmgate.runtime.console import warn
+from filmgate.runtime.errors import Failure
+from filmgate.runtime.journal import Journal
+from filmgate.runtime.manifests import Snapshot
+from filmgate.runtime.summary import Summary
 
 TIMEOUT_SECONDS = 10
 # Chat services refuse long messages, and a list of bad records can be long.

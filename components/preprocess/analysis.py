@@ -14,12 +14,12 @@ import tensorflow_transform.beam as tft_beam
 from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
 
-from components.preprocess.runner import beam_pipeline
 from filmgate import storage
-from filmgate.records.values import Declared
-from filmgate.store.index import Videos
-from filmgate.store.reader import Parts, Store
-from filmgate.tensorflow_files import for_tensorflow
+from filmgate.components.preprocess.runner import beam_pipeline
+from filmgate.data.field_types import Declared
+from filmgate.data.store.index import Videos
+from filmgate.data.store.reader import Parts, Store
+from filmgate.storage.tensorflow_paths import for_tensorflow
 
 Tensors = dict[str, tf.Tensor]
 

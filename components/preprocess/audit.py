@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from components.preprocess.fields import FieldReader
-from filmgate.console import counted
-from filmgate.errors import Refusal
-from filmgate.records.layout import Layout
-from filmgate.records.problems import Problem, describe
-from filmgate.records.values import Declared
-from filmgate.store.index import FIELD
-from filmgate.store.part import Part
+from filmgate.components.preprocess.fields import FieldReader
+from filmgate.data.field_types import Declared
+from filmgate.data.layout import Layout
+from filmgate.data.problems import Problem, describe
+from filmgate.data.store.index import FIELD
+from filmgate.data.store.part import Part
+from filmgate.runtime.console import counted
+from filmgate.runtime.errors import Refusal
 
 
 class Audit:

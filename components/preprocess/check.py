@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
-from components.preprocess.audit import Audit
-from components.preprocess.scan import scan
-from components.preprocess.splits import build_index, claims, require_ratings, require_splits
+from filmgate.components.preprocess.audit import Audit
+from filmgate.components.preprocess.scan import scan
+from filmgate.components.preprocess.splits import build_index, claims, require_ratings, require_splits
 from filmgate.config import Config
 from filmgate.config.data import Split
 from filmgate.config.fields import LABELS
-from filmgate.errors import Refusal
-from filmgate.manifests import Source
-from filmgate.records.layout import Layout
-from filmgate.records.problems import Problem
+from filmgate.data.layout import Layout
+from filmgate.data.problems import Problem
+from filmgate.runtime.errors import Refusal
+from filmgate.runtime.manifests import Source
 
 
 @dataclass(frozen=True)

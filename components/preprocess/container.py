@@ -1,6 +1,6 @@
 """The container in which a distributed runner's workers pack."""
 
-from filmgate.manifests import Snapshot
+from filmgate.runtime.manifests import Snapshot
 
 
 def with_worker_image(snapshot: Snapshot, image: str) -> Snapshot:

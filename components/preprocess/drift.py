@@ -3,13 +3,13 @@
 import numpy as np
 
 from filmgate.config.gate import DriftConfig
-from filmgate.console import warn
-from filmgate.errors import Refusal
-from filmgate.manifests import Dataset, Drift, Shift, Snapshot
-from filmgate.registry import Registry
-from filmgate.store.index import Videos
-from filmgate.store.reader import Store
-from filmgate.stored_model import ModelCard
+from filmgate.data.store.index import Videos
+from filmgate.data.store.reader import Store
+from filmgate.registry.stored_model import ModelCard
+from filmgate.registry.versions import Registry
+from filmgate.runtime.console import warn
+from filmgate.runtime.errors import Refusal
+from filmgate.runtime.manifests import Dataset, Drift, Shift, Snapshot
 
 SAMPLE = 5000
 

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from filmgate.config.fields import EVENT_TYPES
-from filmgate.errors import Refusal
-from filmgate.events.marks import parse_marks
-from filmgate.fields import Summary
-from filmgate.records.values import Declared, as_columns, find_value, present, read_values
-from filmgate.store.index import Videos
-from filmgate.store.part import unpack_fields
+from filmgate.data.field_types import Declared, as_columns, find_value, present, read_values
+from filmgate.data.fields import Summary
+from filmgate.data.sources.timed_labels import parse_marks
+from filmgate.data.store.index import Videos
+from filmgate.data.store.part import unpack_fields
+from filmgate.runtime.errors import Refusal
 
 _STORED = {float: "float", int: "int64", bytes: "bytes"}
 

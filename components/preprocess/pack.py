@@ -7,28 +7,21 @@ from typing import IO
 
 import numpy as np
 
-from components.preprocess.scan import scan
 from filmgate import storage
+from filmgate.components.preprocess.scan import scan
 from filmgate.config.data import RecordFormat
-from filmgate.errors import Failure, system_faults
-from filmgate.records.layout import dequantize
-from filmgate.records.video import Video
-from filmgate.sources.bundle import plain
-from filmgate.sources.files import changed_file
+from filmgate.data.layout import dequantize
+from filmgate.data.sources.files import changed_file
+from filmgate.data.store.arrow import write_matrix, write_table
+from filmgate.data.store.part import FACTS, FRAMES, MEANS, Part, part_name
+from filmgate.data.video import Video
+from filmgate.runtime.errors import Failure, system_faults
 from filmgate.storage.backend import File
-from filmgate.store.arrow import write_matrix, write_table
-from filmgate.store.part import FACTS, FRAMES, MEANS, Part
-from filmgate.versioned import fingerprint
 
-VERSION = 1
 # The feed makes one call for each block that a batch touches, so blocks are large. Evaluation downloads whole
 # blocks, so the lowest hashes, from which the test split is carved, get blocks of their own.
 BLOCK_BYTES = 64 << 20
 LOW_HASHES = 2**60
-
-
-def part_name(file: File, form: RecordFormat) -> str:
-    return fingerprint("part", VERSION, plain(file), form.essence())
 
 
 def pack(file: File, form: RecordFormat, root: str) -> None:

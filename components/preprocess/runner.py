@@ -13,9 +13,9 @@ from apache_beam.options.pipeline_options import (
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.runners.runner import create_runner
 
-from components.preprocess.pack import pack
+from filmgate.components.preprocess.pack import pack
 from filmgate.config.data import RecordFormat
-from filmgate.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, Refusal
 from filmgate.storage.backend import File
 
 

@@ -7,14 +7,14 @@ from typing import Any
 import pyarrow as pa
 
 from filmgate.config.data import RecordFormat
-from filmgate.records.layout import Layout
-from filmgate.records.problems import BadRecord, Problem
-from filmgate.records.tfrecord import Unreadable
-from filmgate.records.video import Video
-from filmgate.sources.bundle import plain
-from filmgate.sources.files import read_videos
+from filmgate.data.layout import Layout
+from filmgate.data.problems import BadRecord, Problem
+from filmgate.data.sources.files import read_videos
+from filmgate.data.sources.records.tfrecord import Unreadable
+from filmgate.data.sources.row_groups import plain
+from filmgate.data.store.part import FACTS_SCHEMA, Part, pack_fields
+from filmgate.data.video import Video
 from filmgate.storage.backend import File
-from filmgate.store.part import FACTS_SCHEMA, Part, pack_fields
 
 
 def scan(

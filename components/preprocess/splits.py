@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from filmgate.config import Config
 from filmgate.config.data import SPLITS, DataConfig, Role, Split
-from filmgate.console import counted
-from filmgate.errors import Refusal
-from filmgate.store.index import FIELD, Videos
+from filmgate.data.store.index import FIELD, Videos
+from filmgate.runtime.console import counted
+from filmgate.runtime.errors import Refusal
 
 TRAIN, VALIDATE, TEST = range(3)
 

@@ -6,27 +6,26 @@ from dataclasses import asdict
 
 import numpy as np
 
-from components.preprocess.audit import Audit
-from components.preprocess.drift import check_drift
-from components.preprocess.fields import FieldReader
-from components.preprocess.pack import part_name
-from components.preprocess.splits import build_index, claims, require_ratings, require_splits
 from filmgate import storage
+from filmgate.components.preprocess.audit import Audit
+from filmgate.components.preprocess.drift import check_drift
+from filmgate.components.preprocess.fields import FieldReader
+from filmgate.components.preprocess.splits import build_index, claims, require_ratings, require_splits
 from filmgate.config import Config
 from filmgate.config.data import SPLITS, Split
 from filmgate.config.fields import LABELS
-from filmgate.console import counted, say, warn
-from filmgate.errors import Failure
-from filmgate.fields import Fields, Summary
-from filmgate.manifests import TRANSFORM, Dataset, Snapshot
-from filmgate.records.problems import describe, first_examples
-from filmgate.records.values import present
+from filmgate.data.field_types import present
+from filmgate.data.fields import Fields, Summary
+from filmgate.data.problems import describe, first_examples
+from filmgate.data.store.arrow import read_table, write_table
+from filmgate.data.store.index import SEGMENTS, VIDEOS, Videos
+from filmgate.data.store.part import FACTS, Part, part_name
+from filmgate.data.store.reader import Parts
+from filmgate.runtime.console import counted, say, warn
+from filmgate.runtime.errors import Failure
+from filmgate.runtime.manifests import TRANSFORM, Dataset, Snapshot
+from filmgate.runtime.versioned import MANIFEST, fingerprint
 from filmgate.storage.backend import File
-from filmgate.store.arrow import read_table, write_table
-from filmgate.store.index import SEGMENTS, VIDEOS, Videos
-from filmgate.store.part import FACTS, Part
-from filmgate.store.reader import Parts
-from filmgate.versioned import MANIFEST, fingerprint
 
 VERSION = 1
 
@@ -96,7 +95,9 @@ def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Spli
 def _analyse_features(snapshot: Snapshot, parts: Parts, train: Videos) -> tuple[list[float], list[float]]:
     if not (len(train) and parts.layout.features):
         return [], []
-    from components.preprocess.analysis import analyse_features  # TensorFlow is not worth importing for bad data
+    from filmgate.components.preprocess.analysis import (
+        analyse_features,
+    )  # TensorFlow is not worth importing for bad data
 
     means, variances = analyse_features(parts, train.sample(snapshot.config.preprocess.analysis_videos))
     return means.tolist(), variances.tolist()
@@ -107,7 +108,7 @@ def _analyse_fields(config: Config, reader: FieldReader, train: Videos, folder: 
     analysed: dict[str, dict[str, object]] = {}
     for transform, declared in ((TRANSFORM, config.inputs), ("targets", Fields(outputs=config.outputs).values)):
         if declared:
-            from components.preprocess.analysis import analyse_fields
+            from filmgate.components.preprocess.analysis import analyse_fields
 
             # The sample is drawn for each field apart, so that a rare one is in it.
             most = config.preprocess.analysis_videos
@@ -121,7 +122,7 @@ def _pack_new_files(snapshot: Snapshot, names: list[str]) -> None:
     new = [file for name, file in files.items() if not storage.exists(snapshot.folder("parts", name, MANIFEST))]
     say(f"Preprocess: packing {len(new):,} of {counted(len(files), 'file')}")
     if new:
-        from components.preprocess.runner import pack_all  # nor is Beam, with nothing to pack
+        from filmgate.components.preprocess.runner import pack_all  # nor is Beam, with nothing to pack
 
         _require_room(new, snapshot.folder("parts"))
         pack_all(new, snapshot.config.data.records, snapshot.folder("parts"), snapshot.config.preprocess.beam)

@@ -5,8 +5,8 @@ from kfp.dsl import Artifact, Input
 @dsl.component(base_image="filmgate", install_kfp_package=False)
 def push(snapshot: Input[Artifact], evaluation: Input[Artifact], run: str) -> str:
     """Records the outcome, and publishes the candidate if it passed."""
-    from components.push import stage
-    from filmgate import journal, manifests
+    from filmgate.components.push import stage
+    from filmgate.runtime import journal, manifests
 
     start = manifests.Snapshot.read(snapshot.path)
     with journal.Journal(start.workdir, run).step("push") as hand_on:

@@ -1,11 +1,11 @@
 """Records the run in the registry, and commits the candidate if its verdict allows."""
 
 from filmgate import storage
-from filmgate.console import say
-from filmgate.errors import Failure
-from filmgate.manifests import REPORT, Evaluation, Snapshot
-from filmgate.registry import Outcome, Registry, Version
-from filmgate.stored_model import StoredModel
+from filmgate.registry.stored_model import StoredModel
+from filmgate.registry.versions import Outcome, Registry, Version
+from filmgate.runtime.console import say
+from filmgate.runtime.errors import Failure
+from filmgate.runtime.manifests import REPORT, Evaluation, Snapshot
 
 
 def push(snapshot: Snapshot, evaluation: Evaluation) -> Outcome:

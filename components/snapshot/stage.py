@@ -3,15 +3,15 @@
 from filmgate import storage
 from filmgate.config import Config
 from filmgate.config.data import YT8M_CLASSES, DataConfig
-from filmgate.console import counted, say
-from filmgate.errors import Refusal
-from filmgate.manifests import Snapshot, Source
-from filmgate.placement import Placement
-from filmgate.registry import Registry
-from filmgate.sources.bundle import named_classes, plain, with_class_ids
-from filmgate.sources.files import find_files
-from filmgate.versioned import fingerprint
-from filmgate.vocabulary import Vocabulary
+from filmgate.data.sources.files import find_files
+from filmgate.data.sources.row_groups import named_classes, plain, with_class_ids
+from filmgate.data.sources.vocabulary import Vocabulary
+from filmgate.registry.versions import Registry
+from filmgate.runtime.console import counted, say
+from filmgate.runtime.errors import Refusal
+from filmgate.runtime.manifests import Snapshot, Source
+from filmgate.runtime.placement import Placement
+from filmgate.runtime.versioned import fingerprint
 
 MAX_VOCABULARY_BYTES = 256 << 20
 

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from filmgate.config.mistakes import explain
 from filmgate.config.model import FRAME_MODELS, Architecture, ModelConfig, ModelType
 from filmgate.config.train import Decay, ScheduleConfig, TrainConfig
-from filmgate.errors import Refusal
-from filmgate.records.layout import Layout
+from filmgate.data.layout import Layout
+from filmgate.runtime.errors import Refusal
 
 T = TypeVar("T")
 

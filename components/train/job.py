@@ -3,10 +3,10 @@
 from filmgate import storage
 from filmgate.config.model import Architecture
 from filmgate.config.train import TrainConfig
-from filmgate.fields import Fields
-from filmgate.manifests import Dataset
-from filmgate.store.reader import Parts
-from filmgate.versioned import Document
+from filmgate.data.fields import Fields
+from filmgate.data.store.reader import Parts
+from filmgate.runtime.manifests import Dataset
+from filmgate.runtime.versioned import Document
 
 
 class Job(Document):

@@ -12,17 +12,17 @@ from typing import Any
 import keras
 import numpy as np
 
-from components.train.checkpoints import Checkpoints, Position
-from components.train.defaults import Plan
-from components.train.engines.engine import Engine
-from components.train.feed import Batch, ahead
-from components.train.monitor import ChiefMonitor, Monitor
-from components.train.objective import Objective
-from components.train.optimizer import Schedule, kept_weights, make_optimizer
-from components.train.validation import Validator
 from filmgate import storage
-from filmgate.errors import Refusal
-from filmgate.manifests import Epoch
+from filmgate.components.train.checkpoints import Checkpoints, Position
+from filmgate.components.train.defaults import Plan
+from filmgate.components.train.engines.engine import Engine
+from filmgate.components.train.monitor import ChiefMonitor, Monitor
+from filmgate.components.train.objective import Objective
+from filmgate.components.train.optimizer import Schedule, kept_weights, make_optimizer
+from filmgate.components.train.validation import Validator
+from filmgate.data.feed import Batch, ahead
+from filmgate.runtime.errors import Refusal
+from filmgate.runtime.manifests import Epoch
 
 # A loss is read this many steps after its step was sent, so that reading it never idles the device.
 LAG = 4

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from rich.progress import BarColumn, Progress, TextColumn
 
-from components.train.curves import Curves
-from components.train.defaults import Plan
-from filmgate.console import console, say
-from filmgate.manifests import DENSITY, Epoch
+from filmgate.components.train.curves import Curves
+from filmgate.components.train.defaults import Plan
+from filmgate.runtime.console import console, say
+from filmgate.runtime.manifests import DENSITY, Epoch
 
 LINE_SECONDS = 15
 CURVE_POINTS = 500

@@ -5,7 +5,7 @@ import math
 import keras
 from keras import ops
 
-from components.train.defaults import Plan
+from filmgate.components.train.defaults import Plan
 from filmgate.config.train import ScheduleConfig, TrainConfig
 from filmgate.models import VideoModel
 from filmgate.models.padding import Tensor

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from importlib.util import find_spec
 
-from components.train.cluster import Cluster
-from components.train.defaults import choose_architecture
-from components.train.job import Job
-from components.train.launch import run_workers
-from components.train.warm_start import starting_point
 from filmgate import storage
-from filmgate.console import say
-from filmgate.errors import Failure, Refusal
-from filmgate.fields import Fields
-from filmgate.manifests import Dataset, Snapshot, Training
-from filmgate.stored_model import WEIGHTS
-from filmgate.versioned import MANIFEST, fingerprint
+from filmgate.components.train.defaults import choose_architecture
+from filmgate.components.train.job import Job
+from filmgate.components.train.launch.local import run_workers
+from filmgate.components.train.warm_start import starting_point
+from filmgate.data.fields import Fields
+from filmgate.registry.stored_model import WEIGHTS
+from filmgate.runtime.cluster import Cluster
+from filmgate.runtime.console import say
+from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.manifests import Dataset, Snapshot, Training
+from filmgate.runtime.versioned import MANIFEST, fingerprint
 
 VERSION = 1
 

@@ -8,26 +8,26 @@ from dataclasses import replace
 import keras
 import numpy as np
 
-from components.train import fine_tuning
-from components.train.chunks import ChunkFeed, Task
-from components.train.defaults import Plan, fine_tuning_config, make_plan
-from components.train.engines.engine import Engine
-from components.train.feed import Feed, Sampler, with_fields
-from components.train.job import Job
-from components.train.loop import Loop, OnEpoch
-from components.train.objective import Objective
-from components.train.validation import Validator
 from filmgate import storage
+from filmgate.components.train.defaults import Plan, fine_tuning_config, make_plan
+from filmgate.components.train.engines.engine import Engine
+from filmgate.components.train.job import Job
+from filmgate.components.train.loop import Loop, OnEpoch
+from filmgate.components.train.objective import Objective
+from filmgate.components.train.validation import Validator
 from filmgate.config.fields import LABELS, main_output
-from filmgate.console import counted, say
-from filmgate.exams import SegmentExam, exams_for
-from filmgate.manifests import Phase, Training
+from filmgate.data.feed import Feed, Sampler, with_fields
+from filmgate.data.store.index import Videos
+from filmgate.data.store.ratings import Ratings
+from filmgate.data.store.reader import Store
 from filmgate.models import SegmentModel, VideoModel, load_model
 from filmgate.models.scorer import KerasScorer
-from filmgate.store.index import Videos
-from filmgate.store.ratings import Ratings
-from filmgate.store.reader import Store
-from filmgate.versioned import MANIFEST
+from filmgate.runtime.console import counted, say
+from filmgate.runtime.manifests import Phase, Training
+from filmgate.runtime.versioned import MANIFEST
+from filmgate.tasks import SegmentExam, exams_for
+from filmgate.tasks.events.chunks import ChunkFeed, Task
+from filmgate.tasks.segments.training import RatingObjective, prepare, rating_sampler
 
 
 class Trainer:
@@ -92,9 +92,9 @@ class Trainer:
     def _fine_tune(self) -> Loop:
         engine, config = self.engine, fine_tuning_config(self.job.config, self.plan)
         rated = replace(self._segments, videos=self._segments.ratings.rated(self._videos))
-        examples, mix = fine_tuning.prepare(engine, rated, self._scorer)
+        examples, mix = prepare(engine, rated, self._scorer)
         plan = make_plan(config, self.job.architecture, len(examples), engine.devices)
-        sampler = fine_tuning.rating_sampler(examples, self.job.fields)
+        sampler = rating_sampler(examples, self.job.fields)
         feed = Feed(rated.store, examples, sampler, plan.batch_size, config.seed, engine.cluster)
         with self._distributed():
             model = SegmentModel(self._new_model())
@@ -105,7 +105,7 @@ class Trainer:
             engine, copy, replace(self._scorer, segment=copy), [self._segments], ("segment_loss", "segment_map")
         )
         self._announce(f"fine-tuning on {counted(len(examples), 'segment rating')}", plan)
-        objective = fine_tuning.RatingObjective(model, config)
+        objective = RatingObjective(model, config)
         loop = Loop(engine, objective, feed.batch, validator, plan, self.job.path("segments"))
         loop.run()
         return loop

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from components.train.engines.engine import Engine
-from filmgate.exams import Exam, Scorer
-from filmgate.exams.exam import joined
-from filmgate.manifests import DENSITY, Epoch
+from filmgate.components.train.engines.engine import Engine
 from filmgate.models import SegmentModel, VideoModel
+from filmgate.runtime.manifests import DENSITY, Epoch
+from filmgate.tasks import Exam, Scorer
+from filmgate.tasks.judging import joined
 
 
 def mark_together(engine: Engine, exam: Exam, scorers: Sequence[Scorer]) -> list[Any]:

@@ -1,11 +1,11 @@
 """Whether a training can start from the champion's weights."""
 
 from filmgate.config.model import Architecture
-from filmgate.console import warn
-from filmgate.fields import Fields
-from filmgate.manifests import Dataset, Snapshot
-from filmgate.registry import Registry
-from filmgate.stored_model import ModelCard, StoredModel
+from filmgate.data.fields import Fields
+from filmgate.registry.stored_model import ModelCard, StoredModel
+from filmgate.registry.versions import Registry
+from filmgate.runtime.console import warn
+from filmgate.runtime.manifests import Dataset, Snapshot
 
 
 def starting_point(snapshot: Snapshot, dataset: Dataset, design: Architecture) -> StoredModel | None:

@@ -4,8 +4,8 @@ import os
 import threading
 import time
 
-from filmgate.errors import Failure
-from filmgate.step import report
+from filmgate.runtime.errors import Failure
+from filmgate.runtime.step import report
 
 
 class Watchdog:

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from filmgate import storage
-from filmgate.errors import Refusal
+from filmgate.runtime.errors import Refusal
 
 MAX_BYTES = 1 << 20
 

@@ -14,7 +14,7 @@ from filmgate.config.mistakes import nearest
 from filmgate.config.model import ModelConfig
 from filmgate.config.section import Section
 from filmgate.config.train import TrainConfig
-from filmgate.spreadsheet import column_key
+from filmgate.data.spreadsheet import column_key
 
 WEBHOOK = "FILMGATE_WEBHOOK"
 

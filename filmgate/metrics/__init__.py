@@ -1,8 +1,6 @@
-"""GAP, mAP, Hit@1 and PERR, as YouTube-8M defines them, whatever the order of the videos."""
+"""GAP, mAP, Hit@1 and PERR as YouTube-8M defines them, and the resampling that gives any metric an interval."""
 
-from filmgate.metrics.best_segments import BestSegments
 from filmgate.metrics.ranking import Ranking, video_metrics
-from filmgate.metrics.segments import RatedScores
 from filmgate.metrics.top import top_classes
 
-__all__ = ["BestSegments", "Ranking", "RatedScores", "top_classes", "video_metrics"]
+__all__ = ["Ranking", "top_classes", "video_metrics"]

@@ -6,7 +6,7 @@ import keras
 
 from filmgate import storage
 from filmgate.models.model import VideoModel
-from filmgate.models.segments import SegmentModel
+from filmgate.tasks.segments.model import SegmentModel
 
 __all__ = ["SegmentModel", "VideoModel", "load_model"]
 

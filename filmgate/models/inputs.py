@@ -8,8 +8,8 @@ import numpy as np
 from keras import ops
 
 from filmgate.config.model import Normalization
+from filmgate.data.layout import OFFSET, SCALE
 from filmgate.models.padding import Tensor, unit_length
-from filmgate.records.layout import OFFSET, SCALE
 
 
 def dequantized(frames: Tensor) -> Tensor:

@@ -9,20 +9,20 @@ from keras import ops
 
 from filmgate.config.fields import LABELS
 from filmgate.config.model import Architecture
-from filmgate.fields import Fields
+from filmgate.data.fields import Fields
 from filmgate.models import padding
 from filmgate.models.dbof import DBoF
-from filmgate.models.event_heads import SegmentationHead, SpottingHead
 from filmgate.models.gating import ContextGate
 from filmgate.models.head import Head
 from filmgate.models.inputs import Normalize, dequantized
-from filmgate.models.label_head import LabelHead
 from filmgate.models.linear import Linear
 from filmgate.models.norm import Projection, Style, standardized
 from filmgate.models.padding import Tensor
 from filmgate.models.unet import UNet
-from filmgate.models.value_heads import BinaryHead, CategoryHead, NumericalHead
 from filmgate.models.vlad import NetVLAD, NeXtVLAD, PerFeature
+from filmgate.tasks.events.heads import SegmentationHead, SpottingHead
+from filmgate.tasks.labels.head import LabelHead
+from filmgate.tasks.values.heads import BinaryHead, CategoryHead, NumericalHead
 
 INPUTS = ("frames", "lengths", "fields")
 _HEADS = {

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import expit
 
 from filmgate.config.fields import LABELS
-from filmgate.fields import Clips, Fields
+from filmgate.data.fields import Clips, Fields
 from filmgate.models.model import VideoModel
-from filmgate.models.segments import SegmentModel
+from filmgate.tasks.segments.model import SegmentModel
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from google.cloud.storage import Blob, Client, transfer_manager
 from google.cloud.storage.exceptions import DataCorruption
 from google.cloud.storage.retry import DEFAULT_RETRY
 
-from filmgate.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, Refusal
 
 T = TypeVar("T")
 

@@ -1,21 +1,20 @@
 import json
 from contextlib import suppress
 from itertools import product
-from pathlib import Path
 
 import pytest
 import yaml
 
-from components.train.defaults import choose_architecture, make_plan
+from filmgate.components.train.defaults import choose_architecture, make_plan
 from filmgate.config import load_config
 from filmgate.config.garden import keys
 from filmgate.config.garden.experiment import load_experiment
 from filmgate.config.garden.keys import OPTIMIZER, RATE, TRAIN, VALIDATION, WARMUP
 from filmgate.config.garden.mode import Mode
-from filmgate.errors import Refusal
-from filmgate.records.layout import YT8M_FRAME
+from filmgate.data.layout import YT8M_FRAME
+from filmgate.runtime.errors import Refusal
+from tests.kit import ROOT
 
-ROOT = Path(__file__).parents[2]
 FILES = f"{TRAIN}.input_path=/data/train*,{VALIDATION}.input_path=/data/validate*"
 FLAT = """
 task:
@@ -77,7 +76,7 @@ def test_what_depends_on_the_size_of_the_loss_is_converted():
     ],
 )
 def test_learning_rates(override, rates):
-    from components.train.optimizer import Schedule
+    from filmgate.components.train.optimizer import Schedule
 
     config = experiment(override).config
     plan = make_plan(config.train, choose_architecture(config.model, YT8M_FRAME, 5000), 5000, 1)

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import yaml
 
-from filmgate.exams import LabelResults, SegmentResults
-from filmgate.metrics import Ranking, RatedScores
-from pipeline.garden import evaluation, results
+from filmgate.garden import evaluation, results
+from filmgate.metrics import Ranking
+from filmgate.tasks import LabelResults, SegmentResults
+from filmgate.tasks.segments.metrics import RatedScores
 from tests.kit import FRAMES, cli
 
 EVALUATION = ("gap", "map", "avg_hit_at_one", "avg_perr", "model_loss", "total_loss", "validation_loss")

@@ -7,14 +7,14 @@ from scipy.special import expit, softmax
 
 from filmgate.config.fields import OutputConfig
 from filmgate.config.model import Architecture, LookupConfig
-from filmgate.fields import Summary
+from filmgate.data.fields import Summary
 from filmgate.models import VideoModel, padding
 from filmgate.models.gating import ContextGate
-from filmgate.models.label_head import LabelHead
 from filmgate.models.linear import Linear
 from filmgate.models.norm import BatchNorm, Style
-from filmgate.models.value_heads import BinaryHead, CategoryHead, NumericalHead
 from filmgate.models.vlad import NetVLAD, NeXtVLAD
+from filmgate.tasks.labels.head import LabelHead
+from filmgate.tasks.values.heads import BinaryHead, CategoryHead, NumericalHead
 
 PLAIN = Style(batch_norm=False)
 X = np.random.default_rng(0).standard_normal((2, 5, 4)).astype(np.float32)

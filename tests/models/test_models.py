@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from components.evaluate.stage import evaluate
-from filmgate.fields import Clips
-from filmgate.serving import Served
-from filmgate.stored_model import WEIGHTS, StoredModel
+from filmgate.components.evaluate.stage import evaluate
+from filmgate.data.fields import Clips
+from filmgate.inference.export import Served
+from filmgate.registry.stored_model import WEIGHTS, StoredModel
 from tests.kit import FRAMES, Project
 
 MODELS = {

@@ -8,9 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.kit import Project, cli, command, shell
-
-ROOT = Path(__file__).parents[2]
+from tests.kit import ROOT, Project, cli, command, shell
 
 
 def test_a_run_is_killed_resumed_and_then_unchanged(tmp_path):

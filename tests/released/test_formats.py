@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from components.evaluate.stage import evaluate
-from components.preprocess.stage import preprocess
-from components.push.stage import push
-from components.snapshot.stage import take_snapshot
-from components.train.stage import make_job, train
+from filmgate.components.evaluate.stage import evaluate
+from filmgate.components.preprocess.stage import preprocess
+from filmgate.components.push.stage import push
+from filmgate.components.snapshot.stage import take_snapshot
+from filmgate.components.train.stage import make_job, train
 from filmgate.config import load_config
-from filmgate.fields import Clips
+from filmgate.data.fields import Clips
+from filmgate.inference.export import Served
 from filmgate.models import load_model
 from filmgate.models.scorer import KerasScorer
-from filmgate.registry import Registry
-from filmgate.serving import Served
-from filmgate.stored_model import StoredModel
+from filmgate.registry.stored_model import StoredModel
+from filmgate.registry.versions import Registry
 from tests.kit import cli, trained_weights, work_here
 
 MODELS = ["logistic", "moe", "mlp-lookup", "dbof-max", "dbof-swap", "dbof-fine-tuned", "netvlad", "nextvlad-lookup"]

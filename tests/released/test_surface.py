@@ -4,12 +4,12 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from components.evaluate.signatures import export
+from filmgate.cli.app import app
+from filmgate.components.evaluate.export.signatures import export
 from filmgate.config.reference import reference
 from filmgate.metrics import video_metrics
 from filmgate.models import load_model
-from filmgate.stored_model import StoredModel
-from pipeline.cli import app
+from filmgate.registry.stored_model import StoredModel
 from tests.kit import cli
 from tests.released import surface
 

@@ -1,5 +1,5 @@
 """One self-contained HTML page that says what the gate decided, and why."""
 
-from components.evaluate.report.page import render
+from filmgate.components.evaluate.report.page import render
 
 __all__ = ["render"]

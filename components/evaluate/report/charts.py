@@ -12,9 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from components.evaluate.checks import title
-from filmgate.manifests import Phase
+from filmgate.components.evaluate.gate.checks import title
 from filmgate.metrics import Ranking
+from filmgate.runtime.manifests import Phase
 
 _BLUE, _GREY = "#2457c5", "#8a93a3"
 _STYLE: dict[Any, Any] = {

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from components.evaluate.checks import signed, title
-from components.evaluate.report import charts
-from components.evaluate.report.classes import extremes
-from components.evaluate.timelines import Timeline
-from filmgate.manifests import Dataset, Training
+from filmgate.components.evaluate.gate.checks import signed, title
+from filmgate.components.evaluate.report import charts
+from filmgate.data.sources.vocabulary import Vocabulary
 from filmgate.metrics import Ranking
-from filmgate.registry import Version
-from filmgate.verdict import Comparison, Verdict
-from filmgate.vocabulary import Vocabulary
+from filmgate.registry.verdict import Comparison, Verdict
+from filmgate.registry.versions import Version
+from filmgate.runtime.manifests import Dataset, Training
+from filmgate.tasks.labels.report import extremes
+from filmgate.tasks.segments.timelines import Timeline
 
 
 def render(

@@ -2,16 +2,16 @@
 
 import keras
 
-from components.train.cluster import Cluster
-from components.train.engines.engine import Engine
+from filmgate.components.train.engines.engine import Engine
 from filmgate.config.train import TrainConfig
+from filmgate.runtime.cluster import Cluster
 
 
 def start_engine(config: TrainConfig, cluster: Cluster) -> Engine:
     if keras.backend.backend() == "jax":
-        from components.train.engines.jax_engine import JaxEngine
+        from filmgate.components.train.engines.jax_engine import JaxEngine
 
         return JaxEngine(config, cluster)
-    from components.train.engines.tensorflow_engine import TensorFlowEngine
+    from filmgate.components.train.engines.tensorflow_engine import TensorFlowEngine
 
     return TensorFlowEngine(config, cluster)

@@ -9,11 +9,11 @@ from typing import Any
 import keras
 import numpy as np
 
-from components.train.cluster import Cluster
-from components.train.feed import Batch
-from components.train.objective import Objective
-from components.train.watchdog import Watchdog
+from filmgate.components.train.objective import Objective
+from filmgate.components.train.watchdog import Watchdog
 from filmgate.config.train import TrainConfig
+from filmgate.data.feed import Batch
+from filmgate.runtime.cluster import Cluster
 
 
 class Engine(ABC):

@@ -12,11 +12,11 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from components.train.cluster import Cluster
-from components.train.engines.engine import Engine
-from components.train.feed import Batch
-from components.train.objective import Objective
+from filmgate.components.train.engines.engine import Engine
+from filmgate.components.train.objective import Objective
 from filmgate.config.train import TrainConfig
+from filmgate.data.feed import Batch
+from filmgate.runtime.cluster import Cluster
 
 State = list[jax.Array]
 

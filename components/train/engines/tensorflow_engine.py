@@ -10,12 +10,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from components.train.cluster import Cluster
-from components.train.engines.engine import Engine
-from components.train.feed import Batch
-from components.train.objective import Objective
+from filmgate.components.train.engines.engine import Engine
+from filmgate.components.train.objective import Objective
 from filmgate.config.train import TrainConfig
-from filmgate.errors import Refusal
+from filmgate.data.feed import Batch
+from filmgate.runtime.cluster import Cluster
+from filmgate.runtime.errors import Refusal
 
 
 class TensorFlowEngine(Engine):

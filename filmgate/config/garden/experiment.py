@@ -11,7 +11,7 @@ from filmgate.config.garden.mode import Mode
 from filmgate.config.garden.settings import Settings
 from filmgate.config.garden.translation import input_paths, translate, validation_videos
 from filmgate.config.loading import Layer, checked, merge, parse_override, split_garden, split_overrides
-from filmgate.errors import Refusal
+from filmgate.runtime.errors import Refusal
 
 _FOR_RUN = {
     "": "registry gate cluster",

@@ -10,8 +10,8 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from filmgate import storage
 from filmgate.config.garden.keys import FIXED, FLAT, IGNORED, SETTINGS, WARMUP
 from filmgate.config.mistakes import nearest
-from filmgate.console import warn
-from filmgate.errors import Refusal
+from filmgate.runtime.console import warn
+from filmgate.runtime.errors import Refusal
 
 T = TypeVar("T")
 

@@ -1,0 +1,1 @@
+"""Makes the candidate's SavedModel, and checks it against the trained model."""

@@ -1,0 +1,124 @@
+"""The trained model as a float32 SavedModel that takes raw values."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from filmgate.components.evaluate.export.parsing import parse_records
+from filmgate.config.data import RecordFormat
+from filmgate.config.fields import LABELS
+from filmgate.data.layout import Layout
+from filmgate.inference.export import RECORDS, SEGMENTS, TENSORS
+from filmgate.models import SegmentModel, VideoModel
+from filmgate.models.linear import Linear
+
+TOP_K = 20
+
+Tensors = dict[str, tf.Tensor]
+
+
+def export(
+    folder: Path,
+    layout: Layout,
+    form: RecordFormat,
+    model: VideoModel,
+    tuned: SegmentModel | None = None,
+    *,
+    transform: Path | None = None,
+) -> None:
+    """`transform` is the folder of tensorflow-transform's graph, for a model with declared inputs."""
+    signatures = _Signatures(layout, form, model, tuned, transform)
+    specs = {
+        name: tf.TensorSpec((None,), tf.string if each.type == "category" else tf.float32, name)
+        for name, each in model.fields.inputs.items()
+    }
+    if layout.features:
+        specs["frames"] = tf.TensorSpec((None, None, layout.width), layout.dtype, "frames")
+        specs["lengths"] = tf.TensorSpec((None,), tf.int32, "lengths")
+    endpoints: list[tuple[str, Callable[[Tensors], Tensors], Any]] = [
+        (RECORDS, signatures.records, {"example_bytes": tf.TensorSpec((None,), tf.string, "example_bytes")}),
+        (TENSORS, signatures.tensors, specs),
+    ]
+    if layout.kind == "frame" and LABELS in model.heads:
+        segments = tf.TensorSpec((None, 3), tf.int32, "segments")
+        endpoints.append((SEGMENTS, signatures.segments, specs | {"segments": segments}))
+
+    # The archive keeps the variables that the endpoints read, which a lookup layer's dense kernel is not among.
+    archive = keras.export.ExportArchive()
+    if signatures.transform:
+        archive.track(signatures.transform)
+    for name, function, inputs in endpoints:
+        archive.add_endpoint(name, signatures.with_sparse_kernels(function), [inputs])
+    archive.write_out(str(folder), verbose=False)
+
+
+class _Signatures:
+    def __init__(
+        self, layout: Layout, form: RecordFormat, model: VideoModel, tuned: SegmentModel | None, transform: Path | None
+    ) -> None:
+        self._layout, self._form, self._model, self._tuned = layout, form, model, tuned
+        self.transform = (
+            tf.saved_model.load(str(transform / "transform_fn")) if transform and model.fields.inputs else None
+        )
+        self._sparse = [_Sparse(layer) for each in (model, tuned) if each is not None for layer in each.lookups]
+
+    def with_sparse_kernels(self, function: Callable[[Tensors], Tensors]) -> Callable[[Tensors], Tensors]:
+        def endpoint(inputs: Tensors) -> Tensors:
+            with keras.StatelessScope([(each.kernel, each.dense()) for each in self._sparse]):
+                return function(inputs)
+
+        return endpoint
+
+    def tensors(self, raw: Tensors) -> Tensors:
+        return self._model.predictions(self._model(self._inputs(raw)))
+
+    def records(self, inputs: Tensors) -> Tensors:
+        ids, raw = parse_records(inputs["example_bytes"], self._layout, self._form, self._model.fields)
+        outputs = self.tensors(raw) | {"video_id": ids}
+        if "scores" in outputs:
+            best = tf.math.top_k(outputs.pop("scores"), min(TOP_K, self._model.classes))
+            outputs |= {"class_indexes": best.indices, "predictions": best.values}
+        return outputs
+
+    def segments(self, raw: Tensors) -> Tensors:
+        whole, (videos, starts, sizes) = self._inputs(raw), tf.unstack(raw["segments"], axis=1)
+        length = tf.shape(raw["frames"])[1]
+        times = tf.minimum(starts[:, None] + tf.range(tf.reduce_max(sizes)), length - 1)
+        frames = tf.gather(tf.reshape(raw["frames"], (-1, self._layout.width)), videos[:, None] * length + times)
+        inputs = {"frames": frames, "lengths": sizes}
+        inputs |= {"fields": tf.gather(whole["fields"], videos)} if "fields" in whole else {}
+        if self._tuned is None:
+            return {"scores": tf.sigmoid(self._model(inputs)[LABELS])}
+        return {"scores": tf.sigmoid(self._tuned(inputs | {"context": tf.gather(self._model(whole)[LABELS], videos)}))}
+
+    def _inputs(self, raw: Tensors) -> Tensors:
+        inputs: Tensors = {name: raw[name] for name in ("frames", "lengths") if name in raw}
+        if self.transform is None:
+            return inputs
+        fields = self._model.fields
+        encoded = self.transform.transform_fn({name: raw[name][:, None] for name in fields.inputs})
+        columns = [
+            tf.one_hot(encoded[name][:, 0] + 1, len(fields.summaries[name].categories) + 1)
+            if declared.type == "category"
+            else encoded[name]
+            for name, declared in sorted(fields.inputs.items())
+        ]
+        return inputs | {"fields": tf.concat(columns, axis=1)}
+
+
+class _Sparse:
+    """A lookup layer's coefficients that are not zero, each with its distance from the one before."""
+
+    def __init__(self, layer: Linear) -> None:
+        self.kernel, flat = layer.kernel, np.asarray(layer.coefficients()).ravel()
+        gaps = np.diff(np.flatnonzero(flat), prepend=0)
+        self._gaps = tf.Variable(gaps.astype(np.min_scalar_type(gaps.max(initial=0))), trainable=False)
+        self._values = tf.Variable(flat[flat != 0], trainable=False)
+
+    def dense(self) -> tf.Tensor:
+        places = tf.cumsum(tf.cast(self._gaps, tf.int64))
+        return tf.reshape(tf.scatter_nd(places[:, None], self._values, [np.prod(self.kernel.shape)]), self.kernel.shape)

@@ -1,0 +1,1 @@
+"""Decides whether the candidate replaces the champion."""

@@ -1,0 +1,1 @@
+"""Starts a job's workers, as local processes or as Kubernetes pods."""

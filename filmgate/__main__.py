@@ -1,0 +1,3 @@
+from filmgate.cli.app import main
+
+main()

@@ -1,0 +1,26 @@
+"""The `filmgate` command. Each subcommand imports its heavy libraries only when it runs."""
+
+import os
+
+import typer
+
+from filmgate.cli import check, clean, cluster, compile, garden, predict, registry, run, score
+
+app = typer.Typer(
+    help="Retrain a video classifier, and ship it only when held-out videos show it to be better.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (run.demo, run.run, check.check, predict.predict, score.score, garden.garden):
+    app.command()(command)
+app.command("compile")(compile.compile_pipeline)
+app.command()(cluster.submit)
+app.command()(cluster.schedule)
+app.command()(clean.clean)
+app.add_typer(registry.app, name="registry")
+
+
+def main() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    app(prog_name="filmgate")

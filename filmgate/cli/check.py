@@ -1,0 +1,64 @@
+"""`filmgate check`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from filmgate import storage
+from filmgate.cli.common import AsJson, OptionalConfig, answer, failures
+from filmgate.config import Config, load_config
+from filmgate.config.data import DataConfig
+from filmgate.data.problems import Problem, describe
+from filmgate.runtime.console import counted
+from filmgate.runtime.errors import Refusal
+from filmgate.runtime.step import reporting
+
+if TYPE_CHECKING:
+    from filmgate.components.preprocess.check import Findings
+
+Patterns = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="PATTERN...", help="Record files. Without any, those of the config."),
+]
+
+
+def check(patterns: Patterns = None, config: OptionalConfig = None, as_json: AsJson = False) -> None:
+    """Validate and summarise record files. Nothing is trained or written."""
+    from filmgate.components.preprocess import check as checking
+    from filmgate.components.snapshot.stage import list_sources, with_classes
+    from filmgate.components.train.defaults import choose_architecture
+    from filmgate.data.sources.files import find_files
+    from filmgate.runtime.manifests import Source
+
+    with failures(as_json, lambda failure: {"videos": 0, "problems": [Problem.of_all(str(failure))]}):
+        if not (patterns or config):
+            raise Refusal("Give the files to check, or --config")
+        given = tuple(map(storage.resolve_pattern, patterns or ()))
+        settings = load_config(config) if config else Config(data=DataConfig(train=given))
+        data = settings.data
+        listed = [Source(file, "train") for file in find_files(given, data.records)] if given else list_sources(data)
+        sources, vocabulary = with_classes(listed, data)
+        findings = checking.check(sources, settings, len(vocabulary), as_run=not given)
+        if findings.splits and findings.layout and not findings.refusal:
+            choose_architecture(settings.model, findings.layout, findings.splits["train"])
+    answer(as_json, vars(findings), _summary(findings))
+    with reporting():
+        if findings.refusal:
+            raise Refusal(findings.refusal)
+
+
+def _summary(found: "Findings") -> str:
+    lines = [f"{counted(found.videos, 'video')} in {counted(found.files, 'file')}"]
+    if found.videos:
+        lines.append(f"  {found.layout}")
+        lines.append(f"  {found.labels / found.videos:.2f} labels a video, from {counted(found.classes, 'class')}")
+    if found.frames > found.videos:
+        lines.append(f"  {found.frames / found.videos:.1f} frames a video")
+    if found.segments:
+        lines.append(f"  {counted(found.segments, 'segment rating')}")
+    if found.splits:
+        lines.append("  " + ", ".join(f"{split} {count:,}" for split, count in found.splits.items()))
+    if not found.refusal:
+        lines += [f"  {notice}" for notice in found.notices]
+        lines.append(describe(found.problems) if found.problems else "No problems.")
+    return "\n".join(lines)

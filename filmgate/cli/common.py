@@ -1,0 +1,43 @@
+"""The options that commands share, and how they answer."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+from pydantic_core import to_jsonable_python
+
+from filmgate.runtime.errors import Failure, system_faults
+from filmgate.runtime.step import reporting
+
+DEFAULT_WORKDIR = "filmgate-work"
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Workdir = Annotated[str, typer.Option(metavar="DIR", help="Where work is kept between runs.")]
+ConfigFile = Annotated[str, typer.Option(metavar="FILE", help="A YAML or JSON config.")]
+OptionalConfig = Annotated[str | None, typer.Option(metavar="FILE", help="A YAML or JSON config.")]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting; may be repeated.")
+]
+
+
+def answer(as_json: bool, result: Mapping[str, Any], text: str) -> None:
+    typer.echo(json.dumps(to_jsonable_python(result)) if as_json else text)
+
+
+@contextmanager
+def failures(as_json: bool, more: Callable[[Failure], dict[str, Any]] = lambda failure: {}) -> Iterator[None]:
+    """A failure is a message on standard error and, under `--json`, an object with `error`."""
+    with reporting():
+        try:
+            with system_faults():
+                yield
+        except Failure as failure:
+            if as_json:
+                answer(True, {**more(failure), "error": str(failure)}, "")
+            raise
+
+
+def metric_line(metrics: Mapping[str, float]) -> str:
+    return "  ".join(f"{name} {value:.4f}" for name, value in metrics.items())

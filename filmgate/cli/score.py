@@ -1,0 +1,57 @@
+"""`filmgate score`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from filmgate import storage
+from filmgate.cli.common import AsJson, OptionalConfig, answer, failures, metric_line
+from filmgate.config import load_config
+from filmgate.config.data import DataConfig
+from filmgate.runtime.errors import Refusal
+
+
+def score(
+    predictions: Annotated[
+        str, typer.Option(metavar="PATH", help="A CSV in Kaggle's format; for soccernet, a folder or a zip.")
+    ],
+    truth: Annotated[
+        list[str],
+        typer.Option(metavar="PATTERN", help="Labelled videos; for soccernet, the labels' root. May be repeated."),
+    ],
+    kind: Annotated[
+        Literal["videos", "segments", "soccernet"], typer.Option("--format", help="What was predicted.")
+    ] = "videos",
+    config: OptionalConfig = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score predictions against labels."""
+    with failures(as_json):
+        where = storage.resolve(predictions)
+        metrics = _of_games(where, truth, config) if kind == "soccernet" else _of_records(where, truth, config, kind)
+    answer(as_json, metrics, metric_line(metrics))
+
+
+def _of_games(predictions: str, truth: list[str], config: str | None) -> dict[str, float]:
+    from filmgate.tasks.events.scoring import Benchmark, score_games
+
+    benchmark = Benchmark.of(load_config(config)) if config else Benchmark()
+    return score_games(predictions, list(map(storage.resolve, truth)), benchmark)
+
+
+def _of_records(predictions: str, truth: list[str], config: str | None, kind: str) -> dict[str, float]:
+    from filmgate.components.snapshot.stage import list_sources, with_classes
+    from filmgate.data.sources.files import find_files
+    from filmgate.data.sources.row_groups import named_classes, with_class_ids
+    from filmgate.tasks.labels.scoring import score_videos
+    from filmgate.tasks.segments.scoring import score_segments
+
+    patterns = tuple(map(storage.resolve_pattern, truth))
+    data = load_config(config).data if config else DataConfig(train=patterns)
+    files, form = find_files(patterns, data.records), data.records
+    if named_classes(files):
+        if not config:
+            raise Refusal("The truth gives its labels by name, so give the --config that says which id each has")
+        _, vocabulary = with_classes(list_sources(data), data)
+        files = [with_class_ids(file, vocabulary) for file in files]
+    return {"videos": score_videos, "segments": score_segments}[kind](predictions, files, form)

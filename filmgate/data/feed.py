@@ -1,0 +1,124 @@
+"""Training batches. Each is a function of the seed, the step, the worker and the worker count."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+from typing import Self, TypeVar
+
+import numpy as np
+
+from filmgate.config.model import Architecture, Sampling
+from filmgate.data.fields import Fields
+from filmgate.data.store.index import Videos
+from filmgate.data.store.reader import Store
+from filmgate.runtime.cluster import Cluster
+
+Batch = dict[str, np.ndarray]
+Sample = Callable[[Store, Videos, np.random.Generator], Batch]
+T = TypeVar("T")
+
+WINDOW_PARTS = 16
+"""Videos are shuffled among this many parts, whatever the machine."""
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Picks the frames that a step sees of each video."""
+
+    frames: int = 1
+    method: Sampling = "random"
+
+    @classmethod
+    def of(cls, design: Architecture, videos: Videos) -> Self:
+        if not design.reads_frames:
+            return cls()
+        # A run longer than every video would only add padding.
+        longest = int(videos.frames.max()) if design.sampling == "run" else design.frames
+        return cls(min(design.frames, longest), design.sampling)
+
+    def __call__(self, store: Store, videos: Videos, rng: np.random.Generator) -> Batch:
+        lengths = videos.frames[:, None]
+        if self.method == "random":
+            # Sorted, so that memory is read forwards.
+            positions = np.sort((rng.random((len(videos), self.frames)) * lengths).astype(np.int32))
+            return {"frames": store.gather(videos, positions)}
+        starts = rng.integers(np.maximum(lengths - self.frames, 0) + 1)
+        positions = np.minimum(starts + np.arange(self.frames), lengths - 1)
+        return {"frames": store.gather(videos, positions), "lengths": np.minimum(videos.frames, self.frames)}
+
+
+def with_fields(frames: Sample, fields: Fields) -> Sample:
+    """Adds each video's encoded inputs, and the targets of its outputs."""
+
+    def sample(store: Store, videos: Videos, rng: np.random.Generator) -> Batch:
+        return frames(store, videos, rng) | fields.encode(videos.fields) | fields.targets(videos.fields)
+
+    return sample
+
+
+class Feed:
+    """One worker's batches.
+
+    For each pass over the data, the parts are permuted, laid end to end and cut into equal shares, so that
+    all workers have the same number of videos however uneven the files are.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        videos: Videos,
+        sampler: Sample,
+        batch_size: int,
+        seed: int = 0,
+        cluster: Cluster = Cluster(),  # noqa: B008 (it is frozen)
+        mixup: float = 0,
+    ) -> None:
+        self._store, self._videos, self._sampler = store, store.view(videos), sampler
+        self._seed, self._cluster, self._mixup = seed, cluster, mixup
+        self._size = batch_size // cluster.size
+        self._pass_steps = len(videos) // batch_size
+        self._label_width = max(1, videos.most_labels)
+        self._by_part = np.split(np.arange(len(videos)), np.flatnonzero(np.diff(videos.part)) + 1)
+        self._order = lru_cache(2)(self._deal)
+        self._lock = threading.Lock()
+
+    def videos(self, step: int) -> Videos:
+        number, place = divmod(step, self._pass_steps)
+        with self._lock:
+            order, parts, starts = self._order(number)
+        window = np.searchsorted(starts, place * self._size, "right") - 1
+        self._store.expect(parts[window * WINDOW_PARTS :][: 2 * WINDOW_PARTS])
+        return self._videos[np.sort(order[place * self._size : (place + 1) * self._size])]
+
+    def batch(self, step: int) -> Batch:
+        videos = self.videos(step)
+        rng = np.random.default_rng([self._seed, 2, step, self._cluster.index])
+        batch = self._sampler(self._store, videos, rng) | {"labels": videos.label_ids(self._label_width)}
+        if self._mixup:
+            batch["mix"] = rng.beta(self._mixup, self._mixup, len(videos)).astype(np.float32)
+        return batch
+
+    def _deal(self, number: int) -> tuple[np.ndarray, list[int], np.ndarray]:
+        """A pass's videos in order, their parts in order, and the place at which each window starts."""
+        rng = np.random.default_rng([self._seed, 1, number])
+        rows = np.concatenate([self._by_part[part] for part in rng.permutation(len(self._by_part))])
+        size = len(rows) // self._cluster.size
+        share = rows[self._cluster.index * size :][:size]
+        firsts = np.flatnonzero(np.diff(self._videos.part[share], prepend=-1))
+        starts = firsts[::WINDOW_PARTS]
+        order = np.concatenate([rng.permutation(window) for window in np.split(share, starts[1:])])
+        return order, self._videos.part[share[firsts]].tolist(), starts
+
+
+def ahead(make: Callable[[int], T], steps: range, threads: int) -> Generator[T, None, None]:
+    """`make(step)` for each step in order, worked out ahead of need by some threads."""
+    with ThreadPoolExecutor(threads, thread_name_prefix="feed") as pool:
+        futures = (pool.submit(make, step) for step in steps)
+        pending = deque(islice(futures, threads + 2))
+        while pending:
+            pending.extend(islice(futures, 1))
+            yield pending.popleft().result()

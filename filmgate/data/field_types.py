@@ -1,0 +1,107 @@
+"""A field's value, read as its declared type."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from filmgate.config.fields import EVENT_TYPES, InputConfig, OutputConfig
+from filmgate.data.sources.timed_labels import parse_marks
+from filmgate.data.spreadsheet import column_key
+from filmgate.data.video import Value
+
+Declared = Mapping[str, InputConfig | OutputConfig]
+
+_GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+_TRUTHS = dict.fromkeys(("true", "yes", "y", "t"), 1.0) | dict.fromkeys(("false", "no", "n", "f"), 0.0)
+_GROUPED = re.compile(r"[-+]?\d{1,3}(?![.,]\d{3}$)([.,'\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+_DECIMAL_COMMA = re.compile(r"[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d{3})([eE][-+]?\d+)?")
+
+
+def _plain(text: str) -> str:
+    """A number without its thousands separators or its decimal comma, where there is no doubt which is which."""
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    return text.replace(",", ".") if grouped or _DECIMAL_COMMA.fullmatch(text) else text
+
+
+def _number(value: Value) -> float:
+    if isinstance(value, bytes):
+        raise ValueError("expected a number, not a string")
+    if isinstance(value, str):
+        if value.casefold() in _GAPS:
+            return math.nan
+        try:
+            value = float(_plain(value))
+        except ValueError:
+            raise ValueError(
+                "expected a number such as 1234.5, with no unit; a lone comma before three digits is ambiguous"
+            ) from None
+    if abs(value) > float(np.finfo(np.float32).max):
+        raise ValueError("expected a finite number")
+    return float(value)
+
+
+def _binary(value: Value) -> float:
+    try:
+        number = _number(_TRUTHS.get(value.casefold(), value) if isinstance(value, str) else value)
+    except ValueError:
+        number = -1
+    if not (number in (0, 1) or math.isnan(number)):
+        raise ValueError("expected 0 or 1 (in a CSV also true, false, yes or no)")
+    return number
+
+
+def _category(value: Value) -> str:
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    if isinstance(value, float) or "\n" in text or "\r" in text:
+        raise ValueError("expected one line of text or a whole number")
+    return text
+
+
+def _marks(value: Value) -> str:
+    text = (value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)).strip()
+    parse_marks(text)
+    return text
+
+
+class _Reader(NamedTuple):
+    read: Callable[[Value], Any]
+    gap: Any
+    dtype: type
+
+
+READERS = {
+    "numerical": _Reader(_number, math.nan, np.float32),
+    "binary": _Reader(_binary, math.nan, np.float32),
+    "category": _Reader(_category, "", object),
+    **dict.fromkeys(EVENT_TYPES, _Reader(_marks, "", object)),
+}
+
+
+def find_value(fields: Mapping[str, Value], key: str) -> Value | None:
+    """A record's key is matched exactly, and a table's column in any letter case or spacing."""
+    in_table = fields.get(column_key(key))
+    return fields.get(key, in_table if isinstance(in_table, str) else None)
+
+
+def read_values(fields: Mapping[str, Value], declared: Declared) -> dict[str, Any]:
+    """One video's declared fields. A `ValueError` says which is wrong."""
+    values = {}
+    for name, each in declared.items():
+        reader, value = READERS[each.type], find_value(fields, each.key or name)
+        try:
+            values[name] = reader.gap if value is None else reader.read(value)
+        except ValueError as error:
+            raise ValueError(f"{each.key or name}: {error}, found {value!r:.40}") from None
+    return values
+
+
+def as_columns(rows: list[dict[str, Any]], declared: Declared) -> dict[str, np.ndarray]:
+    return {name: np.array([row[name] for row in rows], READERS[each.type].dtype) for name, each in declared.items()}
+
+
+def present(values: np.ndarray) -> np.ndarray:
+    return values != "" if values.dtype == object else ~np.isnan(values)

@@ -1,0 +1,82 @@
+"""The TFRecord container: length, its checksum, data, its checksum.
+
+TensorFlow's reader is slow to import, allocates whatever a length claims, and stops at the first bad
+checksum. This one says where the damage is, and reads past a record whose frame is whole.
+"""
+
+import gzip
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import BinaryIO, cast
+
+import google_crc32c
+
+from filmgate.data.problems import BadRecord
+
+MAX_RECORD_BYTES = 256 << 20
+_HEADER = struct.Struct("<QI")
+_CHECKSUM = struct.Struct("<I")
+
+
+class Unreadable(BadRecord):
+    """Damage after which the next record cannot be found."""
+
+    def __init__(self, kind: str, detail: str, position: int) -> None:
+        super().__init__(kind, detail)
+        self.position = position
+        """Bytes of the file that were read well."""
+
+
+def frame(data: bytes) -> bytes:
+    """One record as it stands in a file."""
+    length = struct.pack("<Q", len(data))
+    return b"".join([length, _CHECKSUM.pack(_checksum(length)), data, _CHECKSUM.pack(_checksum(data))])
+
+
+def read_records(file: BinaryIO) -> Iterator[bytes | BadRecord]:
+    """Each record of a plain or gzipped file, or what is wrong with it. `Unreadable` comes last."""
+    start = file.read(_HEADER.size)
+    file.seek(0)
+    # A plain file also starts with gzip's mark if its first record has the right length.
+    zipped = start.startswith(b"\x1f\x8b") and not _is_header(start)
+    stream = cast(BinaryIO, gzip.GzipFile(fileobj=file)) if zipped else file
+    position = 0
+    try:
+        while header := stream.read(_HEADER.size):
+            yield _record(header, stream, position)
+            position = file.tell()
+    except Unreadable as damage:
+        yield damage
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        yield Unreadable("damaged gzip", f"expected a whole gzip stream: {error}", position)
+
+
+def _record(header: bytes, stream: BinaryIO, position: int) -> bytes | BadRecord:
+    if not _is_header(header):
+        if position == 0:
+            detail = f"expected a TFRecord file, but it starts with {header + stream.read(28)!r}"
+            raise Unreadable("not a TFRecord file", detail, position)
+        if len(header) < _HEADER.size:
+            raise Unreadable("truncated", "expected a whole record, but the file ends in its header", position)
+        raise Unreadable("bad checksum", "expected the record's length to match its checksum", position)
+    length, _ = _HEADER.unpack(header)
+    if length > MAX_RECORD_BYTES:
+        detail = f"expected a record of at most {MAX_RECORD_BYTES >> 20} MB, but it claims {length:,} bytes"
+        raise Unreadable("record too large", detail, position)
+    data, checksum = stream.read(length), stream.read(_CHECKSUM.size)
+    if len(checksum) < _CHECKSUM.size:
+        detail = f"expected {length:,} bytes and a checksum, but the file is truncated after {len(data):,}"
+        raise Unreadable("truncated", detail, position)
+    if _CHECKSUM.unpack(checksum)[0] != _checksum(data):
+        return BadRecord("bad checksum", "expected the record to match its checksum; it is corrupt")
+    return data
+
+
+def _is_header(header: bytes) -> bool:
+    return len(header) == _HEADER.size and _HEADER.unpack(header)[1] == _checksum(header[:8])
+
+
+def _checksum(data: bytes) -> int:
+    crc = google_crc32c.value(data)
+    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF

@@ -1,0 +1,130 @@
+"""Matrix files in the cloud, read a block at a time through a cache of bounded size on the local disk."""
+
+import tempfile
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from itertools import accumulate, islice, takewhile
+from typing import NamedTuple
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+
+from filmgate import storage
+from filmgate.data.store.arrow import BLOCKS, Block, BlockTable, by_block, take_rows
+from filmgate.data.store.directory import Span
+from filmgate.data.store.prefetch import Prefetcher
+from filmgate.runtime.console import warn
+from filmgate.runtime.errors import Failure
+
+THREADS = 8
+ATTEMPTS = 3
+# Each block is a mapping, of which Linux allows a process 65,530.
+MOST_BLOCKS = 30_000
+
+
+class _Key(NamedTuple):
+    part: int
+    block: Block
+
+
+class CachedShelf:
+    """Keeps the blocks that are expected soonest, and after those the ones that were read last.
+
+    A block that could be kept only at the cost of an expected one is used and dropped. So when a shuffle
+    window is larger than the cache, a fixed share of it stays, where evicting in turn would keep nothing.
+    """
+
+    def __init__(self, uris: Sequence[str], most_bytes: float) -> None:
+        self._uris, self._most_bytes = uris, most_bytes
+        self._blocks = cache(lambda part: BlockTable.read(uris[part] + BLOCKS).blocks)
+        self._kept: OrderedDict[_Key, Future[pa.Buffer]] = OrderedDict()
+        self._bytes = 0
+        self._expected: set[_Key] = set()
+        self._warned = False
+        self._lock = threading.Lock()
+        self._ahead = Prefetcher(self._prefetch, THREADS)
+        self._tables = ThreadPoolExecutor(THREADS, thread_name_prefix="tables")
+
+    def take(self, part: int, rows: np.ndarray, out: np.ndarray) -> None:
+        blocks = self._blocks(part)
+        for number, videos in by_block(rows, np.cumsum([0, *(block.rows for block in blocks)])):
+            block = blocks[number]
+            values = np.frombuffer(self._get(_Key(part, block)), out.dtype).reshape(block.rows, -1)
+            take_rows(values, rows[videos] - block.first, out[videos])
+
+    def expect(self, spans: Sequence[Span]) -> None:
+        tables = self._tables.map(self._blocks, [span.part for span in spans])
+        keys = [
+            _Key(part, block)
+            for (part, rows), blocks in zip(spans, tables, strict=True)
+            for block in blocks
+            if block.first < rows.stop and rows.start < block.first + block.rows
+        ]
+        totals = takewhile(lambda total: total <= self._most_bytes, accumulate(key.block.size for key in keys))
+        near = [key for key, _ in zip(keys, islice(totals, MOST_BLOCKS), strict=False)]
+        with self._lock:
+            self._expected = set(near)
+            missing = [key for key in near if key not in self._kept]
+        self._ahead.replace(missing)
+
+    def _prefetch(self, key: _Key) -> None:
+        if key in self._expected:
+            self._get(key)
+
+    def _get(self, key: _Key) -> pa.Buffer:
+        arrival: Future[pa.Buffer] = Future()
+        with self._lock:
+            if key not in self._kept and self._make_room(key.block.size):
+                self._kept[key] = arrival
+                self._bytes += key.block.size
+            if kept := self._kept.get(key):
+                self._kept.move_to_end(key)
+        if kept is None:
+            self._warn_once()
+            return pa.py_buffer(self._download(key))
+        if kept is arrival:
+            try:
+                arrival.set_result(_on_disk(self._download(key)))
+            except BaseException as error:
+                with self._lock:
+                    self._drop(key)
+                arrival.set_exception(error)
+        return kept.result()
+
+    def _make_room(self, size: int) -> bool:
+        while self._bytes + size > self._most_bytes or len(self._kept) >= MOST_BLOCKS:
+            spare = next((key for key in self._kept if key not in self._expected), None)
+            if spare is None:
+                return False
+            self._drop(spare)
+        return True
+
+    def _drop(self, key: _Key) -> None:
+        if self._kept.pop(key, None):
+            self._bytes -= key.block.size
+
+    def _download(self, key: _Key) -> bytes:
+        uri, block = self._uris[key.part], key.block
+        for _ in range(ATTEMPTS):
+            data = storage.read_bytes(uri, range(block.offset, block.offset + block.size))
+            if google_crc32c.value(data) == block.checksum:
+                return data
+        raise Failure(f"{uri} is damaged: the {block.size:,} bytes at {block.offset:,} do not match their checksum")
+
+    def _warn_once(self) -> None:
+        if not self._warned:
+            self._warned = True
+            warn("the cache cannot hold all that is read together, so some is downloaded again. Raise cache.gigabytes.")
+
+
+def _on_disk(data: bytes) -> pa.Buffer:
+    """The file loses its name at once, so its room is given back when the buffer goes, or the process is killed."""
+    with tempfile.NamedTemporaryFile(prefix="filmgate-block-") as file:
+        file.write(data)
+        file.flush()
+        with pa.memory_map(file.name) as mapped:
+            return mapped.read_buffer()

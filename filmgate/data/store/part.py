@@ -1,0 +1,61 @@
+"""A part: one source file's videos, in the order of their id hashes. It holds raw values alone."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from filmgate.config.data import RecordFormat
+from filmgate.data.layout import Layout
+from filmgate.data.problems import Problem
+from filmgate.data.sources.row_groups import plain
+from filmgate.data.video import Value
+from filmgate.runtime.versioned import Document, fingerprint
+from filmgate.storage.backend import File
+
+PART_VERSION = 1
+FRAMES = "frames.arrow"
+MEANS = "means.arrow"
+"""The mean frame of each video, in frame-level parts."""
+FACTS = "facts.arrow"
+
+RATING = pa.struct({"start": pa.int32(), "length": pa.int32(), "label": pa.int64(), "score": pa.float32()})
+FACTS_SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "hash": pa.uint64(),
+        "record": pa.int64(),  # in the source file, from 1
+        "frames": pa.int32(),
+        "labels": pa.list_(pa.int64()),
+        "ratings": pa.list_(RATING),
+        "fields": pa.list_(pa.struct({"key": pa.string(), "type": pa.string(), "value": pa.binary()})),
+    }
+)
+
+
+_TYPES: dict[str, Callable[[bytes], Value]] = {"float": float, "int": int, "bytes": bytes, "str": bytes.decode}
+
+
+def pack_fields(fields: Mapping[str, Value]) -> list[tuple[str, str, bytes]]:
+    return [
+        (key, type(x).__name__, x if isinstance(x, bytes) else str(x).encode()) for key, x in sorted(fields.items())
+    ]
+
+
+def unpack_fields(packed: list[dict[str, Any]]) -> dict[str, Value]:
+    return {each["key"]: _TYPES[each["type"]](each["value"]) for each in packed}
+
+
+class Part(Document):
+    source: File
+    layout: Layout | None
+    """That of most of the file's records; None if it has no good one."""
+    videos: int
+    trimmed: int
+    problems: list[Problem]
+    unreadable_bytes: int
+    """The size of the rest of the file, after damage that cannot be read past."""
+
+
+def part_name(file: File, form: RecordFormat) -> str:
+    return fingerprint("part", PART_VERSION, plain(file), form.essence())

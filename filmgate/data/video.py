@@ -1,0 +1,64 @@
+"""A video, whatever it was read from."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from filmgate.data.layout import Layout
+
+SEGMENT_FRAMES = 5
+BUCKETS = 256
+"""The gate resamples videos in this many buckets of their hashes."""
+
+Value = float | int | bytes | str
+"""A lone value of a record's context, or the text of a table's cell."""
+
+
+class Rating(NamedTuple):
+    """Whether a class is present in some consecutive frames."""
+
+    start: int
+    length: int
+    label: int
+    score: float
+
+
+@dataclass(frozen=True)
+class Video:
+    id: str
+    layout: Layout
+    frames: np.ndarray
+    """[frames, width], in the layout's dtype."""
+    labels: tuple[int, ...] = ()
+    """Distinct, and in rising order."""
+    ratings: tuple[Rating, ...] = ()
+    trimmed: bool = False
+    """Whether one feature had a frame more than the others, which was cut."""
+    fields: dict[str, Value] = field(default_factory=dict)
+    group: str = ""
+    """Names the videos that must stay together, such as the halves of a game."""
+
+    @property
+    def hash(self) -> int:
+        """Within a group only the middle bits differ, which decide neither the split nor the bucket."""
+        own, middle = id_hash(self.id), 2**32 - BUCKETS
+        return id_hash(self.group) & ~middle | own & middle if self.group else own
+
+
+def windows(lengths: np.ndarray) -> np.ndarray:
+    """(video, start, length) of the segments at 0, 5, 10, … of videos so long. The last of each may be short."""
+    starts = np.arange(0, lengths.max(), SEGMENT_FRAMES)
+    videos, places = np.nonzero(starts < lengths[:, None])
+    return np.stack([videos, starts[places], np.minimum(lengths[videos] - starts[places], SEGMENT_FRAMES)], axis=1)
+
+
+def id_hash(video_id: str) -> int:
+    """64 bits that decide a video's split. Stored models depend on this never changing."""
+    return int.from_bytes(hashlib.blake2b(video_id.encode(), digest_size=8).digest(), "big")
+
+
+def bucket_of(hashes: np.ndarray) -> np.ndarray:
+    """Splits are ranges of the hash, so only its low bits vary freely among test videos."""
+    return (np.asarray(hashes, np.uint64) % np.uint64(BUCKETS)).astype(np.uint8)

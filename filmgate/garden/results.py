@@ -1,0 +1,52 @@
+"""Losses and metrics under the Garden's names, and by its rules."""
+
+import numpy as np
+
+from filmgate.metrics import Ranking
+from filmgate.models import VideoModel
+from filmgate.runtime.manifests import Epoch
+from filmgate.tasks import LabelResults, SegmentResults
+from filmgate.tasks.segments.metrics import RatedScores
+
+
+def penalty(model: VideoModel, l2: float) -> float:
+    """The L2 term of the loss, on the Garden's scale. `l2` is on ours."""
+    squares = sum(float(np.square(kernel.numpy()).sum(dtype=np.float64)) for kernel in model.kernels)
+    return l2 / model.classes / 2 * squares
+
+
+def of_training(epoch: Epoch, classes: int, l2_term: float, rate_scale: float, batch_size: int) -> dict[str, float]:
+    losses = _losses(epoch.loss / classes, l2_term, "training_loss")
+    pace = {"steps_per_second": epoch.videos_per_second / batch_size}
+    return {"learning_rate": epoch.learning_rate * rate_scale} | losses | pace
+
+
+def of_evaluation(marked: LabelResults | SegmentResults, classes: int, top_k: int, l2_term: float) -> dict[str, float]:
+    """The loss is a mean over the pairs that count: every class of a video, or the rated ones of a segment."""
+    if isinstance(marked, LabelResults):
+        ranking, pairs = marked.ranking, len(marked.ranking) * classes
+    else:
+        ranking, pairs = _ranking(marked.rated, classes, top_k), len(marked.rated)
+    metrics = ranking.metrics()
+    return {
+        "avg_hit_at_one": metrics["hit_at_one"],
+        "avg_perr": metrics["perr"],
+        "gap": metrics["gap"],
+        # The Garden counts a class with no positives as 0.
+        "map": float(np.nan_to_num(ranking.class_ap()).mean()),
+    } | _losses(marked.loss / pairs, l2_term, "validation_loss")
+
+
+def _losses(model_loss: float, l2_term: float, name: str) -> dict[str, float]:
+    return {"model_loss": model_loss} | dict.fromkeys(("total_loss", name), model_loss + l2_term)
+
+
+def _ranking(rated: RatedScores, classes: int, top_k: int) -> Ranking:
+    """Each segment as a video for which only its rated classes are predicted."""
+    order = np.argsort(rated.segment, kind="stable")
+    _, firsts, segment = np.unique(rated.segment[order], return_index=True, return_inverse=True)
+    places = np.arange(len(order)) - firsts[segment]
+    labels = np.full((len(firsts), places.max() + 1), -1)
+    labels[segment, places] = np.where(rated.positive, rated.label, -1)[order]
+    ids, scores = (np.split(column[order], firsts[1:]) for column in (rated.label, rated.score))
+    return Ranking.of_lists(ids, scores, labels, top_k, classes)

@@ -1,0 +1,71 @@
+"""Intervals from paired half-samples of the test videos, drawn by id-hash bucket."""
+
+from typing import Protocol
+
+import numpy as np
+from scipy.special import stdtrit
+
+from filmgate.data.video import BUCKETS, bucket_of
+from filmgate.registry.verdict import Estimate
+
+__all__ = ["BUCKETS", "RISK", "Measure", "Resampler", "bucket_of", "direction"]
+
+RISK = 0.05
+
+
+class Measure(Protocol):
+    """One model's result on one metric: all that the gate knows of a metric."""
+
+    @property
+    def value(self) -> float:
+        """The exact value on the test videos."""
+
+    @property
+    def higher_is_better(self) -> bool: ...
+
+    def under(self, weights: np.ndarray) -> np.ndarray:
+        """[R] values, where row r of [R, BUCKETS] weights says how often each bucket's videos count.
+
+        They may be approximate: only their spread is used.
+        """
+
+
+def direction(measure: Measure) -> int:
+    return 1 if measure.higher_is_better else -1
+
+
+class Resampler:
+    """Applies the same half-samples to every measure, which is what pairs two models.
+
+    A random half, drawn without replacement, varies about the whole as the whole does about the truth.
+    Drawing with replacement would understate how much a class with one positive moves mAP.
+    """
+
+    def __init__(self, replicates: int, seed: int) -> None:
+        halves = np.tile(np.arange(BUCKETS) % 2 * 2, (replicates, 1))
+        halves = np.random.default_rng(seed).permuted(halves, axis=1)
+        # The first row is the whole test set, to show how far a measure's approximation is off.
+        self._weights = np.vstack([np.ones(BUCKETS), halves]).astype(np.float32)
+
+    def estimate(self, measure: Measure, videos: int) -> Estimate:
+        return _bounded(measure.value, measure.under(self._weights), videos, RISK)
+
+    def compare(
+        self, candidate: Measure, champion: Measure, videos: int, risk: float = RISK
+    ) -> tuple[Estimate, Estimate, Estimate]:
+        """The candidate, the champion, and the gain, each of whose bounds is wrong with chance `risk`."""
+        ours, theirs = candidate.under(self._weights), champion.under(self._weights)
+        sign = direction(candidate)
+        return (
+            _bounded(candidate.value, ours, videos, RISK),
+            _bounded(champion.value, theirs, videos, RISK),
+            _bounded(sign * (candidate.value - champion.value), sign * (ours - theirs), videos, risk),
+        )
+
+
+def _bounded(value: float, values: np.ndarray, videos: int, risk: float) -> Estimate:
+    # A difference too fine for the approximation to see has no spread, and must not pass as certain.
+    error = np.hypot(values[1:].std(ddof=1), values[0] - value)
+    # Student's t reaches the far tails that many slices call for; percentiles would need far more replicates.
+    margin = error * stdtrit(min(videos, BUCKETS) - 1, 1 - risk)
+    return Estimate(value=value, interval=(value - margin, value + margin))

@@ -1,0 +1,1 @@
+"""Stored models, the gate's verdicts on them, and which one is the champion."""

@@ -1,0 +1,1 @@
+"""What every step runs on: errors, logs, manifests and the run's journal."""

@@ -1,0 +1,76 @@
+"""The journal of a run: what each step handed on, or why it failed.
+
+KFP passes on neither a failure's reason nor its exit status, and retries every failure alike. Through the
+journal a retry learns that the data was refused, the last step learns how the run ended, and `clean` learns
+which work was used.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal, TypeVar, get_args
+
+from filmgate import storage
+from filmgate.runtime.errors import Failure, Refusal, system_faults
+from filmgate.runtime.step import reporting
+from filmgate.runtime.versioned import Document
+
+D = TypeVar("D", bound=Document)
+Step = Literal["snapshot", "preprocess", "train", "evaluate", "push"]
+
+RUNS = "runs"
+LOGS = "logs"
+STEPS: tuple[Step, ...] = get_args(Step)
+
+
+class Mishap(Document):
+    message: str
+    refused: bool
+
+
+class Journal:
+    def __init__(self, workdir: str, run: str) -> None:
+        self.run = run
+        self.folder = storage.join(storage.resolve(workdir), RUNS, run)
+
+    @contextmanager
+    def step(self, name: Step) -> Iterator[Callable[..., None]]:
+        """A process's whole work. It calls what is yielded with its manifest, and the path of KFP's artifact."""
+
+        def hand_on(manifest: Document, artifact_path: str | None = None) -> None:
+            self.keep(name, manifest)
+            if artifact_path:
+                Path(artifact_path).write_bytes(manifest.encode())
+
+        with reporting():
+            if self.run.startswith("{{"):
+                raise Refusal("This Kubeflow Pipelines server does not tell steps their run's id. Upgrade it.")
+            if (earlier := self.mishap(name)) and earlier.refused:
+                raise Refusal(earlier.message)
+            try:
+                with system_faults():
+                    yield hand_on
+            except Exception as error:
+                self._note(name, error)
+                raise
+
+    def keep(self, name: Step, manifest: Document) -> None:
+        storage.write_bytes(self._uri(name), manifest.encode())
+
+    def manifest(self, name: Step, kind: type[D]) -> D | None:
+        return kind.find(self._uri(name))
+
+    def mishap(self, name: Step) -> Mishap | None:
+        return Mishap.find(self._uri(f"{name}-failure"))
+
+    def first_unfinished(self) -> Step | None:
+        return next((name for name in STEPS if not storage.exists(self._uri(name))), None)
+
+    def _note(self, name: Step, error: Exception) -> None:
+        text = str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}"
+        mishap = Mishap(message=text.encode(errors="backslashreplace").decode(), refused=isinstance(error, Refusal))
+        with suppress(Failure, OSError):  # the work folder itself may be what failed
+            storage.write_bytes(self._uri(f"{name}-failure"), mishap.encode())
+
+    def _uri(self, name: str) -> str:
+        return storage.join(self.folder, f"{name}.json")

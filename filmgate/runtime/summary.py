@@ -1,0 +1,43 @@
+"""How a run ended well, as the command line and the webhook tell it."""
+
+from typing import Literal, Self
+
+from filmgate.config.data import Split
+from filmgate.config.fields import VIDEO_METRICS
+from filmgate.registry.versions import Registry
+from filmgate.runtime.manifests import Snapshot
+from filmgate.runtime.versioned import Document
+
+
+class Summary(Document):
+    status: Literal["pushed", "rejected", "unchanged"]
+    version: int | None
+    """The champion's number."""
+    headline: str
+    reason: str
+    metrics: dict[str, float | None]
+    videos: dict[Split, int]
+    report: str
+    model: str
+    registry: str
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> Self:
+        registry = Registry(snapshot.registry)
+        outcome, champion = registry.outcome(snapshot.key), registry.champion()
+        assert outcome, "a run that ends well records its outcome"
+        stored, headline = registry.model(outcome.model), outcome.status.capitalize()
+        if snapshot.unchanged:
+            when = f"{outcome.created:%Y-%m-%d %H:%M} UTC"
+            headline = f"Unchanged since the run of {when}, whose model was {outcome.status}"
+        return cls(
+            status="unchanged" if snapshot.unchanged else outcome.status,
+            version=champion.number if champion else None,
+            headline=headline,
+            reason=outcome.verdict.reason,
+            metrics=dict.fromkeys(VIDEO_METRICS) | outcome.verdict.metrics,
+            videos=outcome.videos,
+            report=registry.report(snapshot.key),
+            model=stored.folder if stored.is_whole else outcome.candidate,
+            registry=registry.location,
+        )

@@ -1,0 +1,63 @@
+"""JSON documents that say which version of their format they are in."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_jsonable_python
+
+from filmgate import storage
+from filmgate.runtime.errors import Failure
+
+MANIFEST = "manifest.json"
+
+
+def fingerprint(*dependencies: Any) -> str:
+    """A name for whatever is made from exactly these values."""
+    text = json.dumps(to_jsonable_python(dependencies), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def is_fingerprint(name: str) -> bool:
+    return re.fullmatch("[0-9a-f]{20}", name) is not None
+
+
+class Document(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+    format: int = 1
+
+    @classmethod
+    def read(cls, uri: str) -> Self:
+        data = storage.read_bytes(uri)
+        try:
+            found, known = json.loads(data).get("format", 1), cls.model_fields["format"].default
+            if found > known:
+                raise Failure(f"{uri} is in format {found}, and this filmgate reads up to {known}: upgrade it")
+            return cls.model_validate_json(data)
+        except (ValidationError, AttributeError, TypeError, json.JSONDecodeError, UnicodeDecodeError) as error:
+            raise Failure(f"{uri} is damaged: {error}") from None
+
+    @classmethod
+    def find(cls, uri: str) -> Self | None:
+        return cls.read(uri) if storage.exists(uri) else None
+
+    @classmethod
+    def once(cls, folder: str, make: Callable[[], Self]) -> Self:
+        """The manifest of a folder, after doing the folder's work unless that is done.
+
+        When two runs do it at once, both go on with the result of the first to finish.
+        """
+        uri = storage.join(folder, MANIFEST)
+        if not storage.exists(uri):
+            make().create(uri)
+        return cls.read(uri)
+
+    def create(self, uri: str) -> bool:
+        return storage.create(uri, self.encode())
+
+    def encode(self) -> bytes:
+        return self.model_dump_json().encode()

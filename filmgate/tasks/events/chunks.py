@@ -1,0 +1,138 @@
+"""Batches of fixed-length chunks from long videos, for event tasks that take turns."""
+
+from functools import lru_cache, partial
+
+import numpy as np
+
+from filmgate.config.fields import OutputConfig
+from filmgate.data.feed import Batch, Feed, with_fields
+from filmgate.data.field_types import present
+from filmgate.data.fields import Fields
+from filmgate.data.sources.timed_labels import Events
+from filmgate.data.store.index import Videos
+from filmgate.data.store.reader import Store
+from filmgate.runtime.cluster import Cluster
+from filmgate.runtime.console import counted, warn
+from filmgate.runtime.errors import Refusal
+from filmgate.tasks.events.targets import frame_classes, offsets
+
+PARSED_VIDEOS = 1024
+"""Reading a video's marks takes longer than the rest of its chunk, so the latest are kept."""
+
+
+class Task:
+    """One output's labelled training videos, where their chunks start, and what the model should give for them."""
+
+    def __init__(self, name: str, fields: Fields, videos: Videos) -> None:
+        self.name, self.config, self.classes = name, fields.outputs[name], fields.classes(name)
+        self.videos = videos[present(videos.fields[name])]
+        self.events = lru_cache(PARSED_VIDEOS)(
+            partial(Events.of, classes=self.classes, frame_rate=self.config.frame_rate)
+        )
+        minutes = self.videos.frames.sum() / self.config.frame_rate / 60
+        self.chunks = max(1, round(minutes * self.config.chunks_per_minute))
+        """In one pass."""
+        counts, late = np.zeros(len(self.classes)), 0
+        for text, length in zip(self.videos.fields[name], self.videos.frames, strict=True):
+            events = self.events(text).known()
+            # A segment that ends past the last frame still labels frames.
+            inside = events.known(length) if self.config.type == "spotting" else events
+            counts += np.bincount(inside.classes, minlength=len(counts))
+            late += len(events.frames) - len(inside.frames)
+        advice = f"Times are in seconds, and outputs.{name}.frame_rate is {self.config.frame_rate:g}."
+        if not counts.any():
+            raise Refusal(f"outputs.{name}: no training video has one of its classes within its frames. {advice}")
+        if late:
+            warn(f"outputs.{name}: {counted(late, 'training event')} past the last frame. {advice}")
+        self._rates = np.maximum(counts, 1) / self.videos.frames.sum()
+
+    def examples(self, count: int, rng: np.random.Generator) -> Videos:
+        """A row for each chunk of a pass. A video has its share of `count`, rounded up or down at random."""
+        ends = np.cumsum(self.videos.frames, dtype=np.int64)
+        return self.videos[np.searchsorted(ends, (np.arange(count) + rng.random()) * ends[-1] / count)]
+
+    def start(self, events: Events, length: int, rng: np.random.Generator) -> int:
+        weights = start_weights(events, length, self.config) if self.config.starts == "weighted" else None
+        return rng.choice(max(length - self.config.chunk_frames, 0) + 1, p=weights)
+
+    def targets(self, events: Events, times: np.ndarray) -> Batch:
+        """Each is [times, classes]."""
+        config = self.config
+        if config.type == "segmentation":
+            return {"truth": frame_classes(events, times, config.marks)[:, None] == np.arange(len(self.classes))}
+        away, share, reach = offsets(events, times, len(self.classes)), config.positive_share, config.reach_frames
+        true, usual = np.abs(away) <= config.radius_frames, self._share_within(config.radius_frames)
+        targets = {"positive": true * share / usual, "negative": ~true * (1 - share) / (1 - usual)}
+        if config.displacement:
+            near = np.abs(away) <= reach
+            targets |= {"offset": np.where(near, away / reach, 0), "near": near * share / self._share_within(reach)}
+        return targets
+
+    def _share_within(self, frames: float) -> np.ndarray:
+        """Of all frames, the share so near an event of each class, if events fall at random."""
+        return np.minimum(-np.expm1(-self._rates * (2 * int(frames) + 1)), 0.99)
+
+
+def start_weights(events: Events, length: int, config: OutputConfig) -> np.ndarray:
+    """The chance of each start. Each event spreads one weight over the starts whose chunk holds it."""
+    weights = np.zeros(max(length - config.chunk_frames, 0) + 1)
+    for frame in events.known(length).frames.tolist():
+        holding = weights[max(0, frame - config.chunk_frames + 1) : frame + 1]
+        holding += 1 / len(holding)
+    if not weights.any():
+        return np.full(len(weights), 1 / len(weights))
+    empty = weights == 0
+    weights *= (1 - config.negative_fraction) / weights.sum()
+    weights[empty] = config.negative_fraction / max(1, empty.sum())
+    return weights / weights.sum()
+
+
+class ChunkSampler:
+    """A chunk of each video, padded on the right, with one task's targets. Every other task's are zero."""
+
+    def __init__(self, task: Task, tasks: list[Task]) -> None:
+        self._task, self._size = task, task.config.chunk_frames
+        self._shapes = {
+            f"{each.name}/{key}": values.shape
+            for each in tasks
+            for key, values in each.targets(each.events(""), np.arange(self._size)).items()
+        }
+
+    def __call__(self, store: Store, videos: Videos, rng: np.random.Generator) -> Batch:
+        task, starts = self._task, np.empty(len(videos), int)
+        batch = {key: np.zeros((len(videos), *shape), np.float32) for key, shape in self._shapes.items()}
+        for row, (text, length) in enumerate(zip(videos.fields[task.name], videos.frames.tolist(), strict=True)):
+            starts[row] = task.start(events := task.events(text), length, rng)
+            times = starts[row] + np.arange(min(self._size, length))
+            for key, values in task.targets(events, times).items():
+                batch[f"{task.name}/{key}"][row, : len(times)] = values
+        positions = np.minimum(starts[:, None] + np.arange(self._size), videos.frames[:, None] - 1)
+        return batch | {"frames": store.gather(videos, positions), "lengths": np.minimum(videos.frames, self._size)}
+
+
+class ChunkFeed:
+    """One worker's batches. Step s belongs to task s mod the number of tasks."""
+
+    def __init__(
+        self,
+        store: Store,
+        tasks: list[Task],
+        fields: Fields,
+        batch_size: int,
+        seed: int,
+        cluster: Cluster,
+        mixup: float,
+    ) -> None:
+        self._counts, self._batch_size = [max(task.chunks, batch_size) for task in tasks], batch_size
+        samplers = [with_fields(ChunkSampler(task, tasks), fields) for task in tasks]
+
+        @lru_cache(2 * len(tasks))
+        def feed(turn: int, number: int) -> Feed:
+            examples = tasks[turn].examples(self._counts[turn], np.random.default_rng([seed, 3, turn, number]))
+            return Feed(store, examples, samplers[turn], batch_size, seed + turn, cluster, mixup)
+
+        self._feed = feed
+
+    def batch(self, step: int) -> Batch:
+        own_step, turn = divmod(step, len(self._counts))
+        return self._feed(turn, own_step // (self._counts[turn] // self._batch_size)).batch(own_step)

@@ -1,0 +1,80 @@
+"""A file of detections for each game and task, in SoccerNet's format."""
+
+import math
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from filmgate import storage
+from filmgate.config.fields import OutputConfig
+from filmgate.data.field_types import as_columns, read_values
+from filmgate.data.fields import Clips, Fields
+from filmgate.data.sources.files import distinct_videos
+from filmgate.data.sources.soccernet_json import RESULTS, Spot, results_file
+from filmgate.data.video import Video
+from filmgate.registry.stored_model import StoredModel
+from filmgate.runtime.errors import Refusal
+from filmgate.storage.backend import File
+from filmgate.tasks.events.decoding import Outputs, detect, slide
+
+
+def predict_events(model: StoredModel, files: Sequence[File], output: str) -> int:
+    """Returns the number of videos. Bad input writes nothing, since a scorer takes whichever games it finds."""
+    from filmgate.inference.export import Served
+
+    if storage.stat(output):
+        raise Refusal(f"--output {output} is a file, but a model of events writes a folder")
+    served, card, count = Served(model), model.card, 0
+    videos, names = distinct_videos(files, card.records, card.layout, card.fields.inputs), _file_names(card.fields)
+    with tempfile.TemporaryDirectory() as drafts:
+        for game, halves in groupby(videos, lambda video: video.group or video.id):
+            spots: dict[str, list[Spot]] = defaultdict(list)
+            for video in halves:
+                count += 1
+                for task in names:
+                    spots[task] += _spots(served.outputs, card.fields, task, video)
+            folder = _new_folder(Path(drafts), game)
+            for task, name in names.items():
+                (folder / name).write_bytes(results_file(game, spots[task]))
+        for path in filter(Path.is_file, Path(drafts).rglob("*.json")):
+            storage.copy(str(path), storage.join(output, path.relative_to(drafts).as_posix()))
+    return count
+
+
+def _file_names(fields: Fields) -> dict[str, str]:
+    """SoccerNet's name goes to the first spotting task."""
+    first = next((name for name, task in fields.events.items() if task.type == "spotting"), None)
+    return {name: RESULTS if name == first else f"results-{name}.json" for name in fields.events}
+
+
+def _new_folder(root: Path, game: str) -> Path:
+    if {"", ".", ".."} & set(parts := game.split("/")) or "\0" in game or max(map(len, map(str.encode, parts))) > 255:
+        raise Refusal(f"Video {game!r}: its id names its folder of results, so it must be a plain relative path")
+    (root / game).mkdir(parents=True, exist_ok=True)
+    return root / game
+
+
+def _spots(model: Callable[[Clips], Outputs], fields: Fields, name: str, video: Video) -> Iterator[Spot]:
+    task, classes = fields.outputs[name], fields.classes(name)
+    outputs = slide(model, video.frames, as_columns([read_values(video.fields, fields.inputs)], fields.inputs), task)
+    half = int(video.id.rpartition("/")[2]) if video.group else 1
+    for frame, label, confidence in (_detections if task.type == "spotting" else _segments)(outputs, name, task):
+        yield Spot(half, math.ceil(1000 * frame / task.frame_rate), classes[label], confidence)
+
+
+def _detections(outputs: Outputs, name: str, task: OutputConfig) -> Iterator[tuple[int, int, float]]:
+    detections = detect(outputs, name, task)
+    frames, labels = np.nonzero(detections >= 0)
+    return zip(frames.tolist(), labels.tolist(), detections[frames, labels].tolist(), strict=True)
+
+
+def _segments(outputs: Outputs, name: str, task: OutputConfig) -> Iterator[tuple[int, int, float]]:
+    """Each run of frames of one class, marked as the labels are, with its mean probability."""
+    labels = outputs[name].argmax(axis=1)
+    for start, end in pairwise(np.flatnonzero(np.diff(labels, prepend=-1, append=-1)).tolist()):
+        chance = round(float(outputs[name][start:end, labels[start]].mean()), 6)
+        yield start if task.marks == "starts" else end, labels[start], chance

@@ -1,0 +1,84 @@
+"""Each class's best segments in record files, in memory that does not grow with the number of videos."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from filmgate import storage
+from filmgate.config.fields import LABELS
+from filmgate.data.store.reader import BATCH_VIDEOS
+from filmgate.data.video import SEGMENT_FRAMES
+from filmgate.data.video import windows as windows_of
+from filmgate.inference.predict import output_stream, padded_batches
+from filmgate.registry.stored_model import StoredModel
+from filmgate.runtime.errors import Failure, Refusal
+from filmgate.storage.backend import File
+from filmgate.tasks.segments.best import BestSegments
+from filmgate.tasks.segments.kaggle import SegmentWriter, escaped, read_classes
+
+
+def predict_segments(model: StoredModel, files: Sequence[File], output: str, limit: int, classes: str | None) -> int:
+    """Writes the whole file or nothing, and returns the number of videos. `classes` is a CSV of those to keep."""
+    if model.card.layout.kind != "frame":
+        raise Refusal(f"--segments needs a model of frame-level records, but this one is of {model.card.layout}")
+    if LABELS not in model.card.fields.outputs:
+        raise Refusal("--segments needs a model with the label head")
+    labels = _labels(classes, len(model.card.vocabulary))
+    with (
+        output_stream(output, files) as stream,
+        TemporaryDirectory(prefix=".segments-", dir=storage.scratch(storage.parent(output))) as scratch,
+        BestSegments(len(labels), limit, scratch) as best,
+    ):
+        from filmgate.inference.export import Served
+
+        served, names = Served(model), _Names(Path(scratch))
+        # The head takes as much memory for a window as for a video.
+        for ids, clips in padded_batches(model, files, BATCH_VIDEOS * SEGMENT_FRAMES):
+            windows = windows_of(clips.lengths)
+            scores = served.segment_scores(clips, windows).take(labels, axis=1)
+            if len(broken := windows[~np.isfinite(scores).all(axis=1), 0]):
+                raise Failure(f"The model's scores for video {ids[broken[0]]!r} are not finite.")
+            best.add(scores, names.add(ids, windows))
+        writer = SegmentWriter(stream)
+        for column, label in enumerate(labels):
+            writer.write(label, names.spell(best.best(column)[0]))
+    return names.videos
+
+
+def _labels(uri: str | None, num_classes: int) -> list[int]:
+    if uri is None:
+        return list(range(num_classes))
+    if storage.stat(uri) is None:
+        raise Refusal(f"{uri}: no such file of classes")
+    with storage.open_file(uri) as file:
+        return read_classes(file, uri, num_classes)
+
+
+class _Names:
+    """Gives each window a 64-bit number, its video's and its start side by side. The ids wait on the disk."""
+
+    def __init__(self, folder: Path) -> None:
+        self._text, self._offsets = folder / "ids", folder / "offsets"
+        self._offsets.write_bytes(bytes(8))
+        self.videos = self._size = 0
+
+    def add(self, ids: Iterable[str], windows: np.ndarray) -> np.ndarray:
+        spelt = [f"{escaped(video)}:".encode() for video in ids]
+        ends = self._size + np.cumsum([len(each) for each in spelt], dtype=np.int64)
+        with self._text.open("ab") as text, self._offsets.open("ab") as offsets:
+            text.writelines(spelt)
+            offsets.write(ends.tobytes())
+        numbers = (self.videos + windows[:, 0]) << 32 | windows[:, 1]
+        self.videos, self._size = self.videos + len(spelt), int(ends[-1])
+        return numbers
+
+    def spell(self, numbers: np.ndarray) -> str:
+        """`id:start` of each window, with spaces between."""
+        offsets, text = (pa.py_buffer(np.memmap(path, mode="r")) for path in (self._offsets, self._text))
+        ids = pa.LargeStringArray.from_buffers(self.videos, offsets, text).take(numbers >> 32).cast(pa.string())
+        segments = pc.binary_join_element_wise(ids, pa.array(numbers.astype(np.uint32)).cast(pa.string()), "")
+        return str(pc.binary_join(pa.ListArray.from_arrays([0, len(segments)], segments), " ")[0].as_py())

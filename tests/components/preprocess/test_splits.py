@@ -1,0 +1,62 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from filmgate.components.preprocess.splits import TEST, TRAIN, VALIDATE, build_index, claims, sides
+from filmgate.config.data import DataConfig
+from filmgate.data.store.part import FACTS_SCHEMA
+from filmgate.data.video import Rating, id_hash
+
+CARVED = DataConfig(train="x")
+GIVEN = DataConfig(train="x", validate="y", test="z")
+HASHES = np.array([id_hash(f"v{i}") for i in range(20_000)], np.uint64)
+MIDDLE = 2**63
+
+
+def index_of(*files, data=GIVEN):
+    claimed = []
+    for number, (role, videos) in enumerate(files):
+        rows = [{"hash": key, "frames": 12, "labels": [1], "ratings": ratings} for key, ratings in videos.items()]
+        claimed.append(
+            claims(
+                number, pa.Table.from_pylist(rows, FACTS_SCHEMA).append_column("good", [[True] * len(rows)]), role, data
+            )
+        )
+    return build_index(claimed)
+
+
+def test_missing_splits_are_carved_from_the_training_files():
+    assert np.bincount(sides(HASHES, "train", CARVED)) / len(HASHES) == pytest.approx([0.9, 0.05, 0.05], abs=0.006)
+    assert (sides(HASHES, "train", GIVEN) == TRAIN).all()
+    assert (sides(HASHES, "segments", GIVEN) == sides(HASHES, "train", CARVED)).all()
+
+
+def test_resizing_one_split_does_not_move_the_other():
+    wider = DataConfig(train="x", validate_fraction=0.3)
+    assert ((sides(HASHES, "train", CARVED) == TEST) == (sides(HASHES, "train", wider) == TEST)).all()
+
+
+def test_a_video_found_twice_goes_to_test_before_validate_before_train():
+    index = index_of(
+        ("train", {1: [], 2: [], 3: []}), ("train", {3: []}), ("validate", {1: [], 2: []}), ("test", {1: []})
+    )
+    assert dict(zip(*index.videos.select(["hash", "split"]).to_pydict().values(), strict=True)) == {
+        1: TEST,
+        2: VALIDATE,
+        3: TRAIN,
+    }
+    assert index.notices == [
+        "4 duplicates of a video id left out",
+        "2 videos found in more than one split, and kept in one",
+    ]
+
+
+def test_a_rated_video_keeps_its_side_even_if_it_is_also_a_test_video():
+    ratings = [Rating(0, 5, 1, 1), Rating(10, 5, 2, 0), Rating(10, 5, 2, 0), Rating(15, 5, 1, 1)]
+    index = index_of(("test", {MIDDLE: []}), ("segments", {MIDDLE: ratings}))
+    assert index.videos["split"].to_pylist() == [TRAIN]
+    assert index.segments.to_pylist() == [
+        {"hash": MIDDLE, "split": TRAIN, "start": 0, "length": 5, "label": 1, "score": 1},
+        {"hash": MIDDLE, "split": TRAIN, "start": 10, "length": 2, "label": 2, "score": 0},
+    ]
+    assert "1 segment rating left out for starting past the last frame" in index.notices

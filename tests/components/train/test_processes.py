@@ -1,0 +1,171 @@
+"""Both engines, as real processes on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from filmgate.components.evaluate.stage import evaluate
+from filmgate.components.train.launch.local import run_workers
+from filmgate.components.train.stage import train
+from filmgate.data.sources.records.encode import write_shard
+from filmgate.data.synthetic import with_side_fields
+from filmgate.runtime.cluster import Cluster
+from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.manifests import Training
+from tests.kit import FRAMES, Project, trained_weights, work_here
+
+ENGINES = ["tensorflow", "jax"]
+# With one batch an epoch and every frame in it, any number of workers sees the same global batches.
+SAME_BATCHES = {
+    "model": {"type": "dbof", "clusters": 16, "hidden": 16, "frames": 25, "sampling": "run", "dropout": 0},
+    "train": {"epochs": 4, "batch_size": 64, "clip_norm": 0.5, "ema": 0.5, "mode": "auto", "learning_rate": 0.01},
+}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("processes"))
+    for name, videos in {"large": 50, "small": 11, "tiny": 3}.items():
+        FRAMES.write(project.folder / "train", name, 1, videos)
+    FRAMES.write(project.folder / "validate", "validate", 1, 33)
+    FRAMES.write(project.folder / "test", "test", 1, 5)
+    return project.set(data={"validate": "validate", "test": "test"}, **SAME_BATCHES)
+
+
+@pytest.fixture
+def job(project, tmp_path):
+    def make(folder="run", model=None, **settings):
+        made = project.job(train=settings, model=model or {}).model_copy(update={"folder": str(tmp_path / folder)})
+        made.create(made.path("job.json"))
+        return made
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def one_worker(project):
+    made = project.job()
+    made.create(made.path("job.json"))
+    work_here(made.path("job.json"), 1)
+    return made
+
+
+def assert_same_training(found, expected, tolerance):
+    for ours, theirs in zip(trained_weights(found), trained_weights(expected), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=tolerance, rtol=0)
+    ours, theirs = (Training.read(each.path("manifest.json")).labels.history for each in (found, expected))
+    assert [each.loss for each in ours] == pytest.approx([each.loss for each in theirs], abs=tolerance)
+    assert ours[-1].validation == pytest.approx(theirs[-1].validation, abs=tolerance)
+
+
+def python(code, job, **environment):
+    work = "from filmgate.components.train.worker import main; main(sys.argv[1])"
+    command = [sys.executable, "-c", "import sys\n" + code.format(work=work), job.path("job.json")]
+    subprocess.run(command, env=os.environ | environment, check=True, timeout=300)
+
+
+@pytest.mark.parametrize("backend", ENGINES)
+def test_two_workers_on_three_uneven_parts_end_with_the_weights_of_one(job, one_worker, backend):
+    made = job(backend=backend, workers=2, histograms=True)
+    run_workers(made.path("job.json"), 2)
+    assert_same_training(made, one_worker, 1e-4)
+    assert len(list(Path(made.path("tensorboard")).iterdir())) == len(list(Path(made.folder).glob("*.keras"))) == 1
+
+
+def test_jax_on_two_devices_agrees_and_imports_no_tensorflow(job, one_worker):
+    made = job(backend="jax", profile_steps=[2, 3])
+    heavy = "'tensorflow', 'apache_beam', 'kfp', 'google.cloud.storage', 'google.api_core', 'google.auth'"
+    code = "{work}\nimport jax\nassert jax.device_count() == 2\n" + f"assert not any(map(sys.modules.get, [{heavy}]))"
+    python(code, made, XLA_FLAGS="--xla_force_host_platform_device_count=2")
+    assert_same_training(made, one_worker, 1e-4)
+    assert list(Path(made.path("tensorboard")).glob("*/plugins/profile/*/*.xplane.pb"))
+
+
+def test_tensorflow_on_two_devices_agrees(job, one_worker, capfd):
+    made = job()
+    split = "tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)"
+    python(
+        f"import tensorflow as tf\ncpu, = tf.config.list_physical_devices('CPU')\n{split}\n{{work}}",
+        made,
+        CUDA_VISIBLE_DEVICES="",
+    )
+    assert "2 CPUs" in capfd.readouterr().err
+    assert_same_training(made, one_worker, 1e-4)
+
+
+@pytest.mark.parametrize("backend", ENGINES)
+def test_a_lost_worker_ends_the_job_and_the_retry_resumes(job, backend, capfd):
+    """Two workers share one part, joined by `TF_CONFIG` with no launcher to watch over them."""
+    settings = {"backend": backend, "workers": 2, "max_files": 1, "batch_size": 8, "epochs": 12, "mixup": 0.4}
+    model = {"dropout": 0.2, "sampling": "random", "frames": 4}
+    unbroken, broken = job("unbroken", model, **settings), job("broken", model, **settings, timeout_seconds=30)
+    run_workers(unbroken.path("job.json"), 2)
+
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        addresses = tuple(f"127.0.0.1:{each.getsockname()[1]}" for each in (first, second))
+    command = [sys.executable, "-m", "filmgate.components.train.worker", broken.path("job.json")]
+    chief, other = (
+        subprocess.Popen(command, env=os.environ | {"TF_CONFIG": Cluster(addresses, i).tf_config()}) for i in (0, 1)
+    )
+    try:
+        while not list(Path(broken.folder).glob("checkpoints/*/step-*.npz")):
+            assert chief.poll() is None
+            time.sleep(0.005)
+        other.send_signal(signal.SIGKILL)
+        assert chief.wait(timeout=120) != 0
+    finally:
+        chief.kill()
+        other.kill()
+
+    run_workers(broken.path("job.json"), 2)
+    assert "resuming from step" in capfd.readouterr().err
+    assert_same_training(broken, unbroken, 0)
+
+
+def test_a_worker_that_waits_too_long_gives_up():
+    code = "from filmgate.components.train.watchdog import *; Watchdog().start(0.2, 3); threading.Event().wait()"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1
+    assert "Worker 3 made no progress for 0.2 s" in done.stderr
+
+
+def test_the_launcher_passes_on_why_a_worker_failed(tmp_path):
+    (tmp_path / "job.json").write_text("{}")
+    with pytest.raises(Failure, match=r"job\.json is damaged"):
+        run_workers(str(tmp_path / "job.json"), 2)
+
+
+def test_tf_config(monkeypatch):
+    described = '{"cluster": {"worker": ["b:1", "c:1"], "chief": ["a:1"]}, "task": {"type": "worker", "index": 1}}'
+    monkeypatch.setenv("TF_CONFIG", described)
+    assert Cluster.from_environment() == Cluster(("a:1", "b:1", "c:1"), 2)
+    for wrong in (described.replace("chief", "ps"), described.replace("1}", "5}"), "[1"):
+        monkeypatch.setenv("TF_CONFIG", wrong)
+        with pytest.raises(Refusal, match="TF_CONFIG"):
+            Cluster.from_environment()
+
+
+def test_two_jax_workers_fine_tune_a_model_with_fields_and_lookup_layers(tmp_path):
+    project = Project(tmp_path)
+    write_shard(tmp_path / "train", with_side_fields(FRAMES.videos("v", 100, rated=True)))
+    project.set(
+        data={"train": "train"},
+        inputs={"region": {"type": "category"}},
+        outputs={"labels": {"type": "labels"}, "views": {"type": "numerical"}},
+        model={"clusters": 8, "hidden": 16, "frames": 4, "lookup": {"dictionary": 4, "min_weights": 100}},
+        train={"backend": "jax", "workers": 2, "segment_epochs": 2, "precision": "bfloat16", "learning_rate": 0.02},
+    )
+    snapshot, dataset = project.preprocess()
+    training = train(snapshot, dataset)
+    first, last = training.segments.history
+    assert last.loss < first.loss
+    assert {"views/r2", "density"} < training.labels.history[-1].validation.keys()
+    checks = evaluate(snapshot, dataset, training).verdict.checks
+    assert [check.outcome for check in checks if check.rule == "sound"] == ["passed"] * 2

@@ -1,0 +1,109 @@
+import pytest
+
+from filmgate.data.sources.vocabulary import Entity, Vocabulary
+from filmgate.runtime.errors import Refusal
+from tests.kit import ROOT
+
+DATA = ROOT.parent / "shared" / "data"
+real_data = pytest.mark.skipif(not (DATA / "vocabulary.csv").exists(), reason="needs YouTube-8M's vocabulary")
+
+CSV = """\
+Index,TrainVideoCount,KnowledgeGraphId,Name,Vertical1,Vertical2
+2,5,/m/c,=SUM(A1),(Unknown),
+0,90,/m/a,Café,Food & Drink,Travel
+1,7,/m/b,,Travel,Travel
+"""
+
+
+def parse(text):
+    return Vocabulary.parse(text.encode(), "classes.csv")
+
+
+def test_rows_in_any_order_with_blank_names():
+    vocabulary = parse(CSV)
+    assert vocabulary.classes == (
+        Entity(name="Café", graph_id="/m/a", verticals=("Food & Drink", "Travel")),
+        Entity(graph_id="/m/b", verticals=("Travel",)),
+        Entity(name="=SUM(A1)", graph_id="/m/c"),
+    )
+    assert vocabulary.name(1) == "class 1 (/m/b)"
+    assert Vocabulary.unnamed(3).name(2) == "class 2"
+    assert Vocabulary.model_validate_json(vocabulary.model_dump_json()) == vocabulary
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CSV.replace("\n", "\r\n"),
+        CSV.replace("\n", "\r"),
+        CSV.replace(",", ";"),
+        CSV.replace(",", "\t"),
+        CSV.replace(",", ", "),
+        CSV.replace("\n", ",,\n,,,,,,,\n\n"),
+        CSV.replace("Index", "INDEX").replace("KnowledgeGraphId", "knowledge graph_id"),
+        CSV.replace("\n2,", "\n2.0,").replace("(Unknown),", "(Unknown)"),
+        CSV.replace("é", "e\u0301"),
+        "sep=,\nIndex of classes,,\n\n" + CSV,
+    ],
+    ids=["bom", "cr", "semicolons", "tabs", "spaces", "empty rows", "spelling", "cells", "accents", "title"],
+)
+def test_as_spreadsheets_save_it(text):
+    assert parse(text) == parse(CSV)
+
+
+def test_ids_with_a_thousands_separator():
+    vocabulary = parse("Index;Name\n" + "".join(f"{index:,};n{index}\n" for index in range(1002)))
+    assert vocabulary.name(1001) == "n1001"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "header with the columns Index and Name"),
+        ("<html>404</html>", "header with the columns Index and Name"),
+        ("Index,Name\n", "lists no classes"),
+        ("Index,Name,name\n0,a,b\n", "line 1: two columns are named Name"),
+        ('Index,Name\n0,"a\nb"\n-1,c\n', "line 4: expected a class id under Index, got '-1'"),
+        ("Index,Name\n0,a\n0,b\n", "line 3: class 0 is already on line 2"),
+        ("Index,Name\n1,a\n2,b\n", "Class ids start at 0"),
+        ("Index,Name\n0,a\n7,b\n", "none for id 1.*give the full vocabulary"),
+        ("Index,Name\n0,Paris, Texas\n", "line 2: 3 cells, but the header has 2"),
+        ('Index,Name\n0,"a\n1,b\n', "line 2: not valid CSV"),
+    ],
+)
+def test_refusals_name_the_file_and_the_cause(text, message):
+    with pytest.raises(Refusal, match=f"classes.csv.*{message}"):
+        parse(text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_other_encodings_are_refused(encoding):
+    with pytest.raises(Refusal, match="CSV UTF-8"):
+        Vocabulary.parse(CSV.encode(encoding), "classes.csv")
+
+
+def test_names_may_be_filled_in_or_respelt():
+    vocabulary = parse(CSV)
+    assert vocabulary.difference(parse(CSV.replace("Café", "Cafe").replace("/m/b,", "/m/b,Hotel"))) is None
+    assert vocabulary.difference(Vocabulary.unnamed(3)) is None
+    assert parse("Index,Name\n0,cat\n").difference(parse("Index,Name\n0,Cat\n")) is None
+
+
+def test_a_changed_meaning_is_explained():
+    vocabulary = parse(CSV)
+    assert "3 against 4" in vocabulary.difference(Vocabulary.unnamed(4))
+    assert "class 0: Café (/m/a) against Café (/m/z)" in vocabulary.difference(parse(CSV.replace("/a", "/z")))
+    assert "cat against dog" in parse("Index,Name\n0,cat\n").difference(parse("Index,Name\n0,dog\n"))
+
+
+@real_data
+def test_the_real_vocabulary():
+    vocabulary = Vocabulary.parse((DATA / "vocabulary.csv").read_bytes(), "vocabulary.csv")
+    assert (len(vocabulary), vocabulary.name(0), vocabulary.name(7)) == (3862, "Game", "Car")
+    assert sum(not entity.name for entity in vocabulary.classes) == 56
+
+
+@real_data
+def test_the_real_segment_vocabulary_is_refused():
+    with pytest.raises(Refusal, match=r"1000 classes with ids up to 1831.*vocabulary\.csv, 3862 rows"):
+        Vocabulary.parse((DATA / "segment_vocabulary.csv").read_bytes(), "segment_vocabulary.csv")

@@ -1,0 +1,93 @@
+import io
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from filmgate.inference.kaggle import Prediction, PredictionWriter, read_predictions
+from filmgate.metrics import Ranking, top_classes
+from filmgate.runtime.errors import Failure, Refusal
+
+HEADER = "VideoId,LabelConfidencePairs\n"
+
+
+def write(*ids, scores=(0.9, 1e-05)):
+    stream = io.StringIO(newline="")
+    writer = PredictionWriter(stream)
+    for video in ids:
+        writer.write([video], np.array([[7, 2]]), np.array([scores], np.float32))
+    return stream.getvalue()
+
+
+def read(text):
+    return list(read_predictions(io.BytesIO(text.encode()), "out.csv", num_classes=10))
+
+
+@pytest.mark.parametrize(
+    ("video", "cell"),
+    [
+        ("-abc_1", "-abc_1"),
+        ("my clips/é, 1.mp4", '"my clips/é, 1.mp4"'),
+        ("=SUM(A1)", "'=SUM(A1)"),
+        ("-2+SUM(A1)", "'-2+SUM(A1)"),
+        ("@x", "'@x"),
+        ("'=x", "''=x"),
+        ("'tis", "'tis"),
+    ],
+)
+def test_how_ids_are_written(video, cell):
+    assert write(video) == f"{HEADER}{cell},7 0.9 2 1e-05\n"
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.text("'=-+@ ,;\"\t\r\né_a", min_size=1, max_size=6))
+@example("'-abc")
+def test_any_id_is_read_back(video):
+    assert [row.id for row in read(write(video))] == [video]
+
+
+def test_the_file_scores_as_the_model_does():
+    rng = np.random.default_rng(0)
+    scores, labels = 1 - rng.random((50, 10), np.float32) / 1e5, rng.integers(0, 10, (50, 1))
+    stream = io.StringIO()
+    PredictionWriter(stream).write([f"v{row}" for row in range(50)], *top_classes(scores, 4))
+    rows = read(stream.getvalue())
+    ranking = Ranking.of_lists([row.classes for row in rows], [row.scores for row in rows], labels, 4)
+    assert ranking.metrics() == Ranking.of(scores, labels, 4).metrics()
+
+
+def test_a_file_that_a_spreadsheet_saved():
+    text = "\ufeffRun 7;\r\nvideoid;labelconfidencepairs\r\na;1 0.5\r\n;\r\nb;\r\n"
+    assert read(text) == [Prediction(3, "a", [1], [0.5]), Prediction(5, "b", [], [])]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("b,1 0.5 2", "odd number"),
+        ("b,0.5 1", "got '0.5 1'"),
+        ("b,1 nan", "finite score"),
+        ("b,-1 0.5", "from 0 to 9, got -1"),
+        ("b,10 0.5", "from 0 to 9, got 10"),
+        ("b,1 0.5 1 0.4", "class 1 is given twice"),
+        ("a,1 0.5", "already on line 2"),
+        (",1 0.5", "id is blank"),
+        ("b 1 0.5", "no ',' in 'b 1 0.5'"),
+        ("b,c,1 0.5", "3 cells"),
+    ],
+)
+def test_bad_rows_are_refused_by_line(row, message):
+    with pytest.raises(Refusal, match=f"out.csv, line 3.*{message}"):
+        read(f"{HEADER}a,1 0.5\n{row}\n")
+
+
+@pytest.mark.parametrize(("text", "message"), [(HEADER, "no predictions"), ("Class,Segments\n", "VideoId")])
+def test_files_with_no_video_rows_are_refused(text, message):
+    with pytest.raises(Refusal, match=message):
+        read(text)
+
+
+def test_scores_that_are_not_finite_are_not_written():
+    with pytest.raises(Failure, match="video 'a' are not finite"):
+        write("a", scores=(0.5, -np.inf))

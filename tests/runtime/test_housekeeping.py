@@ -1,0 +1,90 @@
+"""`filmgate clean`."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from filmgate.runtime.journal import Journal
+from tests.kit import VIDEOS, cli
+
+DAY = 24 * 3600
+
+
+def record(project, run, snapshot, dataset=None):
+    journal = Journal(project.workdir, run)
+    for step, manifest in {"snapshot": snapshot, "preprocess": dataset}.items():
+        if manifest:
+            with journal.step(step) as hand_on:
+                hand_on(manifest)
+
+
+def pass_days(project, days):
+    for path in Path(project.workdir).rglob("*"):
+        os.utime(path, (time.time(), path.stat().st_mtime - days * DAY))
+
+
+def write(project, name):
+    path = Path(project.workdir, name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("x")
+    return path
+
+
+def names(project, kind):
+    return {path.name for path in Path(project.workdir, kind).iterdir()}
+
+
+def clean(project, *options):
+    return cli("clean", "--workdir", project.workdir, "--json", *options)
+
+
+def test_what_recent_runs_rely_on_is_kept_however_old(project):
+    first, old = project.with_data(videos=30, test=30).preprocess()
+    record(project, "first", first, old)
+    VIDEOS.write(project.folder / "train", "train", 1, 40)
+    second, current = project.preprocess()
+    record(project, "second", second, current)
+    pass_days(project, 30)
+    record(project, "quiet", second.model_copy(update={"unchanged": True}))
+
+    everything = set(Path(project.workdir).rglob("*"))
+    planned = clean(project, "--dry-run").json
+    assert set(Path(project.workdir).rglob("*")) == everything
+    assert clean(project, "--days", 31).json["removed"] == []
+    assert clean(project).json == planned | {"dry_run": False}
+    assert names(project, "parts") == set(current.parts) != set(old.parts)
+    assert (names(project, "datasets"), names(project, "runs")) == ({current.fingerprint}, {"second", "quiet"})
+
+    # A run that has only just begun has no dataset to name its parts.
+    pass_days(project, 30)
+    record(project, "begun", project.snapshot(data={"validate_fraction": 0.3}))
+    clean(project)
+    assert (names(project, "parts"), names(project, "datasets")) == (set(current.parts), set())
+
+
+def test_abandoned_drafts_go_and_those_being_written_stay(project):
+    part = f"parts/{'a' * 20}"
+    abandoned = [write(project, name) for name in (f"{part}/.draft-1-frames.arrow", "models/.draft-2-m/export/x")]
+    pass_days(project, 2)
+    live = [write(project, name) for name in (f"{part}/manifest.json", f"{part}/.draft-3-facts.arrow")]
+    clean(project)
+    assert [path.exists() for path in abandoned + live] == [False, False, True, True]
+
+
+@pytest.mark.parametrize("registry", ["registry", "models"])
+def test_neither_the_registry_nor_a_users_files_are_touched(project, registry):
+    record(project, "first", project.with_data(videos=1, test=1).snapshot(registry=f"work/{registry}"))
+    theirs = [f"{registry}/{name}" for name in ("versions/1.json", f"models/{'a' * 20}/seen.npy", ".draft-1-x")]
+    kept = [write(project, name) for name in (*theirs, "notes.txt", "datasets/mine/a", "runs/mine/a", "logs/my.log")]
+    stale = [write(project, name) for name in (f"training/{'b' * 20}/job.json", "logs/run-1.log")]
+    pass_days(project, 30)
+    assert clean(project, "--days", 0).status == 0
+    assert all(path.exists() for path in kept)
+    assert not any(path.exists() for path in stale)
+    assert "is a registry" in cli("clean", "--workdir", f"{project.workdir}/{registry}", "--json").json["error"]
+
+
+def test_no_work_folder(project):
+    assert clean(project).status == 2

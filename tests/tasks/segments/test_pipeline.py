@@ -1,0 +1,78 @@
+"""Segments from the table to the report, on videos with planted classes."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from filmgate.components.evaluate.segments import within_cap
+from filmgate.data.store.index import Videos
+from filmgate.data.store.ratings import Ratings
+from filmgate.data.store.reader import Store
+from filmgate.inference.export import Served
+from filmgate.registry.versions import Registry, find_model
+from filmgate.runtime.errors import Refusal
+from filmgate.tasks import SegmentExam, WholeVideo
+from tests.kit import FRAMES, Project
+
+WORLD = replace(FRAMES, shortest=20, longest=43)
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("segments")).with_data(WORLD, videos=150, test=20)
+    WORLD.write(project.folder / "rated", "rated", 2, 300, rated=True)
+    data = {"segments": "rated", "test_fraction": 0.3}
+    return project.set(data=data, model={"type": "mlp"}, train={"epochs": 6}, gate={"metric": "segment_map"})
+
+
+@pytest.fixture(scope="module")
+def exam(project):
+    snapshot, dataset = project.preprocess()
+    folder = snapshot.folder("datasets", dataset.fingerprint)
+    ratings = Ratings.read(folder)
+    store = Store(snapshot.parts(dataset.parts, dataset.layout))
+    return SegmentExam(store, ratings.rated(Videos.read(folder, "test")), ratings)
+
+
+def test_a_rating_is_a_view_of_its_videos_frames(exam):
+    videos = exam.videos[::7]
+    (ratings, owner), views = exam.ratings.of(videos), exam.ratings.as_videos(videos)
+    whole, clips = exam.store.whole(videos), exam.store.whole(views)
+    assert (ratings.hash == videos.hash[owner]).all()
+    assert set(ratings.length) > {5}
+    for clip, video, start, length in zip(clips, owner, ratings.start, ratings.length, strict=True):
+        assert np.array_equal(clip[:length], whole[video, start : start + length])
+
+
+def test_segments_beat_the_whole_video_and_fine_tuning_passes_the_gate(project, exam):
+    labels_alone = project.run()
+    served = Served(find_model(project.registry))
+    own, whole = (results.metrics()["segment_map"] for results in exam.mark([served, WholeVideo(served)]))
+    assert labels_alone.verdict.metrics["segment_map"] == pytest.approx(own)
+    assert own > whole + 0.1
+
+    tuned = project.run(train={"segment_epochs": 6, "segment_learning_rate": 0.003})
+    assert tuned.status == "pushed", tuned.verdict.reason
+    assert tuned.verdict.metrics["gap"] == labels_alone.verdict.metrics["gap"]
+    assert {row.name: row.videos for row in tuned.verdict.comparisons}["segment_map"] == len(exam.videos)
+    page = Path(Registry(project.registry).report(tuned.key)).read_text()
+    assert page.count('class="track"') >= 4
+    assert "fine-tuned on rated segments" in page
+
+
+def test_the_cap_counts_unrated_windows_too(exam):
+    class ByStart:
+        def segment_scores(self, clips, segments):
+            return np.tile(1 / (2 + segments[:, 1:2]), 10).astype(np.float32)
+
+    (results,) = exam.mark([ByStart()])
+    capped = within_cap(results, ByStart(), exam, cap=len(exam.videos))
+    assert (capped.rated.submitted == (exam.ratings.of(exam.videos)[0].start == 0)).all()
+
+
+@pytest.mark.parametrize("settings", [{}, {"train": {"segment_epochs": 1}, "gate": {"metric": "gap"}}])
+def test_segment_settings_need_ratings(project, settings):
+    with pytest.raises(Refusal, match="split has no segment ratings"):
+        project.preprocess(data={"segments": []}, **settings)
