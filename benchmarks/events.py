@@ -23,16 +23,16 @@ from filmgate.config import load_config
 from filmgate.config.data import SPLITS, RecordFormat
 from filmgate.data.sources.files import distinct_videos, find_files
 from filmgate.data.sources.soccernet_json import CLASSES, FRAME_RATE
-from filmgate.data.sources.timed_labels import Mark, marks_text
+from filmgate.data.sources.timed_labels import TimedLabel, format_timed_labels
 from filmgate.data.store.index import Videos
 from filmgate.data.store.ratings import Ratings
 from filmgate.data.store.reader import Store
 from filmgate.runtime.cluster import Cluster
 from filmgate.runtime.manifests import Snapshot
-from filmgate.tasks import exams_for
+from filmgate.tasks import evaluators_for
 
 T = TypeVar("T")
-Labelled = tuple[np.ndarray, list[Mark]]
+Labelled = tuple[np.ndarray, list[TimedLabel]]
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "with displacement": {},
@@ -50,7 +50,7 @@ def write_split(folder: Path, split: str, count: int, make: Callable[[], Labelle
         for name in (f"{split}-{number}" for number in range(count)):
             frames, marks = make()
             np.save(folder / f"{name}.npy", frames)
-            table.writerow([name, marks_text(marks)])
+            table.writerow([name, format_timed_labels(marks)])
     return file.name
 
 
@@ -60,7 +60,9 @@ def spliced(pool: Sequence[np.ndarray], rng: np.random.Generator) -> Labelled:
     for source in np.cumsum(rng.integers(1, len(pool), 40)) % len(pool):
         length = min(int(rng.integers(10, 41)), len(pool[source]))
         clips.append(pool[source][rng.integers(len(pool[source]) - length + 1) :][:length])
-    return np.concatenate(clips), [Mark(at, "cut") for at in np.cumsum([len(clip) for clip in clips[:-1]]).tolist()]
+    return np.concatenate(clips), [
+        TimedLabel(at, "cut") for at in np.cumsum([len(clip) for clip in clips[:-1]]).tolist()
+    ]
 
 
 def snapshot_of(folder: Path, **settings: Any) -> Snapshot:
@@ -79,8 +81,8 @@ def tight_map(snapshot: Snapshot) -> float:
     dataset = preprocess(snapshot)
     job, training = make_job(snapshot, dataset), train(snapshot, dataset, work_here)
     test, ratings = Videos.read(job.dataset_folder, "test"), Ratings.read(job.dataset_folder)
-    [exam] = exams_for(job.fields, test, ratings, Store(job.parts))
-    [results] = exam.mark([KerasScorer(load_model(job.path(training.labels.weights)))])
+    [evaluator] = evaluators_for(job.fields, test, ratings, Store(job.parts))
+    [results] = evaluator.evaluate([KerasScorer(load_model(job.path(training.labels.weights)))])
     return results.metrics()["events/average_map_tight"]
 
 
@@ -110,7 +112,7 @@ def hour(width: int, rng: np.random.Generator) -> Labelled:
     frames = rng.standard_normal((3600 * FRAME_RATE, width), np.float32)
     times, classes = rng.integers(len(frames), size=120), rng.integers(len(CLASSES), size=120)
     frames[times, classes % width] += 8
-    return frames, [Mark(at / FRAME_RATE, CLASSES[label]) for at, label in zip(times, classes, strict=True)]
+    return frames, [TimedLabel(at / FRAME_RATE, CLASSES[label]) for at, label in zip(times, classes, strict=True)]
 
 
 def stage_peaks(videos: int, width: int) -> dict[str, float]:

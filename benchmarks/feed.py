@@ -11,7 +11,7 @@ import typer
 
 from benchmarks.records import build_store, generate, snapshot_of
 from filmgate.config.data import YT8M_CLASSES
-from filmgate.data.feed import Feed, Sampler, ahead
+from filmgate.data.feed import Feed, Sampler, prefetched
 from filmgate.data.layout import OFFSET, SCALE, YT8M_FRAME
 from filmgate.data.store.index import Videos
 from filmgate.data.store.reader import Store
@@ -60,7 +60,7 @@ def main(folder: Path, shards: int = 32, videos: int = 250, batch_size: int = 25
 
     def feed(count: int) -> tuple[float, float]:
         source = Feed(Store(snapshot.parts(dataset.parts, dataset.layout)), train, Sampler(FRAMES), batch_size)
-        return pace(ahead(source.batch, range(count * (len(train) // batch_size)), threads=2), batch_size)
+        return pace(prefetched(source.batch, range(count * (len(train) // batch_size)), threads=2), batch_size)
 
     evict(snapshot.folder("parts"))
     results = {"feed, cold page cache": feed(1), "feed, one pass": feed(1), f"feed, {passes} passes": feed(passes)}

@@ -10,9 +10,9 @@ from tabulate import tabulate
 
 from benchmarks.running import recipe, run
 from filmgate.data.layout import Feature, Layout
-from filmgate.data.synthetic import World, with_side_fields
+from filmgate.data.synthetic import SyntheticVideos, with_side_fields
 
-WORLD = World(classes=10, layout=Layout("video", (Feature("features", 64, False),)))
+WORLD = SyntheticVideos(classes=10, layout=Layout("video", (Feature("features", 64, False),)))
 COLUMNS = ["id", "labels", "budget", "region", "sponsored", "views", "hit", "audience"]
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.simulation import Videos, vocabulary
 from filmgate.components.evaluate.gate.judge import Soundness, judge
 from filmgate.config.gate import GateConfig
-from filmgate.metrics.scores import Scorecard, scorecard
+from filmgate.metrics.scores import Scores, label_scores
 from filmgate.registry.verdict import Verdict
 from filmgate.tasks.labels.slices import class_slices
 
@@ -31,9 +31,9 @@ def cost(count: int) -> None:
     slices = class_slices(videos.class_counts, vocabulary(3862, 25))
     verdict = judge(
         GateConfig(),
-        scorecard(candidate, videos.hashes, slices),
-        scorecard(champion, videos.hashes, slices),
-        scorecard(candidate.with_constant(videos.class_counts), videos.hashes),
+        label_scores(candidate, videos.hashes, slices),
+        label_scores(champion, videos.hashes, slices),
+        label_scores(candidate.with_constant(videos.class_counts), videos.hashes),
         SOUND,
     )
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
@@ -74,7 +74,7 @@ def _month(month: int, fresh: bool) -> int:
         videos = Videos.draw(VIDEOS, CLASSES, seed=month * NIGHTS + night * fresh)
         cards = [_card(videos, SKILL, model) for model in (night, champion)]
         # Only the deciding metric matters here, and the others take most of the time.
-        ours, theirs = (replace(card, measures={"gap": card.measures["gap"]}) for card in cards)
+        ours, theirs = (replace(card, metrics={"gap": card.metrics["gap"]}) for card in cards)
         if judge(GateConfig(replicates=REPLICATES), ours, theirs, None, SOUND).passed:
             champion, pushes = night, pushes + 1
     return pushes
@@ -86,9 +86,9 @@ def _trial(count: int, skill: float, seed: int) -> Verdict:
     return judge(config, _card(videos, skill, 1), _card(videos, SKILL, 2), None, SOUND)
 
 
-def _card(videos: Videos, skill: float, model: int) -> Scorecard:
+def _card(videos: Videos, skill: float, model: int) -> Scores:
     slices = class_slices(videos.class_counts, vocabulary(CLASSES, VERTICALS))
-    return scorecard(videos.ranked_by(skill, model), videos.hashes, slices)
+    return label_scores(videos.ranked_by(skill, model), videos.hashes, slices)
 
 
 def _rate(events: list[bool] | np.ndarray) -> str:

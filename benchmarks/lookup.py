@@ -8,14 +8,14 @@ import typer
 from tabulate import tabulate
 
 from benchmarks.running import recipe, run
-from filmgate.data.fields import Clips
-from filmgate.inference.export import Served
+from filmgate.data.fields import VideoBatch
+from filmgate.inference.export import LoadedExport
 from filmgate.registry.stored_model import EXPORT, StoredModel
 
 
-def milliseconds(served: Served, width: int, videos: int) -> float:
+def milliseconds(served: LoadedExport, width: int, videos: int) -> float:
     """The median of 50 calls."""
-    clips = Clips(np.random.default_rng(0).standard_normal((videos, 1, width), np.float32), np.ones(videos))
+    clips = VideoBatch(np.random.default_rng(0).standard_normal((videos, 1, width), np.float32), np.ones(videos))
     return 1000 * float(np.median(timeit.repeat(lambda: served.outputs(clips), number=1, repeat=50)))
 
 
@@ -26,7 +26,7 @@ def main(train: Path, test: Path, vocabulary: Path, workdir: Path) -> None:
         result = run(recipe(name), workdir, *data)
         model = StoredModel(result["model"])
         size = sum(path.stat().st_size for path in Path(model.path(EXPORT)).rglob("*") if path.is_file())
-        served = Served(model)
+        served = LoadedExport(model)
         times = {f"ms for {count}": milliseconds(served, model.card.layout.width, count) for count in (1, 256)}
         rows.append({"recipe": name, "test GAP": result["metrics"]["gap"], "export, MB": size / 1e6, **times})
     print(tabulate(rows, "keys", "github", floatfmt=".4f"))

@@ -7,18 +7,18 @@ import numpy as np
 
 from filmgate import storage
 from filmgate.components.preprocess.pack import pack
-from filmgate.components.preprocess.splits import build_index, claims
+from filmgate.components.preprocess.splits import build_index, index_rows
 from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.config import load_config
 from filmgate.config.data import YT8M_CLASSES
 from filmgate.data.store.arrow import read_table, write_table
 from filmgate.data.store.index import SEGMENTS, VIDEOS
 from filmgate.data.store.part import FACTS, part_name
-from filmgate.data.synthetic import World
+from filmgate.data.synthetic import SyntheticVideos
 from filmgate.runtime.manifests import Dataset, Snapshot
 
 # 230 frames a video on average, as in YouTube-8M.
-FULL_SIZE = World(classes=YT8M_CLASSES, shortest=160, longest=300)
+FULL_SIZE = SyntheticVideos(classes=YT8M_CLASSES, shortest=160, longest=300)
 
 
 def generate(folder: Path, shards: int, videos: int) -> Path:
@@ -36,13 +36,13 @@ def snapshot_of(records: Path, workdir: Path, **sections: object) -> Snapshot:
 
 def build_store(snapshot: Snapshot) -> Dataset:
     """As preprocess does, but with neutral statistics in place of the analysis."""
-    data, names, claimed = snapshot.config.data, [], []
+    data, names, rows = snapshot.config.data, [], []
     for number, source in enumerate(snapshot.sources):
         pack(source.file, data.records, snapshot.folder("parts"))
         names.append(part_name(source.file, data.records))
         facts = read_table(snapshot.folder("parts", names[-1], FACTS))
-        claimed.append(claims(number, facts.append_column("good", [np.ones(len(facts), bool)]), "train", data))
-    index = build_index(claimed)
+        rows.append(index_rows(number, facts.append_column("good", [np.ones(len(facts), bool)]), "train", data))
+    index = build_index(rows)
     write_table(snapshot.folder("datasets", "benchmark", VIDEOS), index.videos)
     write_table(snapshot.folder("datasets", "benchmark", SEGMENTS), index.segments)
     return Dataset(

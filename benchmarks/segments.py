@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import typer
 
-from filmgate.components.preprocess.splits import TEST, TRAIN, VALIDATE, sides
+from filmgate.components.preprocess.splits import TEST, TRAIN, VALIDATE, assign_splits
 from filmgate.components.preprocess.stage import preprocess
 from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.components.train.job import Job
@@ -23,19 +23,19 @@ from filmgate.data.sources.records.encode import write_shard
 from filmgate.data.store.index import Videos
 from filmgate.data.store.ratings import Ratings
 from filmgate.data.store.reader import Store
-from filmgate.data.synthetic import World
+from filmgate.data.synthetic import SyntheticVideos
 from filmgate.data.video import SEGMENT_FRAMES, Rating, Video, id_hash
 from filmgate.runtime.cluster import Cluster
-from filmgate.tasks import SegmentExam, WholeVideo
+from filmgate.tasks import SegmentEvaluator, WholeVideo
 
 FRACTIONS = {"validate_fraction": 0.15, "test_fraction": 0.3}
 
 
 def planted(folder: Path, seed: int) -> dict[str, Any]:
-    world = World(seed=seed)
-    world.write(folder / "labelled", "labelled", 1, 1000)
-    world.write(folder / "rated", "rated", 1, 1000, rated=True)
-    return {"num_classes": world.classes}
+    synthetic = SyntheticVideos(seed=seed)
+    synthetic.write(folder / "labelled", "labelled", 1, 1000)
+    synthetic.write(folder / "rated", "rated", 1, 1000, rated=True)
+    return {"num_classes": synthetic.classes}
 
 
 def spliced(folder: Path, seed: int, sources: Sequence[Video]) -> dict[str, Any]:
@@ -49,7 +49,9 @@ def spliced(folder: Path, seed: int, sources: Sequence[Video]) -> dict[str, Any]
     def videos(name: str, count: int, rated: bool) -> Iterator[Video]:
         ids = [f"{name}-{number}" for number in range(count)]
         hashes = np.array([id_hash(each) for each in ids], np.uint64)
-        for video_id, side in zip(ids, sides(hashes, "segments", DataConfig(train=(name,), **FRACTIONS)), strict=True):
+        for video_id, side in zip(
+            ids, assign_splits(hashes, "segments", DataConfig(train=(name,), **FRACTIONS)), strict=True
+        ):
             yield _splice(video_id, pools[side], classes, rng, rated)
 
     for name, count in (("labelled", 1000), ("rated", 600)):
@@ -88,8 +90,8 @@ def three_figures(folder: Path, data: dict[str, Any], seed: int) -> list[float]:
     job = make_job(snapshot, dataset)
     video, tuned = (load_model(job.path(phase.weights)) for phase in (training.labels, training.segments))
     ratings = Ratings.read(job.dataset_folder)
-    exam = SegmentExam(Store(job.parts), ratings.rated(Videos.read(job.dataset_folder, "test")), ratings)
-    results = exam.mark([WholeVideo(KerasScorer(video)), KerasScorer(video), KerasScorer(video, tuned)])
+    evaluator = SegmentEvaluator(Store(job.parts), ratings.rated(Videos.read(job.dataset_folder, "test")), ratings)
+    results = evaluator.evaluate([WholeVideo(KerasScorer(video)), KerasScorer(video), KerasScorer(video, tuned)])
     return [each.metrics()["segment_map"] for each in results]
 
 

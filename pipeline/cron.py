@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class _Field:
             raise self._refusal(word)
         return int(word)
 
-    def _refusal(self, item: str) -> Refusal:
-        return Refusal(f"--cron: expected a {self.name} from {self.low} to {self.high}; got {item!r}")
+    def _refusal(self, item: str) -> InputError:
+        return InputError(f"--cron: expected a {self.name} from {self.low} to {self.high}; got {item!r}")
 
 
 _FIELDS = (
@@ -50,7 +50,7 @@ _FIELDS = (
 def with_seconds(cron: str) -> str:
     texts = cron.split()
     if len(texts) != len(_FIELDS):
-        raise Refusal(f"--cron: expected five fields, such as '0 2 * * *' for 02:00 every day; got {cron!r}")
+        raise InputError(f"--cron: expected five fields, such as '0 2 * * *' for 02:00 every day; got {cron!r}")
     *_, weekdays = [field.values(text) for field, text in zip(_FIELDS, texts, strict=True)]
     if "7" in texts[-1]:
         texts[-1] = ",".join(map(str, sorted({day % 7 for day in weekdays})))

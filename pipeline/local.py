@@ -29,7 +29,7 @@ from filmgate.runtime.step import FAILURE_FILE, LIFELINE, failure_of
 
 
 @dataclass
-class _Launcher:
+class _StepLauncher:
     """Starts each step in place of KFP's own handler.
 
     That one pipes a step's streams, which hides the terminal from a progress bar, drops its exit status,
@@ -41,7 +41,7 @@ class _Launcher:
     secrets: dict[str, str]
     failure: Failure | None = None
 
-    def __call__(self, full_command: list[str], env_vars: dict[str, str], **_: Any) -> "_Launcher":
+    def __call__(self, full_command: list[str], env_vars: dict[str, str], **_: Any) -> "_StepLauncher":
         shell, flags, script, *arguments = full_command
         self._command = [shell, flags, script.replace("python3", shlex.quote(sys.executable)), *arguments]
         self._settings = env_vars
@@ -77,7 +77,7 @@ def run_locally(config: Config, workdir: str) -> Snapshot:
         # A config may be too long for a parameter. The webhook's address is kept out of files and logs.
         settings = Path(root, "config.json")
         settings.write_text(config.model_dump_json(exclude_defaults=True, exclude={"webhook"}), encoding="utf-8")
-        launcher = _Launcher(log.file, Path(root, "failure"), {WEBHOOK: config.webhook or ""})  # type: ignore[arg-type]
+        launcher = _StepLauncher(log.file, Path(root, "failure"), {WEBHOOK: config.webhook or ""})  # type: ignore[arg-type]
         with (
             mock.patch.object(subprocess_task_handler, "SubprocessTaskHandler", launcher),
             redirect_stdout(log),

@@ -17,7 +17,7 @@ from urllib3.exceptions import HTTPError
 
 from filmgate.pipeline.graph import compile_to_yaml
 from filmgate.runtime.console import say
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 from filmgate.runtime.placement import Placement
 
 POLL_SECONDS = 10.0
@@ -26,7 +26,7 @@ ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     """What to run."""
 
     name: str
@@ -39,15 +39,15 @@ class Order:
 class Server:
     def __init__(self, endpoint: str, namespace: str | None, token: str | None) -> None:
         self._endpoint, self._namespace = endpoint.rstrip("/"), namespace
-        with self._talking(), warnings.catch_warnings(action="ignore", category=FutureWarning):
+        with self._api_errors(), warnings.catch_warnings(action="ignore", category=FutureWarning):
             self._client = kfp.Client(host=endpoint, existing_token=token)
 
     def page(self, kind: str, identifier: str) -> str:
         return f"{self._endpoint}/#/{kind}/details/{identifier}"
 
-    def submit(self, order: Order) -> str:
+    def submit(self, request: RunRequest) -> str:
         """The run's id."""
-        with self._talking(), self._described(order) as description:
+        with self._api_errors(), self._run_arguments(request) as description:
             return str(self._client.run_pipeline(**description).run_id)
 
     def wait(self, run: str) -> str:
@@ -55,22 +55,22 @@ class Server:
         state, missed = None, 0
         while True:
             try:
-                with self._talking():
+                with self._api_errors():
                     now = self._client.get_run(run).state
                 if now != state and now:
                     say(f"Run {run}: {now.lower()}")
                 state, missed = now, 0
             except Failure as failure:
-                if isinstance(failure, Refusal) or (missed := missed + 1) > MOST_MISSED_POLLS:
+                if isinstance(failure, InputError) or (missed := missed + 1) > MOST_MISSED_POLLS:
                     raise
             if state in ENDED:
                 return str(state)
             time.sleep(POLL_SECONDS)
 
-    def schedule(self, order: Order, cron: str) -> tuple[str, bool]:
+    def schedule(self, request: RunRequest, cron: str) -> tuple[str, bool]:
         """The schedule's id, and whether it replaces another. KFP cannot change one."""
-        with self._talking(), self._described(order) as description:
-            old = list(self._schedules(order.name, description["experiment_id"]))
+        with self._api_errors(), self._run_arguments(request) as description:
+            old = list(self._schedules(request.name, description["experiment_id"]))
             # The new one comes first, so that a failure never leaves none.
             new = self._client.create_recurring_run(
                 **description, cron_expression=cron, enabled=True, no_catchup=True, max_concurrency=1
@@ -88,21 +88,21 @@ class Server:
                 return
 
     @contextmanager
-    def _described(self, order: Order) -> Iterator[dict[str, Any]]:
-        experiment = self._client.create_experiment(order.experiment, namespace=self._namespace)
+    def _run_arguments(self, request: RunRequest) -> Iterator[dict[str, Any]]:
+        experiment = self._client.create_experiment(request.experiment, namespace=self._namespace)
         with tempfile.TemporaryDirectory() as folder:
             package = Path(folder, "pipeline.yaml")
-            package.write_bytes(compile_to_yaml(order.placement, order.parameters["image"]))
+            package.write_bytes(compile_to_yaml(request.placement, request.parameters["image"]))
             yield {
                 "experiment_id": experiment.experiment_id,
-                "job_name": order.name,
+                "job_name": request.name,
                 "pipeline_package_path": str(package),
-                "params": order.parameters,
-                "service_account": order.service_account,
+                "params": request.parameters,
+                "service_account": request.service_account,
             }
 
     @contextmanager
-    def _talking(self) -> Iterator[None]:
+    def _api_errors(self) -> Iterator[None]:
         try:
             with redirect_stdout(sys.stderr):  # the client prints links
                 yield
@@ -110,7 +110,7 @@ class Server:
             said = error.body or error.reason
             with suppress(ValueError, KeyError, TypeError):
                 said = json.loads(said)["message"]
-            kind = Refusal if error.status in (400, 401, 403, 404) else Failure
+            kind = InputError if error.status in (400, 401, 403, 404) else Failure
             raise kind(f"{self._endpoint} answers {error.status}: {said!s:.500}") from None
         except (HTTPError, TimeoutError) as error:
             raise Failure(f"No Kubeflow Pipelines server answers at {self._endpoint}: {error}") from None

@@ -13,13 +13,13 @@ from filmgate.config import load_config
 from filmgate.config.loading import merge
 from filmgate.data.layout import Feature, Layout
 from filmgate.data.sources.records import tfrecord
-from filmgate.data.synthetic import World
+from filmgate.data.synthetic import SyntheticVideos
 
 ROOT = Path(__file__).parents[1]
 FRAME = Layout("frame", (Feature("rgb", 32, True), Feature("audio", 8, True)))
 VIDEO = Layout("video", (Feature("mean_rgb", 32, False), Feature("mean_audio", 8, False)))
-FRAMES = World(classes=10, layout=FRAME, shortest=10, longest=25)
-VIDEOS = World(classes=10, layout=VIDEO)
+FRAMES = SyntheticVideos(classes=10, layout=FRAME, shortest=10, longest=25)
+VIDEOS = SyntheticVideos(classes=10, layout=VIDEO)
 
 
 class Project:
@@ -34,9 +34,9 @@ class Project:
             "train": {"epochs": 2, "batch_size": 32, "mode": "graph"},
         }
 
-    def with_data(self, world=VIDEOS, shards=3, videos=100, test=300):
-        world.write(self.folder / "train", "train", shards, videos)
-        world.write(self.folder / "test", "test", 1, test)
+    def with_data(self, synthetic=VIDEOS, shards=3, videos=100, test=300):
+        synthetic.write(self.folder / "train", "train", shards, videos)
+        synthetic.write(self.folder / "test", "test", 1, test)
         return self.set(data={"test": "test/*.tfrecord"}, model={"hidden": 32})
 
     def set(self, **sections):

@@ -18,8 +18,8 @@ def evaluate(
     from filmgate.runtime import journal, manifests
 
     start = manifests.Snapshot.read(snapshot.path)
-    with journal.Journal(start.workdir, run).step("evaluate") as hand_on:
+    with journal.Journal(start.workdir, run).step("evaluate") as publish:
         result = stage.evaluate(start, manifests.Dataset.read(dataset.path), manifests.Training.read(training.path))
         storage.copy(start.folder("evaluations", result.fingerprint, manifests.REPORT), report.path)
         metrics.metadata.update(result.verdict.metrics)
-        hand_on(result, evaluation.path)
+        publish(result, evaluation.path)

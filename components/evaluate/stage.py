@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from filmgate import storage
-from filmgate.components.evaluate.export.soundness import Contestant, export_difference
+from filmgate.components.evaluate.export.soundness import ExportScorer, export_difference
 from filmgate.components.evaluate.export.storing import store_model
 from filmgate.components.evaluate.gate.judge import Soundness, judge
 from filmgate.components.evaluate.marks import baseline_of, card_of
@@ -17,13 +17,21 @@ from filmgate.data.store.index import Videos
 from filmgate.data.store.ratings import Ratings
 from filmgate.data.store.reader import Store
 from filmgate.metrics import Ranking
-from filmgate.metrics.scores import Scorecard
+from filmgate.metrics.scores import Scores
 from filmgate.registry.stored_model import ModelCard, StoredModel
 from filmgate.registry.versions import Registry
 from filmgate.runtime.console import counted, say
 from filmgate.runtime.manifests import REPORT, Dataset, Evaluation, Snapshot, Training
 from filmgate.runtime.versioned import fingerprint
-from filmgate.tasks import Exam, LabelResults, Results, SegmentExam, ValueExam, ValueResults, exams_for
+from filmgate.tasks import (
+    Evaluator,
+    LabelResults,
+    Results,
+    SegmentEvaluator,
+    ValueEvaluator,
+    ValueResults,
+    evaluators_for,
+)
 from filmgate.tasks.labels.slices import Slice, class_slices
 from filmgate.tasks.segments.timelines import timelines
 
@@ -42,7 +50,7 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training) -> Evalua
     registry = Registry(snapshot.registry)
     pinned = registry.version(snapshot.champion).model if snapshot.champion else None
     champion = registry.model(pinned) if pinned else None
-    name = fingerprint("evaluation", VERSION, model, snapshot.champion, pinned, snapshot.config.gate.essence())
+    name = fingerprint("evaluation", VERSION, model, snapshot.champion, pinned, snapshot.config.gate.cache_key())
     evaluation = Evaluation.once(
         snapshot.folder("evaluations", name),
         lambda: _judge(name, snapshot, dataset, training, candidate, champion),
@@ -68,13 +76,13 @@ def _judge(
     left_out = f", leaving out {len(test) - len(unseen):,} that a model has seen" if len(unseen) < len(test) else ""
     say(f"Evaluate: scoring {counted(len(models), 'model')} on {counted(len(videos), 'test video')}{left_out}")
 
-    contestants = [Contestant(model, dataset.layout) for model in models]
+    scorers = [ExportScorer(model, dataset.layout) for model in models]
     ratings, fields = Ratings.read(index), candidate.card.fields
-    exams = exams_for(fields, videos, ratings, store)
-    marked = [_mark(exam, contestants) for exam in exams]
-    ours, *others = ([results[at] for results in marked] for at in range(len(models)))
+    evaluators = evaluators_for(fields, videos, ratings, store)
+    evaluated = [_mark(evaluator, scorers) for evaluator in evaluators]
+    ours, *others = ([results[at] for results in evaluated] for at in range(len(models)))
     slices = class_slices(dataset.class_counts, snapshot.vocabulary)
-    baseline = None if champion else [baseline_of(*pair, dataset) for pair in zip(ours, exams, strict=True)]
+    baseline = None if champion else [baseline_of(*pair, dataset) for pair in zip(ours, evaluators, strict=True)]
     finite = all(math.isfinite(value) for results in ours for value in results.metrics().values())
     rules = snapshot.config.rules
     if champion and champion.card.fingerprint == candidate.card.fingerprint:
@@ -85,10 +93,10 @@ def _judge(
         candidate=_card(ours, slices),
         champion=_card(others[0], slices) if others else None,
         baseline=None if baseline is None else _card(baseline),
-        soundness=Soundness(finite, export_difference(contestants[0], store, test)),
+        soundness=Soundness(finite, export_difference(scorers[0], store, test)),
         incomparable=incomparable,
     )
-    rated = next((exam for exam in exams if isinstance(exam, SegmentExam)), None)
+    rated = next((evaluator for evaluator in evaluators if isinstance(evaluator, SegmentEvaluator)), None)
     page = render(
         verdict,
         _ranking(ours),
@@ -97,22 +105,22 @@ def _judge(
         training,
         dataset,
         history=Registry(snapshot.registry).versions()[: snapshot.champion or 0],
-        timelines=timelines(rated, contestants[0], parts, snapshot.vocabulary) if rated else [],
-        statistics=_statistics(contestants[0], store, index, ours),
+        timelines=timelines(rated, scorers[0], parts, snapshot.vocabulary) if rated else [],
+        statistics=_statistics(scorers[0], store, index, ours),
     )
     storage.write_bytes(snapshot.folder("evaluations", name, REPORT), page.encode())
     return Evaluation(fingerprint=name, model=candidate.card.fingerprint, verdict=verdict, videos=dataset.videos)
 
 
-def _mark(exam: Exam, contestants: Sequence[Contestant]) -> Sequence[Results]:
-    results = exam.mark(contestants)
-    if isinstance(exam, SegmentExam):
-        return [within_cap(*pair, exam) for pair in zip(results, contestants, strict=True)]
+def _mark(evaluator: Evaluator, scorers: Sequence[ExportScorer]) -> Sequence[Results]:
+    results = evaluator.evaluate(scorers)
+    if isinstance(evaluator, SegmentEvaluator):
+        return [within_cap(*pair, evaluator) for pair in zip(results, scorers, strict=True)]
     return results
 
 
-def _card(results: Sequence[Results], slices: Sequence[Slice] = ()) -> Scorecard:
-    return Scorecard.together([card_of(each, slices) for each in results])
+def _card(results: Sequence[Results], slices: Sequence[Slice] = ()) -> Scores:
+    return Scores.together([card_of(each, slices) for each in results])
 
 
 def _ranking(results: Sequence[Results]) -> Ranking | None:
@@ -120,13 +128,16 @@ def _ranking(results: Sequence[Results]) -> Ranking | None:
 
 
 def _statistics(
-    candidate: Contestant, store: Store, index: str, test: Sequence[Results]
+    candidate: ExportScorer, store: Store, index: str, test: Sequence[Results]
 ) -> dict[str, dict[str, float]]:
     """The metrics of the outputs with one value a video, on each split."""
     if not candidate.fields.values:
         return {}
     samples = {split: Videos.read(index, split).sample(STATISTICS_VIDEOS) for split in SPLITS[:2]}
-    seen = {split: ValueExam(store, videos, candidate.fields).mark([candidate])[0] for split, videos in samples.items()}
+    seen = {
+        split: ValueEvaluator(store, videos, candidate.fields).evaluate([candidate])[0]
+        for split, videos in samples.items()
+    }
     held_out = [("test", each) for each in test if isinstance(each, ValueResults)]
     return {split: each.metrics() for split, each in [*seen.items(), *held_out]}
 

@@ -11,7 +11,7 @@ from filmgate.runtime.console import warn
 from filmgate.runtime.errors import Failure
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import Snapshot
-from filmgate.runtime.summary import Summary
+from filmgate.runtime.summary import RunSummary
 
 TIMEOUT_SECONDS = 10
 # Chat services refuse long messages, and a list of bad records can be long.
@@ -43,11 +43,11 @@ def notify(journal: Journal, webhook: str | None) -> None:
 def _ending(journal: Journal) -> tuple[str, dict[str, Any]]:
     snapshot, step = journal.manifest("snapshot", Snapshot), journal.first_unfinished()
     if snapshot and (snapshot.unchanged or step is None):
-        summary = Summary.of(snapshot)
+        summary = RunSummary.of(snapshot)
         champion = f"The champion is version {summary.version}." if summary.version else "There is no champion."
         return f"{summary.headline}. {summary.reason} {champion}", summary.model_dump(exclude={"format", "headline"})
-    mishap = journal.mishap(step or "snapshot")
-    error = mishap.message if mishap else "The step left no reason: it may have been killed. See its log."
+    failure = journal.failure(step or "snapshot")
+    error = failure.message if failure else "The step left no reason: it may have been killed. See its log."
     return f"Failed in {step}. {error}", {"status": "failed", "step": step, "error": error}
 
 

@@ -9,5 +9,5 @@ def preprocess(snapshot: Input[Artifact], run: str, image: str, dataset: Output[
     from filmgate.runtime import journal, manifests
 
     start = manifests.Snapshot.read(snapshot.path)
-    with journal.Journal(start.workdir, run).step("preprocess") as hand_on:
-        hand_on(stage.preprocess(container.with_worker_image(start, image)), dataset.path)
+    with journal.Journal(start.workdir, run).step("preprocess") as publish:
+        publish(stage.preprocess(container.with_worker_image(start, image)), dataset.path)

@@ -8,7 +8,7 @@ from filmgate.data.store.reader import Store
 from filmgate.registry.stored_model import ModelCard
 from filmgate.registry.versions import Registry
 from filmgate.runtime.console import warn
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.runtime.manifests import Dataset, Drift, Shift, Snapshot
 
 SAMPLE = 5000
@@ -35,7 +35,7 @@ def check_drift(snapshot: Snapshot, dataset: Dataset) -> Drift | None:
     if found := "; ".join(str(shift) for shift in drift.shifts if shift.drifted):
         message = f"The training data has drifted from the champion's: {found}"
         if config.action == "stop":
-            raise Refusal(f"{message}. If that is expected, run once with gate.drift.action=warn.")
+            raise InputError(f"{message}. If that is expected, run once with gate.drift.action=warn.")
         warn(message)
     return drift
 

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from filmgate.config.fields import EVENT_TYPES
 from filmgate.data.field_types import Declared, as_columns, find_value, present, read_values
-from filmgate.data.fields import Summary
-from filmgate.data.sources.timed_labels import parse_marks
+from filmgate.data.fields import FieldSummary
+from filmgate.data.sources.timed_labels import parse_timed_labels
 from filmgate.data.store.index import Videos
 from filmgate.data.store.part import unpack_fields
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 _STORED = {float: "float", int: "int64", bytes: "bytes"}
 
@@ -43,17 +43,17 @@ class FieldReader:
         for name, each in self._declared.items():
             if not present(train.fields[name]).any():
                 found = ", ".join(sorted(self._keys)) or "none"
-                raise Refusal(f"No training video has a value for {each.key or name}. The fields found are: {found}")
-            if each.type in EVENT_TYPES and not any(map(parse_marks, train.fields[name])):
-                raise Refusal(f"No training video has an event in {each.key or name}")
+                raise InputError(f"No training video has a value for {each.key or name}. The fields found are: {found}")
+            if each.type in EVENT_TYPES and not any(map(parse_timed_labels, train.fields[name])):
+                raise InputError(f"No training video has an event in {each.key or name}")
 
-    def summary(self, name: str, train: Videos, **analysed: object) -> Summary:
+    def summary(self, name: str, train: Videos, **analysed: object) -> FieldSummary:
         usual = "bytes" if train.fields[name].dtype == object else "float"
         videos = int(present(train.fields[name]).sum())
         if self._declared[name].type in EVENT_TYPES:
-            labels = Counter(mark.label for text in train.fields[name] for mark in parse_marks(text))
+            labels = Counter(mark.label for text in train.fields[name] for mark in parse_timed_labels(text))
             analysed["categories"] = sorted(labels, key=lambda label: (-labels[label], label))
-        return Summary.model_validate({"videos": videos, "stored": self._stored.get(name, usual), **analysed})
+        return FieldSummary.model_validate({"videos": videos, "stored": self._stored.get(name, usual), **analysed})
 
     def _expect_one_type(self, name: str, value: object) -> None:
         """The export parses a record's field as one type. A table's cells have none."""

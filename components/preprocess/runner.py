@@ -15,7 +15,7 @@ from apache_beam.runners.runner import create_runner
 
 from filmgate.components.preprocess.pack import pack
 from filmgate.config.data import RecordFormat
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 from filmgate.storage.backend import File
 
 
@@ -31,9 +31,9 @@ def beam_pipeline(flags: Sequence[str] = ()) -> beam.Pipeline:
         _use_our_container(options)
         return beam.Pipeline(create_runner(name), options)
     except ValueError as error:
-        raise Refusal(f"preprocess.beam: {error}") from None
+        raise InputError(f"preprocess.beam: {error}") from None
     except SystemExit:  # argparse's answer to a value of the wrong type
-        raise Refusal(f"preprocess.beam: Beam cannot parse {' '.join(flags)}") from None
+        raise InputError(f"preprocess.beam: Beam cannot parse {' '.join(flags)}") from None
 
 
 def _use_our_container(options: PipelineOptions) -> None:

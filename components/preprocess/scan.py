@@ -11,7 +11,7 @@ from filmgate.data.layout import Layout
 from filmgate.data.problems import BadRecord, Problem
 from filmgate.data.sources.files import read_videos
 from filmgate.data.sources.records.tfrecord import Unreadable
-from filmgate.data.sources.row_groups import plain
+from filmgate.data.sources.row_groups import without_rows
 from filmgate.data.store.part import FACTS_SCHEMA, Part, pack_fields
 from filmgate.data.video import Video
 from filmgate.storage.backend import File
@@ -40,7 +40,7 @@ def scan(
         problems += [Problem("other features", file.uri, row["record"], row["id"], detail) for row in strays]
     problems.sort(key=lambda problem: problem.record)
     part = Part(
-        source=plain(file),
+        source=without_rows(file),
         layout=layout,
         videos=len(rows),
         trimmed=trimmed,

@@ -11,7 +11,7 @@ from filmgate.config import Config
 from filmgate.config.data import SPLITS, DataConfig, Role, Split
 from filmgate.data.store.index import FIELD, Videos
 from filmgate.runtime.console import counted
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 TRAIN, VALIDATE, TEST = range(3)
 
@@ -31,7 +31,7 @@ class Index:
         return {split: int(total) for split, total in zip(SPLITS, totals, strict=True)}
 
 
-def sides(hashes: np.ndarray, role: Role, data: DataConfig) -> np.ndarray:
+def assign_splits(hashes: np.ndarray, role: Role, data: DataConfig) -> np.ndarray:
     """The split that each video of a file asks for.
 
     Test takes the lowest hashes and validate the highest, so resizing one never moves the other.
@@ -47,10 +47,10 @@ def sides(hashes: np.ndarray, role: Role, data: DataConfig) -> np.ndarray:
     return side
 
 
-def claims(number: int, facts: pa.Table, role: Role, data: DataConfig) -> pa.Table:
+def index_rows(number: int, facts: pa.Table, role: Role, data: DataConfig) -> pa.Table:
     """The index rows that one part asks for. `facts` are as an audit has admitted them."""
     frames = facts["frames"].to_numpy()
-    side = sides(facts["hash"].to_numpy(), role, data)
+    side = assign_splits(facts["hash"].to_numpy(), role, data)
     columns = {
         "hash": facts["hash"],
         "split": side,
@@ -66,9 +66,9 @@ def claims(number: int, facts: pa.Table, role: Role, data: DataConfig) -> pa.Tab
     return pa.table(columns).filter(facts["good"])
 
 
-def build_index(claimed: list[pa.Table], labelled: bool = True) -> Index:
+def build_index(rows: list[pa.Table], labelled: bool = True) -> Index:
     """Of a video's copies, a segment file's wins, then test before validate before train."""
-    table = pa.concat_tables(claimed)
+    table = pa.concat_tables(rows)
     hashes, split = table["hash"].to_numpy(), table["split"].to_numpy()
     order = np.lexsort((-table["rank"].to_numpy(), hashes))
     wins = np.ones(len(order), bool)
@@ -122,7 +122,7 @@ def require_splits(counts: dict[Split, int], data: DataConfig, needs: Sequence[S
                 if data.patterns[split]
                 else f"Give it files with data.{split}, or raise data.{split}_fraction."
             )
-            raise Refusal(f"The {split} split is empty (videos: {found}). {advice}")
+            raise InputError(f"The {split} split is empty (videos: {found}). {advice}")
 
 
 def require_ratings(counts: dict[Split, int], config: Config) -> None:
@@ -132,4 +132,6 @@ def require_ratings(counts: dict[Split, int], config: Config) -> None:
     }
     for split, use in uses.items():
         if use and not counts[split]:
-            raise Refusal(f"The {split} split has no segment ratings, which {use} needs. Give some in data.segments.")
+            raise InputError(
+                f"The {split} split has no segment ratings, which {use} needs. Give some in data.segments."
+            )

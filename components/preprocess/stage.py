@@ -7,15 +7,15 @@ from dataclasses import asdict
 import numpy as np
 
 from filmgate import storage
-from filmgate.components.preprocess.audit import Audit
 from filmgate.components.preprocess.drift import check_drift
 from filmgate.components.preprocess.fields import FieldReader
-from filmgate.components.preprocess.splits import build_index, claims, require_ratings, require_splits
+from filmgate.components.preprocess.splits import build_index, index_rows, require_ratings, require_splits
+from filmgate.components.preprocess.validation import DataValidator
 from filmgate.config import Config
 from filmgate.config.data import SPLITS, Split
 from filmgate.config.fields import LABELS
 from filmgate.data.field_types import present
-from filmgate.data.fields import Fields, Summary
+from filmgate.data.fields import Fields, FieldSummary
 from filmgate.data.problems import describe, first_examples
 from filmgate.data.store.arrow import read_table, write_table
 from filmgate.data.store.index import SEGMENTS, VIDEOS, Videos
@@ -35,7 +35,7 @@ def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
     config = snapshot.config
     names = [part_name(source.file, config.data.records) for source in snapshot.sources]
     roles = [source.role for source in snapshot.sources]
-    settings = config.data.essence(), config.preprocess.essence(), len(snapshot.vocabulary)
+    settings = config.data.cache_key(), config.preprocess.cache_key(), len(snapshot.vocabulary)
     fields = {
         name: each.model_dump(include={"type", "key", "max_categories"}) for name, each in config.declared.items()
     }
@@ -56,24 +56,24 @@ def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Spli
     data, root, folder = snapshot.config.data, snapshot.folder("parts"), snapshot.folder("datasets", name)
     _pack_new_files(snapshot, names)
     parts = [Part.read(storage.join(root, part, MANIFEST)) for part in names]
-    audit = Audit(parts, len(snapshot.vocabulary), snapshot.config.declared)
-    labelled, claimed = LABELS in snapshot.config.outputs, []
+    validator = DataValidator(parts, len(snapshot.vocabulary), snapshot.config.declared)
+    labelled, rows = LABELS in snapshot.config.outputs, []
     for number, source in enumerate(snapshot.sources):
         facts = read_table(storage.join(root, names[number], FACTS))
-        admitted = audit.admit(parts[number], facts, needs_labels=labelled and source.role != "segments")
-        claimed.append(claims(number, admitted, source.role, data))
-    layout = audit.enforce(data.max_bad_fraction)
-    index = build_index(claimed, labelled)
+        admitted = validator.admit(parts[number], facts, needs_labels=labelled and source.role != "segments")
+        rows.append(index_rows(number, admitted, source.role, data))
+    layout = validator.enforce(data.max_bad_fraction)
+    index = build_index(rows, labelled)
     require_splits(index.count(index.videos), data, needs)
     train = index.train
-    audit.fields.require_values(train)
+    validator.fields.require_values(train)
 
     write_table(storage.join(folder, VIDEOS), index.videos)
     write_table(storage.join(folder, SEGMENTS), index.segments)
-    if audit.problems:
+    if validator.problems:
         listing = storage.join(folder, "bad_records.jsonl")
-        storage.write_bytes(listing, "".join(f"{json.dumps(asdict(bad))}\n" for bad in audit.problems).encode())
-        warn(f"going on without these records, all of which are listed in {listing}\n{describe(audit.problems)}")
+        storage.write_bytes(listing, "".join(f"{json.dumps(asdict(bad))}\n" for bad in validator.problems).encode())
+        warn(f"going on without these records, all of which are listed in {listing}\n{describe(validator.problems)}")
 
     means, variances = _analyse_features(snapshot, snapshot.parts(names, layout), train)
     return Dataset(
@@ -84,11 +84,11 @@ def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Spli
         frames=index.count(index.videos, index.videos["frames"].to_numpy()),
         segments=index.count(index.segments),
         class_counts=np.bincount(train.labels.flatten().to_numpy(), minlength=len(snapshot.vocabulary)).tolist(),
-        notices=audit.notices + index.notices,
-        problems=first_examples(audit.problems),
+        notices=validator.notices + index.notices,
+        problems=first_examples(validator.problems),
         feature_means=means,
         feature_variances=variances,
-        summaries=_analyse_fields(snapshot.config, audit.fields, train, folder),
+        summaries=_analyse_fields(snapshot.config, validator.fields, train, folder),
     )
 
 
@@ -103,7 +103,7 @@ def _analyse_features(snapshot: Snapshot, parts: Parts, train: Videos) -> tuple[
     return means.tolist(), variances.tolist()
 
 
-def _analyse_fields(config: Config, reader: FieldReader, train: Videos, folder: str) -> dict[str, Summary]:
+def _analyse_fields(config: Config, reader: FieldReader, train: Videos, folder: str) -> dict[str, FieldSummary]:
     """The inputs get a transform of their own, since the export is not given the outputs."""
     analysed: dict[str, dict[str, object]] = {}
     for transform, declared in ((TRANSFORM, config.inputs), ("targets", Fields(outputs=config.outputs).values)):

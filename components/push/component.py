@@ -9,7 +9,7 @@ def push(snapshot: Input[Artifact], evaluation: Input[Artifact], run: str) -> st
     from filmgate.runtime import journal, manifests
 
     start = manifests.Snapshot.read(snapshot.path)
-    with journal.Journal(start.workdir, run).step("push") as hand_on:
+    with journal.Journal(start.workdir, run).step("push") as publish:
         outcome = stage.push(start, manifests.Evaluation.read(evaluation.path))
-        hand_on(outcome)
+        publish(outcome)
     return outcome.status

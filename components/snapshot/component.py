@@ -9,7 +9,7 @@ def snapshot(config: str, workdir: str, overrides: str, run: str, snapshot: Outp
     from filmgate.config.loading import load_config, split_overrides
     from filmgate.runtime.journal import Journal
 
-    with Journal(workdir, run).step("snapshot") as hand_on:
+    with Journal(workdir, run).step("snapshot") as publish:
         result = take_snapshot(load_config(config, split_overrides(overrides)), workdir)
-        hand_on(result, snapshot.path)
+        publish(result, snapshot.path)
     return "unchanged" if result.unchanged else "changed"

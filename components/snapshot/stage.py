@@ -4,11 +4,11 @@ from filmgate import storage
 from filmgate.config import Config
 from filmgate.config.data import YT8M_CLASSES, DataConfig
 from filmgate.data.sources.files import find_files
-from filmgate.data.sources.row_groups import named_classes, plain, with_class_ids
+from filmgate.data.sources.row_groups import named_classes, with_class_ids, without_rows
 from filmgate.data.sources.vocabulary import Vocabulary
 from filmgate.registry.versions import Registry
 from filmgate.runtime.console import counted, say
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.runtime.manifests import Snapshot, Source
 from filmgate.runtime.placement import Placement
 from filmgate.runtime.versioned import fingerprint
@@ -22,7 +22,7 @@ def take_snapshot(config: Config, workdir: str) -> Snapshot:
         placement.admit(config, workdir)
     sources, vocabulary = with_classes(list_sources(config.data), config.data)
     classes = vocabulary.model_dump(exclude_defaults=True)
-    key = fingerprint("run", [(plain(each.file), each.role) for each in sources], classes, config.essence())
+    key = fingerprint("run", [(without_rows(each.file), each.role) for each in sources], classes, config.cache_key())
     registry = Registry(config.registry_in(workdir))
     registry.repair()
     # The champion is read first: a push that lands in between is then seen as an outcome, not missed.
@@ -47,10 +47,10 @@ def list_sources(data: DataConfig) -> list[Source]:
     for role, patterns in data.patterns.items():
         try:
             sources += [Source(file, role) for file in find_files(patterns, data.records)]
-        except Refusal as refusal:
+        except InputError as refusal:
             mistakes.append(f"data.{role}: {refusal}")
     if mistakes:
-        raise Refusal("\n".join(mistakes))
+        raise InputError("\n".join(mistakes))
     return sources
 
 
@@ -67,8 +67,8 @@ def read_vocabulary(data: DataConfig) -> Vocabulary:
     file = storage.stat(data.vocabulary)
     if file is None or file.size > MAX_VOCABULARY_BYTES:
         limit = f"expected a CSV file of at most {MAX_VOCABULARY_BYTES >> 20} MB"
-        raise Refusal(f"data.vocabulary: {data.vocabulary}: {limit if file else 'no such file'}")
+        raise InputError(f"data.vocabulary: {data.vocabulary}: {limit if file else 'no such file'}")
     vocabulary = Vocabulary.parse(storage.read_bytes(file.uri), file.uri)
     if data.num_classes not in (None, len(vocabulary)):
-        raise Refusal(f"data.num_classes is {data.num_classes}, but {file.uri} lists {len(vocabulary)} classes")
+        raise InputError(f"data.num_classes is {data.num_classes}, but {file.uri} lists {len(vocabulary)} classes")
     return vocabulary

@@ -10,5 +10,5 @@ def train(snapshot: Input[Artifact], dataset: Input[Artifact], run: str, trainin
     from filmgate.runtime import journal, manifests
 
     start = manifests.Snapshot.read(snapshot.path)
-    with journal.Journal(start.workdir, run).step("train") as hand_on:
-        hand_on(stage.train(start, manifests.Dataset.read(dataset.path), local.launcher(run)), training.path)
+    with journal.Journal(start.workdir, run).step("train") as publish:
+        publish(stage.train(start, manifests.Dataset.read(dataset.path), local.launcher(run)), training.path)

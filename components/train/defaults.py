@@ -10,7 +10,7 @@ from filmgate.config.mistakes import explain
 from filmgate.config.model import FRAME_MODELS, Architecture, ModelConfig, ModelType
 from filmgate.config.train import Decay, ScheduleConfig, TrainConfig
 from filmgate.data.layout import Layout
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 T = TypeVar("T")
 
@@ -69,11 +69,11 @@ def choose_architecture(config: ModelConfig, layout: Layout, videos: int) -> Arc
     kind = config.type or ("dbof" if layout.kind == "frame" else "mlp")
     if kind in FRAME_MODELS and layout.kind != "frame":
         advice = "Event tasks need frames." if kind == "unet" else "Use mlp, moe or logistic."
-        raise Refusal(f"model.type {kind} pools frames, but the data is {layout}. {advice}")
+        raise InputError(f"model.type {kind} pools frames, but the data is {layout}. {advice}")
     try:
         ModelConfig(**config.model_dump() | {"type": kind})
     except ValidationError as error:
-        raise Refusal(f"model: {explain(error, ModelConfig)}") from None
+        raise InputError(f"model: {explain(error, ModelConfig)}") from None
     return Architecture(**_preset(kind, videos) | config.model_dump(exclude_none=True))
 
 
@@ -98,23 +98,23 @@ class Plan:
         return -(-self.steps // self.epoch_steps)
 
 
-def make_plan(config: TrainConfig, design: Architecture, videos: int, devices: int) -> Plan:
+def make_plan(config: TrainConfig, architecture: Architecture, videos: int, devices: int) -> Plan:
     if videos < devices:
-        raise Refusal(f"The train split has {videos} videos, fewer than the {devices} devices that share a batch")
-    vlad = design.type in ("netvlad", "nextvlad")
+        raise InputError(f"The train split has {videos} videos, fewer than the {devices} devices that share a batch")
+    vlad = architecture.type in ("netvlad", "nextvlad")
     scale = devices if config.scaling == "more" else 1
     few_videos = 2 ** max(4, (videos // 32).bit_length() - 1)
-    usual = CHUNKS_A_BATCH if design.keeps_time else min(160 if vlad else _width(videos, 256, 1024), few_videos)
+    usual = CHUNKS_A_BATCH if architecture.keeps_time else min(160 if vlad else _width(videos, 256, 1024), few_videos)
     wanted = config.batch_size or usual
     batch_size = max(1, min(wanted * scale, videos) // devices) * devices
     pass_steps = videos // batch_size
     epoch_steps = config.steps_per_epoch or pass_steps
-    passes = 6 if design.reads_frames else 10
+    passes = 6 if architecture.reads_frames else 10
     steps = config.steps or epoch_steps * (config.epochs or min(max(passes, 250 // pass_steps), 30))
     rate = config.learning_rate or _by_size(videos, 2e-3, 2e-4 if vlad else 1e-3)
 
     # A moving average of the weights beats a decay, but batch statistics would not match it.
-    averaged = config.schedule.decay is None and config.ema != 0 and not design.reads_frames
+    averaged = config.schedule.decay is None and config.ema != 0 and not architecture.reads_frames
     # The weights forget in four passes, so decay is strong on little data and all but gone on much.
     weight_decay = min(1 / (4 * pass_steps * rate * scale), 3) if config.optimizer == "adamw" else 0
     return Plan(

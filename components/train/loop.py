@@ -20,8 +20,8 @@ from filmgate.components.train.monitor import ChiefMonitor, Monitor
 from filmgate.components.train.objective import Objective
 from filmgate.components.train.optimizer import Schedule, kept_weights, make_optimizer
 from filmgate.components.train.validation import Validator
-from filmgate.data.feed import Batch, ahead
-from filmgate.runtime.errors import Refusal
+from filmgate.data.feed import Batch, prefetched
+from filmgate.runtime.errors import InputError
 from filmgate.runtime.manifests import Epoch
 
 # A loss is read this many steps after its step was sent, so that reading it never idles the device.
@@ -32,7 +32,7 @@ OnEpoch = Callable[[Epoch, list[np.ndarray]], None]
 
 
 @dataclass
-class _Tally:
+class _EpochTimer:
     """The steps of the current epoch that this process has run."""
 
     started: float = field(default_factory=time.perf_counter)
@@ -101,21 +101,21 @@ class Loop:
         if self._config.dummy_feed:
             batch = make(0)
             return (batch for _ in steps)
-        return ahead(make, steps, self._config.feed_threads or max(1, (os.cpu_count() or 1) // 2))
+        return prefetched(make, steps, self._config.feed_threads or max(1, (os.cpu_count() or 1) // 2))
 
     def _epoch(self, batches: Iterator[Any]) -> tuple[Epoch, list[np.ndarray]]:
         first = self.position.history[-1].step if self.position.history else 0
-        last, tally = min(first + self.plan.epoch_steps, self.plan.steps), _Tally()
+        last, timer = min(first + self.plan.epoch_steps, self.plan.steps), _EpochTimer()
         while self._step < last:
             asked = time.perf_counter()
             batch = next(batches)
-            tally.waited += time.perf_counter() - asked
-            tally.steps += 1
+            timer.waited += time.perf_counter() - asked
+            timer.steps += 1
             self._train_on(batch)
             if self._step < last and time.monotonic() - self._saved_at >= self._config.checkpoint_seconds:
                 self._save()
-        self._settle(0)
-        seconds = time.perf_counter() - tally.started
+        self._read_losses(0)
+        seconds = time.perf_counter() - timer.started
         weights = [np.asarray(value) for value in self._engine.copies(self._kept)]
         epoch = Epoch(
             epoch=len(self.position.history) + 1,
@@ -123,8 +123,8 @@ class Loop:
             loss=self._epoch_loss / (last - first),
             learning_rate=float(Schedule(self._config.schedule, self.plan)(last - 1)),
             validation=self.validator(weights),
-            videos_per_second=tally.steps * self.plan.batch_size / seconds,
-            waiting=tally.waited / seconds,
+            videos_per_second=timer.steps * self.plan.batch_size / seconds,
+            waiting=timer.waited / seconds,
         )
         _expect_finite(sum(epoch.validation.values()), last)
         if self._config.histograms:
@@ -138,11 +138,11 @@ class Loop:
             name = storage.join(self._board, f"steps-{first}-{last}")
             self._trace.enter_context(self._engine.trace(self._trace.enter_context(storage.staged(name))))
         self._losses.append((self._step, self._engine.step(batch)))
-        self._settle(0 if self._step == last else LAG)
+        self._read_losses(0 if self._step == last else LAG)
         if self._step == last:
             self._trace.close()
 
-    def _settle(self, keep: int) -> None:
+    def _read_losses(self, keep: int) -> None:
         while len(self._losses) > keep:
             step, pending = self._losses.popleft()
             loss = _expect_finite(float(pending), step)
@@ -160,7 +160,7 @@ class Loop:
         self._save()
 
     def _save(self) -> None:
-        self._settle(0)
+        self._read_losses(0)
         self.position = self.position.model_copy(update={"step": self._step, "epoch_loss": self._epoch_loss})
         if self._engine.cluster.is_chief:
             self._checkpoints.save(self.position, self._engine.copies(self._variables), self.best)
@@ -177,5 +177,7 @@ class Loop:
 def _expect_finite(loss: float, step: int) -> float:
     if not math.isfinite(loss):
         advice = "Try a lower train.learning_rate, or set train.clip_norm."
-        raise Refusal(f"Training stopped at step {step}: the loss is {'NaN' if math.isnan(loss) else loss}. {advice}")
+        raise InputError(
+            f"Training stopped at step {step}: the loss is {'NaN' if math.isnan(loss) else loss}. {advice}"
+        )
     return loss

@@ -12,7 +12,7 @@ from filmgate.data.fields import Fields
 from filmgate.registry.stored_model import WEIGHTS
 from filmgate.runtime.cluster import Cluster
 from filmgate.runtime.console import say
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 from filmgate.runtime.manifests import Dataset, Snapshot, Training
 from filmgate.runtime.versioned import MANIFEST, fingerprint
 
@@ -29,9 +29,9 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
     # A warm start keeps the champion's transform, which its weights were fitted to.
     summaries = start.card.fields.summaries if start else dataset.summaries
     fields = Fields(inputs=snapshot.config.inputs, outputs=snapshot.config.outputs, summaries=summaries)
-    outputs = [(name, each.essence()) for name, each in fields.outputs.items()]
+    outputs = [(name, each.cache_key()) for name, each in fields.outputs.items()]
     name = fingerprint(
-        "training", VERSION, dataset.fingerprint, architecture.essence(), outputs, config.essence(), parent
+        "training", VERSION, dataset.fingerprint, architecture.cache_key(), outputs, config.cache_key(), parent
     )
     return Job(
         fingerprint=name,
@@ -54,7 +54,7 @@ def train(snapshot: Snapshot, dataset: Dataset, launch: Callable[[str, int], Non
         say("Train: already done for this data and these settings")
     else:
         if not find_spec(job.config.backend):
-            raise Refusal(f"train.backend is {job.config.backend}, which is not installed: add filmgate's extra")
+            raise InputError(f"train.backend is {job.config.backend}, which is not installed: add filmgate's extra")
         storage.write_bytes(job.path("job.json"), job.encode())
         try:
             launch(job.path("job.json"), job.config.workers)

@@ -25,7 +25,7 @@ from filmgate.models.scorer import KerasScorer
 from filmgate.runtime.console import counted, say
 from filmgate.runtime.manifests import Phase, Training
 from filmgate.runtime.versioned import MANIFEST
-from filmgate.tasks import SegmentExam, exams_for
+from filmgate.tasks import SegmentEvaluator, evaluators_for
 from filmgate.tasks.events.chunks import ChunkFeed, Task
 from filmgate.tasks.segments.training import RatingObjective, prepare, rating_sampler
 
@@ -33,24 +33,26 @@ from filmgate.tasks.segments.training import RatingObjective, prepare, rating_sa
 class Trainer:
     def __init__(self, job: Job, engine: Engine) -> None:
         self.job, self.engine = job, engine
-        config, design = job.config, job.architecture
+        config, architecture = job.config, job.architecture
         self._videos = Videos.read(job.dataset_folder, "train")
         if config.max_files:
             self._videos = self._videos[self._videos.part <= np.unique(self._videos.part)[: config.max_files][-1]]
         frames = Store(job.parts)
-        store = frames if design.reads_frames or job.dataset.layout.kind != "frame" else Store(job.parts, means=True)
-        self.plan, self.feed = self._chunks(store) if design.keeps_time else self._whole_videos(store)
+        store = (
+            frames if architecture.reads_frames or job.dataset.layout.kind != "frame" else Store(job.parts, means=True)
+        )
+        self.plan, self.feed = self._chunks(store) if architecture.keeps_time else self._whole_videos(store)
         with self._distributed():
             self.model = self._new_model()
             self._initialize(self.model)
 
         held_out, ratings = Videos.read(job.dataset_folder, "validate"), Ratings.read(job.dataset_folder)
-        self._segments = SegmentExam(frames, ratings.rated(held_out).sample(config.validation_videos), ratings)
-        exams = exams_for(job.fields, held_out.sample(config.validation_videos), ratings, frames, store)
+        self._segments = SegmentEvaluator(frames, ratings.rated(held_out).sample(config.validation_videos), ratings)
+        evaluators = evaluators_for(job.fields, held_out.sample(config.validation_videos), ratings, frames, store)
         self._scorer = KerasScorer(self._new_model(), on_batch=engine.watchdog.feed)
         main = main_output(job.fields.outputs)
         deciding = "loss" if main == LABELS else f"{main}/loss", job.fields.outputs[main].metrics(main)[0]
-        self.validator = Validator(engine, self._scorer.video, self._scorer, exams, deciding)
+        self.validator = Validator(engine, self._scorer.video, self._scorer, evaluators, deciding)
 
     def run(self) -> None:
         """Trains, and stores the best epoch of each phase."""

@@ -10,13 +10,13 @@ import numpy as np
 from filmgate.components.train.engines.engine import Engine
 from filmgate.models import SegmentModel, VideoModel
 from filmgate.runtime.manifests import DENSITY, Epoch
-from filmgate.tasks import Exam, Scorer
+from filmgate.tasks import Evaluator, Scorer
 from filmgate.tasks.judging import joined
 
 
-def mark_together(engine: Engine, exam: Exam, scorers: Sequence[Scorer]) -> list[Any]:
-    """`exam.mark`, with the videos shared among the workers. Every worker gets the whole result."""
-    own = exam.share(engine.cluster.index, engine.cluster.size).mark(scorers)
+def evaluate_on_workers(engine: Engine, evaluator: Evaluator, scorers: Sequence[Scorer]) -> list[Any]:
+    """`evaluator.mark`, with the videos shared among the workers. Every worker gets the whole result."""
+    own = evaluator.share(engine.cluster.index, engine.cluster.size).evaluate(scorers)
     return joined([share for share in map(pickle.loads, engine.exchange(pickle.dumps(own))) if share])
 
 
@@ -26,14 +26,18 @@ class Validator:
     model: VideoModel | SegmentModel
     """A float32 copy of the model in training, outside any distribution, so workers need not keep in step."""
     scorer: Scorer
-    exams: Sequence[Exam]
+    evaluators: Sequence[Evaluator]
     deciding: tuple[str, str]
     """The names of the loss and the metric that pick the best epoch."""
 
     def __call__(self, weights: Sequence[np.ndarray]) -> dict[str, float]:
         """The deciding loss and metric first, if the validate split gives them."""
         self.model.set_weights(weights)
-        results = [mark_together(self.engine, exam, [self.scorer])[0] for exam in self.exams if len(exam.videos)]
+        results = [
+            evaluate_on_workers(self.engine, evaluator, [self.scorer])[0]
+            for evaluator in self.evaluators
+            if len(evaluator.videos)
+        ]
         metrics = {name: value for result in results for name, value in result.metrics().items()}
         if coefficients := [np.asarray(layer.coefficients()) for layer in self.model.lookups]:
             metrics[DENSITY] = sum(map(np.count_nonzero, coefficients)) / sum(map(np.size, coefficients))

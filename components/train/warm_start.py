@@ -8,21 +8,21 @@ from filmgate.runtime.console import warn
 from filmgate.runtime.manifests import Dataset, Snapshot
 
 
-def starting_point(snapshot: Snapshot, dataset: Dataset, design: Architecture) -> StoredModel | None:
+def starting_point(snapshot: Snapshot, dataset: Dataset, architecture: Architecture) -> StoredModel | None:
     if not (snapshot.config.train.warm_start and snapshot.champion):
         return None
     registry = Registry(snapshot.registry)
     champion = registry.model(registry.version(snapshot.champion).model)
-    if obstacle := _obstacle(champion.card, snapshot, dataset, design):
+    if obstacle := _obstacle(champion.card, snapshot, dataset, architecture):
         warn(f"starting cold, and not from the champion: {obstacle}")
         return None
     return champion
 
 
-def _obstacle(champion: ModelCard, snapshot: Snapshot, dataset: Dataset, design: Architecture) -> str | None:
+def _obstacle(champion: ModelCard, snapshot: Snapshot, dataset: Dataset, architecture: Architecture) -> str | None:
     if champion.layout != dataset.layout:
         return f"it reads {champion.layout}"
-    ours = design.shapes()
+    ours = architecture.shapes()
     for name, theirs in champion.architecture.shapes().items():
         if theirs != ours[name]:
             return f"its model.{name} is {theirs}, against {ours[name]}"

@@ -10,11 +10,11 @@ from filmgate.config import Config, load_config
 from filmgate.config.data import DataConfig
 from filmgate.data.problems import Problem, describe
 from filmgate.runtime.console import counted
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.runtime.step import reporting
 
 if TYPE_CHECKING:
-    from filmgate.components.preprocess.check import Findings
+    from filmgate.components.preprocess.check import CheckResult
 
 Patterns = Annotated[
     list[str] | None,
@@ -32,22 +32,22 @@ def check(patterns: Patterns = None, config: OptionalConfig = None, as_json: AsJ
 
     with failures(as_json, lambda failure: {"videos": 0, "problems": [Problem.of_all(str(failure))]}):
         if not (patterns or config):
-            raise Refusal("Give the files to check, or --config")
+            raise InputError("Give the files to check, or --config")
         given = tuple(map(storage.resolve_pattern, patterns or ()))
         settings = load_config(config) if config else Config(data=DataConfig(train=given))
         data = settings.data
         listed = [Source(file, "train") for file in find_files(given, data.records)] if given else list_sources(data)
         sources, vocabulary = with_classes(listed, data)
-        findings = checking.check(sources, settings, len(vocabulary), as_run=not given)
-        if findings.splits and findings.layout and not findings.refusal:
-            choose_architecture(settings.model, findings.layout, findings.splits["train"])
-    answer(as_json, vars(findings), _summary(findings))
+        result = checking.check(sources, settings, len(vocabulary), as_run=not given)
+        if result.splits and result.layout and not result.refusal:
+            choose_architecture(settings.model, result.layout, result.splits["train"])
+    answer(as_json, vars(result), _summary(result))
     with reporting():
-        if findings.refusal:
-            raise Refusal(findings.refusal)
+        if result.refusal:
+            raise InputError(result.refusal)
 
 
-def _summary(found: "Findings") -> str:
+def _summary(found: "CheckResult") -> str:
     lines = [f"{counted(found.videos, 'video')} in {counted(found.files, 'file')}"]
     if found.videos:
         lines.append(f"  {found.layout}")

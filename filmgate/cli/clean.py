@@ -9,7 +9,7 @@ from tabulate import tabulate
 from filmgate import storage
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, Workdir, answer, failures
 from filmgate.runtime.console import counted
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 
 def clean(
@@ -24,9 +24,9 @@ def clean(
     with failures(as_json):
         workdir = storage.resolve(workdir)
         if not days >= 0:
-            raise Refusal(f"--days: expected a number; got {days}")
+            raise InputError(f"--days: expected a number; got {days}")
         if not storage.exists(workdir):
-            raise Refusal(f"There is no work folder at {workdir}")
+            raise InputError(f"There is no work folder at {workdir}")
         items = unused(workdir, time.time(), days * 24 * 3600)
         if not dry_run:
             for item in items:

@@ -10,11 +10,11 @@ from filmgate import storage
 from filmgate.cli.common import AsJson, ConfigFile, Overrides, answer, failures
 from filmgate.config import load_config
 from filmgate.pipeline.cron import with_seconds
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 from filmgate.runtime.placement import Placement
 
 if TYPE_CHECKING:
-    from filmgate.pipeline.remote import Order, Server
+    from filmgate.pipeline.remote import RunRequest, Server
 
 TOKEN = "FILMGATE_KFP_TOKEN"
 
@@ -41,9 +41,9 @@ def submit(
 ) -> None:
     """Start one run on Kubeflow Pipelines."""
     with failures(as_json):
-        order = _order(config, overrides or [], workdir, image, name, experiment, service_account)
+        request = _run_request(config, overrides or [], workdir, image, name, experiment, service_account)
         server = _server(endpoint, namespace)
-        run = server.submit(order)
+        run = server.submit(request)
         page, state = server.page("runs", run), server.wait(run) if wait else "SUBMITTED"
         if state not in ("SUCCEEDED", "SUBMITTED"):
             raise Failure(f"Run {run} ended as {state.lower()}: {page}")
@@ -66,39 +66,39 @@ def schedule(
     """Run on Kubeflow Pipelines at set times: one run at a time, and none to make up for a missed one."""
     with failures(as_json):
         trigger = with_seconds(cron)
-        order = _order(config, overrides or [], workdir, image, name, experiment, service_account)
+        request = _run_request(config, overrides or [], workdir, image, name, experiment, service_account)
         server = _server(endpoint, namespace)
-        identifier, replaced = server.schedule(order, trigger)
+        identifier, replaced = server.schedule(request, trigger)
     page = server.page("recurringrun", identifier)
     result = {"schedule": identifier, "replaced": replaced, "page": page}
     answer(as_json, result, f"{'Updated' if replaced else 'Created'} the schedule {name}, at {cron}: {page}")
 
 
-def _order(
+def _run_request(
     source: str, overrides: list[str], workdir: str, image: str, name: str, experiment: str, account: str | None
-) -> "Order":
+) -> "RunRequest":
     for option, value in {"--image": image, "--name": name, "--experiment": experiment}.items():
         if not value.strip():
-            raise Refusal(f"{option} is empty")
+            raise InputError(f"{option} is empty")
     config, workdir = load_config(source, overrides), storage.resolve(workdir)
     placement = Placement.of(config)
     placement.admit(config, workdir)
     # A config in a bucket is read again by every run. The pods cannot read any other, so it travels as text.
     if storage.is_local(source):
         source, overrides = config.model_dump_json(exclude_defaults=True), []
-    from filmgate.pipeline.remote import Order
+    from filmgate.pipeline.remote import RunRequest
 
     parameters = {"config": source, "workdir": workdir, "overrides": "\n".join(overrides), "image": image}
-    return Order(name, experiment, account, placement, parameters)
+    return RunRequest(name, experiment, account, placement, parameters)
 
 
 def _server(endpoint: str, namespace: str | None) -> "Server":
     # Given no address, KFP's client would pick a cluster from the user's kubeconfig.
     if not re.fullmatch(r"https?://[^\s/]\S*", endpoint):
-        raise Refusal(f"--endpoint: expected a URL such as http://localhost:8080; got {endpoint!r}")
+        raise InputError(f"--endpoint: expected a URL such as http://localhost:8080; got {endpoint!r}")
     token = os.environ.get(TOKEN, "").strip()
     if not re.fullmatch(r"[!-~]*", token):
-        raise Refusal(f"${TOKEN}: expected a token alone, on one line")
+        raise InputError(f"${TOKEN}: expected a token alone, on one line")
     from filmgate.pipeline.remote import Server
 
     return Server(endpoint, namespace, token or None)

@@ -11,7 +11,7 @@ from filmgate.config.garden.mode import Mode
 from filmgate.garden.model_dir import ModelDir
 from filmgate.garden.output import Output
 from filmgate.runtime.console import say
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 
 def garden(
@@ -33,7 +33,7 @@ def garden(
     """Train or evaluate with the flags and the configs of the TensorFlow Model Garden."""
     with failures(as_json):
         if any(unsupported or ()):
-            raise Refusal("--tpu, --tf_data_service and Gin are not supported: training runs on CPUs and GPUs")
+            raise InputError("--tpu, --tf_data_service and Gin are not supported: training runs on CPUs and GPUs")
         settings = load_experiment(files or (), overrides or (), mode)
         home, output = ModelDir(storage.resolve(model_dir)), Output(say if as_json else typer.echo)
 

@@ -7,7 +7,7 @@ import typer
 from filmgate import storage
 from filmgate.cli.common import AsJson, answer, failures
 from filmgate.runtime.console import counted
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 
 def predict(
@@ -33,12 +33,12 @@ def predict(
 
     with failures(as_json):
         if classes and not segments:
-            raise Refusal("--classes is for --segments")
+            raise InputError("--classes is for --segments")
         stored, output = find_model(storage.resolve(model)), storage.resolve(output)
         files = find_files(map(storage.resolve_pattern, inputs), stored.card.records)
         if stored.card.fields.events:
             if segments or top_k:
-                raise Refusal("--segments and --top-k are for a model with a label head, and this one finds events")
+                raise InputError("--segments and --top-k are for a model with a label head, and this one finds events")
             count = predict_events(stored, files, output)
         elif segments:
             chosen = storage.resolve(classes) if classes else None

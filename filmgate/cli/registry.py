@@ -7,7 +7,7 @@ from tabulate import tabulate
 
 from filmgate import storage
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, answer, failures
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from filmgate.registry.versions import Registry, Version
@@ -73,13 +73,13 @@ def _open(location: str) -> "Registry":
 
     registry = Registry(storage.resolve(location))
     if not storage.exists(registry.location):
-        raise Refusal(f"There is no registry at {registry.location}")
+        raise InputError(f"There is no registry at {registry.location}")
     return registry
 
 
 def _stated(reason: str) -> str:
     if not reason.strip():
-        raise Refusal("--reason is empty: say why, for the record")
+        raise InputError("--reason is empty: say why, for the record")
     return reason.encode(errors="backslashreplace").decode()
 
 

@@ -36,9 +36,9 @@ def demo(workdir: Workdir = DEFAULT_WORKDIR, overrides: Overrides = None, as_jso
 
 def _run(config: Config, workdir: str, as_json: bool) -> None:
     from filmgate.pipeline.local import run_locally
-    from filmgate.runtime.summary import Summary
+    from filmgate.runtime.summary import RunSummary
 
-    summary = Summary.of(run_locally(config, workdir))
+    summary = RunSummary.of(run_locally(config, workdir))
     measured = {name: value for name, value in summary.metrics.items() if value is not None}
     lines = [
         f"{summary.headline}. {summary.reason}",

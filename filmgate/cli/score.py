@@ -8,7 +8,7 @@ from filmgate import storage
 from filmgate.cli.common import AsJson, OptionalConfig, answer, failures, metric_line
 from filmgate.config import load_config
 from filmgate.config.data import DataConfig
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 
 def score(
@@ -33,10 +33,10 @@ def score(
 
 
 def _of_games(predictions: str, truth: list[str], config: str | None) -> dict[str, float]:
-    from filmgate.tasks.events.scoring import Benchmark, score_games
+    from filmgate.tasks.events.scoring import ScoringRules, score_games
 
-    benchmark = Benchmark.of(load_config(config)) if config else Benchmark()
-    return score_games(predictions, list(map(storage.resolve, truth)), benchmark)
+    rules = ScoringRules.of(load_config(config)) if config else ScoringRules()
+    return score_games(predictions, list(map(storage.resolve, truth)), rules)
 
 
 def _of_records(predictions: str, truth: list[str], config: str | None, kind: str) -> dict[str, float]:
@@ -51,7 +51,7 @@ def _of_records(predictions: str, truth: list[str], config: str | None, kind: st
     files, form = find_files(patterns, data.records), data.records
     if named_classes(files):
         if not config:
-            raise Refusal("The truth gives its labels by name, so give the --config that says which id each has")
+            raise InputError("The truth gives its labels by name, so give the --config that says which id each has")
         _, vocabulary = with_classes(list_sources(data), data)
         files = [with_class_ids(file, vocabulary) for file in files]
     return {"videos": score_videos, "segments": score_segments}[kind](predictions, files, form)

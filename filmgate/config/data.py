@@ -38,7 +38,7 @@ class DataConfig(Section):
     """The input files. A pattern may also be a file or a folder."""
 
     # The files that these match are fingerprinted in their place.
-    incidental = frozenset({"train", "validation", "test", "segments", "vocabulary"})
+    not_in_cache_key = frozenset({"train", "validation", "test", "segments", "vocabulary"})
 
     train: Patterns = Field(min_length=1)
     """A pattern, or a list of them, for the videos to fit."""
@@ -79,7 +79,7 @@ class DataConfig(Section):
 class PreprocessConfig(Section):
     """Packing and analysis."""
 
-    incidental = frozenset({"beam"})
+    not_in_cache_key = frozenset({"beam"})
 
     beam: Annotated[tuple[str, ...], OneOrMore] = ()
     """Beam options for the packing: a list of flags, or a mapping such as `{direct_num_workers: 4}`."""

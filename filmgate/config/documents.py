@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from filmgate import storage
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 MAX_BYTES = 1 << 20
 
@@ -31,28 +31,28 @@ _Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.yaml_construct
 
 def parse(text: str, source: str) -> Any:
     with suppress(json.JSONDecodeError):
-        return json.loads(text, object_pairs_hook=lambda pairs: _unrepeated(pairs, source))
+        return json.loads(text, object_pairs_hook=lambda pairs: _without_duplicates(pairs, source))
     try:
         settings = yaml.load(text, _Loader)
         _expect_small(settings, source)
         return settings
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise Refusal(f"{source}{line}: not valid YAML or JSON: {error.problem}") from None
+        raise InputError(f"{source}{line}: not valid YAML or JSON: {error.problem}") from None
     except (yaml.YAMLError, ValueError) as error:
-        raise Refusal(f"{source}: not valid YAML or JSON: {error}") from None
+        raise InputError(f"{source}: not valid YAML or JSON: {error}") from None
 
 
 def read(uri: str) -> Any:
     file = storage.stat(uri)
     if file is None:
-        raise Refusal(f"{uri}: no such config file")
+        raise InputError(f"{uri}: no such config file")
     if file.size > MAX_BYTES:
-        raise Refusal(f"{uri}: a config file holds at most {MAX_BYTES:,} bytes, and this has {file.size:,}")
+        raise InputError(f"{uri}: a config file holds at most {MAX_BYTES:,} bytes, and this has {file.size:,}")
     try:
         return parse(storage.read_bytes(uri).decode("utf-8-sig"), uri)
     except UnicodeDecodeError:
-        raise Refusal(f"{uri}: not UTF-8 text; save it as UTF-8") from None
+        raise InputError(f"{uri}: not UTF-8 text; save it as UTF-8") from None
 
 
 def _expect_small(settings: Any, source: str) -> None:
@@ -62,13 +62,13 @@ def _expect_small(settings: Any, source: str) -> None:
         inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
         values += [(each, depth + 1) for each in inner]
         if len(values) > MAX_BYTES or depth > 50:
-            raise Refusal(f"{source}: its aliases nest or repeat without end")
+            raise InputError(f"{source}: its aliases nest or repeat without end")
 
 
-def _unrepeated(pairs: list[tuple[str, Any]], source: str) -> dict[str, Any]:
+def _without_duplicates(pairs: list[tuple[str, Any]], source: str) -> dict[str, Any]:
     mapping: dict[str, Any] = {}
     for key, value in pairs:
         if key in mapping:
-            raise Refusal(f"{source}: {key} is given twice")
+            raise InputError(f"{source}: {key} is given twice")
         mapping[key] = value
     return mapping

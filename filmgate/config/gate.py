@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from filmgate.config.fields import SEGMENT_METRICS
-from filmgate.config.section import Section, no_truth_value
+from filmgate.config.section import Section, not_boolean
 
 
 class DriftConfig(Section):
@@ -28,7 +28,7 @@ class GateConfig(Section):
     """The metric on which the candidate must beat the champion. With no label head, the default is the main metric
     of the first output. [The gate](gate.md) lists them."""
 
-    min: dict[str, Annotated[float, BeforeValidator(no_truth_value)]] = {}
+    min: dict[str, Annotated[float, BeforeValidator(not_boolean)]] = {}
     """Floors that the candidate must reach on the test videos, such as `{gap: 0.7}`. Where lower is better, a
     ceiling."""
 

@@ -15,7 +15,7 @@ from filmgate.config.garden.settings import Settings
 from filmgate.config.garden.translation import for_pipeline
 from filmgate.config.mistakes import explain
 from filmgate.config.schema import Config
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 _PATHS: dict[str, Callable[[str, str], str]] = {
     "registry": storage.resolve,
@@ -59,11 +59,11 @@ def split_garden(layers: Iterable[Layer]) -> tuple[Settings, dict[str, Any]]:
     garden, own = Settings(), dict[str, Any]()
     for layer in layers:
         if not isinstance(layer.settings, dict):
-            raise Refusal(f"{layer.source}: expected settings such as `data: {{train: PATTERN}}`")
+            raise InputError(f"{layer.source}: expected settings such as `data: {{train: PATTERN}}`")
         theirs = {name: value for name, value in layer.settings.items() if str(name).partition(".")[0] in SECTIONS}
         garden.update(theirs, layer.source, layer.folder)
         ours = {name: value for name, value in layer.settings.items() if name not in theirs}
-        own = merge(own, _anchored(ours, layer.folder))
+        own = merge(own, _with_absolute_paths(ours, layer.folder))
     return garden, own
 
 
@@ -71,14 +71,14 @@ def checked(settings: dict[str, Any], source: str) -> Config:
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
-        raise Refusal(f"{source}: {explain(error, Config)}") from None
+        raise InputError(f"{source}: {explain(error, Config)}") from None
 
 
 def parse_override(override: str) -> dict[str, Any]:
     """`a.b=1` as `{"a": {"b": 1}}`."""
     key, equals, text = (piece.strip() for piece in override.partition("="))
     if not (key and equals):
-        raise Refusal(f"An override is KEY=VALUE, such as train.epochs=5; got {override!r}")
+        raise InputError(f"An override is KEY=VALUE, such as train.epochs=5; got {override!r}")
     is_path = key in _PATHS or key.endswith(".input_path")
     is_bare = not text.startswith(("[", '"', "'")) and text not in ("", "null")
     value: Any = text if is_path and is_bare else documents.parse(text, key)
@@ -98,11 +98,11 @@ def merge(base: Any, update: Any) -> Any:
     return base | {key: merge(base.get(key), value) for key, value in update.items()}
 
 
-def _anchored(value: Any, folder: str, key: str = "") -> Any:
+def _with_absolute_paths(value: Any, folder: str, key: str = "") -> Any:
     if isinstance(value, dict):
-        return {name: _anchored(item, folder, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
+        return {name: _with_absolute_paths(item, folder, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
     if key in _PATHS and isinstance(value, list):
-        return [_anchored(item, folder, key) for item in value]
+        return [_with_absolute_paths(item, folder, key) for item in value]
     if key in _PATHS and isinstance(value, str) and value:
         return _PATHS[key](value, folder)
     return value

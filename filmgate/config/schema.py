@@ -22,7 +22,7 @@ WEBHOOK = "FILMGATE_WEBHOOK"
 class Config(Section):
     """Only `data.train` is required."""
 
-    incidental = frozenset({"registry", "webhook", "cache", "cluster"})
+    not_in_cache_key = frozenset({"registry", "webhook", "cache", "cluster"})
 
     registry: str | None = None
     """Where pushed models are kept. Unset, `registry` in the work folder."""

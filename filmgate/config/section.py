@@ -10,7 +10,7 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
-def no_truth_value(value: Any) -> Any:
+def not_boolean(value: Any) -> Any:
     """Pydantic would take true for 1."""
     if isinstance(value, bool):
         raise ValueError("expected a value, not true or false")
@@ -32,7 +32,7 @@ class Section(BaseModel):
         serialize_by_alias=True,
     )
 
-    incidental: ClassVar[frozenset[str]] = frozenset()
+    not_in_cache_key: ClassVar[frozenset[str]] = frozenset()
     """Settings that change how the work is done but not its result."""
 
     @field_validator("*", mode="before")
@@ -40,7 +40,7 @@ class Section(BaseModel):
     def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
         allowed = list(alternatives(cls.model_fields[str(info.field_name)].annotation))
         if bool not in allowed:
-            no_truth_value(value)
+            not_boolean(value)
         if isinstance(value, str) and value.lower() in allowed:
             return value.lower()
         if value is None and any(is_section(kind) for kind in allowed) and type(None) not in allowed:
@@ -53,19 +53,19 @@ class Section(BaseModel):
             if kind and kind not in only_for.get(name, (kind,)) and getattr(self, name) != field.default:
                 raise ValueError(f"{name} has no effect on {kind}; it is for {', '.join(only_for[name])}")
 
-    def essence(self) -> dict[str, Any]:
+    def cache_key(self) -> dict[str, Any]:
         """The settings that decide the result.
 
         Defaults are left out, so that a release that adds a setting repeats no work.
         """
-        essence = self.model_dump(mode="json", exclude_defaults=True, exclude=set(self.incidental))
+        cache_key = self.model_dump(mode="json", exclude_defaults=True, exclude=set(self.not_in_cache_key))
         for name, value in self:
-            if isinstance(value, Section) and name in essence:
-                essence[name] = value.essence()
+            if isinstance(value, Section) and name in cache_key:
+                cache_key[name] = value.cache_key()
                 # A section that is off by default says something even when it is empty.
-                if not essence[name] and type(self).model_fields[name].default is not None:
-                    del essence[name]
-        return essence
+                if not cache_key[name] and type(self).model_fields[name].default is not None:
+                    del cache_key[name]
+        return cache_key
 
 
 def is_section(kind: Any) -> bool:

@@ -40,7 +40,7 @@ class ScheduleConfig(Section):
 class TrainConfig(Section):
     """Training. A setting that is left unset is chosen from the model and the size of the data."""
 
-    incidental = frozenset(
+    not_in_cache_key = frozenset(
         {
             "checkpoint_seconds",
             "keep_checkpoints",

@@ -1,7 +1,7 @@
 """The demo's data and config."""
 
 from filmgate import storage
-from filmgate.data.synthetic import World
+from filmgate.data.synthetic import SyntheticVideos
 from filmgate.runtime.console import say
 
 CONFIG = """\
@@ -21,10 +21,10 @@ def demo_config(workdir: str) -> str:
     if not storage.exists(location):
         say(f"Demo: generating frame-level records in {location}")
         with storage.staged(location) as folder:
-            world = World()
-            world.write(folder / "train", "train", shards=8, videos=200)
-            world.write(folder / "test", "test", shards=2, videos=200)
-            world.write(folder / "segments", "rated", shards=3, videos=200, rated=True)
-            world.write_vocabulary(folder / "vocabulary.csv")
+            synthetic = SyntheticVideos()
+            synthetic.write(folder / "train", "train", shards=8, videos=200)
+            synthetic.write(folder / "test", "test", shards=2, videos=200)
+            synthetic.write(folder / "segments", "rated", shards=3, videos=200, rated=True)
+            synthetic.write_vocabulary(folder / "vocabulary.csv")
             (folder / "config.yaml").write_text(CONFIG)
     return storage.join(location, "config.yaml")

@@ -33,12 +33,12 @@ class Sampler:
     method: Sampling = "random"
 
     @classmethod
-    def of(cls, design: Architecture, videos: Videos) -> Self:
-        if not design.reads_frames:
+    def of(cls, architecture: Architecture, videos: Videos) -> Self:
+        if not architecture.reads_frames:
             return cls()
         # A run longer than every video would only add padding.
-        longest = int(videos.frames.max()) if design.sampling == "run" else design.frames
-        return cls(min(design.frames, longest), design.sampling)
+        longest = int(videos.frames.max()) if architecture.sampling == "run" else architecture.frames
+        return cls(min(architecture.frames, longest), architecture.sampling)
 
     def __call__(self, store: Store, videos: Videos, rng: np.random.Generator) -> Batch:
         lengths = videos.frames[:, None]
@@ -83,13 +83,13 @@ class Feed:
         self._pass_steps = len(videos) // batch_size
         self._label_width = max(1, videos.most_labels)
         self._by_part = np.split(np.arange(len(videos)), np.flatnonzero(np.diff(videos.part)) + 1)
-        self._order = lru_cache(2)(self._deal)
+        self._run_request = lru_cache(2)(self._deal)
         self._lock = threading.Lock()
 
     def videos(self, step: int) -> Videos:
         number, place = divmod(step, self._pass_steps)
         with self._lock:
-            order, parts, starts = self._order(number)
+            order, parts, starts = self._run_request(number)
         window = np.searchsorted(starts, place * self._size, "right") - 1
         self._store.expect(parts[window * WINDOW_PARTS :][: 2 * WINDOW_PARTS])
         return self._videos[np.sort(order[place * self._size : (place + 1) * self._size])]
@@ -114,7 +114,7 @@ class Feed:
         return order, self._videos.part[share[firsts]].tolist(), starts
 
 
-def ahead(make: Callable[[int], T], steps: range, threads: int) -> Generator[T, None, None]:
+def prefetched(make: Callable[[int], T], steps: range, threads: int) -> Generator[T, None, None]:
     """`make(step)` for each step in order, worked out ahead of need by some threads."""
     with ThreadPoolExecutor(threads, thread_name_prefix="feed") as pool:
         futures = (pool.submit(make, step) for step in steps)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from filmgate.config.fields import EVENT_TYPES, InputConfig, OutputConfig
-from filmgate.data.sources.timed_labels import parse_marks
+from filmgate.data.sources.timed_labels import parse_timed_labels
 from filmgate.data.spreadsheet import column_key
 from filmgate.data.video import Value
 
@@ -63,7 +63,7 @@ def _category(value: Value) -> str:
 
 def _marks(value: Value) -> str:
     text = (value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)).strip()
-    parse_marks(text)
+    parse_timed_labels(text)
     return text
 
 

@@ -14,7 +14,7 @@ Raw = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Clips:
+class VideoBatch:
     """What a model is given of some videos, as stored."""
 
     frames: np.ndarray
@@ -23,7 +23,7 @@ class Clips:
     fields: Raw = field(default_factory=dict)
 
 
-class Summary(BaseModel):
+class FieldSummary(BaseModel):
     """One field on the train split."""
 
     model_config = ConfigDict(frozen=True)
@@ -49,7 +49,7 @@ class Fields(BaseModel):
 
     inputs: dict[str, InputConfig] = {}
     outputs: dict[str, OutputConfig] = ONLY_LABELS
-    summaries: dict[str, Summary] = {}
+    summaries: dict[str, FieldSummary] = {}
 
     @property
     def width(self) -> int:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import BinaryIO, NamedTuple
 
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
@@ -76,7 +76,7 @@ def _text(file: BinaryIO, source: str) -> Iterator[Iterator[str]]:
     try:
         yield text
     except UnicodeDecodeError:
-        raise Refusal(f'{source} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+        raise InputError(f'{source} is not UTF-8 text. Save it as "CSV UTF-8".') from None
     finally:
         # The caller opened the file, and the wrapper would close it.
         if not file.closed:
@@ -89,23 +89,23 @@ def _rows(
     header_line, separator, header = found
     for name in names:
         if header.count(column_key(name)) > 1:
-            raise Refusal(f"{source}, line {header_line}: two columns are named {name}. Remove one.")
+            raise InputError(f"{source}, line {header_line}: two columns are named {name}. Remove one.")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = header_line + 1
     try:
         for cells in reader:
             if any(map(str.strip, cells[len(header) :])):
-                raise Refusal(
+                raise InputError(
                     f"{source}, line {line}: {len(cells)} cells, but the header has {len(header)}. "
                     f"Put quotes around any cell that holds {separator!r}."
                 )
             if any(map(str.strip, cells)):
                 if several and len(cells) == 1:
-                    raise Refusal(f"{source}, line {line}: no {separator!r} in {cells[0][:40]!r}.")
+                    raise InputError(f"{source}, line {line}: no {separator!r} in {cells[0][:40]!r}.")
                 yield line, {key: cell for key, cell in zip(header, cells, strict=False) if key}
             line = header_line + reader.line_num + 1
     except csv.Error as error:
-        raise Refusal(f"{source}, line {line}: not valid CSV ({error}). Check its quotes.") from None
+        raise InputError(f"{source}, line {line}: not valid CSV ({error}). Check its quotes.") from None
 
 
 def _find_header(lines: Iterator[str], source: str, choices: Sequence[Sequence[str]]) -> _Header:
@@ -118,7 +118,7 @@ def _find_header(lines: Iterator[str], source: str, choices: Sequence[Sequence[s
             if whole and any(all(column_key(name) in header for name in names) for names in choices):
                 return _Header(number, separator, header)
     wanted = " or ".join(" and ".join(names) for names in choices)
-    raise Refusal(f"{source}: expected a CSV header with the columns {wanted}, found none.")
+    raise InputError(f"{source}: expected a CSV header with the columns {wanted}, found none.")
 
 
 def column_key(name: str) -> str:

@@ -23,7 +23,7 @@ _VERTICALS = {
 
 
 @dataclass(frozen=True)
-class World:
+class SyntheticVideos:
     """Each class is a direction in a small latent space, and is present in one stretch of a video.
 
     A video's own scene and each frame's noise lie in the same space, so no model can be perfect.

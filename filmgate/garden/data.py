@@ -12,7 +12,7 @@ from filmgate.config.data import DataConfig, Role
 from filmgate.config.garden.experiment import Validation
 from filmgate.config.garden.keys import TRAIN, VALIDATION
 from filmgate.data.sources.files import find_files
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import Dataset, Snapshot, Source
 from filmgate.runtime.versioned import fingerprint
@@ -30,7 +30,7 @@ def validation_data(config: Config, validation: Validation, workdir: str) -> tup
     snapshot = _snapshot(config.model_copy(update={"data": data}), workdir, VALIDATION, validation.patterns, role)
     dataset = preprocess(snapshot, needs=("validate",))
     if validation.on_segments and not dataset.segments["validate"]:
-        raise Refusal(
+        raise InputError(
             f"{VALIDATION}.segment_labels is true, but {', '.join(validation.patterns)} has no segment ratings. "
             "Set it to false to evaluate on video labels."
         )
@@ -41,8 +41,8 @@ def _snapshot(config: Config, workdir: str, side: str, patterns: Sequence[str], 
     """A snapshot outside any registry. It goes into a journal, from which `clean` learns what is in use."""
     try:
         sources = [Source(file, role) for file in find_files(patterns)]
-    except Refusal as refusal:
-        raise Refusal(f"{side}.input_path: {refusal}") from None
+    except InputError as refusal:
+        raise InputError(f"{side}.input_path: {refusal}") from None
     snapshot = Snapshot(
         key=fingerprint("garden", sources),
         unchanged=False,

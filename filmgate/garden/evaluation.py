@@ -7,7 +7,7 @@ from filmgate import storage
 from filmgate.components.train.curves import Curves
 from filmgate.components.train.defaults import choose_architecture
 from filmgate.components.train.engines.engine import Engine
-from filmgate.components.train.validation import mark_together
+from filmgate.components.train.validation import evaluate_on_workers
 from filmgate.config.garden.experiment import Experiment
 from filmgate.data.store.index import Videos
 from filmgate.data.store.ratings import Ratings
@@ -19,9 +19,9 @@ from filmgate.garden.output import Output
 from filmgate.models import VideoModel
 from filmgate.models.scorer import KerasScorer
 from filmgate.runtime.console import say
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.runtime.manifests import Dataset, Snapshot
-from filmgate.tasks import LabelExam, SegmentExam
+from filmgate.tasks import LabelEvaluator, SegmentEvaluator
 
 POLL_SECONDS = 1
 
@@ -32,31 +32,33 @@ class Evaluator:
         self._curves = Curves(home.path(self._settings.summary_folder))
         snapshot, dataset = data
         self.layout, classes = dataset.layout, len(snapshot.vocabulary)
-        design = choose_architecture(self._config.model, dataset.layout, dataset.videos["validate"])
-        self._facts = model_facts(design, dataset.layout.widths, classes)
+        architecture = choose_architecture(self._config.model, dataset.layout, dataset.videos["validate"])
+        self._facts = model_facts(architecture, dataset.layout.widths, classes)
 
         folder, store = (
             snapshot.folder("datasets", dataset.fingerprint),
             Store(snapshot.parts(dataset.parts, self.layout)),
         )
         videos, most = Videos.read(folder, "validate"), self._settings.most_videos
-        self.exam: LabelExam | SegmentExam
+        self.evaluator: LabelEvaluator | SegmentEvaluator
         if self._settings.on_segments:
             ratings = Ratings.read(folder)
-            self.exam = SegmentExam(store, ratings.rated(videos).sample(most), ratings)
+            self.evaluator = SegmentEvaluator(store, ratings.rated(videos).sample(most), ratings)
         else:
-            self.exam = LabelExam(store, videos.sample(most), self._settings.top_k)
+            self.evaluator = LabelEvaluator(store, videos.sample(most), self._settings.top_k)
 
     def evaluate(self, model: VideoModel, step: int, engine: Engine | None = None) -> None:
         """With an engine, its workers share the videos."""
         if engine:
-            (marked,) = mark_together(engine, self.exam, [KerasScorer(model, on_batch=engine.watchdog.feed)])
+            (evaluated,) = evaluate_on_workers(
+                engine, self.evaluator, [KerasScorer(model, on_batch=engine.watchdog.feed)]
+            )
         else:
-            (marked,) = self.exam.mark([KerasScorer(model)])
+            (evaluated,) = self.evaluator.evaluate([KerasScorer(model)])
         l2_term = results.penalty(model, self._config.train.l2)
-        figures = results.of_evaluation(marked, model.classes, self._settings.top_k, l2_term)
+        figures = results.of_evaluation(evaluated, model.classes, self._settings.top_k, l2_term)
         if not math.isfinite(figures["total_loss"]):
-            raise Refusal(f"The scores of the model of step {step} are not finite. Try a lower learning rate.")
+            raise InputError(f"The scores of the model of step {step} are not finite. Try a lower learning rate.")
         self._output.show("eval", step, figures)
         if engine is None or engine.cluster.is_chief:
             self._curves.scalars(step, figures)
@@ -74,12 +76,12 @@ class Evaluator:
             try:
                 self.evaluate_checkpoint(step)
                 done = step
-            except Refusal:
+            except InputError:
                 # The trainer may have replaced it meanwhile.
                 if storage.exists(self._home.checkpoint(step)):
                     raise
         if not done:
-            raise Refusal(f"No checkpoint came to {self._home.folder} within trainer.continuous_eval_timeout")
+            raise InputError(f"No checkpoint came to {self._home.folder} within trainer.continuous_eval_timeout")
 
     def _wait_for_later(self, step: int) -> int | None:
         timeout = math.inf if self._settings.timeout is None else self._settings.timeout

@@ -8,7 +8,7 @@ from typing import Any
 
 from filmgate import storage
 from filmgate.config.garden.experiment import BestCheckpoint
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 _BEST = "best_ckpt.keras"
 
@@ -29,14 +29,14 @@ class ModelDir:
         names = storage.names(self.folder)
         steps = sorted(int(match[1]) for name in names if (match := re.fullmatch(r"ckpt-(\d+)\.keras", name)))
         if not steps and any(re.fullmatch(r"ckpt-\d+\.index", name) for name in names):
-            raise Refusal(
+            raise InputError(
                 f"{self.folder} holds the Garden's own checkpoints, which cannot be read. Use another folder."
             )
         return steps
 
     def latest(self) -> int:
         if not (steps := self.steps()):
-            raise Refusal(f"{self.folder} holds no checkpoint. Make one with --mode train.")
+            raise InputError(f"{self.folder} holds no checkpoint. Make one with --mode train.")
         return steps[-1]
 
     def save(self, model: Any, step: int, keep: int | None) -> None:
@@ -69,7 +69,7 @@ def find_checkpoint(location: str) -> str:
             return uri
     if storage.stat(location) is None and (steps := ModelDir(location).steps()):
         return ModelDir(location).checkpoint(steps[-1])
-    raise Refusal(
+    raise InputError(
         f"task.init_checkpoint: expected a ckpt-N.keras file or a folder with one, got {location}. "
         "The Garden's own checkpoints cannot be read."
     )
@@ -80,7 +80,7 @@ def require_same(stored: Mapping[str, Any], wanted: Mapping[str, Any], source: s
         f"{name} {stored[name]}, not {value}" for name, value in wanted.items() if stored.get(name, value) != value
     ]
     if changed:
-        raise Refusal(f"{source} does not fit these settings: it has {'; '.join(changed)}. {advice}")
+        raise InputError(f"{source} does not fit these settings: it has {'; '.join(changed)}. {advice}")
 
 
 def _write(model: Any, uri: str) -> None:

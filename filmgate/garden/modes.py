@@ -14,7 +14,7 @@ from filmgate.garden.data import training_data, validation_data
 from filmgate.garden.model_dir import ModelDir, find_checkpoint
 from filmgate.garden.output import Output
 from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 
 def run_mode(mode: Mode, experiment: Experiment, home: ModelDir, workdir: str, output: Output) -> None:
@@ -51,7 +51,7 @@ def _job(config: Config, workdir: str, cluster: Cluster) -> Job:
 def _choose_machinery(experiment: Experiment) -> None:
     """Keras and CUDA read these once, when they are imported."""
     if not find_spec(backend := experiment.config.train.backend):
-        raise Refusal(f"train.backend is {backend}, which is not installed: add filmgate's extra")
+        raise InputError(f"train.backend is {backend}, which is not installed: add filmgate's extra")
     os.environ["KERAS_BACKEND"] = backend
     if (count := experiment.most_gpus) is not None:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))

@@ -21,12 +21,14 @@ def of_training(epoch: Epoch, classes: int, l2_term: float, rate_scale: float, b
     return {"learning_rate": epoch.learning_rate * rate_scale} | losses | pace
 
 
-def of_evaluation(marked: LabelResults | SegmentResults, classes: int, top_k: int, l2_term: float) -> dict[str, float]:
+def of_evaluation(
+    evaluated: LabelResults | SegmentResults, classes: int, top_k: int, l2_term: float
+) -> dict[str, float]:
     """The loss is a mean over the pairs that count: every class of a video, or the rated ones of a segment."""
-    if isinstance(marked, LabelResults):
-        ranking, pairs = marked.ranking, len(marked.ranking) * classes
+    if isinstance(evaluated, LabelResults):
+        ranking, pairs = evaluated.ranking, len(evaluated.ranking) * classes
     else:
-        ranking, pairs = _ranking(marked.rated, classes, top_k), len(marked.rated)
+        ranking, pairs = _ranking(evaluated.rated, classes, top_k), len(evaluated.rated)
     metrics = ranking.metrics()
     return {
         "avg_hit_at_one": metrics["hit_at_one"],
@@ -34,7 +36,7 @@ def of_evaluation(marked: LabelResults | SegmentResults, classes: int, top_k: in
         "gap": metrics["gap"],
         # The Garden counts a class with no positives as 0.
         "map": float(np.nan_to_num(ranking.class_ap()).mean()),
-    } | _losses(marked.loss / pairs, l2_term, "validation_loss")
+    } | _losses(evaluated.loss / pairs, l2_term, "validation_loss")
 
 
 def _losses(model_loss: float, l2_term: float, name: str) -> dict[str, float]:

@@ -14,7 +14,7 @@ from filmgate.garden.model_dir import ModelDir
 from filmgate.garden.output import Output
 from filmgate.runtime.cluster import Cluster
 from filmgate.runtime.console import counted, warn
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.runtime.manifests import Epoch
 
 
@@ -67,7 +67,7 @@ class Training:
 
     def _compare_with(self, evaluator: Evaluator) -> None:
         if evaluator.layout != (layout := self._job.dataset.layout):
-            raise Refusal(f"The training files are {layout}, but the validation files are {evaluator.layout}")
+            raise InputError(f"The training files are {layout}, but the validation files are {evaluator.layout}")
         trained_on = Videos.read(self._job.dataset_folder, "train").hash
-        if shared := int(np.isin(evaluator.exam.videos.hash, trained_on).sum()):
+        if shared := int(np.isin(evaluator.evaluator.videos.hash, trained_on).sum()):
             warn(f"{counted(shared, 'validation video')} also in the training files, which flatters the results")

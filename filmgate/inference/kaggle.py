@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple, TextIO
 import numpy as np
 
 from filmgate.data.spreadsheet import as_text, from_text, read_rows
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 
 HEADER = ("VideoId", "LabelConfidencePairs")
 
@@ -69,10 +69,10 @@ def read_predictions(file: BinaryIO, source: str, num_classes: int = MAX_CLASSES
                 raise ValueError(f"it is already on line {lines[video]}")
             classes, scores = _parse_pairs(pairs, num_classes)
         except ValueError as error:
-            raise Refusal(f"{source}, line {line}, video {video[:200]!r}: {error}.") from None
+            raise InputError(f"{source}, line {line}, video {video[:200]!r}: {error}.") from None
         yield Prediction(line, video, classes, scores)
     if not lines:
-        raise Refusal(f"{source} has a header but no predictions.")
+        raise InputError(f"{source} has a header but no predictions.")
 
 
 def _parse_pairs(pairs: str, num_classes: int) -> tuple[list[int], list[float]]:

@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from filmgate.data.video import BUCKETS
-from filmgate.metrics.precision import Hits
+from filmgate.metrics.precision import RankedHits
 from filmgate.tasks.values.metrics import Means
 
 _CELLS_AT_ONCE = 1 << 21
 
 
-class OfMeans:
+class FromMeans:
     """A formula of the means of some numbers that each video has."""
 
     def __init__(
@@ -21,15 +21,15 @@ class OfMeans:
     ) -> None:
         self._sums = {name: np.bincount(buckets, values, minlength=BUCKETS) for name, values in terms.items()}
         self._counts, self._formula = np.bincount(buckets, minlength=BUCKETS), formula
-        self.value, self.higher_is_better = float(self.under(np.ones((1, BUCKETS)))[0]), higher_is_better
+        self.value, self.higher_is_better = float(self.resample(np.ones((1, BUCKETS)))[0]), higher_is_better
 
-    def under(self, weights: np.ndarray) -> np.ndarray:
+    def resample(self, weights: np.ndarray) -> np.ndarray:
         return self._formula(
             {name: _ratio(weights @ sums, weights @ self._counts) for name, sums in self._sums.items()}
         )
 
 
-class Mean(OfMeans):
+class Mean(FromMeans):
     """The mean of one number a video."""
 
     def __init__(self, values: np.ndarray, buckets: np.ndarray, higher_is_better: bool = True) -> None:
@@ -54,8 +54,8 @@ class AveragePrecision:
         positives: np.ndarray,
         bins: int,
     ) -> None:
-        """The lists are laid end to end, as for `Hits.of`; `positives` is [lists, BUCKETS]."""
-        ranked, totals = Hits.of(scores, hits, starts), positives.sum(axis=1)
+        """The lists are laid end to end, as for `RankedHits.of`; `positives` is [lists, BUCKETS]."""
+        ranked, totals = RankedHits.of(scores, hits, starts), positives.sum(axis=1)
         self.value = float(np.nanmean(ranked.average_precision(totals))) if totals.any() else 0.0
 
         edges = np.unique(np.r_[starts, _cuts(ranked, starts, bins), len(scores)])
@@ -67,11 +67,11 @@ class AveragePrecision:
         self._cells_of_list = sparse.csr_array((np.ones(len(cells)), (lists, cells)), (len(starts), len(cells)))
         self._positives = positives.astype(np.float32)
 
-    def under(self, weights: np.ndarray) -> np.ndarray:
+    def resample(self, weights: np.ndarray) -> np.ndarray:
         step = max(1, _CELLS_AT_ONCE // max(len(self._first_cell), len(self._positives)))
-        return np.concatenate([self._under(weights[at : at + step].T) for at in range(0, len(weights), step)])
+        return np.concatenate([self._resample(weights[at : at + step].T) for at in range(0, len(weights), step)])
 
-    def _under(self, weights: np.ndarray) -> np.ndarray:
+    def _resample(self, weights: np.ndarray) -> np.ndarray:
         hits, positives = self._hits @ weights, self._positives @ weights
         precision = _ratio(self._running(hits), self._running(self._pairs @ weights))
         each = _ratio(self._cells_of_list @ (hits * precision), positives)
@@ -84,7 +84,7 @@ class AveragePrecision:
         return totals[1:] - totals[self._first_cell]
 
 
-def _cuts(ranked: Hits, starts: np.ndarray, bins: int) -> np.ndarray:
+def _cuts(ranked: RankedHits, starts: np.ndarray, bins: int) -> np.ndarray:
     """Where cells end: after every so many hits of a list, counted back from its last, ties included."""
     sizes = np.bincount(ranked.group, minlength=len(starts))
     from_last = np.cumsum(sizes)[ranked.group] - 1 - np.arange(len(ranked.group))

@@ -20,7 +20,7 @@ def by_group(groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @dataclass(frozen=True)
-class Hits:
+class RankedHits:
     """The true pairs of ranked lists that are laid end to end. Equal scores form one threshold."""
 
     group: np.ndarray

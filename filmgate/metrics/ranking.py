@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from filmgate.metrics.precision import Hits, best_first, by_group
+from filmgate.metrics.precision import RankedHits, best_first, by_group
 from filmgate.metrics.top import all_finite, top_classes
 
 
@@ -87,7 +87,7 @@ class Ranking:
             return {"gap": 0.0, "map": 0.0, "hit_at_one": 0.0, "perr": 0.0}
         classes, scores, hits = self._pairs()
         return {
-            "gap": float(Hits.of(scores, hits).precision.sum() / len(self.labels)),
+            "gap": float(RankedHits.of(scores, hits).precision.sum() / len(self.labels)),
             "map": float(np.nanmean(self._class_ap(classes, scores, hits))),
             "hit_at_one": float(self.hits[:, 0].mean()),
             "perr": float(self.perr.mean()),
@@ -104,7 +104,7 @@ class Ranking:
     def precision_recall(self, points: int = 200) -> tuple[np.ndarray, np.ndarray]:
         """Precision and recall of the pooled pairs, at up to `points` thresholds, by rising recall."""
         _, scores, hits = self._pairs()
-        ranked = Hits.of(scores, hits)
+        ranked = RankedHits.of(scores, hits)
         _, steps = np.unique(ranked.found, return_index=True)
         steps = steps[np.linspace(0, len(steps) - 1, min(points, len(steps))).round().astype(int)]
         return ranked.precision[steps], ranked.found[steps] / len(self.labels)
@@ -120,7 +120,7 @@ class Ranking:
 
     def _class_ap(self, classes: np.ndarray, scores: np.ndarray, hits: np.ndarray) -> np.ndarray:
         order, starts = by_group(classes, self.num_classes)
-        return Hits.of(scores[order], hits[order], starts).average_precision(self.class_positives())
+        return RankedHits.of(scores[order], hits[order], starts).average_precision(self.class_positives())
 
     @classmethod
     def _of_scores(cls, scores: np.ndarray, labels: np.ndarray, counts: np.ndarray, top_k: int) -> Self:

@@ -8,12 +8,12 @@ from scipy.special import stdtrit
 from filmgate.data.video import BUCKETS, bucket_of
 from filmgate.registry.verdict import Estimate
 
-__all__ = ["BUCKETS", "RISK", "Measure", "Resampler", "bucket_of", "direction"]
+__all__ = ["BUCKETS", "RISK", "Metric", "Resampler", "bucket_of", "direction"]
 
 RISK = 0.05
 
 
-class Measure(Protocol):
+class Metric(Protocol):
     """One model's result on one metric: all that the gate knows of a metric."""
 
     @property
@@ -23,14 +23,14 @@ class Measure(Protocol):
     @property
     def higher_is_better(self) -> bool: ...
 
-    def under(self, weights: np.ndarray) -> np.ndarray:
+    def resample(self, weights: np.ndarray) -> np.ndarray:
         """[R] values, where row r of [R, BUCKETS] weights says how often each bucket's videos count.
 
         They may be approximate: only their spread is used.
         """
 
 
-def direction(measure: Measure) -> int:
+def direction(measure: Metric) -> int:
     return 1 if measure.higher_is_better else -1
 
 
@@ -47,14 +47,14 @@ class Resampler:
         # The first row is the whole test set, to show how far a measure's approximation is off.
         self._weights = np.vstack([np.ones(BUCKETS), halves]).astype(np.float32)
 
-    def estimate(self, measure: Measure, videos: int) -> Estimate:
-        return _bounded(measure.value, measure.under(self._weights), videos, RISK)
+    def estimate(self, measure: Metric, videos: int) -> Estimate:
+        return _bounded(measure.value, measure.resample(self._weights), videos, RISK)
 
     def compare(
-        self, candidate: Measure, champion: Measure, videos: int, risk: float = RISK
+        self, candidate: Metric, champion: Metric, videos: int, risk: float = RISK
     ) -> tuple[Estimate, Estimate, Estimate]:
         """The candidate, the champion, and the gain, each of whose bounds is wrong with chance `risk`."""
-        ours, theirs = candidate.under(self._weights), champion.under(self._weights)
+        ours, theirs = candidate.resample(self._weights), champion.resample(self._weights)
         sign = direction(candidate)
         return (
             _bounded(candidate.value, ours, videos, RISK),

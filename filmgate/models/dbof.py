@@ -7,7 +7,7 @@ import keras
 from filmgate.config.model import Architecture
 from filmgate.models import padding
 from filmgate.models.gating import ContextGate
-from filmgate.models.norm import BatchNorm, Projection, Style
+from filmgate.models.norm import BatchNorm, LayerOptions, Projection
 from filmgate.models.padding import Tensor
 
 _POOLS = {"average": padding.average, "max": padding.maximum, "swap": padding.swap}
@@ -19,13 +19,13 @@ class DBoF(keras.layers.Layer):
     Abu-El-Haija et al., "YouTube-8M: A Large-Scale Video Classification Benchmark", 2016.
     """
 
-    def __init__(self, design: Architecture, style: Style, **kwargs: Any) -> None:
+    def __init__(self, architecture: Architecture, options: LayerOptions, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.input_norm = BatchNorm(style) if style.batch_norm else None
-        self.clusters = Projection(design.clusters, style, design.activation)
-        reduction = design.clusters / (design.cluster_gate_bottleneck or design.clusters)
-        self.gate = ContextGate(style, reduction) if design.cluster_gate else None
-        self.pool = _POOLS[design.pooling]
+        self.input_norm = BatchNorm(options) if options.batch_norm else None
+        self.clusters = Projection(architecture.clusters, options, architecture.activation)
+        reduction = architecture.clusters / (architecture.cluster_gate_bottleneck or architecture.clusters)
+        self.gate = ContextGate(options, reduction) if architecture.cluster_gate else None
+        self.pool = _POOLS[architecture.pooling]
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
         if self.input_norm is not None:

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from filmgate.models.norm import Projection, Style
+from filmgate.models.norm import LayerOptions, Projection
 from filmgate.models.padding import Tensor
 
 
@@ -15,15 +15,15 @@ class ContextGate(keras.layers.Layer):
     Miech, Laptev and Sivic, "Learnable pooling with Context Gating for video classification", 2017.
     """
 
-    def __init__(self, style: Style, reduction: float = 1, **kwargs: Any) -> None:
+    def __init__(self, options: LayerOptions, reduction: float = 1, **kwargs: Any) -> None:
         # A float32 input, such as probabilities, stays float32.
         super().__init__(**kwargs, autocast=False)
-        self.style, self.reduction = style, reduction
+        self.options, self.reduction = options, reduction
 
     def build(self, x_shape: tuple[int, ...]) -> None:
         width, narrow = x_shape[-1], max(1, round(x_shape[-1] / self.reduction))
-        self.squeeze = Projection(narrow, self.style, "relu") if narrow != width else None
-        self.gates = Projection(width, self.style, "sigmoid")
+        self.squeeze = Projection(narrow, self.options, "relu") if narrow != width else None
+        self.gates = Projection(width, self.options, "sigmoid")
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
         context = x if self.squeeze is None else self.squeeze(x, valid, training=training)

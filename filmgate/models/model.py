@@ -16,7 +16,7 @@ from filmgate.models.gating import ContextGate
 from filmgate.models.head import Head
 from filmgate.models.inputs import Normalize, dequantized
 from filmgate.models.linear import Linear
-from filmgate.models.norm import Projection, Style, standardized
+from filmgate.models.norm import LayerOptions, Projection, standardized
 from filmgate.models.padding import Tensor
 from filmgate.models.unet import UNet
 from filmgate.models.vlad import NetVLAD, NeXtVLAD, PerFeature
@@ -43,23 +43,36 @@ class VideoModel(keras.Model):
     """
 
     def __init__(
-        self, design: Architecture, widths: Sequence[int], classes: int, seed: int = 0, fields: Fields | None = None
+        self,
+        architecture: Architecture,
+        widths: Sequence[int],
+        classes: int,
+        seed: int = 0,
+        fields: Fields | None = None,
     ) -> None:
-        super().__init__(name=design.type, autocast=False)
-        self.design, self.widths, self.classes, self.seed = design, tuple(widths), classes, seed
+        super().__init__(name=architecture.type, autocast=False)
+        self.architecture, self.widths, self.classes, self.seed = architecture, tuple(widths), classes, seed
         self.fields = fields = fields or Fields()
-        style = Style(design.batch_norm, design.norm_momentum, design.norm_epsilon, design.lookup)
-        rates = [design.input_dropout, design.pooled_dropout, *[design.dropout] * len(design.hidden)]
+        options = LayerOptions(
+            architecture.batch_norm, architecture.norm_momentum, architecture.norm_epsilon, architecture.lookup
+        )
+        rates = [
+            architecture.input_dropout,
+            architecture.pooled_dropout,
+            *[architecture.dropout] * len(architecture.hidden),
+        ]
         self.dropouts = [keras.layers.Dropout(rate, seed=seed + i) for i, rate in enumerate(rates)]
-        self.normalize = Normalize(widths, design.normalize) if widths else None
-        self.pooling = _pooling(design, widths, style)
-        self.side = Projection(design.field_width, Style(batch_norm=False), "silu") if fields.inputs else None
-        self.hidden = [Projection(units, style, design.activation) for units in design.hidden]
-        self.gate = ContextGate(style, design.hidden_gate_reduction) if design.hidden_gate else None
+        self.normalize = Normalize(widths, architecture.normalize) if widths else None
+        self.pooling = _pooling(architecture, widths, options)
+        self.side = (
+            Projection(architecture.field_width, LayerOptions(batch_norm=False), "silu") if fields.inputs else None
+        )
+        self.hidden = [Projection(units, options, architecture.activation) for units in architecture.hidden]
+        self.gate = ContextGate(options, architecture.hidden_gate_reduction) if architecture.hidden_gate else None
         self.heads: dict[str, Head] = {
-            name: LabelHead(classes, design, style)
+            name: LabelHead(classes, architecture, options)
             if name == LABELS
-            else _HEADS[output.type](name, output, fields.summaries[name], style)
+            else _HEADS[output.type](name, output, fields.summaries[name], options)
             for name, output in fields.outputs.items()
         }
         self({"frames": keras.KerasTensor((None, 1, sum(widths))), "fields": keras.KerasTensor((None, fields.width))})
@@ -67,13 +80,13 @@ class VideoModel(keras.Model):
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> dict[str, Tensor]:
         parts = [self._pooled(inputs, self.normalize, training)] if self.normalize is not None else []
         parts += [self.side(inputs["fields"])] if self.side is not None else []
-        valid = padding.valid_frames(parts[0], inputs.get("lengths")) if self.design.keeps_time else None
-        if self.design.keeps_time:
+        valid = padding.valid_frames(parts[0], inputs.get("lengths")) if self.architecture.keeps_time else None
+        if self.architecture.keeps_time:
             parts[1:] = [side[:, None] + ops.zeros_like(parts[0][..., :1]) for side in parts[1:]]
         x = ops.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
         for layer, dropout in zip(self.hidden, self.dropouts[2:], strict=True):
             x = layer(x, valid, training=training)
-            x = dropout(standardized(x) if self.design.layer_norm else x, training=training)
+            x = dropout(standardized(x) if self.architecture.layer_norm else x, training=training)
         if self.gate is not None:
             x = self.gate(x, valid, training=training)
         return {name: head(x, training=training) for name, head in self.heads.items()}
@@ -115,32 +128,32 @@ class VideoModel(keras.Model):
                 head.adapt(frequencies)
 
     def get_config(self) -> dict[str, Any]:
-        described = {"design": self.design.model_dump_json(), "fields": self.fields.model_dump_json()}
+        described = {"design": self.architecture.model_dump_json(), "fields": self.fields.model_dump_json()}
         return described | {"widths": list(self.widths), "classes": self.classes, "seed": self.seed}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        design, fields = (
+        architecture, fields = (
             Architecture.model_validate_json(config["design"]),
             Fields.model_validate_json(config["fields"]),
         )
-        return cls(design, config["widths"], config["classes"], config["seed"], fields)
+        return cls(architecture, config["widths"], config["classes"], config["seed"], fields)
 
 
-def _pooling(design: Architecture, widths: Sequence[int], style: Style) -> keras.layers.Layer | None:
+def _pooling(architecture: Architecture, widths: Sequence[int], options: LayerOptions) -> keras.layers.Layer | None:
     """The layer that pools single frames, or None for a model of the mean frame."""
-    if not design.reads_frames:
+    if not architecture.reads_frames:
         return None
-    if design.type == "unet":
-        return UNet(design, style)
-    if design.type == "dbof":
-        return DBoF(design, style)
+    if architecture.type == "unet":
+        return UNet(architecture, options)
+    if architecture.type == "dbof":
+        return DBoF(architecture, options)
     pools = []
     for width in widths:
         share = 1 if width == max(widths) else 2
-        clusters, groups = max(1, design.clusters // share), max(1, design.groups // share)
-        if design.type == "netvlad":
-            pools.append(NetVLAD(width, clusters, style))
+        clusters, groups = max(1, architecture.clusters // share), max(1, architecture.groups // share)
+        if architecture.type == "netvlad":
+            pools.append(NetVLAD(width, clusters, options))
         else:
-            pools.append(NeXtVLAD(width, clusters, groups, design.expansion, style))
+            pools.append(NeXtVLAD(width, clusters, groups, architecture.expansion, options))
     return PerFeature(widths, pools)

@@ -12,7 +12,7 @@ from filmgate.models.padding import Tensor, masked
 
 
 @dataclass(frozen=True)
-class Style:
+class LayerOptions:
     """What all of a model's layers have in common."""
 
     batch_norm: bool = True
@@ -27,9 +27,9 @@ class BatchNorm(keras.layers.Layer):
     Keras's own layer stops synchronizing when it is given a mask.
     """
 
-    def __init__(self, style: Style, **kwargs: Any) -> None:
+    def __init__(self, options: LayerOptions, **kwargs: Any) -> None:
         super().__init__(**kwargs, autocast=False)
-        self.style = style
+        self.options = options
 
     def build(self, x_shape: tuple[int, ...]) -> None:
         def vector(name: str, initializer: str, **kwargs: Any) -> keras.Variable:
@@ -45,8 +45,8 @@ class BatchNorm(keras.layers.Layer):
         if training:
             mean, variance = _moments(x, valid)
             for moving, current in ((self.mean, mean), (self.variance, variance)):
-                moving.assign(moving * self.style.momentum + current * (1 - self.style.momentum))
-        scale = self.gamma * ops.rsqrt(variance + self.style.epsilon)
+                moving.assign(moving * self.options.momentum + current * (1 - self.options.momentum))
+        scale = self.gamma * ops.rsqrt(variance + self.options.epsilon)
         return ops.cast(x * scale + (self.beta - mean * scale), self.compute_dtype)
 
 
@@ -70,10 +70,12 @@ def standardized(x: Tensor) -> Tensor:
 class Projection(keras.layers.Layer):
     """activation(BN(xW)), or activation(xW + b) in a model without batch normalisation."""
 
-    def __init__(self, units: int, style: Style, activation: str = "linear", taps: int = 1, **kwargs: Any) -> None:
+    def __init__(
+        self, units: int, options: LayerOptions, activation: str = "linear", taps: int = 1, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        self.dense = Linear(units, style.lookup, use_bias=not style.batch_norm, taps=taps)
-        self.batch_norm = BatchNorm(style) if style.batch_norm else None
+        self.dense = Linear(units, options.lookup, use_bias=not options.batch_norm, taps=taps)
+        self.batch_norm = BatchNorm(options) if options.batch_norm else None
         self.activation = keras.activations.get(activation)
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:

@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from filmgate.config.model import Architecture
-from filmgate.models.norm import Projection, Style
+from filmgate.models.norm import LayerOptions, Projection
 from filmgate.models.padding import Tensor, masked
 
 
@@ -19,16 +19,16 @@ class UNet(keras.layers.Layer):
     Soares, Shah and Biswas, "Temporally Precise Action Spotting in Soccer Videos Using Dense Detection Anchors", 2022.
     """
 
-    def __init__(self, design: Architecture, style: Style, **kwargs: Any) -> None:
+    def __init__(self, architecture: Architecture, options: LayerOptions, **kwargs: Any) -> None:
         super().__init__(**kwargs)
 
         def convolution(channels: int) -> Projection:
-            return Projection(channels, style, design.activation, taps=3)
+            return Projection(channels, options, architecture.activation, taps=3)
 
-        self.stem = Projection(design.channels[0], style)
-        self.firsts = [convolution(channels) for channels in design.channels]
-        self.seconds = [convolution(channels) for channels in design.channels]
-        self.ups = [convolution(channels) for channels in design.channels[-2::-1]]
+        self.stem = Projection(architecture.channels[0], options)
+        self.firsts = [convolution(channels) for channels in architecture.channels]
+        self.seconds = [convolution(channels) for channels in architecture.channels]
+        self.ups = [convolution(channels) for channels in architecture.channels[-2::-1]]
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
         def through(layer: Projection, x: Tensor, valid: Tensor | None) -> Tensor:

@@ -8,7 +8,7 @@ from keras import ops
 
 from filmgate.models.inputs import split_features
 from filmgate.models.linear import Linear
-from filmgate.models.norm import BatchNorm, Projection, Style
+from filmgate.models.norm import BatchNorm, LayerOptions, Projection
 from filmgate.models.padding import Tensor, masked, unit_length
 
 
@@ -31,9 +31,9 @@ class NetVLAD(keras.layers.Layer):
     Arandjelović et al., 2016; for video, Miech, Laptev and Sivic, 2017.
     """
 
-    def __init__(self, width: int, clusters: int, style: Style, **kwargs: Any) -> None:
+    def __init__(self, width: int, clusters: int, options: LayerOptions, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.assign = Projection(clusters, style)
+        self.assign = Projection(clusters, options)
         self.residuals = Residuals(width, clusters)
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
@@ -47,15 +47,17 @@ class NeXtVLAD(keras.layers.Layer):
     Lin, Xiao and Fan, "NeXtVLAD: An Efficient Neural Network to Aggregate Frame-level Features", 2018.
     """
 
-    def __init__(self, width: int, clusters: int, groups: int, expansion: int, style: Style, **kwargs: Any) -> None:
+    def __init__(
+        self, width: int, clusters: int, groups: int, expansion: int, options: LayerOptions, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.groups, self.clusters = groups, clusters
         self.group_width = -(-expansion * width // groups)
-        self.expand = Linear(self.group_width * groups, style.lookup)
+        self.expand = Linear(self.group_width * groups, options.lookup)
         self.attend = keras.layers.Dense(groups, activation="sigmoid")
-        self.assign = Projection(groups * clusters, style)
+        self.assign = Projection(groups * clusters, options)
         self.residuals = Residuals(self.group_width, clusters)
-        self.output_norm = BatchNorm(style) if style.batch_norm else None
+        self.output_norm = BatchNorm(options) if options.batch_norm else None
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
         z = self.expand(x)

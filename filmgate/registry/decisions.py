@@ -3,7 +3,7 @@
 from filmgate import storage
 from filmgate.registry.stored_model import StoredModel
 from filmgate.registry.versions import Outcome, Registry, Version, find_model
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 from filmgate.runtime.versioned import is_fingerprint
 
 
@@ -27,7 +27,7 @@ def promote(registry: Registry, which: str | None, reason: str) -> Version:
     verdict = next((outcome.verdict for outcome in reversed(outcomes) if outcome.model == name), None)
     for check in verdict.checks if verdict else []:
         if check.rule == "sound" and check.rejects:
-            raise Refusal(f"Model {name} cannot be served. {check.detail}")
+            raise InputError(f"Model {name} cannot be served. {check.detail}")
     registry.store(model, verdict)
     number, metrics = champion.number + 1 if champion else 1, verdict.metrics if verdict else {}
     return _commit(registry, Version(number=number, model=name, action="promote", reason=reason, metrics=metrics))
@@ -42,7 +42,7 @@ def _predecessor(registry: Registry, versions: list[Version]) -> Version:
             del line[models.index(version.model) :]
         line.append(version)
     if len(line) < 2:
-        raise Refusal(f"{registry.location} has no earlier model to go back to")
+        raise InputError(f"{registry.location} has no earlier model to go back to")
     return line[-2]
 
 
@@ -53,16 +53,16 @@ def _candidate(registry: Registry, outcomes: list[Outcome], which: str | None) -
         return registry.model(which)
     matches = [each for each in outcomes if (each.model == which if which else each.status == "rejected")]
     if not matches:
-        raise Refusal(f"{registry.location} knows of no {f'model {which}' if which else 'rejected candidate'}")
+        raise InputError(f"{registry.location} knows of no {f'model {which}' if which else 'rejected candidate'}")
     for model in (registry.model(matches[-1].model), StoredModel(matches[-1].candidate)):
         if model.is_whole:
             return model
-    raise Refusal(f"The candidate is no longer at {matches[-1].candidate}. If it has moved, give it as --model.")
+    raise InputError(f"The candidate is no longer at {matches[-1].candidate}. If it has moved, give it as --model.")
 
 
 def _expect_other(champion: Version | None, model: str) -> None:
     if champion and champion.model == model:
-        raise Refusal(f"Model {model} is the champion already, as version {champion.number}")
+        raise InputError(f"Model {model} is the champion already, as version {champion.number}")
 
 
 def _commit(registry: Registry, version: Version) -> Version:

@@ -15,7 +15,7 @@ from filmgate import storage
 from filmgate.config.data import Split
 from filmgate.registry.stored_model import EXPORT, StoredModel
 from filmgate.registry.verdict import Verdict
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.runtime.versioned import Document
 
 
@@ -60,7 +60,7 @@ class Registry:
 
     def version(self, number: int) -> Version:
         if number not in self.numbers():
-            raise Refusal(f"{self.location} has no version {number}")
+            raise InputError(f"{self.location} has no version {number}")
         return Version.read(self._path("versions", f"{number}.json"))
 
     def versions(self) -> list[Version]:
@@ -128,5 +128,5 @@ def find_model(location: str) -> StoredModel:
         return Registry(location).model(champion.model)
     model = StoredModel(above if basename(location) == EXPORT else location)
     if not model.is_whole:
-        raise Refusal(f"{location} holds no trained model: expected a registry with a version, or a model's folder")
+        raise InputError(f"{location} holds no trained model: expected a registry with a version, or a model's folder")
     return model

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from typing import Self
 
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ class Cluster:
             members = [(job, i) for job in ("chief", "worker") for i in range(len(jobs.get(job, [])))]
             index = members.index((described["task"]["type"], int(described["task"]["index"])))
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise Refusal(f"TF_CONFIG must list the workers and say which this one is; got {text}") from None
+            raise InputError(f"TF_CONFIG must list the workers and say which this one is; got {text}") from None
         if others := sorted(set(jobs) - {"chief", "worker"}):
-            raise Refusal(f"TF_CONFIG has {', '.join(others)}, but all-reduce needs only a chief and workers")
+            raise InputError(f"TF_CONFIG has {', '.join(others)}, but all-reduce needs only a chief and workers")
         return cls(tuple(jobs[job][i] for job, i in members), index)
 
     def tf_config(self, index: str | None = None) -> str:

@@ -11,7 +11,7 @@ class Failure(Exception):
     status = 1
 
 
-class Refusal(Failure):
+class InputError(Failure):
     """Bad config or data. Trying again will not help until the user changes something."""
 
     status = 2
@@ -28,5 +28,5 @@ def system_faults() -> Iterator[None]:
             advice = "Finished work and the champion are whole: free some space, and run again."
             raise Failure(f"The disk is full: no space left{where}. {advice}") from error
         if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST):
-            raise Refusal(f"{error.strerror}{where}") from error
+            raise InputError(f"{error.strerror}{where}") from error
         raise

@@ -8,7 +8,7 @@ from typing import get_args
 
 from filmgate import storage
 from filmgate.data.store.part import part_name
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.runtime.journal import LOGS, RUNS, Journal
 from filmgate.runtime.manifests import Dataset, Evaluation, Kind, Snapshot, Training
 from filmgate.runtime.versioned import MANIFEST, is_fingerprint
@@ -35,7 +35,7 @@ class Item:
 def unused(workdir: str, now: float, seconds: float) -> list[Item]:
     """In the order in which to remove it. Only what filmgate itself names is ever listed, and nothing of a registry."""
     if _REGISTRY_FOLDERS & set(storage.names(workdir)):
-        raise Refusal(f"{workdir} is a registry, which is never cleaned")
+        raise InputError(f"{workdir} is a registry, which is never cleaned")
     files = {kind: storage.walk(storage.join(workdir, kind)) for kind in KINDS}
     items = [item for kind in KINDS for item in _items(workdir, kind, files[kind])]
     recent = {item for item in items if item.modified > now - seconds}

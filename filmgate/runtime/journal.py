@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, TypeVar, get_args
 
 from filmgate import storage
-from filmgate.runtime.errors import Failure, Refusal, system_faults
+from filmgate.runtime.errors import Failure, InputError, system_faults
 from filmgate.runtime.step import reporting
 from filmgate.runtime.versioned import Document
 
@@ -23,7 +23,7 @@ LOGS = "logs"
 STEPS: tuple[Step, ...] = get_args(Step)
 
 
-class Mishap(Document):
+class StepFailure(Document):
     message: str
     refused: bool
 
@@ -37,19 +37,19 @@ class Journal:
     def step(self, name: Step) -> Iterator[Callable[..., None]]:
         """A process's whole work. It calls what is yielded with its manifest, and the path of KFP's artifact."""
 
-        def hand_on(manifest: Document, artifact_path: str | None = None) -> None:
+        def publish(manifest: Document, artifact_path: str | None = None) -> None:
             self.keep(name, manifest)
             if artifact_path:
                 Path(artifact_path).write_bytes(manifest.encode())
 
         with reporting():
             if self.run.startswith("{{"):
-                raise Refusal("This Kubeflow Pipelines server does not tell steps their run's id. Upgrade it.")
-            if (earlier := self.mishap(name)) and earlier.refused:
-                raise Refusal(earlier.message)
+                raise InputError("This Kubeflow Pipelines server does not tell steps their run's id. Upgrade it.")
+            if (earlier := self.failure(name)) and earlier.refused:
+                raise InputError(earlier.message)
             try:
                 with system_faults():
-                    yield hand_on
+                    yield publish
             except Exception as error:
                 self._note(name, error)
                 raise
@@ -60,17 +60,19 @@ class Journal:
     def manifest(self, name: Step, kind: type[D]) -> D | None:
         return kind.find(self._uri(name))
 
-    def mishap(self, name: Step) -> Mishap | None:
-        return Mishap.find(self._uri(f"{name}-failure"))
+    def failure(self, name: Step) -> StepFailure | None:
+        return StepFailure.find(self._uri(f"{name}-failure"))
 
     def first_unfinished(self) -> Step | None:
         return next((name for name in STEPS if not storage.exists(self._uri(name))), None)
 
     def _note(self, name: Step, error: Exception) -> None:
         text = str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}"
-        mishap = Mishap(message=text.encode(errors="backslashreplace").decode(), refused=isinstance(error, Refusal))
+        failure = StepFailure(
+            message=text.encode(errors="backslashreplace").decode(), refused=isinstance(error, InputError)
+        )
         with suppress(Failure, OSError):  # the work folder itself may be what failed
-            storage.write_bytes(self._uri(f"{name}-failure"), mishap.encode())
+            storage.write_bytes(self._uri(f"{name}-failure"), failure.encode())
 
     def _uri(self, name: str) -> str:
         return storage.join(self.folder, f"{name}.json")

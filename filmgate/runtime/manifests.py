@@ -9,10 +9,10 @@ from filmgate import storage
 from filmgate.config import Config
 from filmgate.config.data import Role, Split
 from filmgate.config.model import Architecture
-from filmgate.data.fields import Fields, Summary
+from filmgate.data.fields import Fields, FieldSummary
 from filmgate.data.layout import Layout
 from filmgate.data.problems import Problem
-from filmgate.data.sources.row_groups import Bundle
+from filmgate.data.sources.row_groups import RowGroup
 from filmgate.data.sources.vocabulary import Vocabulary
 from filmgate.data.store.reader import Parts
 from filmgate.registry.verdict import Verdict
@@ -29,7 +29,7 @@ REPORT = "report.html"
 
 @dataclass(frozen=True)
 class Source:
-    file: Bundle | File
+    file: RowGroup | File
     role: Role
 
 
@@ -93,7 +93,7 @@ class Dataset(Document):
     """The first bad records of each kind. `bad_records.jsonl` has them all."""
     feature_means: list[float]
     feature_variances: list[float]
-    summaries: dict[str, Summary] = Field(default_factory=dict)
+    summaries: dict[str, FieldSummary] = Field(default_factory=dict)
     """Of each declared field."""
     drift: Drift | None = None
     """It depends on the champion, so it is handed on but not stored with the dataset."""

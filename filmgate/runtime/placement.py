@@ -9,7 +9,7 @@ from pydantic import ByteSize, TypeAdapter
 from filmgate import storage
 from filmgate.config import Config
 from filmgate.config.cluster import ClusterConfig
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.runtime.versioned import Document
 
 PLACEMENT = "FILMGATE_PLACEMENT"
@@ -37,7 +37,7 @@ class Placement(Document):
     def admit(self, config: Config, workdir: str) -> None:
         """Refuses what would go wrong on the cluster, often hours later."""
         if mistakes := [*_local_paths(config, workdir), *self._other_hardware(config), *self._small_disks(config)]:
-            raise Refusal("\n".join(mistakes))
+            raise InputError("\n".join(mistakes))
 
     def _other_hardware(self, config: Config) -> Iterator[str]:
         compiled = dict(_flat(self.cluster.model_dump()))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from filmgate.runtime.console import DESCRIPTOR, say
-from filmgate.runtime.errors import Failure, Refusal, system_faults
+from filmgate.runtime.errors import Failure, InputError, system_faults
 
 FAILURE_FILE = "FILMGATE_FAILURE_FILE"
 """Where the parent wants to find the reason of a failure, since KFP passes on none."""
@@ -49,4 +49,4 @@ def failure_of(status: int, failure_file: Path) -> Failure | None:
     """What a child that ended with this status reported, if it reported anything."""
     if not (failure_file.exists() and failure_file.stat().st_size):
         return None
-    return (Refusal if status == Refusal.status else Failure)(failure_file.read_text())
+    return (InputError if status == InputError.status else Failure)(failure_file.read_text())

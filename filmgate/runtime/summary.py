@@ -9,7 +9,7 @@ from filmgate.runtime.manifests import Snapshot
 from filmgate.runtime.versioned import Document
 
 
-class Summary(Document):
+class RunSummary(Document):
     status: Literal["pushed", "rejected", "unchanged"]
     version: int | None
     """The champion's number."""

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO
 
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.storage.backend import Backend, Entry, File
 from filmgate.storage.local import Disk
 
@@ -25,7 +25,7 @@ def _backend(location: str) -> Backend:
     if is_local(location):
         return Disk()
     if not location.startswith("gs://"):
-        raise Refusal(f"{location}: expected a local path or a gs:// location")
+        raise InputError(f"{location}: expected a local path or a gs:// location")
     from filmgate.storage.cloud import Cloud  # Google's client takes a second to import
 
     return Cloud()

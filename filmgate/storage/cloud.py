@@ -64,7 +64,7 @@ class Cloud:
 
     @contextmanager
     def fetched(self, uri: str) -> Iterator[Path]:
-        with _stand_in(uri) as path:
+        with _local_path(uri) as path:
             if found := objects.find(uri):
                 objects.download(found, path)
             else:
@@ -73,7 +73,7 @@ class Cloud:
 
     @contextmanager
     def staged(self, uri: str) -> Iterator[Path]:
-        with _stand_in(uri) as path:
+        with _local_path(uri) as path:
             yield path
             if path.is_dir():
                 folders.publish(path, uri)
@@ -132,7 +132,7 @@ def _matches(names: Sequence[str], pattern: Sequence[str]) -> bool:
 
 
 @contextmanager
-def _stand_in(uri: str) -> Iterator[Path]:
+def _local_path(uri: str) -> Iterator[Path]:
     """A local path with the same ending, from which libraries choose a format."""
     with tempfile.TemporaryDirectory(prefix="filmgate-") as scratch:
         yield Path(scratch, f"local-{posixpath.basename(uri)}")

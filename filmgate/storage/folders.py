@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 CLAIM = ".unfinished"
 # Readers take these files to mean that the rest is there, so they come last and go first.
-_LATENESS = {"saved_model.pb": 1, "manifest.json": 2}
+_WRITE_ORDER = {"saved_model.pb": 1, "manifest.json": 2}
 
 
 def exists(folder: str) -> bool:
@@ -44,7 +44,7 @@ def publish(path: Path, folder: str) -> None:
     _each(lambda name: objects.upload(f"{uploaded}/{name}", path / name), names)
     while names and not exists(folder):
         objects.create(f"{folder}/{CLAIM}", _claim(draft, names))
-        _settle(folder)
+        _finish_claim(folder)
     _each(objects.delete, [f"{uploaded}/{name}" for name in names])
 
 
@@ -53,7 +53,7 @@ def remove(folder: str) -> None:
     if uris:
         claim = f"{folder}/{CLAIM}"
         objects.upload(claim, _claim(None, []))
-        for wave in reversed(_waves(set(uris) - {claim})):
+        for wave in reversed(_in_write_order(set(uris) - {claim})):
             _each(objects.delete, wave)
         objects.delete(claim)
 
@@ -63,7 +63,7 @@ def _claim(draft: str | None, names: list[str]) -> bytes:
     return json.dumps({"format": 1, "draft": draft, "files": names}).encode()
 
 
-def _settle(folder: str) -> None:
+def _finish_claim(folder: str) -> None:
     """Does what the folder's claim says."""
     if (claim := _read_claim(folder)) is None:
         return
@@ -72,7 +72,7 @@ def _settle(folder: str) -> None:
         return
     draft = _beside(folder, claim["draft"])
     try:
-        for wave in _waves(claim["files"]):
+        for wave in _in_write_order(claim["files"]):
             _each(lambda name: objects.copy_if_absent(f"{draft}/{name}", f"{folder}/{name}"), wave)
         objects.delete(f"{folder}/{CLAIM}")
     except FileNotFoundError:
@@ -92,11 +92,11 @@ def _beside(folder: str, name: str) -> str:
     return posixpath.join(posixpath.dirname(folder), name)
 
 
-def _waves(names: Iterable[str]) -> list[list[str]]:
-    def lateness(name: str) -> int:
-        return _LATENESS.get(posixpath.basename(name), 0)
+def _in_write_order(names: Iterable[str]) -> list[list[str]]:
+    def write_order(name: str) -> int:
+        return _WRITE_ORDER.get(posixpath.basename(name), 0)
 
-    return [list(wave) for _, wave in groupby(sorted(names, key=lateness), lateness)]
+    return [list(wave) for _, wave in groupby(sorted(names, key=write_order), write_order)]
 
 
 def _each(operation: Callable[[T], None], items: Iterable[T]) -> None:

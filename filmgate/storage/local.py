@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.storage.backend import DRAFT, Entry, File
 
 
@@ -29,7 +29,7 @@ class Disk:
         if len(paths) == 1 and Path(paths[0]).is_dir():
             paths = [str(Path(paths[0], name)) for name in self.names(paths[0])]
         if broken := [path for path in paths if not self.exists(path)]:
-            raise Refusal(f"{broken[0]} is a link to nothing")
+            raise InputError(f"{broken[0]} is a link to nothing")
         return [file for file in map(self.stat, sorted(paths)) if file]
 
     def names(self, folder: str) -> list[str]:
@@ -75,7 +75,7 @@ class Disk:
     @contextmanager
     def staged(self, uri: str) -> Iterator[Path]:
         if self.exists(uri) and not (Path(uri).is_file() or Path(uri).is_dir()):
-            raise Refusal(f"{uri} is a device or a pipe. Files are written whole and then renamed, so name a file.")
+            raise InputError(f"{uri} is a device or a pipe. Files are written whole and then renamed, so name a file.")
         uri = os.path.realpath(uri)  # a link stays a link
         with self._draft(uri) as draft:
             yield draft

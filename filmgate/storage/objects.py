@@ -17,11 +17,11 @@ from google.cloud.storage import Blob, Client, transfer_manager
 from google.cloud.storage.exceptions import DataCorruption
 from google.cloud.storage.retry import DEFAULT_RETRY
 
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 300
+RETRY_SECONDS = 300
 THREADS = 8
 
 
@@ -39,7 +39,7 @@ def split(uri: str) -> tuple[str, str]:
     """The bucket and the object's name."""
     bucket, _, name = uri.removeprefix("gs://").partition("/")
     if not (bucket[:1].isalnum() and bucket[-1:].isalnum() and bucket.isascii()):
-        raise Refusal(f"{uri}: expected gs://BUCKET/PATH")
+        raise InputError(f"{uri}: expected gs://BUCKET/PATH")
     return bucket, name
 
 
@@ -52,14 +52,14 @@ def find(uri: str) -> Blob | None:
     if not split(uri)[1]:
         return None
     with suppress(FileNotFoundError):
-        return _patiently(uri, lambda blob: blob.bucket.get_blob(blob.name, retry=None))
+        return _with_retries(uri, lambda blob: blob.bucket.get_blob(blob.name, retry=None))
     return None
 
 
 def listing(prefix: str, deep: bool, most: int | None = None) -> tuple[list[Blob], list[str]]:
     """The objects whose locations start with `prefix` and, unless `deep`, the folders that hold the others."""
     bucket, name = split(prefix)
-    with _explained(prefix), _in_a_bucket(prefix):
+    with _api_errors(prefix), _in_a_bucket(prefix):
         pages = _client().list_blobs(bucket, most, prefix=name, delimiter=None if deep else "/", retry=_retry())
         # The console marks a new folder with an empty object.
         blobs = [blob for blob in pages if most or not blob.name.endswith("/")]
@@ -69,9 +69,9 @@ def listing(prefix: str, deep: bool, most: int | None = None) -> tuple[list[Blob
 def read(uri: str, span: range | None = None, generation: int | None = None) -> bytes:
     """Cloud Storage has no checksum for a span, so its reader must have one of its own."""
     if span is None:
-        return _patiently(uri, lambda blob: blob.download_as_bytes(checksum="crc32c", retry=None))
+        return _with_retries(uri, lambda blob: blob.download_as_bytes(checksum="crc32c", retry=None))
     options = {"start": span.start, "end": span.stop - 1, "raw_download": True, "checksum": None, "retry": None}
-    return _patiently(uri, lambda blob: blob.download_as_bytes(**options), generation) if span else b""
+    return _with_retries(uri, lambda blob: blob.download_as_bytes(**options), generation) if span else b""
 
 
 def download(found: Blob, path: Path) -> None:
@@ -87,12 +87,12 @@ def download(found: Blob, path: Path) -> None:
         )
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    _patiently(uri_of(found), in_slices)
+    _with_retries(uri_of(found), in_slices)
 
 
 def upload(uri: str, content: bytes | Path) -> None:
     with _in_a_bucket(uri):
-        _patiently(uri, lambda blob: _send(blob, content))
+        _with_retries(uri, lambda blob: _send(blob, content))
 
 
 def create(uri: str, data: bytes) -> bool:
@@ -108,7 +108,7 @@ def create(uri: str, data: bytes) -> bool:
         return found is not None and found.metadata == writer
 
     with _in_a_bucket(uri):
-        return _patiently(uri, if_absent)
+        return _with_retries(uri, if_absent)
 
 
 def copy_if_absent(source: str, target: str) -> None:
@@ -118,12 +118,12 @@ def copy_if_absent(source: str, target: str) -> None:
         with suppress(exceptions.PreconditionFailed):
             blob.bucket.copy_blob(blob, blob.bucket, split(target)[1], if_generation_match=0, retry=None)
 
-    _patiently(source, copy)
+    _with_retries(source, copy)
 
 
 def delete(uri: str) -> None:
     with suppress(FileNotFoundError):
-        _patiently(uri, lambda blob: blob.delete(retry=None))
+        _with_retries(uri, lambda blob: blob.delete(retry=None))
 
 
 def _send(blob: Blob, content: bytes | Path, **conditions: Any) -> None:
@@ -138,30 +138,30 @@ def _media_type(name: str) -> str:
 
 
 def _retry() -> Retry:
-    return DEFAULT_RETRY.with_delay(initial=0.1, maximum=30).with_timeout(PATIENCE_SECONDS)
+    return DEFAULT_RETRY.with_delay(initial=0.1, maximum=30).with_timeout(RETRY_SECONDS)
 
 
-def _patiently(uri: str, operation: Callable[[Blob], T], generation: int | None = None) -> T:
+def _with_retries(uri: str, operation: Callable[[Blob], T], generation: int | None = None) -> T:
     """Repeats the whole operation. The client's own retries resume a download, and then skip its checksum."""
     bucket, name = split(uri)
-    until_intact = Retry(if_exception_type(DataCorruption), initial=0.1, timeout=PATIENCE_SECONDS)
-    with _explained(uri):
+    until_intact = Retry(if_exception_type(DataCorruption), initial=0.1, timeout=RETRY_SECONDS)
+    with _api_errors(uri):
         attempt = _retry()(lambda: operation(_client().bucket(bucket).blob(name, generation=generation)))
         return until_intact(attempt)()
 
 
 @contextmanager
-def _explained(uri: str) -> Iterator[None]:
+def _api_errors(uri: str) -> Iterator[None]:
     try:
         yield
     except exceptions.NotFound:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), uri) from None
     except (exceptions.Forbidden, exceptions.Unauthorized, exceptions.BadRequest) as error:
-        raise Refusal(f"{uri}: Cloud Storage refuses: {error.message}") from None
+        raise InputError(f"{uri}: Cloud Storage refuses: {error.message}") from None
     except GoogleAuthError as error:
-        raise Refusal(f"{uri}: cannot sign in to Google Cloud: {error}") from None
+        raise InputError(f"{uri}: cannot sign in to Google Cloud: {error}") from None
     except exceptions.RetryError as error:
-        raise Failure(f"{uri}: Cloud Storage has failed for {PATIENCE_SECONDS} s: {error.cause}") from None
+        raise Failure(f"{uri}: Cloud Storage has failed for {RETRY_SECONDS} s: {error.cause}") from None
 
 
 @contextmanager
@@ -172,4 +172,4 @@ def _in_a_bucket(uri: str) -> Iterator[None]:
     except (exceptions.NotFound, FileNotFoundError) as error:
         if isinstance(error, FileNotFoundError) and error.filename != uri:
             raise
-        raise Refusal(f"{uri}: there is no bucket named {split(uri)[0]}") from None
+        raise InputError(f"{uri}: there is no bucket named {split(uri)[0]}") from None

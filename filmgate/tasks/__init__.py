@@ -6,38 +6,41 @@ from filmgate.data.fields import Fields
 from filmgate.data.store.index import Videos
 from filmgate.data.store.ratings import Ratings
 from filmgate.data.store.reader import Store
-from filmgate.tasks.events.judging import EVENT_EXAMS, EventExam, EventResults
-from filmgate.tasks.judging import Exam, Results, Scorer
-from filmgate.tasks.labels.judging import LabelExam, LabelResults
-from filmgate.tasks.segments.judging import SegmentExam, SegmentResults, WholeVideo
-from filmgate.tasks.values.judging import ValueExam, ValueResults
+from filmgate.tasks.events.judging import EVENT_EXAMS, EventEvaluator, EventResults
+from filmgate.tasks.judging import Evaluator, Results, Scorer
+from filmgate.tasks.labels.judging import LabelEvaluator, LabelResults
+from filmgate.tasks.segments.judging import SegmentEvaluator, SegmentResults, WholeVideo
+from filmgate.tasks.values.judging import ValueEvaluator, ValueResults
 
 __all__ = [
-    "EventExam",
+    "Evaluator",
+    "EventEvaluator",
     "EventResults",
-    "Exam",
-    "LabelExam",
+    "LabelEvaluator",
     "LabelResults",
     "Results",
     "Scorer",
-    "SegmentExam",
+    "SegmentEvaluator",
     "SegmentResults",
-    "ValueExam",
+    "ValueEvaluator",
     "ValueResults",
     "WholeVideo",
     "exams_for",
 ]
 
 
-def exams_for(
+def evaluators_for(
     fields: Fields, videos: Videos, ratings: Ratings, frames: Store, quickest: Store | None = None
-) -> list[Exam]:
+) -> list[Evaluator]:
     """The exams that a model's outputs call for. `quickest` may hold mean frames, if those are all that it reads."""
-    exams: list[Exam] = []
+    evaluators: list[Evaluator] = []
     if LABELS in fields.outputs:
-        exams += [LabelExam(quickest or frames, videos), SegmentExam(frames, ratings.rated(videos), ratings)]
+        evaluators += [
+            LabelEvaluator(quickest or frames, videos),
+            SegmentEvaluator(frames, ratings.rated(videos), ratings),
+        ]
     if fields.values:
-        exams.append(ValueExam(quickest or frames, videos, fields))
+        evaluators.append(ValueEvaluator(quickest or frames, videos, fields))
     for name, task in fields.events.items():
-        exams.append(EVENT_EXAMS[task.type](frames, videos[present(videos.fields[name])], fields, name))
-    return [exam for exam in exams if len(exam.videos)]
+        evaluators.append(EVENT_EXAMS[task.type](frames, videos[present(videos.fields[name])], fields, name))
+    return [evaluator for evaluator in evaluators if len(evaluator.videos)]

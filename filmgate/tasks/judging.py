@@ -7,7 +7,7 @@ from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
-from filmgate.data.fields import Clips, Fields
+from filmgate.data.fields import Fields, VideoBatch
 from filmgate.data.store.index import Videos
 from filmgate.data.store.reader import Store
 
@@ -18,10 +18,10 @@ class Scorer(Protocol):
     @property
     def fields(self) -> Fields: ...
 
-    def outputs(self, clips: Clips) -> dict[str, np.ndarray]:
+    def outputs(self, clips: VideoBatch) -> dict[str, np.ndarray]:
         """Each head's predictions. Those of the label head are `scores` [videos, classes]."""
 
-    def segment_scores(self, clips: Clips, segments: np.ndarray) -> np.ndarray:
+    def segment_scores(self, clips: VideoBatch, segments: np.ndarray) -> np.ndarray:
         """[segments, classes], where each of `segments` is (video, start, length)."""
 
 
@@ -37,24 +37,26 @@ R = TypeVar("R", bound=Results)
 
 
 @dataclass(frozen=True)
-class Exam(ABC, Generic[R]):
+class Evaluator(ABC, Generic[R]):
     store: Store
     videos: Videos
 
-    def mark(self, scorers: Sequence[Scorer]) -> list[R]:
+    def evaluate(self, scorers: Sequence[Scorer]) -> list[R]:
         """Each scorer's results, on at least one video. The frames are read once."""
-        marked = [[self.mark_batch(scorer, batch, clips) for scorer in scorers] for batch, clips in self.batches()]
-        return joined(marked)
+        evaluated = [
+            [self.evaluate_batch(scorer, batch, clips) for scorer in scorers] for batch, clips in self.batches()
+        ]
+        return joined(evaluated)
 
-    def batches(self) -> Iterator[tuple[Videos, Clips]]:
+    def batches(self) -> Iterator[tuple[Videos, VideoBatch]]:
         for batch in self.store.batches(self.store.view(self.videos)):
-            yield batch, Clips(self.store.whole(batch), batch.frames, batch.fields)
+            yield batch, VideoBatch(self.store.whole(batch), batch.frames, batch.fields)
 
     def share(self, index: int, count: int) -> Self:
         return replace(self, videos=self.videos[np.array_split(np.arange(len(self.videos)), count)[index]])
 
     @abstractmethod
-    def mark_batch(self, scorer: Scorer, batch: Videos, clips: Clips) -> R: ...
+    def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> R: ...
 
 
 def joined(pieces: Sequence[Sequence[R]]) -> list[R]:

@@ -5,7 +5,7 @@ import pytest
 from filmgate.config import load_config
 from filmgate.config.loading import split_overrides
 from filmgate.config.reference import reference
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from tests.kit import ROOT
 
 BASE = "data:\n  train: shards/*.tfrecord\n"
@@ -38,7 +38,7 @@ def load(tmp_path, text, *overrides):
 def test_every_spelling_gives_the_same_config(tmp_path, text):
     config = load(tmp_path, text)
     assert config.data.train == (f"{tmp_path}/shards/*.tfrecord",)
-    assert config.essence() == {"model": {"type": "dbof"}, "train": {"epochs": 10, "learning_rate": 1e-4}}
+    assert config.cache_key() == {"model": {"type": "dbof"}, "train": {"epochs": 10, "learning_rate": 1e-4}}
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_every_spelling_gives_the_same_config(tmp_path, text):
     ],
 )
 def test_a_mistake_is_named(tmp_path, text, expected):
-    with pytest.raises(Refusal) as refusal:
+    with pytest.raises(InputError) as refusal:
         load(tmp_path, BASE + text)
     assert expected in str(refusal.value)
     assert "config.yaml" in str(refusal.value)
@@ -82,12 +82,12 @@ def test_a_mistake_is_named(tmp_path, text, expected):
     ids=["empty", "no-train", "utf-16", "huge"],
 )
 def test_a_file_that_is_no_config(tmp_path, content, expected):
-    with pytest.raises(Refusal, match=expected):
+    with pytest.raises(InputError, match=expected):
         load(tmp_path, content)
 
 
 def test_a_missing_file(tmp_path):
-    with pytest.raises(Refusal, match="no such config file"):
+    with pytest.raises(InputError, match="no such config file"):
         load_config(str(tmp_path / "absent.yaml"))
 
 
@@ -117,7 +117,7 @@ def test_overrides_in_one_string():
 
 
 def test_settings_that_do_not_change_the_result_are_no_part_of_its_name(tmp_path):
-    assert load(tmp_path, BASE, "train.feed_threads=3", "registry=x", "cluster.train.gpus=8").essence() == {}
+    assert load(tmp_path, BASE, "train.feed_threads=3", "registry=x", "cluster.train.gpus=8").cache_key() == {}
 
 
 def test_the_reference_is_current():
@@ -125,4 +125,4 @@ def test_the_reference_is_current():
 
 
 def test_a_section_that_is_switched_on_is_part_of_the_name(tmp_path):
-    assert load(tmp_path, BASE, "model.lookup={}").essence() == {"model": {"lookup": {}}}
+    assert load(tmp_path, BASE, "model.lookup={}").cache_key() == {"model": {"lookup": {}}}

@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from filmgate.data.feed import WINDOW_PARTS, Feed, Sampler, ahead
+from filmgate.data.feed import WINDOW_PARTS, Feed, Sampler, prefetched
 from filmgate.data.store.index import Videos
 from filmgate.runtime.cluster import Cluster
 
@@ -46,7 +46,7 @@ def test_a_pass_shows_each_video_once_however_the_files_fall(sizes, workers):
 def test_a_batch_depends_on_the_step_alone():
     videos = videos_in(20, 20)
     in_order = [feed(videos, 8).batch(step) for step in range(12)]
-    threaded = list(ahead(feed(videos, 8).batch, range(7, 12), threads=3))
+    threaded = list(prefetched(feed(videos, 8).batch, range(7, 12), threads=3))
     np.testing.assert_equal(threaded, in_order[7:])
     assert seen(feed(videos, 8, seed=1), range(3)) != seen(feed(videos, 8), range(3))
 

@@ -12,7 +12,7 @@ from filmgate.config.garden.experiment import load_experiment
 from filmgate.config.garden.keys import OPTIMIZER, RATE, TRAIN, VALIDATION, WARMUP
 from filmgate.config.garden.mode import Mode
 from filmgate.data.layout import YT8M_FRAME
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from tests.kit import ROOT
 
 FILES = f"{TRAIN}.input_path=/data/train*,{VALIDATION}.input_path=/data/validate*"
@@ -33,12 +33,12 @@ def experiment(*overrides, files=()):
 def test_the_flat_layout_builds_the_gardens_model():
     from filmgate.models import VideoModel
 
-    design = choose_architecture(load_config(FLAT).model, YT8M_FRAME, 3_888_919)
+    architecture = choose_architecture(load_config(FLAT).model, YT8M_FRAME, 3_888_919)
     # The two projections, the gates and the experts with their biases, three batch normalisations, input statistics.
     weights = (1152 + 2048) * 2048 + (11 * 2048 + 5) * 3862 + 4 * (1152 + 2048 + 2048) + 2 * 1152
-    assert VideoModel(design, YT8M_FRAME.widths, 3862).count_params() == weights
+    assert VideoModel(architecture, YT8M_FRAME.widths, 3862).count_params() == weights
     assert round(weights / 1e6, 1) == 93.6
-    assert (design.normalize, design.activation, design.frames) == ("l2", "relu6", 30)
+    assert (architecture.normalize, architecture.activation, architecture.frames) == ("l2", "relu6", 30)
 
 
 def test_the_recipe_is_that_model_in_todays_layout(capsys):
@@ -97,7 +97,7 @@ def test_later_settings_win_across_layouts_and_forms(tmp_path):
 
 
 def test_no_other_python_tag_is_read():
-    with pytest.raises(Refusal, match="not valid YAML"):
+    with pytest.raises(InputError, match="not valid YAML"):
         load_config("task: !!python/object/apply:os.getcwd []")
 
 
@@ -136,7 +136,7 @@ def test_no_setting_is_dropped_silently(capsys):
     words = ["max", "tanh", "logistic", "sgd", "constant", "float32", "one_device", "gap", "lower", "context"]
     plain, silent = experiment(), set()
     for (key, (_, default)), value in product(keys.SETTINGS.items(), [True, False, 0.5, 7, *words]):
-        with suppress(Refusal):
+        with suppress(InputError):
             same = value != default and experiment(json.dumps({key: value})) == plain
             if key not in capsys.readouterr().err and same:
                 silent.add(key)
@@ -166,7 +166,7 @@ def test_no_setting_is_dropped_silently(capsys):
     ],
 )
 def test_refusals(override, complaint):
-    with pytest.raises(Refusal, match=complaint):
+    with pytest.raises(InputError, match=complaint):
         experiment(override)
 
 

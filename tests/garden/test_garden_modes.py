@@ -156,11 +156,11 @@ def test_segment_labels_need_ratings(garden):
 
 def test_video_results_follow_the_gardens_rules():
     scores = np.array([[0.9, 0.6, 0.3, 0.2, 0.1], [0.5, 0.8, 0.7, 0.05, 0.15], [0.4, 0.35, 0.25, 0.95, 0.02]])
-    marked = LabelResults(
+    evaluated = LabelResults(
         Ranking.of(scores, np.array([[0, 2], [2, -1], [0, 1]]), top_k=2), loss=30, hashes=np.arange(3)
     )
     expected = dict(zip(EVALUATION, (0.3, 0.3, 1 / 3, 1 / 3, 2, 2.5, 2.5), strict=True))
-    assert results.of_evaluation(marked, classes=5, top_k=2, l2_term=0.5) == pytest.approx(expected)
+    assert results.of_evaluation(evaluated, classes=5, top_k=2, l2_term=0.5) == pytest.approx(expected)
 
 
 def test_segment_results_follow_the_gardens_rules():

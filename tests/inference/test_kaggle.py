@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from filmgate.inference.kaggle import Prediction, PredictionWriter, read_predictions
 from filmgate.metrics import Ranking, top_classes
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 
 HEADER = "VideoId,LabelConfidencePairs\n"
 
@@ -78,13 +78,13 @@ def test_a_file_that_a_spreadsheet_saved():
     ],
 )
 def test_bad_rows_are_refused_by_line(row, message):
-    with pytest.raises(Refusal, match=f"out.csv, line 3.*{message}"):
+    with pytest.raises(InputError, match=f"out.csv, line 3.*{message}"):
         read(f"{HEADER}a,1 0.5\n{row}\n")
 
 
 @pytest.mark.parametrize(("text", "message"), [(HEADER, "no predictions"), ("Class,Segments\n", "VideoId")])
 def test_files_with_no_video_rows_are_refused(text, message):
-    with pytest.raises(Refusal, match=message):
+    with pytest.raises(InputError, match=message):
         read(text)
 
 

@@ -7,7 +7,7 @@ from filmgate.data.video import BUCKETS, bucket_of
 from filmgate.metrics import Ranking
 from filmgate.metrics.bucketed import Mean
 from filmgate.metrics.resampling import Resampler
-from filmgate.metrics.scores import scorecard
+from filmgate.metrics.scores import label_scores
 from filmgate.tasks.labels.slices import Slice, class_slices
 
 
@@ -15,9 +15,9 @@ from filmgate.tasks.labels.slices import Slice, class_slices
 def test_bucket_weights_equal_repeating_the_videos(videos, decimals, tolerance):
     test = Videos.draw(videos, 60, seed=1)
     scores = test.scores(2.5, 1).round(decimals)
-    card = scorecard(Ranking.of(scores, test.labels), test.hashes)
+    card = label_scores(Ranking.of(scores, test.labels), test.hashes)
     weights = np.random.default_rng(0).integers(0, 3, (4, BUCKETS))
-    resampled = {name: measure.under(weights.astype(np.float32)) for name, measure in card.measures.items()}
+    resampled = {name: measure.resample(weights.astype(np.float32)) for name, measure in card.metrics.items()}
     for at, counts in enumerate(weights):
         rows = np.repeat(np.arange(videos), counts[bucket_of(test.hashes)])
         expected = Ranking.of(scores[rows], test.labels[rows]).metrics()
@@ -36,7 +36,7 @@ def test_equal_models_seldom_seem_to_differ():
     scaled = {"gap": [], "map": []}
     for seed in range(trials):
         test = Videos.draw(150, 100, seed)
-        ours, theirs = (scorecard(test.ranked_by(2.5, model), test.hashes).measures for model in (1, 2))
+        ours, theirs = (label_scores(test.ranked_by(2.5, model), test.hashes).metrics for model in (1, 2))
         for name, gains in scaled.items():
             gain = resampler.compare(ours[name], theirs[name], 150)[2]
             gains.append(gain.value / (gain.interval[1] - gain.value))
@@ -49,7 +49,7 @@ def test_equal_models_seldom_seem_to_differ():
 def test_a_slice_is_gap_over_its_own_classes():
     scores = np.array([[0.9, 0.6, 0.3], [0.5, 0.8, 0.7], [0.4, 0.35, 0.25]])
     ranking = Ranking.of(scores, np.array([[0, -1], [2, -1], [1, 2]]))
-    (result,) = scorecard(ranking, np.arange(3), [Slice("rare", (1, 2))]).slices
+    (result,) = label_scores(ranking, np.arange(3), [Slice("rare", (1, 2))]).slices
     assert result.videos == 2
     assert result.measure.value == pytest.approx((1 / 2 + 2 / 4 + 3 / 6) / 3)
 

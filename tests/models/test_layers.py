@@ -7,16 +7,16 @@ from scipy.special import expit, softmax
 
 from filmgate.config.fields import OutputConfig
 from filmgate.config.model import Architecture, LookupConfig
-from filmgate.data.fields import Summary
+from filmgate.data.fields import FieldSummary
 from filmgate.models import VideoModel, padding
 from filmgate.models.gating import ContextGate
 from filmgate.models.linear import Linear
-from filmgate.models.norm import BatchNorm, Style
+from filmgate.models.norm import BatchNorm, LayerOptions
 from filmgate.models.vlad import NetVLAD, NeXtVLAD
 from filmgate.tasks.labels.head import LabelHead
 from filmgate.tasks.values.heads import BinaryHead, CategoryHead, NumericalHead
 
-PLAIN = Style(batch_norm=False)
+PLAIN = LayerOptions(batch_norm=False)
 X = np.random.default_rng(0).standard_normal((2, 5, 4)).astype(np.float32)
 LENGTHS = np.array([5, 3])
 
@@ -47,7 +47,7 @@ def test_pooling(pool, expected):
 
 
 def test_batch_norm_leaves_padding_out():
-    layer, real = BatchNorm(Style(momentum=0.5, epsilon=1e-9)), np.concatenate([X[0], X[1, :3]])
+    layer, real = BatchNorm(LayerOptions(momentum=0.5, epsilon=1e-9)), np.concatenate([X[0], X[1, :3]])
     result = layer(X, valid(), training=True)
     assert np.asarray(result)[0] == pytest.approx((X[0] - real.mean(0)) / real.std(0), abs=1e-5)
     assert layer.mean.numpy() == pytest.approx(real.mean(0) / 2, abs=1e-6)
@@ -88,7 +88,7 @@ def test_netvlad():
 
 
 def test_nextvlad():
-    layer = NeXtVLAD(4, clusters=3, groups=2, expansion=2, style=PLAIN)
+    layer = NeXtVLAD(4, clusters=3, groups=2, expansion=2, options=PLAIN)
     result, centres = randomized(layer, X, valid()), layer.residuals.centres.numpy()
     for video, length in enumerate(LENGTHS):
         z = dense(layer.expand, X[video, :length])
@@ -100,8 +100,8 @@ def test_nextvlad():
 
 
 def test_the_model_gardens_dbof_has_its_published_size():
-    design = Architecture(type="dbof", clusters=2048, hidden=2048, head="moe", experts=5)
-    assert round(VideoModel(design, [1024, 128], 3862).count_params() / 1e6, 1) == 93.6
+    architecture = Architecture(type="dbof", clusters=2048, hidden=2048, head="moe", experts=5)
+    assert round(VideoModel(architecture, [1024, 128], 3862).count_params() / 1e6, 1) == 93.6
 
 
 def test_a_lookup_layer_zeroes_small_coefficients():
@@ -121,7 +121,7 @@ def test_a_lookup_convolution_has_a_pointwise_dictionary():
 
 
 def value_loss(kind, raw, truth, summary=None, **settings):
-    head = kind("y", OutputConfig(**settings), Summary(videos=1, stored="float", **summary or {}), PLAIN)
+    head = kind("y", OutputConfig(**settings), FieldSummary(videos=1, stored="float", **summary or {}), PLAIN)
     return np.asarray(head.loss(np.float32(raw), **head.targets({"y": truth})))
 
 

@@ -6,8 +6,8 @@ import pytest
 import tensorflow as tf
 
 from filmgate.components.evaluate.stage import evaluate
-from filmgate.data.fields import Clips
-from filmgate.inference.export import Served
+from filmgate.data.fields import VideoBatch
+from filmgate.inference.export import LoadedExport
 from filmgate.registry.stored_model import WEIGHTS, StoredModel
 from tests.kit import FRAMES, Project
 
@@ -35,16 +35,16 @@ def test_it_learns_and_is_served_as_trained(project, kind):
     assert evaluation.verdict.metrics["gap"] > 0.75
 
     stored = StoredModel(snapshot.folder("models", evaluation.model))
-    served, reloaded = Served(stored), keras.models.load_model(stored.path(WEIGHTS))
+    served, reloaded = LoadedExport(stored), keras.models.load_model(stored.path(WEIGHTS))
     rng = np.random.default_rng(0)
     padded, lengths = rng.integers(0, 256, (3, 400, 40), np.uint8), np.array([400, 7, 1])
-    together = served.outputs(Clips(padded, lengths))["scores"]
+    together = served.outputs(VideoBatch(padded, lengths))["scores"]
     for frames, length, scores in zip(padded, lengths, together, strict=True):
         alone = reloaded({"frames": frames[None, :length]})
         assert scores == pytest.approx(np.asarray(reloaded.predictions(alone)["scores"])[0], abs=1e-5)
-    assert np.array_equal(served.outputs(Clips(padded, lengths))["scores"], together)
+    assert np.array_equal(served.outputs(VideoBatch(padded, lengths))["scores"], together)
     assert not np.allclose(
-        served.outputs(Clips(padded[:1], np.array([300])))["scores"], together[:1], rtol=1e-6, atol=0
+        served.outputs(VideoBatch(padded[:1], np.array([300])))["scores"], together[:1], rtol=1e-6, atol=0
     )
 
 

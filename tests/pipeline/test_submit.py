@@ -10,7 +10,7 @@ import yaml
 from filmgate.config import load_config
 from filmgate.pipeline import remote
 from filmgate.pipeline.cron import with_seconds
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from tests.kit import ROOT, cli
 from tests.pipeline.kfp_server import KfpServer
 from tests.storage.servers import free_port, serving
@@ -178,5 +178,5 @@ def test_cron_gains_seconds(cron, expected):
 
 @pytest.mark.parametrize("cron", ["0 0 2 * * *", "@daily", "0 24 * * *", "*/0 * * * *", "0 2 L * *", "5-1 * * * *"])
 def test_bad_cron(cron):
-    with pytest.raises(Refusal, match="--cron: expected"):
+    with pytest.raises(InputError, match="--cron: expected"):
         with_seconds(cron)

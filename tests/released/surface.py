@@ -68,8 +68,8 @@ def json_keys(name, text):
 def signatures(name, loaded):
     """The tensors that each signature of a loaded SavedModel takes and gives."""
     for key, signature in loaded.signatures.items():
-        sides = {"takes": signature.structured_input_signature[1], "gives": signature.structured_outputs}
-        for side, tensors in sides.items():
+        assign_splits = {"takes": signature.structured_input_signature[1], "gives": signature.structured_outputs}
+        for side, tensors in assign_splits.items():
             for tensor, spec in tensors.items():
                 yield f"export {name} {key} {side} {tensor}: {spec.dtype.name}, rank {spec.shape.rank}"
 

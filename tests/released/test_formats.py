@@ -13,8 +13,8 @@ from filmgate.components.push.stage import push
 from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.components.train.stage import make_job, train
 from filmgate.config import load_config
-from filmgate.data.fields import Clips
-from filmgate.inference.export import Served
+from filmgate.data.fields import VideoBatch
+from filmgate.inference.export import LoadedExport
 from filmgate.models import load_model
 from filmgate.models.scorer import KerasScorer
 from filmgate.registry.stored_model import StoredModel
@@ -33,9 +33,9 @@ def snapshot_of(folder, name, *overrides):
 def test_a_model_predicts_what_it_did(released, name):
     folder = released / "models" / name
     inputs, stored = dict(np.load(folder / "inputs.npz")), StoredModel(str(folder))
-    clips = Clips(inputs["frames"], inputs["lengths"], {key: inputs[key] for key in stored.card.fields.inputs})
+    clips = VideoBatch(inputs["frames"], inputs["lengths"], {key: inputs[key] for key in stored.card.fields.inputs})
     trained = KerasScorer(*(load_model(str(path)) for path in sorted(folder.glob("*.keras"))))
-    for scorer in (Served(stored), trained):
+    for scorer in (LoadedExport(stored), trained):
         expected, found = np.load(folder / "frames.npz"), scorer.outputs(clips)
         assert found.keys() == set(expected)
         for key in expected:

@@ -16,8 +16,8 @@ def record(project, run, snapshot, dataset=None):
     journal = Journal(project.workdir, run)
     for step, manifest in {"snapshot": snapshot, "preprocess": dataset}.items():
         if manifest:
-            with journal.step(step) as hand_on:
-                hand_on(manifest)
+            with journal.step(step) as publish:
+                publish(manifest)
 
 
 def pass_days(project, days):

@@ -11,7 +11,7 @@ from filmgate.config import load_config
 from filmgate.config.cluster import ClusterConfig
 from filmgate.registry.verdict import Verdict
 from filmgate.registry.versions import Outcome, Registry
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.placement import PLACEMENT, Placement
 from tests.kit import shell
@@ -49,7 +49,7 @@ def test_in_a_pod_snapshot_refuses_local_paths(project, monkeypatch):
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     assert project.with_data(videos=1, test=1).snapshot().sources, "`filmgate run` in a notebook's pod is a local run"
     monkeypatch.setenv(PLACEMENT, Placement().model_dump_json())
-    with pytest.raises(Refusal, match=r"(?s)workdir is the local path.*data\.train is.*data\.test is"):
+    with pytest.raises(InputError, match=r"(?s)workdir is the local path.*data\.train is.*data\.test is"):
         project.snapshot()
 
 
@@ -57,13 +57,13 @@ def test_other_hardware_than_was_compiled_in_is_refused():
     placement = Placement(cluster=ClusterConfig(train={"gpus": 4, "memory": "8Gi"}))
     for overrides in ([], ["cluster.train.gpus=4"]):
         placement.admit(load_config(IN_A_BUCKET, overrides), "gs://films/work")
-    with pytest.raises(Refusal, match=r"cluster\.train\.gpus is 1, but the pipeline was compiled with 4"):
+    with pytest.raises(InputError, match=r"cluster\.train\.gpus is 1, but the pipeline was compiled with 4"):
         placement.admit(load_config(IN_A_BUCKET, ["cluster.train.gpus=1"]), "gs://films/work")
 
 
 def test_a_retry_repeats_a_refusal_without_working_but_tries_a_failure_again(project, journal):
     assert fail(journal, "train", Failure("lost")).code == 1
-    assert fail(journal, "train", Refusal("bad data")).code == 2
+    assert fail(journal, "train", InputError("bad data")).code == 2
     worked = []
     with pytest.raises(SystemExit, match="2"), journal.step("train"):
         worked.append("the retry")
@@ -88,11 +88,11 @@ def test_the_webhook_is_told_a_rejection_and_then_that_nothing_changed(project, 
     outcome = Outcome(key=snapshot.key, model="m", candidate=project.workdir, verdict=verdict, videos={})
     Registry(project.registry).record(outcome)
     for step in ("snapshot", "preprocess", "train", "evaluate", "push"):
-        with journal.step(step) as hand_on:
-            hand_on(snapshot)
+        with journal.step(step) as publish:
+            publish(snapshot)
     notify(journal, webhook_of(project.config_file(webhook=hook.url), ""))
-    with (later := Journal(project.workdir, "tomorrow")).step("snapshot") as hand_on:
-        hand_on(project.snapshot())
+    with (later := Journal(project.workdir, "tomorrow")).step("snapshot") as publish:
+        publish(project.snapshot())
     notify(later, hook.url)
 
     assert [(each["run"], each["status"]) for each in hook.messages] == [
@@ -106,8 +106,8 @@ def test_the_webhook_is_told_a_rejection_and_then_that_nothing_changed(project, 
 @pytest.mark.parametrize(("error", "told"), [(None, "may have been killed"), (KeyError("bug"), "KeyError: 'bug'")])
 def test_a_lost_pod_and_a_crash_are_told_and_fail_the_run(project, journal, hook, error, told):
     fail(journal, "snapshot", Failure("a fault that a retry outlasted"))
-    with journal.step("snapshot") as hand_on:
-        hand_on(project.with_data(videos=1, test=1).snapshot())
+    with journal.step("snapshot") as publish:
+        publish(project.with_data(videos=1, test=1).snapshot())
     if error:
         fail(journal, "preprocess", error)
     hook.statuses = iter([503])

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from filmgate import storage
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 from filmgate.storage import cloud, objects
 
 MODEL = ("manifest.json", "export/saved_model.pb", "export/variables/data", "export/variables/index", "seen.npy")
@@ -95,7 +95,7 @@ def test_the_files_that_readers_look_for_come_last(root, proxy):
 @pytest.mark.parametrize("draft_is_kept", [True, False])
 def test_half_a_folder_does_not_exist_and_is_never_mixed(root, proxy, draft_is_kept):
     forbid(proxy, "POST", "/model/export/saved_model.pb")
-    with pytest.raises(Refusal):
+    with pytest.raises(InputError):
         publish(f"{root}/model", "first")
     proxy.reset()
     assert storage.exists(f"{root}/model/seen.npy")
@@ -110,7 +110,7 @@ def test_half_a_folder_does_not_exist_and_is_never_mixed(root, proxy, draft_is_k
 def test_a_half_removed_folder_does_not_exist(root, proxy):
     publish(f"{root}/model", "first")
     forbid(proxy, "DELETE", "seen.npy")
-    with pytest.raises(Refusal):
+    with pytest.raises(InputError):
         storage.remove(f"{root}/model")
     proxy.reset()
     assert not storage.exists(f"{root}/model")
@@ -173,16 +173,16 @@ def test_a_file_replaced_while_it_is_read_is_never_a_mix(root, monkeypatch):
 
 
 def test_what_cannot_be_retried_is_said_plainly(root, proxy, monkeypatch):
-    with pytest.raises(Refusal, match="no bucket named absent"):
+    with pytest.raises(InputError, match="no bucket named absent"):
         storage.match("gs://absent/*.tfrecord")
-    with pytest.raises(Refusal, match="expected gs://BUCKET/PATH"):
+    with pytest.raises(InputError, match="expected gs://BUCKET/PATH"):
         storage.stat("gs:///file")
-    with pytest.raises(Refusal, match="a local path or a gs:// location"):
+    with pytest.raises(InputError, match="a local path or a gs:// location"):
         storage.stat("s3://bucket/file")
     proxy.fault_for = lambda method, name: "403"
-    with pytest.raises(Refusal, match=f"{root}/file: Cloud Storage refuses"):
+    with pytest.raises(InputError, match=f"{root}/file: Cloud Storage refuses"):
         storage.stat(f"{root}/file")
-    monkeypatch.setattr(objects, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(objects, "RETRY_SECONDS", 0.2)
     proxy.fault_for = lambda method, name: "503"
     with pytest.raises(Failure, match=r"has failed for 0\.2 s") as caught:
         storage.stat(f"{root}/file")

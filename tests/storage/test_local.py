@@ -3,7 +3,7 @@ import os
 import pytest
 
 from filmgate import storage
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 from filmgate.runtime.versioned import Document
 
 
@@ -42,12 +42,12 @@ def test_a_document_from_a_later_release_is_not_misread(tmp_path):
 
 def test_a_link_to_nothing_is_not_passed_over(tmp_path):
     (tmp_path / "shard").symlink_to(tmp_path / "gone")
-    with pytest.raises(Refusal, match="link to nothing"):
+    with pytest.raises(InputError, match="link to nothing"):
         storage.match(str(tmp_path / "sh*"))
 
 
 def test_a_pipe_is_never_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    with pytest.raises(Refusal, match="device or a pipe"):
+    with pytest.raises(InputError, match="device or a pipe"):
         storage.write_bytes(str(tmp_path / "pipe"), b"x")
     assert (tmp_path / "pipe").is_fifo()

@@ -7,13 +7,13 @@ import numpy as np
 from filmgate import storage
 from filmgate.config.fields import LABELS
 from filmgate.data.field_types import present
-from filmgate.data.fields import Clips, Fields
+from filmgate.data.fields import Fields, VideoBatch
 from filmgate.data.layout import Layout
 from filmgate.data.sources.records.encode import encode
 from filmgate.data.store.index import Videos
 from filmgate.data.store.reader import Store, in_batches
 from filmgate.data.video import Value, Video, windows
-from filmgate.inference.export import Served
+from filmgate.inference.export import LoadedExport
 from filmgate.metrics import top_classes
 from filmgate.models import load_model
 from filmgate.models.scorer import KerasScorer
@@ -23,24 +23,24 @@ PROBE_VIDEOS = 16
 PROBE_FRAMES = 512
 
 
-class Contestant:
+class ExportScorer:
     """A stored model's export as a `Scorer` of frames in the given layout, which holds at least its features."""
 
     def __init__(self, model: StoredModel, layout: Layout) -> None:
-        self.model, self.served, self.fields = model, Served(model), model.card.fields
+        self.model, self.served, self.fields = model, LoadedExport(model), model.card.fields
         self._columns = slice(None) if layout == model.card.layout else layout.columns_of(model.card.layout)
 
-    def outputs(self, clips: Clips) -> dict[str, np.ndarray]:
+    def outputs(self, clips: VideoBatch) -> dict[str, np.ndarray]:
         return self.served.outputs(replace(clips, frames=clips.frames[..., self._columns]))
 
-    def segment_scores(self, clips: Clips, segments: np.ndarray) -> np.ndarray:
+    def segment_scores(self, clips: VideoBatch, segments: np.ndarray) -> np.ndarray:
         return self.served.segment_scores(replace(clips, frames=clips.frames[..., self._columns]), segments)
 
 
-def export_difference(candidate: Contestant, store: Store, videos: Videos) -> float:
+def export_difference(candidate: ExportScorer, store: Store, videos: Videos) -> float:
     """How far the export's signatures stray from the trained Keras models, on some real videos."""
     batch = next(in_batches(replace(videos, frames=np.minimum(videos.frames, PROBE_FRAMES)), PROBE_VIDEOS))
-    clips, stored = Clips(store.whole(batch), batch.frames, batch.fields), candidate.model
+    clips, stored = VideoBatch(store.whole(batch), batch.frames, batch.fields), candidate.model
     tuned = stored.path(SEGMENT_WEIGHTS)
     trained = KerasScorer(load_model(stored.path(WEIGHTS)), load_model(tuned) if storage.exists(tuned) else None)
     expected = trained.outputs(clips)
@@ -68,7 +68,7 @@ def _in_spreads(name: str, difference: np.ndarray, fields: Fields) -> np.ndarray
     return difference / max(fields.summaries[name].spread, abs(fields.summaries[name].mean) / 100)
 
 
-def _records(clips: Clips, card: ModelCard) -> list[bytes]:
+def _records(clips: VideoBatch, card: ModelCard) -> list[bytes]:
     records = []
     for at, (frames, length) in enumerate(zip(clips.frames, clips.lengths, strict=True)):
         fields: dict[str, Value] = {}

@@ -10,7 +10,7 @@ from filmgate.components.evaluate.export.signatures import export
 from filmgate.data.store.index import Videos
 from filmgate.registry.stored_model import CONFIG, EXPORT, SEEN, SEGMENT_WEIGHTS, WEIGHTS, ModelCard, StoredModel
 from filmgate.registry.versions import Registry
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.runtime.manifests import TRANSFORM, Dataset, Snapshot, Training
 from filmgate.runtime.versioned import MANIFEST
 from filmgate.storage.tensorflow_paths import for_tensorflow
@@ -39,7 +39,9 @@ def store_model(model: StoredModel, name: str, snapshot: Snapshot, dataset: Data
             if phase:
                 trained = snapshot.folder("training", training.fingerprint, phase.weights)
                 if not storage.exists(trained):
-                    raise Refusal(f"No checkpoint to evaluate: expected {trained}. Remove its folder to train again.")
+                    raise InputError(
+                        f"No checkpoint to evaluate: expected {trained}. Remove its folder to train again."
+                    )
                 storage.copy(trained, str(folder / file))
                 models.append(keras.models.load_model(folder / file))
         if card.fields.inputs:

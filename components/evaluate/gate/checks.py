@@ -3,7 +3,7 @@
 from functools import partial
 
 from filmgate.config.gate import GateConfig
-from filmgate.metrics.resampling import Measure, direction
+from filmgate.metrics.resampling import Metric, direction
 from filmgate.registry.verdict import Check, Comparison
 
 EXPORT_TOLERANCE = 1e-4
@@ -75,7 +75,7 @@ def enough_videos(config: GateConfig, videos: int, compared: bool) -> Check:
     )
 
 
-def floor(row: Comparison, measure: Measure, threshold: float) -> Check:
+def floor(row: Comparison, measure: Metric, threshold: float) -> Check:
     met = direction(measure) * (measure.value - threshold) >= 0
     return Check(
         rule="floor",
@@ -89,7 +89,7 @@ def floor(row: Comparison, measure: Measure, threshold: float) -> Check:
     )
 
 
-def beats_baseline(metric: str, ours: Measure, baseline: Measure) -> Check:
+def beats_baseline(metric: str, ours: Metric, baseline: Metric) -> Check:
     beats = direction(ours) * (ours.value - baseline.value) > 0
     verb = "beats" if beats else "does not beat"
     return Check(

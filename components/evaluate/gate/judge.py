@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from filmgate.components.evaluate.gate import checks
 from filmgate.config.gate import GateConfig
-from filmgate.metrics.resampling import RISK, Measure, Resampler, direction
-from filmgate.metrics.scores import Scorecard
+from filmgate.metrics.resampling import RISK, Metric, Resampler, direction
+from filmgate.metrics.scores import Scores
 from filmgate.registry.verdict import Check, Comparison, Estimate, Verdict
 
 
@@ -23,9 +23,9 @@ class Soundness:
 
 def judge(
     config: GateConfig,
-    candidate: Scorecard,
-    champion: Scorecard | None,
-    baseline: Scorecard | None,
+    candidate: Scores,
+    champion: Scores | None,
+    baseline: Scores | None,
     soundness: Soundness,
     incomparable: str | None = None,
 ) -> Verdict:
@@ -50,14 +50,14 @@ def judge(
         checks.enough_videos(config, videos, compared=champion is not None),
     ]
     if videos:
-        found += [checks.floor(rows[name], candidate.measures[name], at) for name, at in config.min.items()]
+        found += [checks.floor(rows[name], candidate.metrics[name], at) for name, at in config.min.items()]
         if champion:
             found.append(checks.better(config, rows[config.metric]))
             found += [checks.slice_unharmed(config, row) for row in slices]
         elif not has_champion:
             if baseline is None:
                 raise ValueError("with no champion, the candidate must be judged against a baseline")
-            ours, theirs = candidate.measures[config.metric], baseline.measures[config.metric]
+            ours, theirs = candidate.metrics[config.metric], baseline.metrics[config.metric]
             found.append(checks.beats_baseline(config.metric, ours, theirs))
 
     return Verdict(
@@ -78,24 +78,24 @@ def _deciding(found: Sequence[Check]) -> Check:
     return (rejecting or [check for check in found if check.rule in ("better", "baseline")])[0]
 
 
-def _coverage(card: Scorecard) -> list[object]:
+def _coverage(card: Scores) -> list[object]:
     return [card.videos, *((each.name, each.videos) for each in card.slices)]
 
 
 def _compare_metrics(
-    config: GateConfig, resampler: Resampler, candidate: Scorecard, champion: Scorecard | None
+    config: GateConfig, resampler: Resampler, candidate: Scores, champion: Scores | None
 ) -> dict[str, Comparison]:
     if not candidate.videos:
         return {}
     rows = {}
-    for name, measure in candidate.measures.items():
-        videos, theirs = candidate.size(name), champion.measures[name] if champion else None
+    for name, measure in candidate.metrics.items():
+        videos, theirs = candidate.size(name), champion.metrics[name] if champion else None
         rows[name] = _compare(name, videos, measure, theirs, resampler if videos >= config.min_videos else None)
     return rows
 
 
 def _compare_slices(
-    config: GateConfig, resampler: Resampler, candidate: Scorecard, champion: Scorecard | None
+    config: GateConfig, resampler: Resampler, candidate: Scores, champion: Scores | None
 ) -> list[Comparison]:
     # Bonferroni's correction: the slices that are large enough to test share one risk between them.
     risk = RISK / max(1, sum(each.videos >= config.min_slice_videos for each in candidate.slices))
@@ -110,8 +110,8 @@ def _compare_slices(
 def _compare(
     name: str,
     videos: int,
-    ours: Measure,
-    theirs: Measure | None,
+    ours: Metric,
+    theirs: Metric | None,
     resampler: Resampler | None,
     risk: float = RISK,
 ) -> Comparison:

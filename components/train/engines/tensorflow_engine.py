@@ -15,7 +15,7 @@ from filmgate.components.train.objective import Objective
 from filmgate.config.train import TrainConfig
 from filmgate.data.feed import Batch
 from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 
 class TensorFlowEngine(Engine):
@@ -30,7 +30,7 @@ class TensorFlowEngine(Engine):
         self._strategy = self._choose_strategy()
         self.devices = self._strategy.num_replicas_in_sync
         if config.mode == "xla" and self.devices > 1 and not gpus:
-            raise Refusal("train.mode: TensorFlow cannot all-reduce inside XLA on CPUs; use auto or graph")
+            raise InputError("train.mode: TensorFlow cannot all-reduce inside XLA on CPUs; use auto or graph")
 
     def _choose_strategy(self) -> tf.distribute.Strategy:
         if self.cluster.size > 1:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from filmgate.runtime import console
 from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 from filmgate.runtime.placement import Placement
 from filmgate.runtime.step import FAILURE_FILE, failure_of, inherited
 
@@ -48,7 +48,7 @@ def run_workers(job_uri: str, count: int) -> None:
             workers.append(worker)
         while (statuses := [worker.poll() for worker in workers]) != [0] * len(workers):
             # A refusal explains the failures that follow from it.
-            for index in sorted(range(len(workers)), key=lambda each: statuses[each] != Refusal.status):
+            for index in sorted(range(len(workers)), key=lambda each: statuses[each] != InputError.status):
                 if status := statuses[index]:
                     ending = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
                     lost = Failure(f"Training worker {index} {ending}. Run again to resume from the last checkpoint.")
@@ -64,7 +64,7 @@ def _environments(count: int) -> list[dict[str, str]]:
     addresses = tuple(f"127.0.0.1:{port}" for port in ports)
     gpus = _gpus()
     if len(gpus) % count:
-        raise Refusal(f"train.workers is {count}, which does not divide this machine's {len(gpus)} GPUs")
+        raise InputError(f"train.workers is {count}, which does not divide this machine's {len(gpus)} GPUs")
     return [
         {
             "TF_CONFIG": Cluster(addresses, index).tf_config(),

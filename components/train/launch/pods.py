@@ -18,7 +18,7 @@ from urllib3.exceptions import HTTPError
 from filmgate.components.train.launch.indexed_job import CONTAINER, INDEX, JOB_LABEL, RUN_LABEL, IndexedJob, Manifest
 from filmgate.config.cluster import ClusterConfig
 from filmgate.runtime.console import counted, say
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 from filmgate.runtime.placement import POD_NAME, POD_NAMESPACE
 from filmgate.runtime.versioned import fingerprint
 
@@ -51,10 +51,10 @@ class PodLauncher:
             before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
             stack.callback(signal.signal, signal.SIGTERM, before)
             self._delete_jobs()  # of an attempt that was killed outright
-            stack.callback(self._tidy)
-            launcher = self._ask(self._core.read_namespaced_pod, name=self._pod)
-            job = self._ask(self._batch.create_namespaced_job, body=plan.job(launcher))
-            self._ask(self._core.create_namespaced_service, body=plan.service(job))
+            stack.callback(self._clean_up)
+            launcher = self._request(self._core.read_namespaced_pod, name=self._pod)
+            job = self._request(self._batch.create_namespaced_job, body=plan.job(launcher))
+            self._request(self._core.create_namespaced_service, body=plan.service(job))
             say(f"Train: started the Job {plan.name}, with {counted(count, 'worker')}")
             self._follow(plan)
 
@@ -62,8 +62,8 @@ class PodLauncher:
         deadline = time.monotonic() + 60 * self._cluster.start_minutes
         while True:
             # The Job is read first, so that the pods are at least as far on as it says.
-            status = self._ask(self._batch.read_namespaced_job, name=plan.name)["status"]
-            pods = self._ask(self._core.list_namespaced_pod, label_selector=f"{JOB_LABEL}={plan.name}")["items"]
+            status = self._request(self._batch.read_namespaced_job, name=plan.name)["status"]
+            pods = self._request(self._core.list_namespaced_pod, label_selector=f"{JOB_LABEL}={plan.name}")["items"]
             started = [pod for pod in pods if pod["status"]["phase"] != "Pending"]
             for pod in started:
                 if _index(pod) == "0":
@@ -78,7 +78,7 @@ class PodLauncher:
             if len(started) + status.get("succeeded", 0) < plan.workers and time.monotonic() > deadline:
                 raise Failure(
                     f"Only {len(started)} of {plan.workers} training workers started within "
-                    f"{self._cluster.start_minutes:g} minutes (cluster.start_minutes). {_obstacles(pods)}"
+                    f"{self._cluster.start_minutes:g} minutes (cluster.start_minutes). {_pending_reasons(pods)}"
                 )
             time.sleep(POLL_SECONDS)
 
@@ -104,15 +104,15 @@ class PodLauncher:
     def _delete_jobs(self) -> None:
         """Kubernetes then deletes the pods and the Service, which a Job owns."""
         selector = f"{RUN_LABEL}={self._run}"
-        self._ask(
+        self._request(
             self._batch.delete_collection_namespaced_job, label_selector=selector, propagation_policy="Background"
         )
 
-    def _tidy(self) -> None:
+    def _clean_up(self) -> None:
         with suppress(Failure):  # it must not hide how the training ended
             self._delete_jobs()
 
-    def _ask(self, operation: Callable[..., Any], **arguments: Any) -> Manifest:
+    def _request(self, operation: Callable[..., Any], **arguments: Any) -> Manifest:
         try:
             answer = operation(
                 namespace=self._namespace, _preload_content=False, _request_timeout=REQUEST_SECONDS, **arguments
@@ -123,8 +123,12 @@ class PodLauncher:
             with suppress(ValueError, KeyError, TypeError):
                 said = json.loads(said)["message"]
             if error.status == 403:
-                raise Refusal(f"Kubernetes refuses: {said}. Training on several pods needs deploy/rbac.yaml.") from None
-            raise (Refusal if error.status == 422 else Failure)(f"Kubernetes answers {error.status}: {said}") from None
+                raise InputError(
+                    f"Kubernetes refuses: {said}. Training on several pods needs deploy/rbac.yaml."
+                ) from None
+            raise (InputError if error.status == 422 else Failure)(
+                f"Kubernetes answers {error.status}: {said}"
+            ) from None
         except HTTPError as error:
             raise Failure(f"Kubernetes cannot be reached: {error}") from None
 
@@ -141,12 +145,12 @@ def _states(pod: Manifest, state: str) -> list[Manifest]:
 def _failure(pod: Manifest) -> Failure:
     ending = next(iter(_states(pod, "terminated")), {})
     message = (ending.get("message") or pod["status"].get("message") or "").strip()
-    if ending.get("exitCode") == Refusal.status and message:
-        return Refusal(message)
+    if ending.get("exitCode") == InputError.status and message:
+        return InputError(message)
     reason = pod["status"].get("reason") or ending.get("reason") or "Error"
     return Failure(f"Training worker {_index(pod)} failed ({reason}). {RESUME}\n{message}".strip())
 
 
-def _obstacles(pods: list[Manifest]) -> str:
+def _pending_reasons(pods: list[Manifest]) -> str:
     notes = [note for pod in pods for note in (*pod["status"].get("conditions", []), *_states(pod, "waiting"))]
     return " ".join(dict.fromkeys(note["message"] for note in notes if note.get("message")))

@@ -11,7 +11,7 @@ from filmgate.config.garden.mode import Mode
 from filmgate.config.garden.settings import Settings
 from filmgate.config.garden.translation import input_paths, translate, validation_videos
 from filmgate.config.loading import Layer, checked, merge, parse_override, split_garden, split_overrides
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 _FOR_RUN = {
     "": "registry gate cluster",
@@ -98,7 +98,7 @@ def _validation(garden: Settings, required: bool) -> Validation:
     best = None
     if folder := garden["trainer.best_checkpoint_export_subdir"]:
         if not (metric := garden["trainer.best_checkpoint_eval_metric"]):
-            raise Refusal(
+            raise InputError(
                 "trainer.best_checkpoint_export_subdir needs trainer.best_checkpoint_eval_metric, such as gap"
             )
         best = BestCheckpoint(folder, metric, garden["trainer.best_checkpoint_metric_comp"] == "higher")
@@ -126,5 +126,5 @@ def _workers(garden: Settings) -> tuple[str, ...]:
         return ()
     hosts = tuple(filter(None, map(str.strip, (garden["runtime.worker_hosts"] or "").split(","))))
     if len(hosts) > 1 and not 0 <= (index := garden["runtime.task_index"]) < len(hosts):
-        raise Refusal(f"runtime.task_index must say which of the {len(hosts)} worker_hosts this is; got {index}")
+        raise InputError(f"runtime.task_index must say which of the {len(hosts)} worker_hosts this is; got {index}")
     return hosts if len(hosts) > 1 else ()

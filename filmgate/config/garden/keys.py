@@ -22,12 +22,12 @@ class Key(NamedTuple):
     default: Any = None
 
 
-def _under(prefix: str, **keys: Any) -> dict[str, Any]:
+def _resample(prefix: str, **keys: Any) -> dict[str, Any]:
     return {f"{prefix}.{name}": value for name, value in keys.items()}
 
 
 def _in_data(**keys: Any) -> dict[str, Any]:
-    return _under(TRAIN, **keys) | _under(VALIDATION, **keys)
+    return _resample(TRAIN, **keys) | _resample(VALIDATION, **keys)
 
 
 def _names(prefixes: str | tuple[str, ...], names: str) -> list[str]:
@@ -38,7 +38,7 @@ def _list(item: Any) -> Any:
     return Annotated[tuple[item, ...], OneOrMore]
 
 
-def _spelt(kind: Any, spellings: dict[Any, str]) -> Any:
+def _with_aliases(kind: Any, spellings: dict[Any, str]) -> Any:
     return Annotated[kind, BeforeValidator(lambda value: spellings.get(str(value), value))]
 
 
@@ -47,7 +47,7 @@ _AllOr = Annotated[int, Field(ge=-1)]
 
 SETTINGS: dict[str, Key] = {
     "task.model.backbone.type": Key(Literal["dbof"], "dbof"),
-    **_under(
+    **_resample(
         DBOF,
         cluster_size=Key(PositiveInt, 3000),
         hidden_size=Key(PositiveInt, 2000),
@@ -56,16 +56,18 @@ SETTINGS: dict[str, Key] = {
         use_context_gate_cluster_layer=Key(bool, False),
         context_gate_cluster_bottleneck_size=Key(NonNegativeInt, 0),
     ),
-    f"{HEAD}.type": Key(_spelt(Literal["moe", "logistic"], {"MoeModel": "moe", "LogisticModel": "logistic"}), "moe"),
-    **_under(
+    f"{HEAD}.type": Key(
+        _with_aliases(Literal["moe", "logistic"], {"MoeModel": "moe", "LogisticModel": "logistic"}), "moe"
+    ),
+    **_resample(
         f"{HEAD}.moe",
         num_mixtures=Key(PositiveInt, 5),
         use_input_context_gate=Key(bool, False),
         use_output_context_gate=Key(bool, False),
     ),
-    **_under(
+    **_resample(
         NORM,
-        activation=Key(_spelt(Activation, {"swish": "silu", "identity": "linear"}), "relu"),
+        activation=Key(_with_aliases(Activation, {"swish": "silu", "identity": "linear"}), "relu"),
         norm_momentum=Key(Share, 0.99),
         norm_epsilon=Key(PositiveFloat, 1e-3),
     ),
@@ -79,7 +81,7 @@ SETTINGS: dict[str, Key] = {
         label_field=Key(str, "labels"),
         num_classes=Key(PositiveInt, YT8M_CLASSES),
     ),
-    **_under(
+    **_resample(
         TRAIN,
         global_batch_size=Key(PositiveInt, 1024),
         num_examples=Key(_AllOr, -1),
@@ -88,11 +90,11 @@ SETTINGS: dict[str, Key] = {
         sample_random_frames=Key(bool, True),
         seed=Key(NonNegativeInt | None),
     ),
-    **_under(VALIDATION, global_batch_size=Key(PositiveInt, 6400), segment_labels=Key(bool, False)),
-    **_under("task.losses", label_smoothing=Key(Share, 0), l2_weight_decay=Key(NonNegativeFloat | None, 1e-5)),
-    **_under("task", gradient_clip_norm=Key(float, 1.0), init_checkpoint=Key(str | None)),
+    **_resample(VALIDATION, global_batch_size=Key(PositiveInt, 6400), segment_labels=Key(bool, False)),
+    **_resample("task.losses", label_smoothing=Key(Share, 0), l2_weight_decay=Key(NonNegativeFloat | None, 1e-5)),
+    **_resample("task", gradient_clip_norm=Key(float, 1.0), init_checkpoint=Key(str | None)),
     f"{PRECISION}.top_k": Key(PositiveInt, 20),
-    **_under(
+    **_resample(
         "trainer",
         train_steps=Key(PositiveInt),
         validation_steps=Key(_AllOr, -1),
@@ -106,10 +108,12 @@ SETTINGS: dict[str, Key] = {
         validation_summary_subdir=Key(str, "validation"),
     ),
     f"{OPTIMIZER}.type": Key(Literal["adam", "sgd"], "adam"),
-    **_under(f"{OPTIMIZER}.adam", beta_1=Key(Share, 0.9), beta_2=Key(Share, 0.999), epsilon=Key(PositiveFloat, 1e-7)),
+    **_resample(
+        f"{OPTIMIZER}.adam", beta_1=Key(Share, 0.9), beta_2=Key(Share, 0.999), epsilon=Key(PositiveFloat, 1e-7)
+    ),
     f"{OPTIMIZER}.sgd.momentum": Key(Share, 0),
     f"{RATE}.type": Key(Literal["exponential", "constant", "stepwise", "cosine"], "exponential"),
-    **_under(
+    **_resample(
         f"{RATE}.exponential",
         initial_learning_rate=Key(PositiveFloat, 2e-4),
         decay_rate=Key(Annotated[float, Field(gt=0, le=1)], 0.95),
@@ -117,27 +121,29 @@ SETTINGS: dict[str, Key] = {
         offset=Key(NonNegativeInt, 500),
     ),
     f"{RATE}.constant.learning_rate": Key(PositiveFloat, 0.1),
-    **_under(
+    **_resample(
         f"{RATE}.stepwise",
         boundaries=Key(_list(NonNegativeInt), ()),
         values=Key(_list(PositiveFloat), ()),
         offset=Key(NonNegativeInt, 0),
     ),
-    **_under(
+    **_resample(
         f"{RATE}.cosine",
         initial_learning_rate=Key(PositiveFloat),
         decay_steps=Key(PositiveInt),
         offset=Key(NonNegativeInt, 0),
     ),
     f"{WARMUP}.type": Key(Literal["linear", None], "linear"),
-    **_under(f"{WARMUP}.linear", warmup_steps=Key(NonNegativeInt, 500), warmup_learning_rate=Key(NonNegativeFloat, 0)),
-    **_under(
+    **_resample(
+        f"{WARMUP}.linear", warmup_steps=Key(NonNegativeInt, 500), warmup_learning_rate=Key(NonNegativeFloat, 0)
+    ),
+    **_resample(
         "runtime",
         mixed_precision_dtype=Key(Literal["bfloat16", "float32", None], "auto"),
         enable_xla=Key(bool),
         run_eagerly=Key(bool, False),
         # YAML reads a bare `off` as false.
-        distribution_strategy=Key(_spelt(_Strategy, {"False": "off"}), "mirrored"),
+        distribution_strategy=Key(_with_aliases(_Strategy, {"False": "off"}), "mirrored"),
         num_gpus=Key(NonNegativeInt),
         worker_hosts=Key(str | None),
         task_index=Key(_AllOr, -1),

@@ -11,7 +11,7 @@ from filmgate import storage
 from filmgate.config.garden.keys import FIXED, FLAT, IGNORED, SETTINGS, WARMUP
 from filmgate.config.mistakes import nearest
 from filmgate.runtime.console import warn
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class Settings:
                 mistakes.append(f"{spelling}{error}")
         if mistakes:
             count = [f"{len(mistakes)} mistakes"] if len(mistakes) > 1 else []
-            raise Refusal(f"{source}: " + "\n  ".join(count + mistakes))
+            raise InputError(f"{source}: " + "\n  ".join(count + mistakes))
 
     def __bool__(self) -> bool:
         return bool(self._values or self._ignored)

@@ -6,7 +6,7 @@ from typing import Any
 
 from filmgate.config.garden.keys import DBOF, FLAT_FRAMES, HEAD, NORM, OPTIMIZER, RATE, TRAIN, VALIDATION, WARMUP
 from filmgate.config.garden.settings import Settings
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 _PASSES = 100
 _DEFAULT_STEPS = 379_700
@@ -42,20 +42,22 @@ def for_pipeline(garden: Settings, own: dict[str, Any]) -> dict[str, Any]:
     if videos := validation_videos(garden):
         settings["gate"]["max_videos"] = videos
     if garden["task.init_checkpoint"]:
-        raise Refusal("task.init_checkpoint is for `filmgate garden`: `filmgate run` does not start from a checkpoint")
+        raise InputError(
+            "task.init_checkpoint is for `filmgate garden`: `filmgate run` does not start from a checkpoint"
+        )
     return settings
 
 
 def input_paths(garden: Settings, side: str, required: bool) -> list[str]:
     if not (patterns := garden[f"{side}.input_path"]) and required:
-        raise Refusal(f"{side}.input_path is required: the Garden's default, all of YouTube-8M, is not assumed")
+        raise InputError(f"{side}.input_path is required: the Garden's default, all of YouTube-8M, is not assumed")
     return list(patterns)
 
 
 def validation_videos(garden: Settings) -> int | None:
     """How many videos to evaluate on, or None for all of them."""
     if (steps := garden["trainer.validation_steps"]) == 0:
-        raise Refusal("trainer.validation_steps: expected a positive number, or -1 for every video; got 0")
+        raise InputError("trainer.validation_steps: expected a positive number, or -1 for every video; got 0")
     return steps * garden[f"{VALIDATION}.global_batch_size"] if steps > 0 else None
 
 
@@ -68,7 +70,7 @@ def _on_both_sides(garden: Settings, name: str) -> Any:
     keys = [key for key in (f"{TRAIN}.{name}", f"{VALIDATION}.{name}") if key in garden] or [f"{TRAIN}.{name}"]
     first, last = garden[keys[0]], garden[keys[-1]]
     if first != last:
-        raise Refusal(f"{' and '.join(keys)} must be the same, got {first} and {last}")
+        raise InputError(f"{' and '.join(keys)} must be the same, got {first} and {last}")
     return first
 
 
@@ -76,16 +78,16 @@ def _records(garden: Settings) -> dict[str, Any]:
     lists = {name: _on_both_sides(garden, f"feature_{name}") for name in ("sizes", "sources", "dtypes", "from_bytes")}
     names = _on_both_sides(garden, "feature_names") or (("rgb", "audio") if lists["sizes"] else ())
     if lists["sizes"] and len(lists["sizes"]) != len(names):
-        raise Refusal(f"feature_sizes must give one size for each of {list(names)}, got {list(lists['sizes'])}")
+        raise InputError(f"feature_sizes must give one size for each of {list(names)}, got {list(lists['sizes'])}")
     if "context" in lists["sources"]:
-        raise Refusal(
+        raise InputError(
             "feature_sources: 'context' is not supported, since DBoF pools frames. "
             "For video-level records, use `filmgate run` with a config of its own."
         )
     for dtype, from_bytes in zip_longest(lists["dtypes"], lists["from_bytes"]):
         dtype, from_bytes = dtype or "uint8", from_bytes is not False
         if dtype != ("uint8" if from_bytes else "float32"):
-            raise Refusal(
+            raise InputError(
                 f"feature_dtypes: {dtype!r} with feature_from_bytes {str(from_bytes).lower()} is not supported, "
                 "since a frame is either uint8 bytes or a list of float32"
             )
@@ -184,7 +186,7 @@ def _decay(garden: Settings, steps: int) -> tuple[float, dict[str, Any]]:
         falling = {"decay_rate": garden[f"{at}.decay_rate"], "decay_steps": period, "decay_offset": offset}
         return rate, {"decay": "exponential"} | falling
     if rate is None or period != steps - offset:
-        raise Refusal(
+        raise InputError(
             f"{at} needs initial_learning_rate, and decay_steps of {steps - offset}: "
             "cosine decay reaches zero at trainer.train_steps"
         )
@@ -194,9 +196,9 @@ def _decay(garden: Settings, steps: int) -> tuple[float, dict[str, Any]]:
 def _stepwise(values: tuple[float, ...], boundaries: tuple[int, ...], offset: int) -> tuple[float, dict[str, Any]]:
     ratios = [later / earlier for earlier, later in pairwise(values)]
     if not boundaries or len(ratios) != len(boundaries):
-        raise Refusal(f"{RATE}.stepwise needs boundaries, and one more of values than of boundaries")
+        raise InputError(f"{RATE}.stepwise needs boundaries, and one more of values than of boundaries")
     if ratios[0] > 1 or not all(math.isclose(ratio, ratios[0], rel_tol=1e-3) for ratio in ratios):
-        raise Refusal(f"{RATE}.stepwise.values must fall by the same factor at each boundary, got {list(values)}")
+        raise InputError(f"{RATE}.stepwise.values must fall by the same factor at each boundary, got {list(values)}")
     # In the Garden, a boundary is the last step of the old rate.
     edges = [boundary + offset + 1 for boundary in boundaries]
     return values[0], {"decay": "piecewise", "decay_rate": ratios[0], "boundaries": edges}

@@ -13,12 +13,12 @@ from filmgate.data.layout import Layout
 from filmgate.data.problems import BadRecord, Problem, describe
 from filmgate.data.sources.records.decode import decode
 from filmgate.data.sources.records.tfrecord import read_records
-from filmgate.data.sources.row_groups import Bundle, read_bundle
+from filmgate.data.sources.row_groups import RowGroup, read_row_group
 from filmgate.data.sources.soccernet import HALF_NAME, halves_under, read_games
 from filmgate.data.sources.table import read_table
 from filmgate.data.video import Video
 from filmgate.runtime.console import counted, warn
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.storage.backend import File
 
 _SHARD_NAME = re.compile(r"\.tfrec", re.IGNORECASE)
@@ -34,7 +34,7 @@ def find_files(patterns: Iterable[str], form: RecordFormat = RecordFormat()) -> 
             unmatched.append(pattern)
         found |= {file.uri: file for file in files}
     if unmatched:
-        raise Refusal(f"No file matches {', '.join(unmatched)}")
+        raise InputError(f"No file matches {', '.join(unmatched)}")
     others = (found[uri] for uri in sorted(found) if not HALF_NAME.match(basename(uri)))
     listed = [each for file in others for each in (read_table(file, form) if _TABLE_NAME.search(file.uri) else [file])]
     return [*listed, *read_games(found.values(), form)]
@@ -54,8 +54,8 @@ def _named(files: list[File], name: re.Pattern[str]) -> list[File]:
 
 def read_videos(file: File, form: RecordFormat) -> Iterator[tuple[int, Video | BadRecord]]:
     """Each record's number (from 1) or line, with its video or its fault."""
-    if isinstance(file, Bundle):
-        yield from read_bundle(file, form)
+    if isinstance(file, RowGroup):
+        yield from read_row_group(file, form)
         return
     with storage.open_file(file.uri) as stream:
         for number, record in enumerate(read_records(stream), 1):
@@ -67,7 +67,7 @@ def read_videos(file: File, form: RecordFormat) -> Iterator[tuple[int, Video | B
 
 def changed_file(file: File) -> str | None:
     """Which of the files behind a source is no longer as it was listed, if any."""
-    files = [item.array for item in file.items if item.array] if isinstance(file, Bundle) else [file]
+    files = [row.array for row in file.items if row.array] if isinstance(file, RowGroup) else [file]
     return next((each.uri for each in files if storage.stat(each.uri) != each), None)
 
 
@@ -94,9 +94,9 @@ def distinct_videos(
                 elif not problems:
                     yield found
     if problems:
-        raise Refusal(f"Bad records{f' for a model of {layout}' if layout else ''}:\n{describe(problems)}")
+        raise InputError(f"Bad records{f' for a model of {layout}' if layout else ''}:\n{describe(problems)}")
     if not seen.count:
-        raise Refusal(f"Expected videos, but every file is empty, such as {files[0].uri}")
+        raise InputError(f"Expected videos, but every file is empty, such as {files[0].uri}")
     if repeats:
         warn(f"{counted(repeats, 'duplicate')} of a video id left out")
 

@@ -11,17 +11,17 @@ from filmgate.data.problems import BadRecord
 from filmgate.data.sources.arrays import read_array
 from filmgate.data.sources.vocabulary import Entity, Vocabulary
 from filmgate.data.video import Video
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.runtime.versioned import fingerprint
 from filmgate.storage.backend import File
 
-BUNDLE_BYTES = 256 << 20
-BUNDLE_VIDEOS = 1000
+GROUP_BYTES = 256 << 20
+GROUP_VIDEOS = 1000
 FEATURE = "features"
 
 
 @dataclass(frozen=True)
-class Item:
+class Row:
     """One video, before its array is read."""
 
     number: int
@@ -37,61 +37,61 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Bundle(File):
+class RowGroup(File):
     """Its `uri` is that of whatever listed the items, and its stamp covers all that is known of them."""
 
-    items: tuple[Item, ...]
+    items: tuple[Row, ...]
 
     @classmethod
-    def of(cls, uri: str, items: Sequence[Item]) -> "Bundle":
-        arrays = {item.array for item in items if item.array}
+    def of(cls, uri: str, items: Sequence[Row]) -> "RowGroup":
+        arrays = {row.array for row in items if row.array}
         return cls(uri, max(len(items), sum(array.size for array in arrays)), fingerprint(items), tuple(items))
 
 
-def plain(file: File) -> File:
+def without_rows(file: File) -> File:
     """What names a source's content, without a bundle's items."""
     return File(file.uri, file.size, file.stamp)
 
 
-def bundles(uri: str, items: Iterable[Item]) -> list[Bundle]:
+def row_groups(uri: str, items: Iterable[Row]) -> list[RowGroup]:
     """Runs of items, so that appending some changes the last bundle alone."""
-    runs: list[list[Item]] = [[]]
+    runs: list[list[Row]] = [[]]
     size = 0
-    for item in items:
-        if len(runs[-1]) == BUNDLE_VIDEOS or size >= BUNDLE_BYTES:
+    for row in items:
+        if len(runs[-1]) == GROUP_VIDEOS or size >= GROUP_BYTES:
             runs.append([])
             size = 0
-        runs[-1].append(item)
-        size += item.array.size if item.array and not item.dataset else 0
-    return [Bundle.of(uri, run) for run in runs]
+        runs[-1].append(row)
+        size += row.array.size if row.array and not row.dataset else 0
+    return [RowGroup.of(uri, run) for run in runs]
 
 
-def read_bundle(bundle: Bundle, form: RecordFormat) -> Iterator[tuple[int, Video | BadRecord]]:
-    for item in bundle.items:
+def read_row_group(group: RowGroup, form: RecordFormat) -> Iterator[tuple[int, Video | BadRecord]]:
+    for row in group.items:
         try:
-            yield item.number, _video(item, form)
+            yield row.number, _video(row, form)
         except BadRecord as fault:
-            fault.video_id = item.id or None
-            yield item.number, fault
+            fault.video_id = row.id or None
+            yield row.number, fault
 
 
-def _video(item: Item, form: RecordFormat) -> Video:
-    if item.fault:
-        raise BadRecord("bad row", item.fault)
+def _video(row: Row, form: RecordFormat) -> Video:
+    if row.fault:
+        raise BadRecord("bad row", row.fault)
     layout, frames = NO_FEATURES, np.zeros((1, 0), np.uint8)
-    if item.array and form.kind != "fields":
-        values = read_array(item.array.uri, item.dataset)
+    if row.array and form.kind != "fields":
+        values = read_array(row.array.uri, row.dataset)
         frames = np.atleast_2d(values)
         feature = Feature(FEATURE, frames.shape[1], frames.dtype == np.uint8)
         layout = Layout("frame" if values.ndim == 2 else "video", (feature,))
-    labels = tuple(sorted({label for label in item.labels if isinstance(label, int)}))
-    return Video(item.id, layout, frames, labels, fields=dict(item.fields), group=item.group)
+    labels = tuple(sorted({label for label in row.labels if isinstance(label, int)}))
+    return Video(row.id, layout, frames, labels, fields=dict(row.fields), group=row.group)
 
 
 def named_classes(files: Iterable[File]) -> Vocabulary | None:
     """The classes that the tables name, in alphabetical order; None if they give numbers alone."""
-    items = (item for file in files if isinstance(file, Bundle) for item in file.items)
-    labels = {label for item in items for label in item.labels}
+    items = (row for file in files if isinstance(file, RowGroup) for row in file.items)
+    labels = {label for row in items for label in row.labels}
     if all(isinstance(label, int) for label in labels):
         return None
     spellings = {name.casefold(): name for name in sorted(map(str, labels), reverse=True)}
@@ -100,22 +100,22 @@ def named_classes(files: Iterable[File]) -> Vocabulary | None:
 
 def with_class_ids(file: File, vocabulary: Vocabulary) -> File:
     """Turns the label names of a bundle into ids. Where any row has a name, a number may be one too."""
-    if not isinstance(file, Bundle):
+    if not isinstance(file, RowGroup):
         return file
     ids: dict[str, list[int]] = {}
     for index, entity in enumerate(vocabulary.classes):
         ids.setdefault(entity.name.casefold(), []).append(index)
-    by_name = any(isinstance(label, str) for item in file.items for label in item.labels)
+    by_name = any(isinstance(label, str) for row in file.items for label in row.labels)
 
-    def class_id(label: int | str, item: Item) -> int | str:
+    def class_id(label: int | str, row: Row) -> int | str:
         found = ids.get(str(label).casefold(), []) if by_name else []
         if len(found) > 1:
-            raise Refusal(f"{file.uri}, line {item.number}: classes {found} are all named {label!r}. Give the id.")
+            raise InputError(f"{file.uri}, line {row.number}: classes {found} are all named {label!r}. Give the id.")
         return found[0] if found else label
 
-    def resolved(item: Item) -> Item:
-        labels = tuple(class_id(label, item) for label in item.labels)
+    def resolved(row: Row) -> Row:
+        labels = tuple(class_id(label, row) for label in row.labels)
         unknown = [f"expected a class of the vocabulary, found {each!r}" for each in labels if isinstance(each, str)]
-        return replace(item, labels=labels, fault=item.fault or "".join(unknown[:1]))
+        return replace(row, labels=labels, fault=row.fault or "".join(unknown[:1]))
 
-    return Bundle.of(file.uri, [resolved(item) for item in file.items])
+    return RowGroup.of(file.uri, [resolved(row) for row in file.items])

@@ -8,10 +8,10 @@ from posixpath import basename
 
 from filmgate import storage
 from filmgate.config.data import RecordFormat
-from filmgate.data.sources.row_groups import Bundle, Item
+from filmgate.data.sources.row_groups import Row, RowGroup
 from filmgate.data.sources.soccernet_json import HALVES, game_name, read_labels
-from filmgate.data.sources.timed_labels import UNREADABLE, Mark, marks_text
-from filmgate.runtime.errors import Refusal
+from filmgate.data.sources.timed_labels import UNREADABLE, TimedLabel, format_timed_labels
+from filmgate.runtime.errors import InputError
 from filmgate.storage.backend import File
 
 HALF_NAME = re.compile(r"^([12])_(.+)\.npy$")
@@ -22,7 +22,7 @@ def halves_under(pattern: str) -> list[File]:
     return storage.match(storage.join(glob.escape(pattern) if storage.exists(pattern) else pattern, "**", "[12]_*.npy"))
 
 
-def read_games(files: Iterable[File], form: RecordFormat) -> list[Bundle]:
+def read_games(files: Iterable[File], form: RecordFormat) -> list[RowGroup]:
     """A bundle for each game, so that a new game packs nothing but itself."""
     games: dict[str, dict[tuple[int, str], File]] = defaultdict(dict)
     for file in files:
@@ -38,18 +38,18 @@ def _chosen(found: set[str], form: RecordFormat, example: str) -> str:
     wanted = {name.removesuffix(".npy") for name in form.features} or found
     if len(wanted) > 1 or not wanted <= found:
         listed = ", ".join(sorted(found))
-        raise Refusal(f"Games such as {example} have the features {listed}. Name one in data.records.features.")
+        raise InputError(f"Games such as {example} have the features {listed}. Name one in data.records.features.")
     return min(wanted)
 
 
-def _game(folder: str, arrays: dict[tuple[int, str], File], features: str) -> Bundle:
+def _game(folder: str, arrays: dict[tuple[int, str], File], features: str) -> RowGroup:
     names = [name for name in storage.names(folder) if name.startswith("Labels") and name.endswith(".json")]
     labels, game, items = {name: _marks(storage.join(folder, name)) for name in names}, game_name(folder), []
     for half in sorted({half for half, _ in arrays}):
         array, fields = arrays.get((half, features)), {name: texts[half] for name, texts in labels.items()}
         fault = "" if array else f"expected {half}_{features}.npy"
-        items.append(Item(half, f"{game}/{half}", array, fields=fields, fault=fault, group=game))
-    return Bundle.of(folder, items)
+        items.append(Row(half, f"{game}/{half}", array, fields=fields, fault=fault, group=game))
+    return RowGroup.of(folder, items)
 
 
 def _marks(uri: str) -> dict[int, str]:
@@ -58,4 +58,7 @@ def _marks(uri: str) -> dict[int, str]:
         spots = read_labels(storage.read_bytes(uri))
     except ValueError as error:
         return dict.fromkeys(HALVES, f"{UNREADABLE}{error}")
-    return {half: marks_text(Mark(x.position / 1000, x.label) for x in spots if x.half == half) for half in HALVES}
+    return {
+        half: format_timed_labels(TimedLabel(x.position / 1000, x.label) for x in spots if x.half == half)
+        for half in HALVES
+    }

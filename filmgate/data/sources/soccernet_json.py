@@ -29,7 +29,7 @@ CLASSES = (
 )
 
 
-class Spot(NamedTuple):
+class Event(NamedTuple):
     half: int
     position: int
     """Milliseconds into the half."""
@@ -42,27 +42,27 @@ def game_name(folder: str) -> str:
     return "/".join(folder.strip("/").split("/")[-3:])
 
 
-def read_labels(data: bytes) -> list[Spot]:
+def read_labels(data: bytes) -> list[Event]:
     """`position` decides where there is one, since `gameTime` has whole seconds and may disagree with it."""
 
-    def spot(entry: dict[str, Any]) -> Spot:
+    def spot(entry: dict[str, Any]) -> Event:
         half, _, clock = str(entry["gameTime"]).partition("-")
         if "position" in entry:
-            return Spot(int(half), int(entry["position"]), str(entry["label"]))
+            return Event(int(half), int(entry["position"]), str(entry["label"]))
         minutes, seconds = map(int, clock.split(":"))
-        return Spot(int(half), 1000 * (60 * minutes + seconds), str(entry["label"]))
+        return Event(int(half), 1000 * (60 * minutes + seconds), str(entry["label"]))
 
     return _entries(data, "annotations", spot)
 
 
-def read_results(data: bytes) -> list[Spot]:
-    def spot(entry: dict[str, Any]) -> Spot:
-        return Spot(int(entry["half"]), int(entry["position"]), str(entry["label"]), float(entry["confidence"]))
+def read_results(data: bytes) -> list[Event]:
+    def spot(entry: dict[str, Any]) -> Event:
+        return Event(int(entry["half"]), int(entry["position"]), str(entry["label"]), float(entry["confidence"]))
 
     return _entries(data, "predictions", spot)
 
 
-def _entries(data: bytes, key: str, spot: Callable[[dict[str, Any]], Spot]) -> list[Spot]:
+def _entries(data: bytes, key: str, spot: Callable[[dict[str, Any]], Event]) -> list[Event]:
     """A `ValueError` says what is wrong."""
     try:
         document = json.loads(data)
@@ -81,7 +81,7 @@ def _entries(data: bytes, key: str, spot: Callable[[dict[str, Any]], Spot]) -> l
     return spots
 
 
-def results_file(game: str, spots: Iterable[Spot]) -> bytes:
+def results_file(game: str, spots: Iterable[Event]) -> bytes:
     predictions = [
         {
             "gameTime": f"{half} - {position // 60_000:02}:{position // 1000 % 60:02}",

@@ -8,9 +8,9 @@ from filmgate import storage
 from filmgate.config.data import RecordFormat
 from filmgate.data.sources.arrays import SUFFIXES
 from filmgate.data.sources.records.decode import ID_KEYS
-from filmgate.data.sources.row_groups import Bundle, Item, bundles
+from filmgate.data.sources.row_groups import Row, RowGroup, row_groups
 from filmgate.data.spreadsheet import column_key, from_text, read_named_rows
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.storage.backend import File
 
 MAX_ROWS = 500_000
@@ -20,22 +20,22 @@ _NUMBERS = re.compile(r"(-?\d{1,9}(\.0+)?([\s,;|]+|$))+")
 _IN_HDF5 = re.compile(r"(.*\.(?:h5|hdf5)):(.+)", re.IGNORECASE)
 
 
-def read_table(file: File, form: RecordFormat) -> list[Bundle]:
-    return bundles(file.uri, _items(file.uri, form))
+def read_table(file: File, form: RecordFormat) -> list[RowGroup]:
+    return row_groups(file.uri, _items(file.uri, form))
 
 
-def _items(uri: str, form: RecordFormat) -> Iterator[Item]:
+def _items(uri: str, form: RecordFormat) -> Iterator[Row]:
     id_keys = (form.id_key,) if form.id_key else ID_KEYS
     with storage.open_file(uri) as stream:
         for count, (line, row) in enumerate(read_named_rows(stream, uri, id_keys), 1):
             if count > MAX_ROWS:
-                raise Refusal(f"{uri} lists more than {MAX_ROWS:,} videos. Write so many as TFRecord shards.")
+                raise InputError(f"{uri} lists more than {MAX_ROWS:,} videos. Write so many as TFRecord shards.")
             cells = {name: normalize("NFC", from_text(cell.strip())) for name, cell in row.items() if cell.strip()}
             video_id = next((from_text(row[key].strip()) for key in map(column_key, id_keys) if key in cells), "")
             labels = _labels(cells.pop(column_key(form.label_key), ""))
             named = row.get(FILE_COLUMN, "").strip()
             array, dataset, fault = (None, "", "") if form.kind == "fields" else _array(uri, video_id, named)
-            yield Item(line, video_id, array, dataset, labels, cells, fault if video_id else "expected an id")
+            yield Row(line, video_id, array, dataset, labels, cells, fault if video_id else "expected an id")
 
 
 def _labels(cell: str) -> tuple[int | str, ...]:

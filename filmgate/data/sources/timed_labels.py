@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-NO_MARKS = "-"
+NO_EVENTS = "-"
 """A video that is labelled, and in which nothing happens. An empty field is one that is not labelled."""
 UNREADABLE = "!"
 """Starts the text of a label file that could not be read, which is a fault only if a task asks for that file."""
 
-_MARK = re.compile(r"((?:\d{1,3}:){0,2}\d{1,7}(?:\.\d+)?)\s+(\S.*)")
+_TIMED_LABEL = re.compile(r"((?:\d{1,3}:){0,2}\d{1,7}(?:\.\d+)?)\s+(\S.*)")
 
 
-class Mark(NamedTuple):
+class TimedLabel(NamedTuple):
     seconds: float
     label: str
 
@@ -27,7 +27,7 @@ class Events(NamedTuple):
 
     @classmethod
     def of(cls, text: str, classes: Sequence[str], frame_rate: float) -> "Events":
-        marks, numbers = parse_marks(text), {name: number for number, name in enumerate(classes)}
+        marks, numbers = parse_timed_labels(text), {name: number for number, name in enumerate(classes)}
         # 25 × 1.16 is a hair under 29.
         frames = np.array([frame_rate * mark.seconds + 1e-6 for mark in marks]).astype(int)
         return cls(frames, np.array([numbers.get(mark.label, -1) for mark in marks], int))
@@ -37,20 +37,20 @@ class Events(NamedTuple):
         return Events(self.frames[kept], self.classes[kept])
 
 
-def parse_marks(text: str) -> list[Mark]:
+def parse_timed_labels(text: str) -> list[TimedLabel]:
     if text.startswith(UNREADABLE):
         raise ValueError(text.removeprefix(UNREADABLE))
     marks = []
-    for piece in filter(None, map(str.strip, re.split(r"[;|\n]", "" if text == NO_MARKS else text))):
-        if not (found := _MARK.fullmatch(piece)):
-            raise ValueError(f"expected times and labels such as `12.5 Goal; 1:20 Foul`, or {NO_MARKS} for none")
+    for piece in filter(None, map(str.strip, re.split(r"[;|\n]", "" if text == NO_EVENTS else text))):
+        if not (found := _TIMED_LABEL.fullmatch(piece)):
+            raise ValueError(f"expected times and labels such as `12.5 Goal; 1:20 Foul`, or {NO_EVENTS} for none")
         seconds = sum(float(part) * 60**place for place, part in enumerate(reversed(found[1].split(":"))))
-        marks.append(Mark(seconds, found[2]))
+        marks.append(TimedLabel(seconds, found[2]))
     return sorted(marks, key=lambda mark: mark.seconds)
 
 
-def marks_text(marks: Iterable[Mark]) -> str:
+def format_timed_labels(marks: Iterable[TimedLabel]) -> str:
     pieces = (
         f"{max(seconds, 0):.3f} {' '.join(re.sub('[;|]', ',', label).split()) or '?'}" for seconds, label in marks
     )
-    return "; ".join(pieces) or NO_MARKS
+    return "; ".join(pieces) or NO_EVENTS

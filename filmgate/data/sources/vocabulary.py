@@ -7,7 +7,7 @@ from unicodedata import normalize
 from pydantic import BaseModel, ConfigDict
 
 from filmgate.data.spreadsheet import read_rows, whole_number
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 _VERTICALS = ("Vertical1", "Vertical2", "Vertical3")
 _NO_VERTICAL = ("", "(Unknown)")
@@ -51,9 +51,9 @@ class Vocabulary(BaseModel):
         for line, cells in rows:
             number, name, graph_id, *verticals = (" ".join(normalize("NFC", cell).split()) for cell in cells)
             if (index := whole_number(number)) is None:
-                raise Refusal(f"{source}, line {line}: expected a class id under Index, got {number[:40]!r}.")
+                raise InputError(f"{source}, line {line}: expected a class id under Index, got {number[:40]!r}.")
             if lines.setdefault(index, line) != line:
-                raise Refusal(f"{source}, line {line}: class {index} is already on line {lines[index]}.")
+                raise InputError(f"{source}, line {line}: class {index} is already on line {lines[index]}.")
             named = dict.fromkeys(vertical for vertical in verticals if vertical not in _NO_VERTICAL)
             entities[index] = Entity(name=name, graph_id=graph_id, verticals=tuple(named))
         _require_every_id(set(entities), source)
@@ -84,7 +84,7 @@ class Vocabulary(BaseModel):
 
 def _require_every_id(ids: set[int], source: str) -> None:
     if not ids:
-        raise Refusal(f"{source} lists no classes.")
+        raise InputError(f"{source} lists no classes.")
     if max(ids) == len(ids) - 1:
         return
     if (min(ids), max(ids)) == (1, len(ids)):
@@ -95,4 +95,6 @@ def _require_every_id(ids: set[int], source: str) -> None:
             "vocabulary, with a row for every class (vocabulary.csv, 3862 rows for the 2018 data)."
         )
     missing = next(index for index in range(len(ids)) if index not in ids)
-    raise Refusal(f"{source} lists {len(ids)} classes with ids up to {max(ids)}, and none for id {missing}. {advice}")
+    raise InputError(
+        f"{source} lists {len(ids)} classes with ids up to {max(ids)}, and none for id {missing}. {advice}"
+    )

@@ -31,7 +31,7 @@ class _Key(NamedTuple):
     block: Block
 
 
-class CachedShelf:
+class CachedPartDirectory:
     """Keeps the blocks that are expected soonest, and after those the ones that were read last.
 
     A block that could be kept only at the cost of an expected one is used and dropped. So when a shuffle

@@ -22,7 +22,7 @@ class Span(NamedTuple):
     rows: range = range(sys.maxsize)
 
 
-class Shelf(Protocol):
+class PartDirectory(Protocol):
     def take(self, part: int, rows: np.ndarray, out: np.ndarray) -> None:
         """`Matrix.take` on one part."""
 
@@ -30,7 +30,7 @@ class Shelf(Protocol):
         """Starts to fetch what will be read next, in this order. One thread calls it at a time."""
 
 
-class DiskShelf:
+class LocalPartDirectory:
     """Maps files into memory, and reads ahead into the page cache."""
 
     def __init__(self, paths: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from filmgate.config.data import RecordFormat
 from filmgate.data.layout import Layout
 from filmgate.data.problems import Problem
-from filmgate.data.sources.row_groups import plain
+from filmgate.data.sources.row_groups import without_rows
 from filmgate.data.video import Value
 from filmgate.runtime.versioned import Document, fingerprint
 from filmgate.storage.backend import File
@@ -58,4 +58,4 @@ class Part(Document):
 
 
 def part_name(file: File, form: RecordFormat) -> str:
-    return fingerprint("part", PART_VERSION, plain(file), form.essence())
+    return fingerprint("part", PART_VERSION, without_rows(file), form.cache_key())

@@ -10,8 +10,8 @@ import numpy as np
 from filmgate import storage
 from filmgate.config.cache import CacheConfig
 from filmgate.data.layout import Layout
-from filmgate.data.store.cache import CachedShelf
-from filmgate.data.store.directory import DiskShelf, Shelf, Span
+from filmgate.data.store.cache import CachedPartDirectory
+from filmgate.data.store.directory import LocalPartDirectory, PartDirectory, Span
 from filmgate.data.store.index import Videos
 from filmgate.data.store.part import FRAMES, MEANS
 
@@ -39,7 +39,9 @@ class Store:
         self._means = means and parts.layout.kind == "frame"
         uris = [storage.join(parts.root, name, MEANS if self._means else FRAMES) for name in parts.names]
         local = storage.is_local(parts.root)
-        self._shelf: Shelf = DiskShelf(uris) if local else CachedShelf(uris, parts.cache.gigabytes * 1e9)
+        self._directory: PartDirectory = (
+            LocalPartDirectory(uris) if local else CachedPartDirectory(uris, parts.cache.gigabytes * 1e9)
+        )
         self._expected: list[int] | None = None
         self._lock = threading.Lock()
         self.width = parts.layout.width
@@ -67,7 +69,7 @@ class Store:
 
     def _fetch(self, spans: list[Span]) -> None:
         if self.width:  # videos of fields alone have no matrix
-            self._shelf.expect(spans)
+            self._directory.expect(spans)
 
     def view(self, videos: Videos) -> Videos:
         """Rows of the index as this reader addresses them."""
@@ -81,7 +83,7 @@ class Store:
             return out
         edges = np.flatnonzero(np.diff(videos.part, prepend=-1, append=-1))
         for low, high in pairwise(edges):
-            self._shelf.take(int(videos.part[low]), rows[low:high], out[low:high])
+            self._directory.take(int(videos.part[low]), rows[low:high], out[low:high])
         return out
 
     def whole(self, videos: Videos, length: int | None = None) -> np.ndarray:

@@ -13,7 +13,7 @@ from filmgate.data.store.index import Videos
 from filmgate.data.store.reader import Store
 from filmgate.runtime.cluster import Cluster
 from filmgate.runtime.console import counted, warn
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.tasks.events.targets import frame_classes, offsets
 
 PARSED_VIDEOS = 1024
@@ -41,7 +41,7 @@ class Task:
             late += len(events.frames) - len(inside.frames)
         advice = f"Times are in seconds, and outputs.{name}.frame_rate is {self.config.frame_rate:g}."
         if not counts.any():
-            raise Refusal(f"outputs.{name}: no training video has one of its classes within its frames. {advice}")
+            raise InputError(f"outputs.{name}: no training video has one of its classes within its frames. {advice}")
         if late:
             warn(f"outputs.{name}: {counted(late, 'training event')} past the last frame. {advice}")
         self._rates = np.maximum(counts, 1) / self.videos.frames.sum()

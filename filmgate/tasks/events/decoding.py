@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from filmgate.config.fields import OutputConfig
-from filmgate.data.fields import Clips, Raw
+from filmgate.data.fields import Raw, VideoBatch
 from filmgate.tasks.events.metrics import NOTHING
 
 WINDOWS_AT_ONCE = 16
@@ -20,7 +20,7 @@ def displacement_of(task: str) -> str:
     return f"{task}/displacement"
 
 
-def slide(model: Callable[[Clips], Outputs], frames: np.ndarray, fields: Raw, task: OutputConfig) -> Outputs:
+def slide(model: Callable[[VideoBatch], Outputs], frames: np.ndarray, fields: Raw, task: OutputConfig) -> Outputs:
     """A model's predictions [frames, classes] for one video, each frame's from well inside a window."""
     size = min(task.chunk_frames, len(frames))
     border, last = int(task.border * size), len(frames) - size
@@ -28,7 +28,7 @@ def slide(model: Callable[[Clips], Outputs], frames: np.ndarray, fields: Raw, ta
     whole: Outputs = {}
     for some in np.split(starts, range(WINDOWS_AT_ONCE, len(starts), WINDOWS_AT_ONCE)):
         facts = {name: np.repeat(value, len(some)) for name, value in fields.items()}
-        outputs = model(Clips(frames[some[:, None] + np.arange(size)], np.full(len(some), size), facts))
+        outputs = model(VideoBatch(frames[some[:, None] + np.arange(size)], np.full(len(some), size), facts))
         for name, windows in outputs.items():
             joined = whole.setdefault(name, np.empty((len(frames), windows.shape[2]), np.float32))
             for start, window in zip(some, windows, strict=True):

@@ -11,10 +11,10 @@ from typing import Any
 from keras import ops
 
 from filmgate.config.fields import OutputConfig
-from filmgate.data.fields import Summary
+from filmgate.data.fields import FieldSummary
 from filmgate.models.head import Head
 from filmgate.models.linear import Linear
-from filmgate.models.norm import Style
+from filmgate.models.norm import LayerOptions
 from filmgate.models.padding import Tensor
 from filmgate.tasks.events.decoding import displacement_of
 
@@ -23,11 +23,13 @@ HUBER_DELTA = 0.1
 
 
 class _FrameHead(Head):
-    def __init__(self, field: str, config: OutputConfig, summary: Summary, style: Style, **kwargs: Any) -> None:
+    def __init__(
+        self, field: str, config: OutputConfig, summary: FieldSummary, options: LayerOptions, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.field, self.config, self.classes = field, config, len(config.classes or summary.categories)
         self.displaces = config.type == "spotting" and config.displacement
-        self.dense = Linear(self.classes * (1 + self.displaces), style.lookup)
+        self.dense = Linear(self.classes * (1 + self.displaces), options.lookup)
 
     def initialize(self) -> None:
         self.dense.start_at_zero()

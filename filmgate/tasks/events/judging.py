@@ -8,15 +8,15 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from filmgate.data.fields import Clips, Fields
+from filmgate.data.fields import Fields, VideoBatch
 from filmgate.data.sources.timed_labels import Events
 from filmgate.data.store.index import Videos
 from filmgate.data.video import BUCKETS, bucket_of
 from filmgate.tasks.events import metrics
 from filmgate.tasks.events.decoding import Outputs, detect, slide
 from filmgate.tasks.events.targets import frame_classes, offsets
-from filmgate.tasks.judging import Exam, Scorer, joined
-from filmgate.tasks.values.metrics import surprise
+from filmgate.tasks.judging import Evaluator, Scorer, joined
+from filmgate.tasks.values.metrics import log_loss
 
 Formula = Callable[[np.ndarray], np.ndarray]
 """A metric [rows] from summed counts [rows, cells]."""
@@ -46,20 +46,20 @@ class EventResults:
 
 
 @dataclass(frozen=True)
-class EventExam(Exam[EventResults]):
+class EventEvaluator(Evaluator[EventResults]):
     fields: Fields
     task: str
     formulas: ClassVar[Mapping[str, Formula]]
 
-    def mark(self, scorers: Sequence[Scorer]) -> list[EventResults]:
+    def evaluate(self, scorers: Sequence[Scorer]) -> list[EventResults]:
         """Adds up as it goes."""
         totals: list[EventResults] = []
         for batch, clips in self.batches():
-            marked = [self.mark_batch(scorer, batch, clips) for scorer in scorers]
-            totals = joined([totals, marked]) if totals else marked
+            evaluated = [self.evaluate_batch(scorer, batch, clips) for scorer in scorers]
+            totals = joined([totals, evaluated]) if totals else evaluated
         return totals
 
-    def mark_batch(self, scorer: Scorer, batch: Videos, clips: Clips) -> EventResults:
+    def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> EventResults:
         config, results = scorer.fields.outputs[self.task], []
         for at, bucket in enumerate(bucket_of(batch.hash)):
             facts = {name: clips.fields[name][at : at + 1] for name in scorer.fields.inputs}
@@ -83,14 +83,14 @@ class EventExam(Exam[EventResults]):
         """One video's counts, and its mean loss."""
 
 
-class SpottingExam(EventExam):
+class SpottingEvaluator(EventEvaluator):
     formulas = metrics.FORMULAS
 
     def _count(self, outputs: Outputs, events: Events, model: Fields) -> tuple[np.ndarray, float]:
         config, confidences = model.outputs[self.task], self._by_name(outputs[self.task], model, 0)
         detections = self._by_name(detect(outputs, self.task, config), model, metrics.NOTHING)
         true = np.abs(offsets(events, np.arange(len(confidences)), confidences.shape[1])) <= config.radius_frames
-        loss = surprise(np.where(true, confidences, 1 - confidences)).sum(axis=1).mean()
+        loss = log_loss(np.where(true, confidences, 1 - confidences)).sum(axis=1).mean()
         return metrics.count_matches(*events, detections, config.frame_rate), float(loss)
 
 
@@ -98,18 +98,18 @@ def _accuracy(totals: np.ndarray) -> np.ndarray:
     return totals[:, 0] / np.maximum(totals[:, 1], 1)
 
 
-class SegmentationExam(EventExam):
+class SegmentationEvaluator(EventEvaluator):
     formulas: ClassVar = {"frame_accuracy": _accuracy}
 
     def _count(self, outputs: Outputs, events: Events, model: Fields) -> tuple[np.ndarray, float]:
         chances = self._by_name(outputs[self.task], model, 0)
         truth = frame_classes(events, np.arange(len(chances)), self.fields.outputs[self.task].marks)
         chances, truth = chances[truth >= 0], truth[truth >= 0]
-        loss = surprise(chances[np.arange(len(truth)), truth]).sum() / max(1, len(truth))
+        loss = log_loss(chances[np.arange(len(truth)), truth]).sum() / max(1, len(truth))
         return np.array([np.sum(chances.argmax(axis=1) == truth), len(truth)]), float(loss)
 
 
-EVENT_EXAMS: dict[str, type[SpottingExam | SegmentationExam]] = {
-    "spotting": SpottingExam,
-    "segmentation": SegmentationExam,
+EVENT_EXAMS: dict[str, type[SpottingEvaluator | SegmentationEvaluator]] = {
+    "spotting": SpottingEvaluator,
+    "segmentation": SegmentationEvaluator,
 }

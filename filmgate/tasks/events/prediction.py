@@ -12,31 +12,31 @@ import numpy as np
 from filmgate import storage
 from filmgate.config.fields import OutputConfig
 from filmgate.data.field_types import as_columns, read_values
-from filmgate.data.fields import Clips, Fields
+from filmgate.data.fields import Fields, VideoBatch
 from filmgate.data.sources.files import distinct_videos
-from filmgate.data.sources.soccernet_json import RESULTS, Spot, results_file
+from filmgate.data.sources.soccernet_json import RESULTS, Event, results_file
 from filmgate.data.video import Video
 from filmgate.registry.stored_model import StoredModel
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.storage.backend import File
 from filmgate.tasks.events.decoding import Outputs, detect, slide
 
 
 def predict_events(model: StoredModel, files: Sequence[File], output: str) -> int:
     """Returns the number of videos. Bad input writes nothing, since a scorer takes whichever games it finds."""
-    from filmgate.inference.export import Served
+    from filmgate.inference.export import LoadedExport
 
     if storage.stat(output):
-        raise Refusal(f"--output {output} is a file, but a model of events writes a folder")
-    served, card, count = Served(model), model.card, 0
+        raise InputError(f"--output {output} is a file, but a model of events writes a folder")
+    served, card, count = LoadedExport(model), model.card, 0
     videos, names = distinct_videos(files, card.records, card.layout, card.fields.inputs), _file_names(card.fields)
     with tempfile.TemporaryDirectory() as drafts:
         for game, halves in groupby(videos, lambda video: video.group or video.id):
-            spots: dict[str, list[Spot]] = defaultdict(list)
+            spots: dict[str, list[Event]] = defaultdict(list)
             for video in halves:
                 count += 1
                 for task in names:
-                    spots[task] += _spots(served.outputs, card.fields, task, video)
+                    spots[task] += _events(served.outputs, card.fields, task, video)
             folder = _new_folder(Path(drafts), game)
             for task, name in names.items():
                 (folder / name).write_bytes(results_file(game, spots[task]))
@@ -53,17 +53,17 @@ def _file_names(fields: Fields) -> dict[str, str]:
 
 def _new_folder(root: Path, game: str) -> Path:
     if {"", ".", ".."} & set(parts := game.split("/")) or "\0" in game or max(map(len, map(str.encode, parts))) > 255:
-        raise Refusal(f"Video {game!r}: its id names its folder of results, so it must be a plain relative path")
+        raise InputError(f"Video {game!r}: its id names its folder of results, so it must be a plain relative path")
     (root / game).mkdir(parents=True, exist_ok=True)
     return root / game
 
 
-def _spots(model: Callable[[Clips], Outputs], fields: Fields, name: str, video: Video) -> Iterator[Spot]:
+def _events(model: Callable[[VideoBatch], Outputs], fields: Fields, name: str, video: Video) -> Iterator[Event]:
     task, classes = fields.outputs[name], fields.classes(name)
     outputs = slide(model, video.frames, as_columns([read_values(video.fields, fields.inputs)], fields.inputs), task)
     half = int(video.id.rpartition("/")[2]) if video.group else 1
     for frame, label, confidence in (_detections if task.type == "spotting" else _segments)(outputs, name, task):
-        yield Spot(half, math.ceil(1000 * frame / task.frame_rate), classes[label], confidence)
+        yield Event(half, math.ceil(1000 * frame / task.frame_rate), classes[label], confidence)
 
 
 def _detections(outputs: Outputs, name: str, task: OutputConfig) -> Iterator[tuple[int, int, float]]:

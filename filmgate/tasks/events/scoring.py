@@ -13,9 +13,9 @@ import numpy as np
 from filmgate import storage
 from filmgate.config import Config
 from filmgate.data.sources import soccernet_json
-from filmgate.data.sources.soccernet_json import HALVES, RESULTS, Spot
+from filmgate.data.sources.soccernet_json import HALVES, RESULTS, Event
 from filmgate.runtime.console import counted, say, warn
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.tasks.events.metrics import FORMULAS, NOTHING, count_matches
 
 HALF_SECONDS = 7200
@@ -23,7 +23,7 @@ HALF_SECONDS = 7200
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class ScoringRules:
     labels: str = soccernet_json.LABELS
     classes: Sequence[str] = soccernet_json.CLASSES
     frame_rate: float = soccernet_json.FRAME_RATE
@@ -34,9 +34,9 @@ class Benchmark:
         for name, task in config.outputs.items():
             if task.type == "spotting":
                 return cls(task.key or name, task.classes or soccernet_json.CLASSES, task.frame_rate)
-        raise Refusal("--format soccernet with --config needs an output of type spotting")
+        raise InputError("--format soccernet with --config needs an output of type spotting")
 
-    def grid(self, spots: list[Spot], half: int) -> np.ndarray:
+    def grid(self, spots: list[Event], half: int) -> np.ndarray:
         """[frames, classes] confidences. Of two on one frame the later stays, as in SoccerNet's scorer."""
         numbers, size = {name: at for at, name in enumerate(self.classes)}, int(HALF_SECONDS * self.frame_rate)
         grid = np.full((size, len(numbers)), NOTHING)
@@ -48,23 +48,23 @@ class Benchmark:
         return grid
 
 
-def score_games(predictions: str, truth: Sequence[str], benchmark: Benchmark) -> dict[str, float]:
+def score_games(predictions: str, truth: Sequence[str], rules: ScoringRules) -> dict[str, float]:
     """The games scored are those with predictions. `truth` has the labels' root folders."""
-    totals, scored, strangers = np.zeros(1, np.int64), dict[str, str](), Counter[str]()
+    totals, scored, unknown = np.zeros(1, np.int64), dict[str, str](), Counter[str]()
     for source, game, data in _results(predictions):
-        labels = _labels_of(game, truth, benchmark.labels, source)
+        labels = _labels_of(game, truth, rules.labels, source)
         if scored.setdefault(labels, source) != source:
-            raise Refusal(f"{scored[labels]} and {source} are both for the game of {labels}")
+            raise InputError(f"{scored[labels]} and {source} are both for the game of {labels}")
         true = _read(soccernet_json.read_labels, storage.read_bytes(labels), labels)
         found = _read(soccernet_json.read_results, data, source)
-        strangers.update(spot.label for spot in found if spot.label not in benchmark.classes)
+        unknown.update(spot.label for spot in found if spot.label not in rules.classes)
         for half in HALVES:
-            frames, classes = np.nonzero(benchmark.grid(true, half) > 0)
-            totals = totals + count_matches(frames, classes, benchmark.grid(found, half), benchmark.frame_rate)
+            frames, classes = np.nonzero(rules.grid(true, half) > 0)
+            totals = totals + count_matches(frames, classes, rules.grid(found, half), rules.frame_rate)
     if not scored:
-        raise Refusal(f"{predictions}: expected league/season/game/{RESULTS} in it, found none")
-    if strangers:
-        warn(f"{counted(strangers.total(), 'prediction')} of no known class left out, such as {min(strangers)!r}")
+        raise InputError(f"{predictions}: expected league/season/game/{RESULTS} in it, found none")
+    if unknown:
+        warn(f"{counted(unknown.total(), 'prediction')} of no known class left out, such as {min(unknown)!r}")
     say(f"Scored {counted(len(scored), 'game')}")
     return {name: float(formula(totals[None])[0]) for name, formula in FORMULAS.items()}
 
@@ -72,7 +72,7 @@ def score_games(predictions: str, truth: Sequence[str], benchmark: Benchmark) ->
 def _results(location: str) -> Iterator[tuple[str, str, bytes]]:
     """Each file's name for messages, its folder within the predictions, and its content."""
     if not storage.exists(location):
-        raise Refusal(f"{location}: no such folder or zip of predictions")
+        raise InputError(f"{location}: no such folder or zip of predictions")
     if storage.stat(location) is None:
         for uri in sorted(entry.uri for entry in storage.walk(location) if basename(entry.uri) == RESULTS):
             yield uri, dirname(uri).removeprefix(location).strip("/"), storage.read_bytes(uri)
@@ -83,7 +83,7 @@ def _results(location: str) -> Iterator[tuple[str, str, bytes]]:
                 if basename(name := member.filename.replace("\\", "/")) == RESULTS:
                     yield f"{location}:{name}", dirname(name).strip("/"), archive.read(member)
     except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-        raise Refusal(f"{location}: expected a folder or a zip of predictions: {error}") from None
+        raise InputError(f"{location}: expected a folder or a zip of predictions: {error}") from None
 
 
 def _labels_of(game: str, roots: Sequence[str], name: str, source: str) -> str:
@@ -91,13 +91,13 @@ def _labels_of(game: str, roots: Sequence[str], name: str, source: str) -> str:
     places = [storage.join(root, folder, name) for root in roots for folder in (game, soccernet_json.game_name(game))]
     if found := next(filter(storage.stat, places), None):
         return found
-    raise Refusal(
+    raise InputError(
         f"{source}: expected this game's labels at {places[0]}. --truth is the folder that holds the leagues."
     )
 
 
-def _read(read: Callable[[bytes], list[Spot]], data: bytes, source: str) -> list[Spot]:
+def _read(read: Callable[[bytes], list[Event]], data: bytes, source: str) -> list[Event]:
     try:
         return read(data)
     except ValueError as error:
-        raise Refusal(f"{source}: {error}") from None
+        raise InputError(f"{source}: {error}") from None

@@ -10,7 +10,7 @@ from filmgate.config.model import Architecture
 from filmgate.models.gating import ContextGate
 from filmgate.models.head import Head
 from filmgate.models.linear import Linear
-from filmgate.models.norm import Style
+from filmgate.models.norm import LayerOptions
 from filmgate.models.padding import Tensor
 
 _TINY = 1e-9
@@ -23,13 +23,13 @@ class LabelHead(Head):
     more gate, whose expert always says 0 (Jacobs et al., 1991).
     """
 
-    def __init__(self, classes: int, design: Architecture, style: Style, **kwargs: Any) -> None:
+    def __init__(self, classes: int, architecture: Architecture, options: LayerOptions, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        mixture = design.head == "moe"
-        self.classes, self.count = classes, design.experts if mixture else 1
-        self.experts = Linear(self.count * classes, style.lookup)
-        self.gates = Linear((self.count + 1) * classes, style.lookup, use_bias=False) if mixture else None
-        self.output_gate = ContextGate(style) if design.output_gate else None
+        mixture = architecture.head == "moe"
+        self.classes, self.count = classes, architecture.experts if mixture else 1
+        self.experts = Linear(self.count * classes, options.lookup)
+        self.gates = Linear((self.count + 1) * classes, options.lookup, use_bias=False) if mixture else None
+        self.output_gate = ContextGate(options) if architecture.output_gate else None
 
     def adapt(self, frequencies: np.ndarray) -> None:
         """Starts each class at its frequency, which saves the steps that would go to learning it."""

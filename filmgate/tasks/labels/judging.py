@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from filmgate.data.fields import Clips
+from filmgate.data.fields import VideoBatch
 from filmgate.data.store.index import Videos
 from filmgate.metrics import Ranking
-from filmgate.tasks.judging import Exam, Scorer
-from filmgate.tasks.values.metrics import surprise
+from filmgate.tasks.judging import Evaluator, Scorer
+from filmgate.tasks.values.metrics import log_loss
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,12 @@ class LabelResults:
 
 
 @dataclass(frozen=True)
-class LabelExam(Exam[LabelResults]):
+class LabelEvaluator(Evaluator[LabelResults]):
     top_k: int = 20
 
-    def mark_batch(self, scorer: Scorer, batch: Videos, clips: Clips) -> LabelResults:
+    def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> LabelResults:
         scores, labels = scorer.outputs(clips)["scores"], batch.label_ids()
         right, (videos, places) = 1 - scores, np.nonzero(labels >= 0)
         right[videos, labels[videos, places]] = scores[videos, labels[videos, places]]
-        loss = float(surprise(right).sum(dtype=np.float64))
+        loss = float(log_loss(right).sum(dtype=np.float64))
         return LabelResults(Ranking.of(scores, labels, self.top_k), loss, batch.hash)

@@ -24,7 +24,7 @@ class BestSegments:
             raise ValueError(f"num_classes and limit must be at least 1, got {num_classes} and {limit}")
         self._limit = limit
         # The spare quarter lets a shelf fill for a while between two sorts.
-        self._shelf_size = limit + limit // 4
+        self._capacity = limit + limit // 4
         self._filled = np.zeros(num_classes, np.int64)
         self._floors = np.full(num_classes, -np.inf, np.float32)
         rows = max(1, _BUFFERED_SCORES // num_classes)
@@ -54,30 +54,30 @@ class BestSegments:
             self._buffered += count
             scores, windows = scores[count:], windows[count:]
             if self._buffered == len(self._windows):
-                self._shelve()
+                self._flush()
 
     def best(self, label: int) -> tuple[np.ndarray, np.ndarray]:
         """The names and the scores of one class's best windows, best first."""
-        self._shelve()
+        self._flush()
         entries = self._best_of(self._read(label))
         return entries["window"], entries["score"]
 
     def cutoffs(self) -> np.ndarray:
         """[classes], the score that a window must reach to be kept; -inf for a class with room to spare."""
-        self._shelve()
+        self._flush()
         cutoffs = np.full(len(self._filled), -np.inf, np.float32)
         for label in np.flatnonzero(self._filled >= self._limit).tolist():
             cutoffs[label] = np.partition(self._read(label)["score"], -self._limit)[-self._limit]
         return cutoffs
 
-    def _shelve(self) -> None:
+    def _flush(self) -> None:
         scores, self._buffered = self._scores[: self._buffered], 0
         wanted = np.ascontiguousarray(((scores > self._floors) & (scores < np.inf)).T)
         for label in np.flatnonzero(wanted.any(axis=1)).tolist():
             rows = np.flatnonzero(wanted[label])
             entries = np.empty(len(rows), _ENTRY)
             entries["score"], entries["window"] = scores[rows, label], self._windows[rows]
-            if self._filled[label] + len(entries) > self._shelf_size:
+            if self._filled[label] + len(entries) > self._capacity:
                 entries = self._best_of(np.concatenate([self._read(label), entries]))
                 self._floors[label], self._filled[label] = entries["score"][-1], 0
             self._seek(label, int(self._filled[label]))
@@ -92,7 +92,7 @@ class BestSegments:
         return np.frombuffer(self._file.read(int(self._filled[label]) * _ENTRY.itemsize), _ENTRY)
 
     def _seek(self, label: int, place: int) -> None:
-        self._file.seek((int(label) * self._shelf_size + place) * _ENTRY.itemsize)
+        self._file.seek((int(label) * self._capacity + place) * _ENTRY.itemsize)
 
 
 def _stable_order(values: np.ndarray) -> np.ndarray:

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from filmgate.data.fields import Clips, Fields
+from filmgate.data.fields import Fields, VideoBatch
 from filmgate.data.store.index import Videos
 from filmgate.data.store.ratings import Ratings
-from filmgate.tasks.judging import Exam, Scorer
+from filmgate.tasks.judging import Evaluator, Scorer
 from filmgate.tasks.segments.metrics import RatedScores
-from filmgate.tasks.values.metrics import surprise
+from filmgate.tasks.values.metrics import log_loss
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class SegmentResults:
     @property
     def loss(self) -> float:
         right = np.where(self.rated.positive, self.rated.score, 1 - self.rated.score)
-        return float(surprise(right).sum(dtype=np.float64))
+        return float(log_loss(right).sum(dtype=np.float64))
 
     def metrics(self) -> dict[str, float]:
         metrics = self.rated.metrics()
@@ -35,12 +35,12 @@ class SegmentResults:
 
 
 @dataclass(frozen=True)
-class SegmentExam(Exam[SegmentResults]):
+class SegmentEvaluator(Evaluator[SegmentResults]):
     """Each of its videos has ratings."""
 
     ratings: Ratings
 
-    def mark_batch(self, scorer: Scorer, batch: Videos, clips: Clips) -> SegmentResults:
+    def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> SegmentResults:
         ratings, owner = self.ratings.of(batch)
         places = np.stack([owner, ratings.start, ratings.length], axis=1)
         segments, segment = np.unique(places, axis=0, return_inverse=True)
@@ -59,8 +59,8 @@ class WholeVideo:
     def fields(self) -> Fields:
         return self.scorer.fields
 
-    def outputs(self, clips: Clips) -> dict[str, np.ndarray]:
+    def outputs(self, clips: VideoBatch) -> dict[str, np.ndarray]:
         return self.scorer.outputs(clips)
 
-    def segment_scores(self, clips: Clips, segments: np.ndarray) -> np.ndarray:
+    def segment_scores(self, clips: VideoBatch, segments: np.ndarray) -> np.ndarray:
         return self.outputs(clips)["scores"][segments[:, 0]]

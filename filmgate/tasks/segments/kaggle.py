@@ -7,7 +7,7 @@ from typing import BinaryIO, TextIO
 from urllib.parse import quote
 
 from filmgate.data.spreadsheet import read_rows, whole_number
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 HEADER = ("Class", "Segments")
 
@@ -39,9 +39,9 @@ def read_segments(file: BinaryIO, source: str) -> Iterator[tuple[int, list[str]]
     for line, (number, cell) in read_rows(file, source, HEADER):
         label, segments = _class_id(number, f"{source}, line {line}"), cell.split()
         if lines.setdefault(label, line) != line:
-            raise Refusal(f"{source}, line {line}: class {label} is already on line {lines[label]}.")
+            raise InputError(f"{source}, line {line}: class {label} is already on line {lines[label]}.")
         if wrong := _NOT_A_SEGMENT.search(" " + " ".join(segments)):
-            raise Refusal(
+            raise InputError(
                 f"{source}, line {line}, class {label}: expected a segment such as 'aBcD:15', got "
                 f"{wrong[1][:80]!r}. The start is in whole seconds, and a space in an id is written %20."
             )
@@ -53,14 +53,14 @@ def read_classes(file: BinaryIO, source: str, num_classes: int) -> list[int]:
     labels = set()
     for line, (number,) in read_rows(file, source, ("Index",)):
         if (label := _class_id(number, f"{source}, line {line}")) >= num_classes:
-            raise Refusal(f"{source}, line {line}: the model has classes 0 to {num_classes - 1}, got {label}.")
+            raise InputError(f"{source}, line {line}: the model has classes 0 to {num_classes - 1}, got {label}.")
         labels.add(label)
     if not labels:
-        raise Refusal(f"{source} lists no classes.")
+        raise InputError(f"{source} lists no classes.")
     return sorted(labels)
 
 
 def _class_id(cell: str, place: str) -> int:
     if (label := whole_number(cell)) is None:
-        raise Refusal(f"{place}: expected a class id, got {cell[:40]!r}.")
+        raise InputError(f"{place}: expected a class id, got {cell[:40]!r}.")
     return label

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from filmgate.metrics.precision import Hits, best_first, by_group
+from filmgate.metrics.precision import RankedHits, best_first, by_group
 
 _TOP_K = 20
 
@@ -100,4 +100,6 @@ class RatedScores:
 
     def _each_ap(self, lists: RatedLists) -> np.ndarray:
         positives = np.bincount(lists.home[self.positive], minlength=len(lists.starts))
-        return Hits.of(self.score[lists.rows], self.positive[lists.rows], lists.starts).average_precision(positives)
+        return RankedHits.of(self.score[lists.rows], self.positive[lists.rows], lists.starts).average_precision(
+            positives
+        )

@@ -15,7 +15,7 @@ from filmgate.data.video import SEGMENT_FRAMES
 from filmgate.data.video import windows as windows_of
 from filmgate.inference.predict import output_stream, padded_batches
 from filmgate.registry.stored_model import StoredModel
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 from filmgate.storage.backend import File
 from filmgate.tasks.segments.best import BestSegments
 from filmgate.tasks.segments.kaggle import SegmentWriter, escaped, read_classes
@@ -24,18 +24,18 @@ from filmgate.tasks.segments.kaggle import SegmentWriter, escaped, read_classes
 def predict_segments(model: StoredModel, files: Sequence[File], output: str, limit: int, classes: str | None) -> int:
     """Writes the whole file or nothing, and returns the number of videos. `classes` is a CSV of those to keep."""
     if model.card.layout.kind != "frame":
-        raise Refusal(f"--segments needs a model of frame-level records, but this one is of {model.card.layout}")
+        raise InputError(f"--segments needs a model of frame-level records, but this one is of {model.card.layout}")
     if LABELS not in model.card.fields.outputs:
-        raise Refusal("--segments needs a model with the label head")
+        raise InputError("--segments needs a model with the label head")
     labels = _labels(classes, len(model.card.vocabulary))
     with (
         output_stream(output, files) as stream,
         TemporaryDirectory(prefix=".segments-", dir=storage.scratch(storage.parent(output))) as scratch,
         BestSegments(len(labels), limit, scratch) as best,
     ):
-        from filmgate.inference.export import Served
+        from filmgate.inference.export import LoadedExport
 
-        served, names = Served(model), _Names(Path(scratch))
+        served, names = LoadedExport(model), _WindowNames(Path(scratch))
         # The head takes as much memory for a window as for a video.
         for ids, clips in padded_batches(model, files, BATCH_VIDEOS * SEGMENT_FRAMES):
             windows = windows_of(clips.lengths)
@@ -45,7 +45,7 @@ def predict_segments(model: StoredModel, files: Sequence[File], output: str, lim
             best.add(scores, names.add(ids, windows))
         writer = SegmentWriter(stream)
         for column, label in enumerate(labels):
-            writer.write(label, names.spell(best.best(column)[0]))
+            writer.write(label, names.format(best.best(column)[0]))
     return names.videos
 
 
@@ -53,12 +53,12 @@ def _labels(uri: str | None, num_classes: int) -> list[int]:
     if uri is None:
         return list(range(num_classes))
     if storage.stat(uri) is None:
-        raise Refusal(f"{uri}: no such file of classes")
+        raise InputError(f"{uri}: no such file of classes")
     with storage.open_file(uri) as file:
         return read_classes(file, uri, num_classes)
 
 
-class _Names:
+class _WindowNames:
     """Gives each window a 64-bit number, its video's and its start side by side. The ids wait on the disk."""
 
     def __init__(self, folder: Path) -> None:
@@ -76,7 +76,7 @@ class _Names:
         self.videos, self._size = self.videos + len(spelt), int(ends[-1])
         return numbers
 
-    def spell(self, numbers: np.ndarray) -> str:
+    def format(self, numbers: np.ndarray) -> str:
         """`id:start` of each window, with spaces between."""
         offsets, text = (pa.py_buffer(np.memmap(path, mode="r")) for path in (self._offsets, self._text))
         ids = pa.LargeStringArray.from_buffers(self.videos, offsets, text).take(numbers >> 32).cast(pa.string())

@@ -9,7 +9,7 @@ from filmgate import storage
 from filmgate.config.data import RecordFormat
 from filmgate.data.sources.files import distinct_videos
 from filmgate.runtime.console import counted, warn
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.storage.backend import File
 from filmgate.tasks.segments.best import SUBMISSION_LIMIT
 from filmgate.tasks.segments.kaggle import escaped, read_segments
@@ -19,7 +19,7 @@ from filmgate.tasks.segments.metrics import RatedScores
 def score_segments(predictions: str, truth: Sequence[File], form: RecordFormat) -> dict[str, float]:
     """MAP@100000. The cap comes first, so repeated and unrated segments use up places, but count for nothing else."""
     if storage.stat(predictions) is None:
-        raise Refusal(f"{predictions}: no such predictions file")
+        raise InputError(f"{predictions}: no such predictions file")
     rows, positive = _ratings(truth, form)
     # Dense class numbers, so that no id in the records decides the size of an array.
     labels, scores = np.empty(len(positive), np.intp), np.full(len(positive), -np.inf)
@@ -63,5 +63,5 @@ def _ratings(truth: Sequence[File], form: RecordFormat) -> tuple[dict[int, dict[
         warn(f"{counted(late, 'segment rating')} left out for starting past the last frame")
     if not any(positive):
         found = "none is positive" if positive else "no video has any"
-        raise Refusal(f"Expected segment ratings in {truth[0].uri} and the other truth files, but {found}")
+        raise InputError(f"Expected segment ratings in {truth[0].uri} and the other truth files, but {found}")
     return rows, np.array(positive)

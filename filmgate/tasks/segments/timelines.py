@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from filmgate import storage
-from filmgate.data.fields import Clips
+from filmgate.data.fields import VideoBatch
 from filmgate.data.sources.vocabulary import Vocabulary
 from filmgate.data.store.arrow import read_table
 from filmgate.data.store.part import FACTS
 from filmgate.data.store.reader import Parts
 from filmgate.data.video import windows
-from filmgate.tasks import Scorer, SegmentExam
+from filmgate.tasks import Scorer, SegmentEvaluator
 
 VIDEOS = 4
 CLASSES = 3
@@ -38,12 +38,12 @@ class Timeline:
     tracks: list[Track]
 
 
-def timelines(exam: SegmentExam, scorer: Scorer, parts: Parts, vocabulary: Vocabulary) -> list[Timeline]:
+def timelines(evaluator: SegmentEvaluator, scorer: Scorer, parts: Parts, vocabulary: Vocabulary) -> list[Timeline]:
     """The videos are chosen by id hash, and so not for how well they came out."""
-    chosen, drawn = exam.videos.sample(VIDEOS), []
+    chosen, drawn = evaluator.videos.sample(VIDEOS), []
     for video in (chosen[at : at + 1] for at in range(len(chosen))):
-        (ratings, _), segments = exam.ratings.of(video), windows(video.frames)
-        scores = scorer.segment_scores(Clips(exam.store.whole(video), video.frames, video.fields), segments)
+        (ratings, _), segments = evaluator.ratings.of(video), windows(video.frames)
+        scores = scorer.segment_scores(VideoBatch(evaluator.store.whole(video), video.frames, video.fields), segments)
         tracks = [
             Track(
                 vocabulary.name(label),

@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from filmgate.components.train.engines.engine import Engine
 from filmgate.components.train.objective import Objective
-from filmgate.components.train.validation import mark_together
+from filmgate.components.train.validation import evaluate_on_workers
 from filmgate.config.fields import LABELS
 from filmgate.data.feed import Batch, Sample, Sampler, with_fields
 from filmgate.data.fields import Fields
@@ -18,7 +18,7 @@ from filmgate.data.store.index import Videos
 from filmgate.data.store.reader import Store
 from filmgate.models.model import INPUTS
 from filmgate.models.padding import Tensor
-from filmgate.tasks import Scorer, SegmentExam, WholeVideo
+from filmgate.tasks import Scorer, SegmentEvaluator, WholeVideo
 
 # No declared field can have these names.
 _CONTEXT, _RATING = "_context", "_rating"
@@ -44,12 +44,12 @@ def rating_sampler(examples: Videos, fields: Fields) -> Sample:
     return sample
 
 
-def prepare(engine: Engine, exam: SegmentExam, video_model: Scorer) -> tuple[Videos, np.ndarray]:
+def prepare(engine: Engine, evaluator: SegmentEvaluator, video_model: Scorer) -> tuple[Videos, np.ndarray]:
     """Each rating as a training example, and the mix of segment and context that fits them best as they are."""
-    results = mark_together(engine, exam, [video_model, WholeVideo(video_model)])
+    results = evaluate_on_workers(engine, evaluator, [video_model, WholeVideo(video_model)])
     local, context = (logit(np.clip(each.rated.score, 1e-7, 1 - 1e-7)).astype(np.float32) for each in results)
-    rating = exam.ratings.of(exam.videos)[0].score
-    examples = exam.ratings.as_videos(exam.videos)
+    rating = evaluator.ratings.of(evaluator.videos)[0].score
+    examples = evaluator.ratings.as_videos(evaluator.videos)
     examples = replace(examples, fields=examples.fields | {_CONTEXT: context, _RATING: rating})
     return examples, _best_mix(np.stack([local, context, np.ones_like(local)], axis=1), rating)
 

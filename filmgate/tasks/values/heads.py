@@ -11,18 +11,20 @@ from typing import Any
 from keras import ops
 
 from filmgate.config.fields import OutputConfig
-from filmgate.data.fields import Summary
+from filmgate.data.fields import FieldSummary
 from filmgate.models.head import Head
 from filmgate.models.linear import Linear
-from filmgate.models.norm import Style
+from filmgate.models.norm import LayerOptions
 from filmgate.models.padding import Tensor
 
 
 class _ValueHead(Head):
-    def __init__(self, field: str, config: OutputConfig, summary: Summary, style: Style, **kwargs: Any) -> None:
+    def __init__(
+        self, field: str, config: OutputConfig, summary: FieldSummary, options: LayerOptions, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.field, self.config, self.summary = field, config, summary
-        self.dense = Linear(max(1, len(summary.categories)), style.lookup)
+        self.dense = Linear(max(1, len(summary.categories)), options.lookup)
 
     def initialize(self) -> None:
         self.dense.start_at_zero()

@@ -7,15 +7,15 @@ from typing import Self
 import numpy as np
 
 from filmgate.data.field_types import present
-from filmgate.data.fields import Clips, Fields
+from filmgate.data.fields import Fields, VideoBatch
 from filmgate.data.store.index import Videos
-from filmgate.tasks.judging import Exam, Scorer
-from filmgate.tasks.values.metrics import Answers
+from filmgate.tasks.judging import Evaluator, Scorer
+from filmgate.tasks.values.metrics import ValuePredictions
 
 
 @dataclass(frozen=True)
 class ValueResults:
-    answers: dict[str, Answers]
+    answers: dict[str, ValuePredictions]
     hashes: dict[str, np.ndarray]
 
     @classmethod
@@ -26,16 +26,16 @@ class ValueResults:
             truth, predicted = videos.fields[name][known], outputs[name][known]
             if kind == "category":
                 # Each model has its own list of categories, so they are matched by name.
-                results.answers[name] = Answers.of_categories(model.summaries[name].ids(truth), predicted)
+                results.answers[name] = ValuePredictions.of_categories(model.summaries[name].ids(truth), predicted)
             else:
-                results.answers[name] = Answers(kind, truth, predicted)
+                results.answers[name] = ValuePredictions(kind, truth, predicted)
             results.hashes[name] = videos.hash[known]
         return results
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         names = parts[0].answers
-        answers = {name: Answers.concatenate([part.answers[name] for part in parts]) for name in names}
+        answers = {name: ValuePredictions.concatenate([part.answers[name] for part in parts]) for name in names}
         return cls(answers, {name: np.concatenate([part.hashes[name] for part in parts]) for name in names})
 
     def metrics(self) -> dict[str, float]:
@@ -44,8 +44,8 @@ class ValueResults:
 
 
 @dataclass(frozen=True)
-class ValueExam(Exam[ValueResults]):
+class ValueEvaluator(Evaluator[ValueResults]):
     fields: Fields
 
-    def mark_batch(self, scorer: Scorer, batch: Videos, clips: Clips) -> ValueResults:
+    def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> ValueResults:
         return ValueResults.of(list(self.fields.values), scorer.fields, scorer.outputs(clips), batch)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from filmgate.metrics.precision import Hits, best_first
+from filmgate.metrics.precision import RankedHits, best_first
 
 Means = Mapping[str, np.ndarray]
 
@@ -26,11 +26,11 @@ FORMULAS: dict[str, dict[str, Callable[[Means], np.ndarray]]] = {
     "binary": {"accuracy": lambda means: means["right"]},
     "category": {"top_1": lambda means: means["first"], "top_5": lambda means: means["in_five"]},
 }
-"""Each metric from the means of `Answers.terms`, so that the gate can resample it. AP is no such metric."""
+"""Each metric from the means of `ValuePredictions.terms`, so that the gate can resample it. AP is no such metric."""
 
 
 @dataclass(frozen=True)
-class Answers:
+class ValuePredictions:
     """One output on the videos that have a true value for it.
 
     For a category, `truth` is the true one's place in the model's ranking (infinite if the model does not know
@@ -62,22 +62,22 @@ class Answers:
             return errors | {"centred": centred, "centred_square": centred**2}
         if self.type == "binary":
             return {
-                "loss": surprise(np.where(truth > 0, predicted, 1 - predicted)),
+                "loss": log_loss(np.where(truth > 0, predicted, 1 - predicted)),
                 "right": (predicted > 0.5) == truth,
             }
-        return {"loss": surprise(predicted), "first": truth < 1, "in_five": truth < 5}
+        return {"loss": log_loss(predicted), "first": truth < 1, "in_five": truth < 5}
 
     def metrics(self) -> dict[str, float]:
         means = {name: values.mean() for name, values in self.terms().items()}
         metrics = {"loss": means["loss"]} | {name: formula(means) for name, formula in FORMULAS[self.type].items()}
         if self.type == "binary":
             order = best_first(self.predicted)
-            metrics["ap"] = Hits.of(self.predicted[order], self.truth[order] > 0).precision.sum() / max(
+            metrics["ap"] = RankedHits.of(self.predicted[order], self.truth[order] > 0).precision.sum() / max(
                 1, self.truth.sum()
             )
         return {name: float(value) for name, value in metrics.items()}
 
 
-def surprise(probabilities: np.ndarray) -> np.ndarray:
+def log_loss(probabilities: np.ndarray) -> np.ndarray:
     """−log p, kept finite where float32 has rounded p to 0."""
     return -np.log(np.maximum(probabilities, 1e-7))

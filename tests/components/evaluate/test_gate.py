@@ -12,7 +12,7 @@ from filmgate.config.gate import GateConfig
 from filmgate.data.video import bucket_of
 from filmgate.metrics import Ranking
 from filmgate.metrics.bucketed import Mean
-from filmgate.metrics.scores import Scorecard, scorecard
+from filmgate.metrics.scores import Scores, label_scores
 from filmgate.registry.verdict import Verdict
 from filmgate.tasks.labels.slices import class_slices
 
@@ -28,9 +28,9 @@ def verdict_of(candidate, champion, videos=1000, soundness=SOUND, incomparable=N
     ranking = test.ranked_by(candidate, model=1)
     return judge(
         GateConfig(replicates=200, **settings),
-        scorecard(ranking, test.hashes, slices),
-        None if champion is None else scorecard(test.ranked_by(champion, model=2), test.hashes, slices),
-        scorecard(ranking.with_constant(test.class_counts), test.hashes),
+        label_scores(ranking, test.hashes, slices),
+        None if champion is None else label_scores(test.ranked_by(champion, model=2), test.hashes, slices),
+        label_scores(ranking.with_constant(test.class_counts), test.hashes),
         soundness,
         incomparable,
     )
@@ -63,8 +63,8 @@ def test_the_verdict_holds_exact_values_and_is_repeatable():
 def test_identical_results_are_not_better_in_any_order(metric):
     test = Videos.draw(500, CLASSES, seed=0)
     scores = test.scores(STRONG, 1)
-    ours = scorecard(Ranking.of(scores, test.labels), test.hashes)
-    theirs = scorecard(Ranking.of(scores[::-1], test.labels[::-1]), test.hashes[::-1])
+    ours = label_scores(Ranking.of(scores, test.labels), test.hashes)
+    theirs = label_scores(Ranking.of(scores[::-1], test.labels[::-1]), test.hashes[::-1])
     for pair in (ours, theirs), (theirs, ours):
         assert not judge(GateConfig(metric=metric, replicates=100), *pair, None, SOUND).passed
 
@@ -78,10 +78,10 @@ def test_one_lucky_swap_is_not_better():
         scores = ranking.scores.copy()
         scores.flat[order[[place, place + 1]]] = scores.flat[order[[place + 1, place]]]
         ours, theirs = (
-            scorecard(replace(ranking, scores=scores), test.hashes),
-            scorecard(ranking, test.hashes),
+            label_scores(replace(ranking, scores=scores), test.hashes),
+            label_scores(ranking, test.hashes),
         )
-        assert ours.measures["gap"].value > theirs.measures["gap"].value
+        assert ours.metrics["gap"].value > theirs.metrics["gap"].value
         assert not judge(GateConfig(replicates=100), ours, theirs, None, SOUND).passed
 
 
@@ -150,7 +150,7 @@ def test_a_measure_where_lower_is_better():
     rng = np.random.default_rng(0)
     buckets = bucket_of(np.arange(500))
     small, large = (
-        Scorecard(500, {"gap": Mean(rng.random(500) * size, buckets, higher_is_better=False)}) for size in (0.5, 1)
+        Scores(500, {"gap": Mean(rng.random(500) * size, buckets, higher_is_better=False)}) for size in (0.5, 1)
     )
     config = GateConfig(min={"gap": 0.3})
     assert judge(config, small, large, None, SOUND).passed
@@ -160,7 +160,7 @@ def test_a_measure_where_lower_is_better():
 
 def test_scorecards_of_different_videos_are_a_mistake():
     with pytest.raises(ValueError, match="same videos"):
-        judge(GateConfig(), Scorecard(5, {}), Scorecard(6, {}), None, SOUND)
+        judge(GateConfig(), Scores(5, {}), Scores(6, {}), None, SOUND)
 
 
 @pytest.mark.parametrize("settings", [{"metric": "gapp"}, {"min": {"auc": 0.5}}, {"min": {"gap": 70}}])
@@ -170,5 +170,5 @@ def test_wrong_settings_are_refused(settings):
 
 
 def test_another_model_with_equal_results_is_not_worse():
-    card = Scorecard(200, {"gap": Mean(np.ones(200), np.arange(200))})
+    card = Scores(200, {"gap": Mean(np.ones(200), np.arange(200))})
     assert [judge(GateConfig(min_gain=bar), card, card, None, SOUND).passed for bar in (0, -0.05)] == [False, True]

@@ -11,7 +11,7 @@ from filmgate.config.model import Architecture
 from filmgate.data.layout import YT8M_FRAME
 from filmgate.data.problems import Problem
 from filmgate.data.sources.vocabulary import Entity, Vocabulary
-from filmgate.metrics.scores import scorecard
+from filmgate.metrics.scores import label_scores
 from filmgate.runtime.manifests import Dataset, Epoch, Phase, Training
 from filmgate.tasks.labels.report import extremes
 from filmgate.tasks.labels.slices import class_slices
@@ -62,9 +62,9 @@ def report(candidate, champion, videos=400, incomparable=None, vocabulary=VOCABU
     ours, theirs = test.ranked_by(candidate, 1), None if champion is None else test.ranked_by(champion, 2)
     verdict = judge(
         GateConfig(replicates=100),
-        scorecard(ours, test.hashes, slices),
-        None if theirs is None else scorecard(theirs, test.hashes, slices),
-        scorecard(ours.with_constant(test.class_counts), test.hashes),
+        label_scores(ours, test.hashes, slices),
+        None if theirs is None else label_scores(theirs, test.hashes, slices),
+        label_scores(ours.with_constant(test.class_counts), test.hashes),
         Soundness(bool(np.isfinite(candidate).all()), 0.0),
         incomparable,
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from tests.kit import cli, example, write_records
 
 GOOD = {"mean_rgb": [1.0, 2.0, 3.0], "mean_audio": [4.0, 5.0]}
@@ -23,7 +23,7 @@ def folder(project):
 
 
 def refusal(project):
-    with pytest.raises(Refusal) as stopped:
+    with pytest.raises(InputError) as stopped:
         project.preprocess()
     checked = cli("check", "--config", project.config_file(), "--json")
     assert (checked.status, checked.stderr) == (2, f"Error: {stopped.value}\n")

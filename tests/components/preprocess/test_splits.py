@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from filmgate.components.preprocess.splits import TEST, TRAIN, VALIDATE, build_index, claims, sides
+from filmgate.components.preprocess.splits import TEST, TRAIN, VALIDATE, assign_splits, build_index, index_rows
 from filmgate.config.data import DataConfig
 from filmgate.data.store.part import FACTS_SCHEMA
 from filmgate.data.video import Rating, id_hash
@@ -14,26 +14,28 @@ MIDDLE = 2**63
 
 
 def index_of(*files, data=GIVEN):
-    claimed = []
+    rows = []
     for number, (role, videos) in enumerate(files):
         rows = [{"hash": key, "frames": 12, "labels": [1], "ratings": ratings} for key, ratings in videos.items()]
-        claimed.append(
-            claims(
+        rows.append(
+            index_rows(
                 number, pa.Table.from_pylist(rows, FACTS_SCHEMA).append_column("good", [[True] * len(rows)]), role, data
             )
         )
-    return build_index(claimed)
+    return build_index(rows)
 
 
 def test_missing_splits_are_carved_from_the_training_files():
-    assert np.bincount(sides(HASHES, "train", CARVED)) / len(HASHES) == pytest.approx([0.9, 0.05, 0.05], abs=0.006)
-    assert (sides(HASHES, "train", GIVEN) == TRAIN).all()
-    assert (sides(HASHES, "segments", GIVEN) == sides(HASHES, "train", CARVED)).all()
+    assert np.bincount(assign_splits(HASHES, "train", CARVED)) / len(HASHES) == pytest.approx(
+        [0.9, 0.05, 0.05], abs=0.006
+    )
+    assert (assign_splits(HASHES, "train", GIVEN) == TRAIN).all()
+    assert (assign_splits(HASHES, "segments", GIVEN) == assign_splits(HASHES, "train", CARVED)).all()
 
 
 def test_resizing_one_split_does_not_move_the_other():
     wider = DataConfig(train="x", validate_fraction=0.3)
-    assert ((sides(HASHES, "train", CARVED) == TEST) == (sides(HASHES, "train", wider) == TEST)).all()
+    assert ((assign_splits(HASHES, "train", CARVED) == TEST) == (assign_splits(HASHES, "train", wider) == TEST)).all()
 
 
 def test_a_video_found_twice_goes_to_test_before_validate_before_train():

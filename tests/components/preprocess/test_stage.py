@@ -14,7 +14,7 @@ from filmgate.data.layout import dequantize
 from filmgate.data.store.index import Videos
 from filmgate.data.store.reader import Store, in_batches
 from filmgate.data.video import id_hash
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 from tests.kit import FRAMES
 
 
@@ -24,12 +24,12 @@ def part_times(project):
 
 def test_the_store_holds_every_video_and_the_analysis_is_of_the_train_split(project, monkeypatch):
     monkeypatch.setattr(pack, "BLOCK_BYTES", 5000)
-    world = replace(FRAMES, longest=320)
-    project.with_data(world, shards=2, videos=40, test=10)
+    synthetic = replace(FRAMES, longest=320)
+    project.with_data(synthetic, shards=2, videos=40, test=10)
     zipped = project.folder / "train" / "train0001.tfrecord"
     zipped.write_bytes(gzip.compress(zipped.read_bytes()))
     names = {"train0000": 40, "train0001": 40, "test0000": 10}
-    originals = {id_hash(video.id): video for name, count in names.items() for video in world.videos(name, count)}
+    originals = {id_hash(video.id): video for name, count in names.items() for video in synthetic.videos(name, count)}
 
     snapshot, dataset = project.preprocess(preprocess={"beam": {"runner": "DirectRunner"}})
 
@@ -55,9 +55,9 @@ def test_only_new_or_rewritten_shards_are_packed(project, capsys):
     before = part_times(project)
     assert project.preprocess(train={"learning_rate": 0.5})[1] == first
 
-    world = replace(FRAMES, layout=first.layout, seed=1)
-    world.write(project.folder / "train", "train", shards=1, videos=50)
-    world.write(project.folder / "train", "new", shards=1, videos=20)
+    synthetic = replace(FRAMES, layout=first.layout, seed=1)
+    synthetic.write(project.folder / "train", "train", shards=1, videos=50)
+    synthetic.write(project.folder / "train", "new", shards=1, videos=20)
     _, second = project.preprocess()
     assert "packing 2 of 5 files" in capsys.readouterr().err
     assert sum(second.videos.values()) == sum(first.videos.values()) - 30
@@ -66,9 +66,9 @@ def test_only_new_or_rewritten_shards_are_packed(project, capsys):
 
 def test_beam_takes_options_from_the_config(project):
     flags = ["--direct_num_workers=2", "--direct_running_mode=multi_threading"]
-    with pytest.raises(Refusal, match=r"preprocess\.beam.*NoSuchRunner"):
+    with pytest.raises(InputError, match=r"preprocess\.beam.*NoSuchRunner"):
         project.with_data().preprocess(preprocess={"beam": {"runner": "NoSuchRunner"}})
-    with pytest.raises(Refusal, match="no option direct_num_wrokers"):
+    with pytest.raises(InputError, match="no option direct_num_wrokers"):
         project.preprocess(preprocess={"beam": {"direct_num_wrokers": 2}})
     assert sum(project.preprocess(preprocess={"beam": flags})[1].videos.values()) == 600
 

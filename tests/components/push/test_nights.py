@@ -11,7 +11,7 @@ from filmgate.data.sources.records.encode import write_shard
 from filmgate.models import load_model
 from filmgate.registry.stored_model import WEIGHTS, StoredModel
 from filmgate.registry.versions import Registry, find_model
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from tests.kit import FRAMES, Project
 
 
@@ -72,5 +72,5 @@ def test_drift_is_found_in_the_new_videos(project, capsys, change, count, expect
     assert [shift.name for shift in dataset.drift.shifts if shift.drifted] == expected
     assert ("has drifted" in capsys.readouterr().err) == bool(expected)
     if expected:
-        with pytest.raises(Refusal, match=expected[0]):
+        with pytest.raises(InputError, match=expected[0]):
             project.preprocess(data=data, gate={"drift": {"action": "stop"}})

@@ -9,10 +9,10 @@ import pytest
 from filmgate import storage
 from filmgate.components.evaluate.stage import evaluate
 from filmgate.components.push.stage import push
-from filmgate.data.fields import Clips
-from filmgate.inference.export import Served
+from filmgate.data.fields import VideoBatch
+from filmgate.inference.export import LoadedExport
 from filmgate.registry.versions import Registry, find_model
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 from tests.kit import VIDEOS, Project, cli
 
 WEAK = {"train": {"epochs": 1, "learning_rate": 0.003}}
@@ -93,8 +93,10 @@ def test_a_champion_with_fewer_features_gets_its_own_columns(project):
 
 
 def test_an_export_that_strays_from_the_model_is_rejected(project, monkeypatch):
-    outputs = Served.outputs
-    monkeypatch.setattr(Served, "outputs", lambda *given: {"scores": outputs(*given)["scores"] * np.float32(0.999)})
+    outputs = LoadedExport.outputs
+    monkeypatch.setattr(
+        LoadedExport, "outputs", lambda *given: {"scores": outputs(*given)["scores"] * np.float32(0.999)}
+    )
     verdict = project.run(**STRONG).verdict
     assert [check.rule for check in verdict.checks if check.rejects] == ["sound"]
     assert Registry(project.registry).champion() is None
@@ -137,7 +139,7 @@ def test_a_push_killed_at_any_write_is_finished_by_the_next_run(project, monkeyp
 
 def test_evaluation_with_no_checkpoint(project):
     snapshot, dataset, training = project.train(**WEAK)
-    with pytest.raises(Refusal, match="No checkpoint to evaluate"):
+    with pytest.raises(InputError, match="No checkpoint to evaluate"):
         evaluate(snapshot, dataset, training.model_copy(update={"fingerprint": "absent"}))
 
 
@@ -145,4 +147,6 @@ def test_a_registry_can_be_moved(project, tmp_path):
     project.run(**STRONG)
     shutil.move(project.registry, tmp_path / "moved")
     frames = next(VIDEOS.videos("v", 1)).frames[None]
-    assert Served(find_model(str(tmp_path / "moved"))).outputs(Clips(frames, np.ones(1)))["scores"].shape == (1, 10)
+    assert LoadedExport(find_model(str(tmp_path / "moved"))).outputs(VideoBatch(frames, np.ones(1)))[
+        "scores"
+    ].shape == (1, 10)

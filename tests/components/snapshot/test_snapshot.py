@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from tests.kit import VIDEOS
 
 
@@ -23,7 +23,7 @@ def test_the_vocabulary_gives_the_class_count(project):
     VIDEOS.write_vocabulary(project.folder / "words.csv")
     project.with_data().set(data={"vocabulary": "words.csv"})
     assert project.snapshot(data={"num_classes": None}).vocabulary.name(9) == "Train"
-    with pytest.raises(Refusal, match=r"num_classes is 12, but .* lists 10"):
+    with pytest.raises(InputError, match=r"num_classes is 12, but .* lists 10"):
         project.snapshot(data={"num_classes": 12})
-    with pytest.raises(Refusal, match="no such file"):
+    with pytest.raises(InputError, match="no such file"):
         project.snapshot(data={"vocabulary": "absent.csv"})

@@ -11,7 +11,7 @@ from filmgate.components.train.launch import pods
 from filmgate.components.train.launch.indexed_job import INDEX
 from filmgate.config.cluster import ClusterConfig
 from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 from tests.components.train.control_plane import control_plane, until
 from tests.kit import ROOT
 from tests.pipeline.test_submit import HARDWARE
@@ -154,7 +154,7 @@ def test_a_step_that_is_stopped_takes_its_job_along(stage):
 
 
 def test_a_retry_ends_the_job_of_an_attempt_that_was_killed(stage, monkeypatch):
-    monkeypatch.setattr(pods.PodLauncher, "_tidy", lambda _: None)
+    monkeypatch.setattr(pods.PodLauncher, "_clean_up", lambda _: None)
     for _ in range(2):
         with pytest.raises(Failure):
             stage.launch(None, start_minutes=0.001)
@@ -164,5 +164,5 @@ def test_a_retry_ends_the_job_of_an_attempt_that_was_killed(stage, monkeypatch):
 
 
 def test_an_account_without_the_role(stage):
-    with pytest.raises(Refusal, match=r"forbidden.*deploy/rbac\.yaml"):
+    with pytest.raises(InputError, match=r"forbidden.*deploy/rbac\.yaml"):
         stage.launch(None, user="stranger")

@@ -7,7 +7,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from filmgate.components.train.engines import start_engine
 from filmgate.components.train.trainer import Trainer
 from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from tests.kit import FRAMES, Project
 
 
@@ -56,7 +56,7 @@ def test_a_nan_loss_stops_training_and_says_when(trainer):
         return batch | {"frames": batch["frames"] * np.nan} if step == 4 else batch
 
     mlp = {"type": "mlp", "clusters": None, "frames": None}
-    with pytest.raises(Refusal, match="at step 5: the loss is NaN"):
+    with pytest.raises(InputError, match="at step 5: the loss is NaN"):
         changed(trainer(model=mlp), poison).fit()
 
 

@@ -17,7 +17,7 @@ from filmgate.components.train.stage import train
 from filmgate.data.sources.records.encode import write_shard
 from filmgate.data.synthetic import with_side_fields
 from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.errors import Failure, Refusal
+from filmgate.runtime.errors import Failure, InputError
 from filmgate.runtime.manifests import Training
 from tests.kit import FRAMES, Project, trained_weights, work_here
 
@@ -148,7 +148,7 @@ def test_tf_config(monkeypatch):
     assert Cluster.from_environment() == Cluster(("a:1", "b:1", "c:1"), 2)
     for wrong in (described.replace("chief", "ps"), described.replace("1}", "5}"), "[1"):
         monkeypatch.setenv("TF_CONFIG", wrong)
-        with pytest.raises(Refusal, match="TF_CONFIG"):
+        with pytest.raises(InputError, match="TF_CONFIG"):
             Cluster.from_environment()
 
 

@@ -8,7 +8,7 @@ from filmgate.components.train.optimizer import Schedule
 from filmgate.config.model import Architecture, ModelConfig
 from filmgate.config.train import ScheduleConfig, TrainConfig
 from filmgate.models import VideoModel
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from tests.kit import FRAME, VIDEO
 
 
@@ -35,8 +35,10 @@ def test_schedules():
 
 
 def test_more_scaling_multiplies_the_batch_and_warms_the_rate_up():
-    design = Architecture(type="mlp")
-    split, more = (make_plan(TrainConfig(batch_size=64, scaling=how), design, 9000, 4) for how in ("split", "more"))
+    architecture = Architecture(type="mlp")
+    split, more = (
+        make_plan(TrainConfig(batch_size=64, scaling=how), architecture, 9000, 4) for how in ("split", "more")
+    )
     assert (split.batch_size, split.rate_scale, more.batch_size, more.rate_scale) == (64, 1, 256, 4)
     assert rates([0, 5, 10, 99], scale=4, decay="constant") == pytest.approx([1, 1.75, 4, 4])
 
@@ -63,7 +65,7 @@ def test_a_batch_shrinks_to_fit_the_data():
     ("settings", "expected"), [({"type": "dbof"}, "pools frames"), ({"frames": 5}, "no effect on mlp")]
 )
 def test_frame_settings_need_frames(settings, expected):
-    with pytest.raises(Refusal, match=expected):
+    with pytest.raises(InputError, match=expected):
         choose_architecture(ModelConfig(**settings), VIDEO, 100)
 
 

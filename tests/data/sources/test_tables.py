@@ -77,7 +77,7 @@ def test_bad_arrays_are_named_and_nothing_is_unpickled(tmp_path):
 
 
 def test_arrays_with_named_labels_and_fields_go_through_the_pipeline(project, monkeypatch, capsys):
-    monkeypatch.setattr(row_groups, "BUNDLE_VIDEOS", 200)
+    monkeypatch.setattr(row_groups, "GROUP_VIDEOS", 200)
     rows = ["id,labels,region"]
     for video in with_side_fields(FRAMES.videos("v", 601)):
         np.save(project.folder / video.id, dequantize(video.frames))

@@ -1,7 +1,7 @@
 import pytest
 
 from filmgate.data.sources.vocabulary import Entity, Vocabulary
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from tests.kit import ROOT
 
 DATA = ROOT.parent / "shared" / "data"
@@ -72,13 +72,13 @@ def test_ids_with_a_thousands_separator():
     ],
 )
 def test_refusals_name_the_file_and_the_cause(text, message):
-    with pytest.raises(Refusal, match=f"classes.csv.*{message}"):
+    with pytest.raises(InputError, match=f"classes.csv.*{message}"):
         parse(text)
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_other_encodings_are_refused(encoding):
-    with pytest.raises(Refusal, match="CSV UTF-8"):
+    with pytest.raises(InputError, match="CSV UTF-8"):
         Vocabulary.parse(CSV.encode(encoding), "classes.csv")
 
 
@@ -105,5 +105,5 @@ def test_the_real_vocabulary():
 
 @real_data
 def test_the_real_segment_vocabulary_is_refused():
-    with pytest.raises(Refusal, match=r"1000 classes with ids up to 1831.*vocabulary\.csv, 3862 rows"):
+    with pytest.raises(InputError, match=r"1000 classes with ids up to 1831.*vocabulary\.csv, 3862 rows"):
         Vocabulary.parse((DATA / "segment_vocabulary.csv").read_bytes(), "segment_vocabulary.csv")

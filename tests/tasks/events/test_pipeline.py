@@ -10,7 +10,7 @@ from filmgate.config import load_config
 from filmgate.config.data import RecordFormat
 from filmgate.data.sources.files import distinct_videos, find_files
 from filmgate.data.video import bucket_of
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from tests.kit import Project, cli
 from tests.tasks.events.games import ACTIONS, write_game
 
@@ -124,5 +124,5 @@ def test_bad_games_are_refused_with_the_cause(tmp_path):
     ],
 )
 def test_mistakes_in_tasks(project, settings, expected):
-    with pytest.raises(Refusal, match=expected):
+    with pytest.raises(InputError, match=expected):
         load_config(project.config_file(**settings))

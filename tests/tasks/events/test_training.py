@@ -10,19 +10,19 @@ from hypothesis import strategies as st
 
 from filmgate.config.fields import OutputConfig
 from filmgate.config.model import Architecture
-from filmgate.data.fields import Fields, Summary
-from filmgate.data.sources.timed_labels import Events, Mark, marks_text, parse_marks
+from filmgate.data.fields import Fields, FieldSummary
+from filmgate.data.sources.timed_labels import Events, TimedLabel, format_timed_labels, parse_timed_labels
 from filmgate.data.store.index import Videos
 from filmgate.models import VideoModel
-from filmgate.models.norm import Style
+from filmgate.models.norm import LayerOptions
 from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 from filmgate.tasks.events.chunks import ChunkFeed, Task, start_weights
 from filmgate.tasks.events.decoding import displaced, slide, suppressed
 from filmgate.tasks.events.heads import SpottingHead
 from filmgate.tasks.events.targets import frame_classes, offsets
 
-SUMMARY = Summary(videos=1, stored="bytes", categories=("a", "b"))
+SUMMARY = FieldSummary(videos=1, stored="bytes", categories=("a", "b"))
 SHORT = {"frame_rate": 1, "chunk_seconds": 10}
 FIELDS = Fields(
     outputs={
@@ -38,12 +38,16 @@ def events(text):
 
 
 def test_marks_are_read_in_time_order():
-    marks = [Mark(12.5, "Yellow->red card"), Mark(80, "Foul"), Mark(3601, "Goal")]
-    assert parse_marks("1:20 Foul; 1:00:01 Goal | 12.5  Yellow->red card;") == marks == parse_marks(marks_text(marks))
-    assert parse_marks(marks_text([])) == []
+    marks = [TimedLabel(12.5, "Yellow->red card"), TimedLabel(80, "Foul"), TimedLabel(3601, "Goal")]
+    assert (
+        parse_timed_labels("1:20 Foul; 1:00:01 Goal | 12.5  Yellow->red card;")
+        == marks
+        == parse_timed_labels(format_timed_labels(marks))
+    )
+    assert parse_timed_labels(format_timed_labels([])) == []
     assert Events.of("1.16 a", ["a"], 25).frames.tolist() == [29]
     with pytest.raises(ValueError, match="expected times and labels"):
-        parse_marks("Goal 12")
+        parse_timed_labels("Goal 12")
 
 
 def test_targets():
@@ -99,12 +103,12 @@ def test_true_frames_have_their_share_of_the_weight():
     targets = task.targets(task.events("100 a; 500 a; 900 b"), np.arange(1000))
     assert targets["positive"].mean(axis=0) == pytest.approx([0.03] * 2, rel=0.01)
     assert targets["negative"].mean(axis=0) == pytest.approx([0.97] * 2, rel=0.01)
-    with pytest.raises(Refusal, match="Times are in seconds"):
+    with pytest.raises(InputError, match="Times are in seconds"):
         Task("spots", FIELDS, index([1000], spots=["100000 a"]))
 
 
 def test_the_spotting_loss():
-    head = SpottingHead("spots", FIELDS.outputs["spots"], SUMMARY, Style())
+    head = SpottingHead("spots", FIELDS.outputs["spots"], SUMMARY, LayerOptions())
     targets = {"positive": [2, 0], "negative": [0, 1], "offset": [0.5, 0.05], "near": [1, 2]}
     loss = head.loss(np.zeros((1, 1, 4), np.float32), **{key: np.float32([[x]]) for key, x in targets.items()})
     assert np.asarray(loss) == pytest.approx([3 * math.log(2) + 0.45 + 2 * 0.05**2 / 0.2])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
-from filmgate.components.evaluate.segment_measures import segment_measures
+from filmgate.components.evaluate.segment_measures import segment_metrics
 from filmgate.data.video import BUCKETS, bucket_of
 from filmgate.tasks.segments.best import BestSegments
 from filmgate.tasks.segments.metrics import RatedScores
@@ -64,8 +64,8 @@ def test_parts_concatenate_and_pickle():
 def test_no_ratings_score_zero():
     nothing = RatedScores.concatenate([])
     assert set(nothing.metrics().values()) == {0.0}
-    for measure in segment_measures(nothing, nothing.segment).values():
-        assert measure.value == measure.under(np.ones((1, BUCKETS), np.float32))[0] == 0
+    for measure in segment_metrics(nothing, nothing.segment).values():
+        assert measure.value == measure.resample(np.ones((1, BUCKETS), np.float32))[0] == 0
 
 
 def test_a_replicate_equals_the_metrics_of_the_videos_it_draws():
@@ -74,9 +74,9 @@ def test_a_replicate_equals_the_metrics_of_the_videos_it_draws():
     weights = np.random.default_rng(1).integers(0, 3, (1, BUCKETS))
     rows = np.repeat(np.arange(len(scores)), weights[0, bucket_of(scores.segment)])
     drawn = RatedScores(*(column[rows] for column in vars(scores).values())).metrics()
-    for name, measure in segment_measures(scores, scores.segment).items():
+    for name, measure in segment_metrics(scores, scores.segment).items():
         assert measure.value == pytest.approx(scores.metrics()[name])
-        assert measure.under(weights.astype(np.float32))[0] == pytest.approx(drawn[name])
+        assert measure.resample(weights.astype(np.float32))[0] == pytest.approx(drawn[name])
 
 
 @pytest.mark.parametrize("limit", [1, 17, 300, 301])

@@ -10,10 +10,10 @@ from filmgate.components.evaluate.segments import within_cap
 from filmgate.data.store.index import Videos
 from filmgate.data.store.ratings import Ratings
 from filmgate.data.store.reader import Store
-from filmgate.inference.export import Served
+from filmgate.inference.export import LoadedExport
 from filmgate.registry.versions import Registry, find_model
-from filmgate.runtime.errors import Refusal
-from filmgate.tasks import SegmentExam, WholeVideo
+from filmgate.runtime.errors import InputError
+from filmgate.tasks import SegmentEvaluator, WholeVideo
 from tests.kit import FRAMES, Project
 
 WORLD = replace(FRAMES, shortest=20, longest=43)
@@ -28,51 +28,51 @@ def project(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def exam(project):
+def evaluator(project):
     snapshot, dataset = project.preprocess()
     folder = snapshot.folder("datasets", dataset.fingerprint)
     ratings = Ratings.read(folder)
     store = Store(snapshot.parts(dataset.parts, dataset.layout))
-    return SegmentExam(store, ratings.rated(Videos.read(folder, "test")), ratings)
+    return SegmentEvaluator(store, ratings.rated(Videos.read(folder, "test")), ratings)
 
 
-def test_a_rating_is_a_view_of_its_videos_frames(exam):
-    videos = exam.videos[::7]
-    (ratings, owner), views = exam.ratings.of(videos), exam.ratings.as_videos(videos)
-    whole, clips = exam.store.whole(videos), exam.store.whole(views)
+def test_a_rating_is_a_view_of_its_videos_frames(evaluator):
+    videos = evaluator.videos[::7]
+    (ratings, owner), views = evaluator.ratings.of(videos), evaluator.ratings.as_videos(videos)
+    whole, clips = evaluator.store.whole(videos), evaluator.store.whole(views)
     assert (ratings.hash == videos.hash[owner]).all()
     assert set(ratings.length) > {5}
     for clip, video, start, length in zip(clips, owner, ratings.start, ratings.length, strict=True):
         assert np.array_equal(clip[:length], whole[video, start : start + length])
 
 
-def test_segments_beat_the_whole_video_and_fine_tuning_passes_the_gate(project, exam):
+def test_segments_beat_the_whole_video_and_fine_tuning_passes_the_gate(project, evaluator):
     labels_alone = project.run()
-    served = Served(find_model(project.registry))
-    own, whole = (results.metrics()["segment_map"] for results in exam.mark([served, WholeVideo(served)]))
+    served = LoadedExport(find_model(project.registry))
+    own, whole = (results.metrics()["segment_map"] for results in evaluator.evaluate([served, WholeVideo(served)]))
     assert labels_alone.verdict.metrics["segment_map"] == pytest.approx(own)
     assert own > whole + 0.1
 
     tuned = project.run(train={"segment_epochs": 6, "segment_learning_rate": 0.003})
     assert tuned.status == "pushed", tuned.verdict.reason
     assert tuned.verdict.metrics["gap"] == labels_alone.verdict.metrics["gap"]
-    assert {row.name: row.videos for row in tuned.verdict.comparisons}["segment_map"] == len(exam.videos)
+    assert {row.name: row.videos for row in tuned.verdict.comparisons}["segment_map"] == len(evaluator.videos)
     page = Path(Registry(project.registry).report(tuned.key)).read_text()
     assert page.count('class="track"') >= 4
     assert "fine-tuned on rated segments" in page
 
 
-def test_the_cap_counts_unrated_windows_too(exam):
+def test_the_cap_counts_unrated_windows_too(evaluator):
     class ByStart:
         def segment_scores(self, clips, segments):
             return np.tile(1 / (2 + segments[:, 1:2]), 10).astype(np.float32)
 
-    (results,) = exam.mark([ByStart()])
-    capped = within_cap(results, ByStart(), exam, cap=len(exam.videos))
-    assert (capped.rated.submitted == (exam.ratings.of(exam.videos)[0].start == 0)).all()
+    (results,) = evaluator.evaluate([ByStart()])
+    capped = within_cap(results, ByStart(), evaluator, cap=len(evaluator.videos))
+    assert (capped.rated.submitted == (evaluator.ratings.of(evaluator.videos)[0].start == 0)).all()
 
 
 @pytest.mark.parametrize("settings", [{}, {"train": {"segment_epochs": 1}, "gate": {"metric": "gap"}}])
 def test_segment_settings_need_ratings(project, settings):
-    with pytest.raises(Refusal, match="split has no segment ratings"):
+    with pytest.raises(InputError, match="split has no segment ratings"):
         project.preprocess(data={"segments": []}, **settings)

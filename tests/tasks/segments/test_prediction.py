@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from filmgate.data.fields import Clips
+from filmgate.data.fields import VideoBatch
 from filmgate.data.sources.records.encode import write_shard
 from filmgate.data.video import Rating, Video
-from filmgate.inference.export import Served
+from filmgate.inference.export import LoadedExport
 from filmgate.registry.versions import find_model
 from tests.kit import FRAME, FRAMES, Project, cli
 
@@ -46,12 +46,12 @@ def test_every_window_is_ranked_by_its_score_whatever_the_batch(project, tmp_pat
     monkeypatch.setattr("filmgate.inference.predict.BATCH_VIDEOS", 2)
     videos = [replace(v, frames=v.frames[:n]) for v, n in zip(FRAMES.videos("v", 3), (10, 3, 7), strict=True)]
     write_shard(tmp_path / "in", videos)
-    served, scores = Served(find_model(project.registry)), {}
+    served, scores = LoadedExport(find_model(project.registry)), {}
     for video, start, length in [(0, 0, 5), (0, 5, 5), (1, 0, 3), (2, 0, 5), (2, 5, 2)]:
         frames = videos[video].frames
-        scores[f"v-{video}:{start}"] = served.segment_scores(Clips(frames[None], [len(frames)]), [[0, start, length]])[
-            0
-        ]
+        scores[f"v-{video}:{start}"] = served.segment_scores(
+            VideoBatch(frames[None], [len(frames)]), [[0, start, length]]
+        )[0]
     expected = {label: sorted(scores, key=lambda name: -scores[name][label]) for label in range(10)}
     predict(project.registry, tmp_path / "in", tmp_path / "all.csv")
     assert ranked(tmp_path / "all.csv") == expected

@@ -14,8 +14,8 @@ from filmgate.data.sources.records.encode import encode, write_shard
 from filmgate.data.synthetic import with_side_fields
 from filmgate.registry.stored_model import StoredModel
 from filmgate.registry.versions import Registry
-from filmgate.runtime.errors import Refusal
-from filmgate.tasks.values.metrics import Answers
+from filmgate.runtime.errors import InputError
+from filmgate.tasks.values.metrics import ValuePredictions
 from tests.kit import VIDEOS, Project, cli
 
 INPUTS = {
@@ -99,20 +99,20 @@ def test_a_warm_start_keeps_the_champions_transform(project, outcomes):
 def test_metrics_match_scikit_learn():
     rng = np.random.default_rng(0)
     truth, predicted, probabilities = rng.normal(50, 3, 200), rng.normal(49, 3, 200), rng.dirichlet(np.ones(9), 200)
-    assert Answers("numerical", truth, predicted).metrics() == pytest.approx(
+    assert ValuePredictions("numerical", truth, predicted).metrics() == pytest.approx(
         dict.fromkeys(("loss", "mse"), metrics.mean_squared_error(truth, predicted))
         | {"mae": metrics.mean_absolute_error(truth, predicted), "r2": metrics.r2_score(truth, predicted)}
         | {"error": np.mean(truth - predicted)}
     )
     true, tied = truth > 50, rng.integers(1, 9, 200) / 9
-    assert Answers("binary", true, tied).metrics() == pytest.approx(
+    assert ValuePredictions("binary", true, tied).metrics() == pytest.approx(
         {"loss": metrics.log_loss(true, tied), "accuracy": metrics.accuracy_score(true, tied > 0.5)}
         | {"ap": metrics.average_precision_score(true, tied)}
     )
     ids = rng.integers(9, size=200)
-    found = Answers.of_categories(ids, probabilities).metrics()
+    found = ValuePredictions.of_categories(ids, probabilities).metrics()
     assert [found["top_1"], found["top_5"]] == [metrics.top_k_accuracy_score(ids, probabilities, k=k) for k in (1, 5)]
-    assert Answers.of_categories(np.array([-1]), probabilities[:1, :2]).metrics()["top_5"] == 0
+    assert ValuePredictions.of_categories(np.array([-1]), probabilities[:1, :2]).metrics()["top_5"] == 0
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_metrics_match_scikit_learn():
     ],
 )
 def test_mistakes_in_declarations(project, settings, expected):
-    with pytest.raises(Refusal) as refusal:
+    with pytest.raises(InputError) as refusal:
         load_config(project.config_file(**settings))
     assert expected in str(refusal.value)
 
@@ -144,6 +144,6 @@ def test_mistakes_in_declarations(project, settings, expected):
     ],
 )
 def test_fields_that_are_not_as_declared(project, inputs, expected):
-    with pytest.raises(Refusal) as refusal:
+    with pytest.raises(InputError) as refusal:
         project.preprocess(inputs=inputs)
     assert expected in str(refusal.value)

@@ -14,10 +14,10 @@ from filmgate.data.problems import Problem, describe
 from filmgate.data.store.index import FIELD
 from filmgate.data.store.part import Part
 from filmgate.runtime.console import counted
-from filmgate.runtime.errors import Refusal
+from filmgate.runtime.errors import InputError
 
 
-class Audit:
+class DataValidator:
     """Give each part's facts to `admit`, then `enforce` the limit on bad records."""
 
     def __init__(self, parts: Sequence[Part], num_classes: int, declared: Declared) -> None:
@@ -70,12 +70,12 @@ class Audit:
     def enforce(self, max_bad_fraction: float) -> Layout:
         if self.bad_fraction > max_bad_fraction:
             files = counted(len({problem.file for problem in self.problems}), "file")
-            raise Refusal(
+            raise InputError(
                 f"Bad records in {files}:\n{describe(self.problems)}\nThat is {100 * self.bad_fraction:.3g}% "
                 f"of the data, and data.max_bad_fraction allows {100 * max_bad_fraction:.3g}%."
             )
         if self.layout is None:
-            raise Refusal(f"Expected videos, but every file is empty: {_listed(self._empty_files)}")
+            raise InputError(f"Expected videos, but every file is empty: {_listed(self._empty_files)}")
         return self.layout
 
     @property
