@@ -27,7 +27,9 @@ COPY README.md ./
 COPY filmgate filmgate
 COPY components components
 COPY pipeline pipeline
+COPY deploy/compat compat
 RUN uv pip install --quiet --no-cache --system-certs --compile-bytecode --no-deps . \
+    && cp compat/*.py "$VIRTUAL_ENV"/lib/python3.*/site-packages/ \
     && useradd --create-home --uid 1000 filmgate
 
 USER 1000

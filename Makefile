@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 # Without bytecode, importing TensorFlow takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-kubernetes lint generated constraints image image-base image-beam image-demo
+.PHONY: install demo test test-fast test-wheel test-kubernetes lint generated constraints image image-base image-beam image-demo
 
 install: $(INSTALLED)
 
@@ -19,12 +19,20 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: install
 	$(BIN)/filmgate demo
 
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
+
+test-fast: install
+	$(PYTEST) -m 'not slow and not kubernetes'
+
+test-wheel: install
+	PYTHON=$(PYTHON) tests/wheel
 
 # Needs etcd, kube-apiserver and kube-controller-manager on the PATH: conda-forge's etcd and kubernetes-server.
 test-kubernetes: install
-	$(BIN)/pytest -m kubernetes tests/cluster
+	$(BIN)/pytest -m kubernetes
 
 lint: install
 	$(BIN)/ruff check .
@@ -35,7 +43,7 @@ lint: install
 # The files that are made from the code. A test fails when either is stale.
 generated: install
 	$(BIN)/filmgate compile --output pipeline.yaml
-	$(BIN)/python -m filmgate.config.reference > docs/config.md
+	$(BIN)/python -m docs.config_reference > docs/config.md
 
 constraints: install
 	$(BIN)/uv pip compile --quiet --system-certs --all-extras --no-header --no-annotate \

@@ -355,14 +355,9 @@ deploymentSpec:
           \    training: Input[Artifact],\n    run: str,\n    evaluation: Output[Artifact],\n\
           \    metrics: Output[Metrics],\n    report: Output[HTML],\n) -> None:\n\
           \    \"\"\"Exports the candidate, scores it beside the champion, and runs\
-          \ the gate.\"\"\"\n    from components.evaluate import stage\n    from filmgate\
-          \ import journal, manifests, storage\n\n    start = manifests.Snapshot.read(snapshot.path)\n\
-          \    with journal.Journal(start.workdir, run).step(\"evaluate\") as hand_on:\n\
-          \        result = stage.evaluate(start, manifests.Dataset.read(dataset.path),\
-          \ manifests.Training.read(training.path))\n        storage.copy(start.folder(\"\
-          evaluations\", result.fingerprint, manifests.REPORT), report.path)\n   \
-          \     metrics.metadata.update(result.verdict.metrics)\n        hand_on(result,\
-          \ evaluation.path)\n\n"
+          \ the gate.\"\"\"\n    from filmgate.components.evaluate.stage import step\n\
+          \n    metrics.metadata.update(step(snapshot.path, dataset.path, training.path,\
+          \ run, evaluation.path, report.path))\n\n"
         env:
         - name: PYTHONSAFEPATH
           value: '1'
@@ -390,9 +385,8 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef notify(config: str, workdir: str, overrides: str, run: str) ->\
           \ None:\n    \"\"\"Tells the webhook how the run ended, and fails if the\
-          \ run did.\"\"\"\n    from components.notify import stage\n    from filmgate\
-          \ import journal, step\n\n    with step.reporting():\n        stage.notify(journal.Journal(workdir,\
-          \ run), stage.webhook_of(config, overrides))\n\n"
+          \ run did.\"\"\"\n    from filmgate.components.notify.stage import step\n\
+          \n    step(config, workdir, overrides, run)\n\n"
         env:
         - name: PYTHONSAFEPATH
           value: '1'
@@ -420,11 +414,8 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef preprocess(snapshot: Input[Artifact], run: str, image: str, dataset:\
           \ Output[Artifact]) -> None:\n    \"\"\"Validates, packs, splits and analyses\
-          \ the data, with Beam and tensorflow-transform.\"\"\"\n    from components.preprocess\
-          \ import container, stage\n    from filmgate import journal, manifests\n\
-          \n    start = manifests.Snapshot.read(snapshot.path)\n    with journal.Journal(start.workdir,\
-          \ run).step(\"preprocess\") as hand_on:\n        hand_on(stage.preprocess(container.with_worker_image(start,\
-          \ image)), dataset.path)\n\n"
+          \ the data, with Beam and tensorflow-transform.\"\"\"\n    from filmgate.components.preprocess.stage\
+          \ import step\n\n    step(snapshot.path, run, image, dataset.path)\n\n"
         env:
         - name: PYTHONSAFEPATH
           value: '1'
@@ -452,11 +443,8 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef push(snapshot: Input[Artifact], evaluation: Input[Artifact],\
           \ run: str) -> str:\n    \"\"\"Records the outcome, and publishes the candidate\
-          \ if it passed.\"\"\"\n    from components.push import stage\n    from filmgate\
-          \ import journal, manifests\n\n    start = manifests.Snapshot.read(snapshot.path)\n\
-          \    with journal.Journal(start.workdir, run).step(\"push\") as hand_on:\n\
-          \        outcome = stage.push(start, manifests.Evaluation.read(evaluation.path))\n\
-          \        hand_on(outcome)\n    return outcome.status\n\n"
+          \ if it passed.\"\"\"\n    from filmgate.components.push.stage import step\n\
+          \n    return step(snapshot.path, evaluation.path, run)\n\n"
         env:
         - name: PYTHONSAFEPATH
           value: '1'
@@ -485,12 +473,8 @@ deploymentSpec:
           \ *\n\ndef snapshot(config: str, workdir: str, overrides: str, run: str,\
           \ snapshot: Output[Artifact]) -> str:\n    \"\"\"Lists and fingerprints\
           \ the inputs, pins the champion, and says whether anything has changed.\"\
-          \"\"\n    from components.snapshot.stage import take_snapshot\n    from\
-          \ filmgate.config.loading import load_config, split_overrides\n    from\
-          \ filmgate.journal import Journal\n\n    with Journal(workdir, run).step(\"\
-          snapshot\") as hand_on:\n        result = take_snapshot(load_config(config,\
-          \ split_overrides(overrides)), workdir)\n        hand_on(result, snapshot.path)\n\
-          \    return \"unchanged\" if result.unchanged else \"changed\"\n\n"
+          \"\"\n    from filmgate.components.snapshot.stage import step\n\n    return\
+          \ step(config, workdir, overrides, run, snapshot.path)\n\n"
         env:
         - name: PYTHONSAFEPATH
           value: '1'
@@ -520,11 +504,9 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train(snapshot: Input[Artifact], dataset: Input[Artifact], run:\
           \ str, training: Output[Artifact]) -> None:\n    \"\"\"Fits the model, and\
-          \ keeps the epoch that validates best.\"\"\"\n    from components.train\
-          \ import launch, stage\n    from filmgate import journal, manifests\n\n\
-          \    start = manifests.Snapshot.read(snapshot.path)\n    with journal.Journal(start.workdir,\
-          \ run).step(\"train\") as hand_on:\n        hand_on(stage.train(start, manifests.Dataset.read(dataset.path),\
-          \ launch.launcher(run)), training.path)\n\n"
+          \ keeps the epoch that validates best.\"\"\"\n    from filmgate.components.train.stage\
+          \ import step\n\n    step(snapshot.path, dataset.path, run, training.path)\n\
+          \n"
         env:
         - name: PYTHONSAFEPATH
           value: '1'

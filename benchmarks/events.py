@@ -16,20 +16,16 @@ import typer
 from benchmarks.memory import peak_private_megabytes
 from filmgate.components.preprocess.stage import preprocess
 from filmgate.components.snapshot.stage import take_snapshot
-from filmgate.components.train.job import Job
 from filmgate.components.train.stage import make_job, train
-from filmgate.components.train.worker import work
+from filmgate.components.train.worker import Job, work
 from filmgate.config import load_config
 from filmgate.config.data import SPLITS, RecordFormat
 from filmgate.data.sources.files import distinct_videos, find_files
-from filmgate.data.sources.soccernet_json import CLASSES, FRAME_RATE
+from filmgate.data.sources.soccernet import CLASSES, FRAME_RATE
 from filmgate.data.sources.timed_labels import TimedLabel, format_timed_labels
-from filmgate.data.store.index import Videos
-from filmgate.data.store.ratings import Ratings
-from filmgate.data.store.reader import Store
 from filmgate.runtime.cluster import Cluster
 from filmgate.runtime.manifests import Snapshot
-from filmgate.tasks import evaluators_for
+from filmgate.tasks.judging import evaluators_for
 
 T = TypeVar("T")
 Labelled = tuple[np.ndarray, list[TimedLabel]]
@@ -80,9 +76,9 @@ def tight_map(snapshot: Snapshot) -> float:
 
     dataset = preprocess(snapshot)
     job, training = make_job(snapshot, dataset), train(snapshot, dataset, work_here)
-    test, ratings = Videos.read(job.dataset_folder, "test"), Ratings.read(job.dataset_folder)
-    [evaluator] = evaluators_for(job.fields, test, ratings, Store(job.parts))
-    [results] = evaluator.evaluate([KerasScorer(load_model(job.path(training.labels.weights)))])
+    reader = snapshot.reader(dataset)
+    [evaluator] = evaluators_for(job.fields, reader, reader.videos("test"))
+    [results] = evaluator.evaluate([KerasScorer(load_model(job.path(training.main.weights)))])
     return results.metrics()["events/average_map_tight"]
 
 

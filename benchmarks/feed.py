@@ -11,10 +11,12 @@ import typer
 
 from benchmarks.records import build_store, generate, snapshot_of
 from filmgate.config.data import YT8M_CLASSES
-from filmgate.data.feed import Feed, Sampler, prefetched
+from filmgate.data.feed import Feed, Sampler, prefetched, with_fields
+from filmgate.data.fields import Fields
 from filmgate.data.layout import OFFSET, SCALE, YT8M_FRAME
 from filmgate.data.store.index import Videos
 from filmgate.data.store.reader import Store
+from filmgate.tasks.labels import LabelTask
 
 FRAMES = 30
 
@@ -58,8 +60,10 @@ def main(folder: Path, shards: int = 32, videos: int = 250, batch_size: int = 25
     dataset = build_store(snapshot)
     train = Videos.read(snapshot.folder("datasets", dataset.fingerprint), "train")
 
+    sampler = with_fields(Sampler(FRAMES), Fields(), [LabelTask(Fields()).training().targets(train)])
+
     def feed(count: int) -> tuple[float, float]:
-        source = Feed(Store(snapshot.parts(dataset.parts, dataset.layout)), train, Sampler(FRAMES), batch_size)
+        source = Feed(Store(snapshot.parts(dataset.parts, dataset.layout)), train, sampler, batch_size)
         return pace(prefetched(source.batch, range(count * (len(train) // batch_size)), threads=2), batch_size)
 
     evict(snapshot.folder("parts"))

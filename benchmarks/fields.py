@@ -1,6 +1,8 @@
 """Arrays and a CSV whose outcomes depend on the video and on its facts, and the models that see one or both."""
 
 import csv
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +12,32 @@ from tabulate import tabulate
 
 from benchmarks.running import recipe, run
 from filmgate.data.layout import Feature, Layout
-from filmgate.data.synthetic import SyntheticVideos, with_side_fields
+from filmgate.data.synthetic import SyntheticVideos
+from filmgate.data.video import Value, Video
 
 WORLD = SyntheticVideos(classes=10, layout=Layout("video", (Feature("features", 64, False),)))
 COLUMNS = ["id", "labels", "budget", "region", "sponsored", "views", "hit", "audience"]
+
+
+def with_side_fields(videos: Iterable[Video], seed: int = 0) -> Iterator[Video]:
+    """Gives each video facts (`budget`, `region`, `sponsored`) and outcomes that depend on them and on its classes.
+
+    The outcomes are `views`, `hit` and `audience`. A tenth of the values are missing.
+    """
+    rng, regions = np.random.default_rng(seed), {"north": -1.0, "south": 0.0, "east": 0.5, "west": 1.0}
+    for video in videos:
+        budget, region, sponsored = rng.standard_normal(), str(rng.choice(list(regions))), int(rng.integers(2))
+        content = sum(1 if label % 2 else -1 for label in video.labels)
+        appeal = content + budget + regions[region] + sponsored / 2 + 0.2 * rng.standard_normal()
+        fields: dict[str, Value] = {
+            "budget": 5000 + 1000 * budget,
+            "region": region,
+            "sponsored": sponsored,
+            "views": 100 + 10 * appeal,
+            "hit": int(appeal > 0),
+            "audience": ("small", "middling", "large")[int(np.digitize(appeal, [-1, 1]))],
+        }
+        yield replace(video, fields={key: value for key, value in fields.items() if rng.random() > 0.1})
 
 
 def generate(folder: Path) -> None:

@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.simulation import Videos, vocabulary
-from filmgate.components.evaluate.gate.judge import Soundness, judge
+from filmgate.components.evaluate.gate import Soundness, judge
 from filmgate.config.gate import GateConfig
-from filmgate.metrics.scores import Scores, label_scores
+from filmgate.metrics.resampling import Scores
 from filmgate.registry.verdict import Verdict
-from filmgate.tasks.labels.slices import class_slices
+from filmgate.tasks.labels.judging import class_slices, label_scores
 
 SOUND = Soundness(finite=True, difference=0.0)
 SKILL = 2.5

@@ -4,6 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +14,16 @@ import typer
 from filmgate.components.preprocess.splits import TEST, TRAIN, VALIDATE, assign_splits
 from filmgate.components.preprocess.stage import preprocess
 from filmgate.components.snapshot.stage import take_snapshot
-from filmgate.components.train.job import Job
 from filmgate.components.train.stage import make_job, train
-from filmgate.components.train.worker import work
+from filmgate.components.train.worker import Job, work
 from filmgate.config import load_config
 from filmgate.config.data import DataConfig, RecordFormat
 from filmgate.data.sources.files import distinct_videos, find_files
 from filmgate.data.sources.records.encode import write_shard
-from filmgate.data.store.index import Videos
-from filmgate.data.store.ratings import Ratings
-from filmgate.data.store.reader import Store
 from filmgate.data.synthetic import SyntheticVideos
 from filmgate.data.video import SEGMENT_FRAMES, Rating, Video, id_hash
 from filmgate.runtime.cluster import Cluster
-from filmgate.tasks import SegmentEvaluator, WholeVideo
+from filmgate.tasks.segments.judging import SegmentEvaluator
 
 FRACTIONS = {"validate_fraction": 0.15, "test_fraction": 0.3}
 
@@ -86,12 +83,13 @@ def three_figures(folder: Path, data: dict[str, Any], seed: int) -> list[float]:
     snapshot = take_snapshot(load_config(json.dumps(settings)), str(folder / "work"))
     dataset = preprocess(snapshot)
     training = train(snapshot, dataset, launch=lambda uri, _: work(Job.read(uri), Cluster()))
-    assert training.segments
+    assert training.fine_tuning
     job = make_job(snapshot, dataset)
-    video, tuned = (load_model(job.path(phase.weights)) for phase in (training.labels, training.segments))
-    ratings = Ratings.read(job.dataset_folder)
-    evaluator = SegmentEvaluator(Store(job.parts), ratings.rated(Videos.read(job.dataset_folder, "test")), ratings)
-    results = evaluator.evaluate([WholeVideo(KerasScorer(video)), KerasScorer(video), KerasScorer(video, tuned)])
+    video, tuned = (load_model(job.path(phase.weights)) for phase in (training.main, training.fine_tuning))
+    reader = snapshot.reader(dataset)
+    evaluator = SegmentEvaluator(reader, reader.ratings.rated(reader.videos("test")))
+    results = replace(evaluator, whole_video=True).evaluate([KerasScorer(video)])
+    results += evaluator.evaluate([KerasScorer(video), KerasScorer(video, tuned)])
     return [each.metrics()["segment_map"] for each in results]
 
 

@@ -14,8 +14,8 @@ import typer
 
 from benchmarks.records import build_store, generate, snapshot_of
 from filmgate.components.train.checkpoints import Checkpoints
-from filmgate.components.train.job import Job
 from filmgate.components.train.stage import make_job
+from filmgate.components.train.worker import Job
 from filmgate.config.fields import LABELS
 from filmgate.data.layout import dequantize
 from filmgate.runtime.cluster import Cluster
@@ -62,7 +62,7 @@ def baseline(job: Job) -> float:
     model, plan = trainer.model, trainer.plan
 
     def batches() -> Iterator[tuple[dict[str, np.ndarray], dict[str, np.ndarray]]]:
-        for batch in map(trainer.feed.batch, range(sys.maxsize)):
+        for batch in map(trainer.make_batch, range(sys.maxsize)):
             targets = np.zeros((plan.batch_size, model.classes + 1), np.float32)
             np.put_along_axis(targets, batch.pop("labels"), 1, axis=1)
             yield batch | {"frames": dequantize(batch["frames"])}, {LABELS: targets[:, :-1]}

@@ -1,1 +1,4 @@
-"""The five steps. In each, `component.py` declares the step and `stage.py` leads its work."""
+"""The steps. In each folder, `component.py` declares the step and `stage.py` leads its work.
+
+A compiled pipeline holds the text of each declaration, so a stage's `step` function keeps its name and arguments.
+"""

@@ -1,1 +1,1 @@
-"""What the stages share: config, storage, records, the store, models, metrics and the registry."""
+"""Retrain a video classifier, and ship it only when held-out videos show it to be better."""

@@ -1,1 +1,1 @@
-"""The Kubeflow graph, the ways to launch it, and the command line."""
+"""The Kubeflow graph, and the ways to launch it."""

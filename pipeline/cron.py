@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from filmgate.runtime.errors import InputError
+from filmgate.runtime import InputError
 
 
 @dataclass(frozen=True)

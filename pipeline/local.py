@@ -11,30 +11,24 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO
-from unittest import mock
 
 from kfp import local
 from kfp.local import subprocess_task_handler
 from kfp.local.status import Status
 
 from filmgate import storage
-from filmgate.config import Config
-from filmgate.config.schema import WEBHOOK
+from filmgate.config import WEBHOOK, Config
 from filmgate.pipeline.graph import build_pipeline
-from filmgate.runtime import console
-from filmgate.runtime.errors import Failure
+from filmgate.runtime import FAILURE_FILE, LIFELINE, Failure, failure_of
+from filmgate.runtime.console import DESCRIPTOR
 from filmgate.runtime.journal import LOGS, Journal
 from filmgate.runtime.manifests import Snapshot
-from filmgate.runtime.step import FAILURE_FILE, LIFELINE, failure_of
+from filmgate.runtime.private_apis import step_launcher
 
 
 @dataclass
 class _StepLauncher:
-    """Starts each step in place of KFP's own handler.
-
-    That one pipes a step's streams, which hides the terminal from a progress bar, drops its exit status,
-    and rewrites "python3" wherever it stands in the arguments, users' paths included.
-    """
+    """Starts each step as a process that shares the terminal, and keeps the first failure."""
 
     log: TextIO
     failure_file: Path
@@ -50,7 +44,7 @@ class _StepLauncher:
     def run(self) -> Status:
         lifeline, held = os.pipe()
         with os.fdopen(os.dup(2)) as terminal, os.fdopen(lifeline), os.fdopen(held, "w"):
-            channels = {console.DESCRIPTOR: str(terminal.fileno()), LIFELINE: str(lifeline)}
+            channels = {DESCRIPTOR: str(terminal.fileno()), LIFELINE: str(lifeline)}
             channels[FAILURE_FILE] = str(self.failure_file)
             status = subprocess.call(
                 self._command,
@@ -78,17 +72,13 @@ def run_locally(config: Config, workdir: str) -> Snapshot:
         settings = Path(root, "config.json")
         settings.write_text(config.model_dump_json(exclude_defaults=True, exclude={"webhook"}), encoding="utf-8")
         launcher = _StepLauncher(log.file, Path(root, "failure"), {WEBHOOK: config.webhook or ""})  # type: ignore[arg-type]
-        with (
-            mock.patch.object(subprocess_task_handler, "SubprocessTaskHandler", launcher),
-            redirect_stdout(log),
-            redirect_stderr(log),
-        ):
+        with step_launcher(subprocess_task_handler, launcher), redirect_stdout(log), redirect_stderr(log):
             runner = local.SubprocessRunner(use_venv=False)
             local.init(runner, pipeline_root=root, workspace_root=f"{root}/workspace", raise_on_error=False)
             build_pipeline(None, run=run)(config=str(settings), workdir=workdir)
     if launcher.failure is None:
         snapshot = Journal(workdir, run).manifest("snapshot", Snapshot)
-        assert snapshot, "a step that ends well hands on its manifest"
+        assert snapshot, "a step that succeeds publishes its manifest"
         return snapshot
     if launcher.failure.status == Failure.status:
         raise Failure(f"{launcher.failure}\n{_last_error(Path(log.name))}The steps' log is {log.name}")

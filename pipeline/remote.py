@@ -16,8 +16,7 @@ from kfp_server_api import ApiException
 from urllib3.exceptions import HTTPError
 
 from filmgate.pipeline.graph import compile_to_yaml
-from filmgate.runtime.console import say
-from filmgate.runtime.errors import Failure, InputError
+from filmgate.runtime import Failure, InputError, say
 from filmgate.runtime.placement import Placement
 
 POLL_SECONDS = 10.0
@@ -27,7 +26,7 @@ ENDED = ("SUCCEEDED", "FAILED", "CANCELED", "SKIPPED")
 
 @dataclass(frozen=True)
 class RunRequest:
-    """What to run."""
+    """What to run on a server."""
 
     name: str
     experiment: str

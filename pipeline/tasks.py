@@ -2,15 +2,14 @@
 
 from kfp import dsl, kubernetes
 
-from filmgate.config.cluster import GPU, Resources
-from filmgate.config.schema import WEBHOOK
+from filmgate.config import GPU, WEBHOOK, Resources
 from filmgate.runtime.placement import PLACEMENT, POD_NAME, POD_NAMESPACE, SCRATCH, Placement
 
 
 def configure(task: dsl.PipelineTask, image: str, placement: Placement | None) -> dsl.PipelineTask:
     # KFP's cache ignores the data behind a pattern. Stages skip finished work themselves.
     task.set_caching_options(False).set_container_image(image)
-    # Keeps a user's own pipeline.py or components/ from shadowing ours.
+    # Keeps a file in the current folder from shadowing a module.
     task.set_env_variable("PYTHONSAFEPATH", "1").set_env_variable("KERAS_BACKEND", "tensorflow")
     if placement:
         _place(task, placement)

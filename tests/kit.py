@@ -83,8 +83,7 @@ class Project:
 
 
 def work_here(job_uri, workers):
-    from filmgate.components.train.job import Job
-    from filmgate.components.train.worker import work
+    from filmgate.components.train.worker import Job, work
     from filmgate.runtime.cluster import Cluster
 
     work(Job.read(job_uri), Cluster())
@@ -96,7 +95,7 @@ def trained_weights(job):
     from filmgate.models import VideoModel
     from filmgate.runtime.manifests import Training
 
-    model = keras.models.load_model(job.path(Training.read(job.path("manifest.json")).labels.weights))
+    model = keras.models.load_model(job.path(Training.read(job.path("manifest.json")).main.weights))
     assert isinstance(model, VideoModel)
     return model.get_weights()
 

@@ -13,13 +13,6 @@ def evaluate(
     report: Output[HTML],
 ) -> None:
     """Exports the candidate, scores it beside the champion, and runs the gate."""
-    from filmgate import storage
-    from filmgate.components.evaluate import stage
-    from filmgate.runtime import journal, manifests
+    from filmgate.components.evaluate.stage import step
 
-    start = manifests.Snapshot.read(snapshot.path)
-    with journal.Journal(start.workdir, run).step("evaluate") as publish:
-        result = stage.evaluate(start, manifests.Dataset.read(dataset.path), manifests.Training.read(training.path))
-        storage.copy(start.folder("evaluations", result.fingerprint, manifests.REPORT), report.path)
-        metrics.metadata.update(result.verdict.metrics)
-        publish(result, evaluation.path)
+    metrics.metadata.update(step(snapshot.path, dataset.path, training.path, run, evaluation.path, report.path))

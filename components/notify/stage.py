@@ -5,10 +5,8 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from filmgate.config.loading import load_config, split_overrides
-from filmgate.config.schema import WEBHOOK
-from filmgate.runtime.console import warn
-from filmgate.runtime.errors import Failure
+from filmgate.config import WEBHOOK, load_config, split_overrides
+from filmgate.runtime import Failure, reporting, warn
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import Snapshot
 from filmgate.runtime.summary import RunSummary
@@ -16,6 +14,11 @@ from filmgate.runtime.summary import RunSummary
 TIMEOUT_SECONDS = 10
 # Chat services refuse long messages, and a list of bad records can be long.
 MOST_CHARACTERS = 1500
+
+
+def step(config: str, workdir: str, overrides: str, run: str) -> None:
+    with reporting():
+        notify(Journal(workdir, run), webhook_of(config, overrides))
 
 
 def webhook_of(config: str, overrides: str) -> str | None:
@@ -41,14 +44,14 @@ def notify(journal: Journal, webhook: str | None) -> None:
 
 
 def _ending(journal: Journal) -> tuple[str, dict[str, Any]]:
-    snapshot, step = journal.manifest("snapshot", Snapshot), journal.first_unfinished()
-    if snapshot and (snapshot.unchanged or step is None):
+    snapshot, unfinished = journal.manifest("snapshot", Snapshot), journal.first_unfinished()
+    if snapshot and (snapshot.unchanged or unfinished is None):
         summary = RunSummary.of(snapshot)
         champion = f"The champion is version {summary.version}." if summary.version else "There is no champion."
         return f"{summary.headline}. {summary.reason} {champion}", summary.model_dump(exclude={"format", "headline"})
-    failure = journal.failure(step or "snapshot")
+    failure = journal.failure(unfinished or "snapshot")
     error = failure.message if failure else "The step left no reason: it may have been killed. See its log."
-    return f"Failed in {step}. {error}", {"status": "failed", "step": step, "error": error}
+    return f"Failed in {unfinished}. {error}", {"status": "failed", "step": unfinished, "error": error}
 
 
 def _post(address: str, message: dict[str, Any]) -> None:

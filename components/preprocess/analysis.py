@@ -16,9 +16,8 @@ from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
 
 from filmgate import storage
 from filmgate.components.preprocess.runner import beam_pipeline
-from filmgate.data.field_types import Declared
-from filmgate.data.store.index import Videos
-from filmgate.data.store.reader import Parts, Store
+from filmgate.data import Declared
+from filmgate.data.store import Parts, Store, Videos
 from filmgate.storage.tensorflow_paths import for_tensorflow
 
 Tensors = dict[str, tf.Tensor]
@@ -63,7 +62,7 @@ def analyse_fields(declared: Declared, videos: Videos, output: str) -> dict[str,
     with storage.staged(output) as draft, for_tensorflow(draft) as folder:
         result, written = _analyse(videos, lambda rows: [_batch(columns(rows))], columns(videos[:1]), transform, folder)
         for name, each in declared.items():
-            if each.type == "category":
+            if each.field_type.dtype is object:
                 words = Path(str(written.vocabulary_file_by_name(name))).read_bytes().decode()
                 found[name] = {"categories": words.split("\n")[:-1]}
             else:
@@ -73,7 +72,7 @@ def analyse_fields(declared: Declared, videos: Videos, output: str) -> dict[str,
 
 
 def _moments(name: str, values: tf.Tensor) -> Tensors:
-    """Of each dimension, leaving NaN out. An output must have a row for each video."""
+    """The mean and variance of each dimension, leaving NaN out, repeated for each video as TFT requires."""
     rows = tf.zeros_like(values)
     mean, variance = (analyzer(values, reduce_instance_dims=False) for analyzer in (tft.mean, tft.var))
     return {f"{name}/mean": rows + mean, f"{name}/variance": rows + variance}

@@ -5,15 +5,12 @@ from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
-from filmgate.components.preprocess.scan import scan
-from filmgate.components.preprocess.splits import build_index, index_rows, require_ratings, require_splits
+from filmgate.components.preprocess.pack import scan
+from filmgate.components.preprocess.splits import require_splits
 from filmgate.components.preprocess.validation import DataValidator
-from filmgate.config import Config
-from filmgate.config.data import Split
-from filmgate.config.fields import LABELS
-from filmgate.data.layout import Layout
-from filmgate.data.problems import Problem
-from filmgate.runtime.errors import InputError
+from filmgate.config import Config, Split
+from filmgate.data import Layout, Problem
+from filmgate.runtime import InputError
 from filmgate.runtime.manifests import Source
 
 
@@ -37,21 +34,18 @@ class CheckResult:
 
 def check(sources: Sequence[Source], config: Config, num_classes: int, as_run: bool) -> CheckResult:
     """With `as_run` the files have their roles, so they need labels and must fill every split."""
-    data, labelled = config.data, LABELS in config.outputs
+    data, roles = config.data, [source.role for source in sources]
     scans = [scan(source.file, data.records) for source in sources]
     validator = DataValidator([part for part, _ in scans], num_classes, config.declared)
-    rows = []
-    for number, (source, (part, facts)) in enumerate(zip(sources, scans, strict=True)):
-        admitted = validator.admit(part, facts, needs_labels=as_run and labelled and source.role != "segments")
-        rows.append(index_rows(number, admitted, source.role, data))
-    index = build_index(rows, labelled)
+    index = validator.index((facts for _, facts in scans), roles, config, labelled=as_run and config.needs_labels)
     refusal = None
     try:
         validator.enforce(data.max_bad_fraction)
         if as_run:
             require_splits(index.count(index.videos), data)
-            require_ratings(index.count(index.segments), config)
-            validator.fields.require_values(index.train)
+            validator.fields.require_values(train := index.train)
+            for task in config.tasks:
+                task.check_data(config, train, index.count(index.segments))
     except InputError as error:
         refusal = str(error)
     labels = pc.list_flatten(index.videos["labels"])

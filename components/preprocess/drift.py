@@ -2,20 +2,17 @@
 
 import numpy as np
 
-from filmgate.config.gate import DriftConfig
-from filmgate.data.store.index import Videos
-from filmgate.data.store.reader import Store
-from filmgate.registry.stored_model import ModelCard
-from filmgate.registry.versions import Registry
-from filmgate.runtime.console import warn
-from filmgate.runtime.errors import InputError
+from filmgate.config import DriftConfig
+from filmgate.data.store import Store, Videos
+from filmgate.registry import ModelCard, Registry
+from filmgate.runtime import InputError, warn
 from filmgate.runtime.manifests import Dataset, Drift, Shift, Snapshot
 
 SAMPLE = 5000
 
 
 def check_drift(snapshot: Snapshot, dataset: Dataset) -> Drift | None:
-    """None where there is nothing to compare with. The gate rejects other classes or features itself."""
+    """Measures the drift, and warns or stops as the config says. None without a comparable champion."""
     config, registry = snapshot.config.gate.drift, Registry(snapshot.registry)
     if config.action == "ignore" or not snapshot.champion:
         return None
@@ -41,7 +38,7 @@ def check_drift(snapshot: Snapshot, dataset: Dataset) -> Drift | None:
 
 
 def shifts(config: DriftConfig, champion: ModelCard, videos: Videos, means: np.ndarray) -> list[Shift]:
-    """Each distance comes with how much of it sampling alone could explain."""
+    """The distances from the champion's training data, each with how much of it sampling alone could explain."""
     noise = 3 * np.sqrt(1 / len(videos) + 1 / champion.videos["train"])
     spreads = np.sqrt(champion.feature_variances)
     moved = (means - champion.feature_means) / np.maximum(spreads, 1e-3 * spreads.max(initial=0) + 1e-12)

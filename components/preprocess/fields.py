@@ -1,18 +1,13 @@
 """The declared fields of each video, read from the raw values in the store."""
 
-from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 
-from filmgate.config.fields import EVENT_TYPES
-from filmgate.data.field_types import Declared, as_columns, find_value, present, read_values
-from filmgate.data.fields import FieldSummary
-from filmgate.data.sources.timed_labels import parse_timed_labels
-from filmgate.data.store.index import Videos
-from filmgate.data.store.part import unpack_fields
-from filmgate.runtime.errors import InputError
+from filmgate.data import Declared, FieldSummary, as_columns, find_value, present, read_values
+from filmgate.data.store import Videos, unpack_fields
+from filmgate.runtime import InputError
 
 _STORED = {float: "float", int: "int64", bytes: "bytes"}
 
@@ -44,15 +39,12 @@ class FieldReader:
             if not present(train.fields[name]).any():
                 found = ", ".join(sorted(self._keys)) or "none"
                 raise InputError(f"No training video has a value for {each.key or name}. The fields found are: {found}")
-            if each.type in EVENT_TYPES and not any(map(parse_timed_labels, train.fields[name])):
-                raise InputError(f"No training video has an event in {each.key or name}")
 
     def summary(self, name: str, train: Videos, **analysed: object) -> FieldSummary:
         usual = "bytes" if train.fields[name].dtype == object else "float"
         videos = int(present(train.fields[name]).sum())
-        if self._declared[name].type in EVENT_TYPES:
-            labels = Counter(mark.label for text in train.fields[name] for mark in parse_timed_labels(text))
-            analysed["categories"] = sorted(labels, key=lambda label: (-labels[label], label))
+        if summarize := self._declared[name].field_type.summarize:
+            analysed |= summarize(train.fields[name])
         return FieldSummary.model_validate({"videos": videos, "stored": self._stored.get(name, usual), **analysed})
 
     def _expect_one_type(self, name: str, value: object) -> None:

@@ -1,27 +1,82 @@
-"""Packs one source file into a part."""
+"""Scans one source file for its videos and its faults, and packs it into a part."""
 
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
 
 from filmgate import storage
-from filmgate.components.preprocess.scan import scan
-from filmgate.config.data import RecordFormat
-from filmgate.data.layout import dequantize
-from filmgate.data.sources.files import changed_file
-from filmgate.data.store.arrow import write_matrix, write_table
-from filmgate.data.store.part import FACTS, FRAMES, MEANS, Part, part_name
-from filmgate.data.video import Video
-from filmgate.runtime.errors import Failure, system_faults
-from filmgate.storage.backend import File
+from filmgate.config import RecordFormat
+from filmgate.data import BadRecord, Layout, Problem, Video, dequantize
+from filmgate.data.sources import changed_file, read_videos, without_rows
+from filmgate.data.sources.records.tfrecord import Unreadable
+from filmgate.data.store import (
+    FACTS,
+    FACTS_SCHEMA,
+    FRAMES,
+    MEANS,
+    Part,
+    pack_fields,
+    part_name,
+    write_matrix,
+    write_table,
+)
+from filmgate.runtime import Failure, system_faults
+from filmgate.storage import File
 
 # The feed makes one call for each block that a batch touches, so blocks are large. Evaluation downloads whole
 # blocks, so the lowest hashes, from which the test split is carved, get blocks of their own.
 BLOCK_BYTES = 64 << 20
 LOW_HASHES = 2**60
+
+
+def scan(
+    file: File, form: RecordFormat, keep: Callable[[int, Video], None] = lambda number, video: None
+) -> tuple[Part, pa.Table]:
+    """The file's manifest and facts. `keep` gets each good video with its record number."""
+    by_layout: dict[Layout, list[dict[str, Any]]] = defaultdict(list)
+    problems = []
+    trimmed = unreadable = 0
+    for number, found in read_videos(file, form):
+        if isinstance(found, BadRecord):
+            problems.append(Problem(found.kind, file.uri, number, found.video_id, found.detail))
+            unreadable = file.size - found.position if isinstance(found, Unreadable) else 0
+        else:
+            by_layout[found.layout].append(_facts(number, found))
+            trimmed += found.trimmed
+            keep(number, found)
+
+    layout = max(by_layout, key=lambda each: len(by_layout[each]), default=None)
+    rows = by_layout.pop(layout) if layout else []
+    for other, strays in by_layout.items():
+        detail = f"expected {layout}, as in the rest of the file, found {other}"
+        problems += [Problem("other features", file.uri, row["record"], row["id"], detail) for row in strays]
+    problems.sort(key=lambda problem: problem.record)
+    part = Part(
+        source=without_rows(file),
+        layout=layout,
+        videos=len(rows),
+        trimmed=trimmed,
+        problems=problems,
+        unreadable_bytes=unreadable,
+    )
+    return part, pa.Table.from_pylist(rows, FACTS_SCHEMA).sort_by("hash")
+
+
+def _facts(number: int, video: Video) -> dict[str, Any]:
+    return {
+        "id": video.id,
+        "hash": video.hash,
+        "record": number,
+        "frames": len(video.frames),
+        "labels": video.labels,
+        "ratings": video.ratings if video.layout.kind == "frame" else (),
+        "fields": pack_fields(video.fields),
+    }
 
 
 def pack(file: File, form: RecordFormat, root: str) -> None:

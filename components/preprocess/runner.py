@@ -14,9 +14,9 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.runners.runner import create_runner
 
 from filmgate.components.preprocess.pack import pack
-from filmgate.config.data import RecordFormat
-from filmgate.runtime.errors import Failure, InputError
-from filmgate.storage.backend import File
+from filmgate.config import RecordFormat
+from filmgate.runtime import Failure, InputError
+from filmgate.storage import File
 
 
 def beam_pipeline(flags: Sequence[str] = ()) -> beam.Pipeline:

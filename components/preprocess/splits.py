@@ -1,4 +1,4 @@
-"""Puts each video on one side, once, and builds the segment table."""
+"""Puts each video in exactly one split, and builds the segment table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,11 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from filmgate.config import Config
-from filmgate.config.data import SPLITS, DataConfig, Role, Split
-from filmgate.data.store.index import FIELD, Videos
-from filmgate.runtime.console import counted
-from filmgate.runtime.errors import InputError
+from filmgate.config import SPLITS, DataConfig, Role, Split
+from filmgate.data.store import FIELD, Videos, ratings_table
+from filmgate.runtime import InputError, counted
 
 TRAIN, VALIDATE, TEST = range(3)
 
@@ -32,7 +30,7 @@ class Index:
 
 
 def assign_splits(hashes: np.ndarray, role: Role, data: DataConfig) -> np.ndarray:
-    """The split that each video of a file asks for.
+    """The split of each video of a file, from its id hash and the file's role.
 
     Test takes the lowest hashes and validate the highest, so resizing one never moves the other.
     """
@@ -48,7 +46,7 @@ def assign_splits(hashes: np.ndarray, role: Role, data: DataConfig) -> np.ndarra
 
 
 def index_rows(number: int, facts: pa.Table, role: Role, data: DataConfig) -> pa.Table:
-    """The index rows that one part asks for. `facts` are as an audit has admitted them."""
+    """The index rows of one part's good videos. `facts` come from the `DataValidator`."""
     frames = facts["frames"].to_numpy()
     side = assign_splits(facts["hash"].to_numpy(), role, data)
     columns = {
@@ -67,7 +65,7 @@ def index_rows(number: int, facts: pa.Table, role: Role, data: DataConfig) -> pa
 
 
 def build_index(rows: list[pa.Table], labelled: bool = True) -> Index:
-    """Of a video's copies, a segment file's wins, then test before validate before train."""
+    """Keeps one row for each video: that of a segment file if there is one, else test, else validate, else train."""
     table = pa.concat_tables(rows)
     hashes, split = table["hash"].to_numpy(), table["split"].to_numpy()
     order = np.lexsort((-table["rank"].to_numpy(), hashes))
@@ -77,14 +75,11 @@ def build_index(rows: list[pa.Table], labelled: bool = True) -> Index:
     crossing = len(np.unique(winner[split[winner] != split[order]]))
     videos = table.take(np.sort(order[wins]))
 
-    # Every copy's ratings count, on the side of the copy that is kept.
+    # Every copy's ratings count, in the split of the copy that is kept.
     winner_of = np.empty_like(order)
     winner_of[order] = winner
-    segments, late = _segment_table(table, winner_of)
-    repeats, unlabelled = (
-        len(table) - len(videos),
-        (pc.list_value_length(videos["labels"]).to_numpy() == 0).sum(),
-    )
+    segments, late = ratings_table(table, winner_of)
+    repeats, unlabelled = (len(table) - len(videos), (pc.list_value_length(videos["labels"]).to_numpy() == 0).sum())
     notices = {
         f"{counted(repeats, 'duplicate')} of a video id left out": repeats,
         f"{counted(crossing, 'video')} found in more than one split, and kept in one": crossing,
@@ -93,24 +88,6 @@ def build_index(rows: list[pa.Table], labelled: bool = True) -> Index:
     }
     kept = videos.drop_columns(["rank", "ratings"])
     return Index(kept, segments, [notice for notice, count in notices.items() if count])
-
-
-def _segment_table(table: pa.Table, winner_of: np.ndarray) -> tuple[pa.Table, int]:
-    owner = winner_of[pc.list_parent_indices(table["ratings"]).to_numpy()]
-    ratings = pa.Table.from_struct_array(pc.list_flatten(table["ratings"]).combine_chunks())
-    room = table["frames"].to_numpy()[owner] - ratings["start"].to_numpy()
-    columns = {
-        "hash": table["hash"].take(owner),
-        "split": table["split"].take(owner),
-        "start": ratings["start"],
-        "length": np.minimum(ratings["length"].to_numpy(), room),
-        "label": ratings["label"],
-        "score": ratings["score"],
-    }
-    keys = ["hash", "split", "start", "length", "label"]
-    segments = pa.table(columns).filter(room > 0).group_by(keys, use_threads=False).aggregate([("score", "first")])
-    ordered = segments.rename_columns({"score_first": "score"}).sort_by([(key, "ascending") for key in keys])
-    return ordered, int((room <= 0).sum())
 
 
 def require_splits(counts: dict[Split, int], data: DataConfig, needs: Sequence[Split] = SPLITS) -> None:
@@ -123,15 +100,3 @@ def require_splits(counts: dict[Split, int], data: DataConfig, needs: Sequence[S
                 else f"Give it files with data.{split}, or raise data.{split}_fraction."
             )
             raise InputError(f"The {split} split is empty (videos: {found}). {advice}")
-
-
-def require_ratings(counts: dict[Split, int], config: Config) -> None:
-    uses: dict[Split, str | None] = {
-        "train": "train.segment_epochs" if config.train.segment_epochs else None,
-        "test": "a segment metric in the gate" if config.rules.needs_segments else None,
-    }
-    for split, use in uses.items():
-        if use and not counts[split]:
-            raise InputError(
-                f"The {split} split has no segment ratings, which {use} needs. Give some in data.segments."
-            )

@@ -9,29 +9,32 @@ import numpy as np
 from filmgate import storage
 from filmgate.components.preprocess.drift import check_drift
 from filmgate.components.preprocess.fields import FieldReader
-from filmgate.components.preprocess.splits import build_index, index_rows, require_ratings, require_splits
+from filmgate.components.preprocess.splits import require_splits
 from filmgate.components.preprocess.validation import DataValidator
-from filmgate.config import Config
-from filmgate.config.data import SPLITS, Split
-from filmgate.config.fields import LABELS
+from filmgate.config import SPLITS, Split
+from filmgate.config.schema import Config
+from filmgate.data import describe, first_examples
 from filmgate.data.field_types import present
-from filmgate.data.fields import Fields, FieldSummary
-from filmgate.data.problems import describe, first_examples
-from filmgate.data.store.arrow import read_table, write_table
-from filmgate.data.store.index import SEGMENTS, VIDEOS, Videos
-from filmgate.data.store.part import FACTS, Part, part_name
-from filmgate.data.store.reader import Parts
-from filmgate.runtime.console import counted, say, warn
+from filmgate.data.fields import FieldSummary
+from filmgate.data.store import FACTS, SEGMENTS, VIDEOS, Part, Parts, Videos, part_name, read_table, write_table
+from filmgate.runtime import MANIFEST, fingerprint, say, warn
+from filmgate.runtime.console import counted
 from filmgate.runtime.errors import Failure
+from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import TRANSFORM, Dataset, Snapshot
-from filmgate.runtime.versioned import MANIFEST, fingerprint
 from filmgate.storage.backend import File
 
 VERSION = 1
 
 
+def step(snapshot_path: str, run: str, image: str, output: str) -> None:
+    snapshot = Snapshot.read(snapshot_path)
+    with Journal(snapshot.workdir, run).step("preprocess") as publish:
+        publish(preprocess(with_worker_image(snapshot, image)), output)
+
+
 def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
-    """`needs` are the splits that must not be empty."""
+    """Packs, indexes and analyses the data. `needs` are the splits that must not be empty."""
     config = snapshot.config
     names = [part_name(source.file, config.data.records) for source in snapshot.sources]
     roles = [source.role for source in snapshot.sources]
@@ -39,12 +42,12 @@ def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
     fields = {
         name: each.model_dump(include={"type", "key", "max_categories"}) for name, each in config.declared.items()
     }
-    name = fingerprint(
-        "dataset", VERSION, names, roles, settings, fields, list(config.inputs), LABELS in config.outputs
-    )
+    name = fingerprint("dataset", VERSION, names, roles, settings, fields, list(config.inputs), config.needs_labels)
     dataset = Dataset.once(snapshot.folder("datasets", name), lambda: _build(snapshot, names, name, needs))
     require_splits(dataset.videos, config.data, needs)
-    require_ratings(dataset.segments, config)
+    train = snapshot.reader(dataset).videos("train")
+    for task in config.tasks:
+        task.check_data(config, train, dataset.segments)
     for notice in dataset.notices:
         warn(notice)
     sizes = ", ".join(f"{split} {count:,}" for split, count in dataset.videos.items())
@@ -57,13 +60,9 @@ def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Spli
     _pack_new_files(snapshot, names)
     parts = [Part.read(storage.join(root, part, MANIFEST)) for part in names]
     validator = DataValidator(parts, len(snapshot.vocabulary), snapshot.config.declared)
-    labelled, rows = LABELS in snapshot.config.outputs, []
-    for number, source in enumerate(snapshot.sources):
-        facts = read_table(storage.join(root, names[number], FACTS))
-        admitted = validator.admit(parts[number], facts, needs_labels=labelled and source.role != "segments")
-        rows.append(index_rows(number, admitted, source.role, data))
+    facts, roles = (read_table(storage.join(root, part, FACTS)) for part in names), [x.role for x in snapshot.sources]
+    index = validator.index(facts, roles, snapshot.config, snapshot.config.needs_labels)
     layout = validator.enforce(data.max_bad_fraction)
-    index = build_index(rows, labelled)
     require_splits(index.count(index.videos), data, needs)
     train = index.train
     validator.fields.require_values(train)
@@ -97,7 +96,7 @@ def _analyse_features(snapshot: Snapshot, parts: Parts, train: Videos) -> tuple[
         return [], []
     from filmgate.components.preprocess.analysis import (
         analyse_features,
-    )  # TensorFlow is not worth importing for bad data
+    )  # bad data need not wait for it  # TensorFlow is not worth importing for bad data
 
     means, variances = analyse_features(parts, train.sample(snapshot.config.preprocess.analysis_videos))
     return means.tolist(), variances.tolist()
@@ -106,7 +105,9 @@ def _analyse_features(snapshot: Snapshot, parts: Parts, train: Videos) -> tuple[
 def _analyse_fields(config: Config, reader: FieldReader, train: Videos, folder: str) -> dict[str, FieldSummary]:
     """The inputs get a transform of their own, since the export is not given the outputs."""
     analysed: dict[str, dict[str, object]] = {}
-    for transform, declared in ((TRANSFORM, config.inputs), ("targets", Fields(outputs=config.outputs).values)):
+    outputs = {name: each for name, each in config.declared.items() if name in config.outputs}
+    targets = {name: each for name, each in outputs.items() if not each.field_type.summarize}
+    for transform, declared in ((TRANSFORM, config.inputs), ("targets", targets)):
         if declared:
             from filmgate.components.preprocess.analysis import analyse_fields
 
@@ -122,7 +123,7 @@ def _pack_new_files(snapshot: Snapshot, names: list[str]) -> None:
     new = [file for name, file in files.items() if not storage.exists(snapshot.folder("parts", name, MANIFEST))]
     say(f"Preprocess: packing {len(new):,} of {counted(len(files), 'file')}")
     if new:
-        from filmgate.components.preprocess.runner import pack_all  # nor is Beam, with nothing to pack
+        from filmgate.components.preprocess.runner import pack_all  # Beam is slow to import
 
         _require_room(new, snapshot.folder("parts"))
         pack_all(new, snapshot.config.data.records, snapshot.folder("parts"), snapshot.config.preprocess.beam)
@@ -136,3 +137,13 @@ def _require_room(files: list[File], root: str) -> None:
             f"The store is a second copy of the data, and needs {needed / 1e6:,.0f} MB more in {root}, where the "
             f"disk has {free / 1e6:,.0f} MB free. Free some space, or choose another work folder."
         )
+
+
+def with_worker_image(snapshot: Snapshot, image: str) -> Snapshot:
+    """Names the `beam` variant of the steps' image in the Beam options. The user's own come later, and so win."""
+    name = image.partition("@")[0]  # a digest would be that of the steps' own image
+    tagged = name if ":" in name.rpartition("/")[2] else f"{name}:latest"
+    config = snapshot.config
+    flags = (f"--sdk_container_image={tagged}-beam", *config.preprocess.beam)
+    preprocess = config.preprocess.model_copy(update={"beam": flags})
+    return snapshot.model_copy(update={"config": config.model_copy(update={"preprocess": preprocess})})

@@ -1,24 +1,23 @@
 """Checks that need all the files or the class count, and the decision to go on or stop."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from filmgate.components.preprocess.fields import FieldReader
-from filmgate.data.field_types import Declared
-from filmgate.data.layout import Layout
-from filmgate.data.problems import Problem, describe
-from filmgate.data.store.index import FIELD
-from filmgate.data.store.part import Part
-from filmgate.runtime.console import counted
-from filmgate.runtime.errors import InputError
+from filmgate.components.preprocess.splits import Index, build_index, index_rows
+from filmgate.config.data import Role
+from filmgate.config.schema import Config
+from filmgate.data import Declared, Layout, Problem, describe
+from filmgate.data.store import FIELD, Part
+from filmgate.runtime import InputError, counted
 
 
 class DataValidator:
-    """Give each part's facts to `admit`, then `enforce` the limit on bad records."""
+    """`index` the parts, then `enforce` the limit on bad records."""
 
     def __init__(self, parts: Sequence[Part], num_classes: int, declared: Declared) -> None:
         self.fields = FieldReader(declared)
@@ -30,7 +29,15 @@ class DataValidator:
         self.problems: list[Problem] = []
         self.admitted = 0
 
-    def admit(self, part: Part, facts: pa.Table, needs_labels: bool) -> pa.Table:
+    def index(self, facts: Iterable[pa.Table], roles: Sequence[Role], config: Config, labelled: bool) -> Index:
+        """The index of the good videos. With `labelled`, a file that has no labels at all is bad."""
+        rows = [
+            index_rows(number, self._admit(part, table, labelled and role != "segments"), role, config.data)
+            for number, (part, table, role) in enumerate(zip(self._parts, facts, roles, strict=True))
+        ]
+        return build_index(rows, config.needs_labels)
+
+    def _admit(self, part: Part, facts: pa.Table, needs_labels: bool) -> pa.Table:
         """The part's facts, with whether each video is `good`, and a column for each declared field."""
         self.problems += part.problems
         good = np.ones(len(facts), bool)
@@ -59,7 +66,7 @@ class DataValidator:
         unreadable = sum(part.unreadable_bytes for part in self._parts)
         readable = sum(part.source.size for part in self._parts) - unreadable
         bad = sum(problem.count for problem in self.problems)
-        # Each such rest is already there as one problem.
+        # The unreadable rest of a file is already counted as one problem.
         rests = sum(part.unreadable_bytes > 0 for part in self._parts)
         read = self.admitted + bad - rests
         if not (readable and read):

@@ -5,11 +5,6 @@ from kfp.dsl import Artifact, Input
 @dsl.component(base_image="filmgate", install_kfp_package=False)
 def push(snapshot: Input[Artifact], evaluation: Input[Artifact], run: str) -> str:
     """Records the outcome, and publishes the candidate if it passed."""
-    from filmgate.components.push import stage
-    from filmgate.runtime import journal, manifests
+    from filmgate.components.push.stage import step
 
-    start = manifests.Snapshot.read(snapshot.path)
-    with journal.Journal(start.workdir, run).step("push") as publish:
-        outcome = stage.push(start, manifests.Evaluation.read(evaluation.path))
-        publish(outcome)
-    return outcome.status
+    return step(snapshot.path, evaluation.path, run)

@@ -1,22 +1,24 @@
 """Records the run in the registry, and commits the candidate if its verdict allows."""
 
 from filmgate import storage
-from filmgate.registry.stored_model import StoredModel
-from filmgate.registry.versions import Outcome, Registry, Version
-from filmgate.runtime.console import say
-from filmgate.runtime.errors import Failure
+from filmgate.registry import Outcome, Registry, StoredModel, Version
+from filmgate.runtime import Failure, say
+from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import REPORT, Evaluation, Snapshot
+
+
+def step(snapshot_path: str, evaluation_path: str, run: str) -> str:
+    snapshot = Snapshot.read(snapshot_path)
+    with Journal(snapshot.workdir, run).step("push") as publish:
+        publish(outcome := push(snapshot, Evaluation.read(evaluation_path)))
+    return outcome.status
 
 
 def push(snapshot: Snapshot, evaluation: Evaluation) -> Outcome:
     registry, verdict = Registry(snapshot.registry), evaluation.verdict
     candidate = StoredModel(snapshot.folder("models", evaluation.model))
     outcome = Outcome(
-        key=snapshot.key,
-        model=evaluation.model,
-        candidate=candidate.folder,
-        verdict=verdict,
-        videos=evaluation.videos,
+        key=snapshot.key, model=evaluation.model, candidate=candidate.folder, verdict=verdict, videos=evaluation.videos
     )
     storage.copy(snapshot.folder("evaluations", evaluation.fingerprint, REPORT), registry.report(snapshot.key))
     if not verdict.passed:

@@ -1,19 +1,22 @@
 """Fixes what a run starts from. It is never cached."""
 
 from filmgate import storage
-from filmgate.config import Config
-from filmgate.config.data import YT8M_CLASSES, DataConfig
-from filmgate.data.sources.files import find_files
-from filmgate.data.sources.row_groups import named_classes, with_class_ids, without_rows
-from filmgate.data.sources.vocabulary import Vocabulary
-from filmgate.registry.versions import Registry
-from filmgate.runtime.console import counted, say
-from filmgate.runtime.errors import InputError
+from filmgate.config import YT8M_CLASSES, Config, DataConfig, load_config, split_overrides
+from filmgate.data.sources import Vocabulary, find_files, named_classes, with_class_ids, without_rows
+from filmgate.registry import Registry
+from filmgate.runtime import InputError, counted, fingerprint, say
+from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import Snapshot, Source
 from filmgate.runtime.placement import Placement
-from filmgate.runtime.versioned import fingerprint
 
 MAX_VOCABULARY_BYTES = 256 << 20
+
+
+def step(config: str, workdir: str, overrides: str, run: str, output: str) -> str:
+    with Journal(workdir, run).step("snapshot") as publish:
+        snapshot = take_snapshot(load_config(config, split_overrides(overrides)), workdir)
+        publish(snapshot, output)
+    return "unchanged" if snapshot.unchanged else "changed"
 
 
 def take_snapshot(config: Config, workdir: str) -> Snapshot:

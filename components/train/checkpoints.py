@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from filmgate import storage
+from filmgate.runtime import Document
 from filmgate.runtime.manifests import Epoch
-from filmgate.runtime.versioned import Document
 
 
 class Position(Document):

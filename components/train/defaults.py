@@ -6,11 +6,10 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic import ValidationError
 
+from filmgate.config import FRAME_MODELS, Architecture, Decay, ModelConfig, ModelType, ScheduleConfig, TrainConfig
 from filmgate.config.mistakes import explain
-from filmgate.config.model import FRAME_MODELS, Architecture, ModelConfig, ModelType
-from filmgate.config.train import Decay, ScheduleConfig, TrainConfig
-from filmgate.data.layout import Layout
-from filmgate.runtime.errors import InputError
+from filmgate.data import Layout
+from filmgate.runtime import InputError
 
 T = TypeVar("T")
 
@@ -130,11 +129,11 @@ def make_plan(config: TrainConfig, architecture: Architecture, videos: int, devi
     )
 
 
-def fine_tuning_config(config: TrainConfig, first: Plan) -> TrainConfig:
+def fine_tuning_config(config: TrainConfig, epochs: int, learning_rate: float) -> TrainConfig:
     """The second phase keeps the optimizer and the machinery, and has a short schedule of its own."""
     own = {
-        "epochs": config.segment_epochs,
-        "learning_rate": config.segment_learning_rate or first.learning_rate / 3,
+        "epochs": epochs,
+        "learning_rate": learning_rate,
         "schedule": ScheduleConfig(decay="cosine"),
         "weight_decay": 0,
         "ema": 0,

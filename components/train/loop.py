@@ -5,7 +5,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,13 +15,13 @@ import numpy as np
 from filmgate import storage
 from filmgate.components.train.checkpoints import Checkpoints, Position
 from filmgate.components.train.defaults import Plan
-from filmgate.components.train.engines.engine import Engine
-from filmgate.components.train.monitor import ChiefMonitor, Monitor
-from filmgate.components.train.objective import Objective
-from filmgate.components.train.optimizer import Schedule, kept_weights, make_optimizer
+from filmgate.components.train.engines import Engine
+from filmgate.components.train.monitor import Monitor
+from filmgate.components.train.optimizer import Objective, Schedule, kept_weights, make_optimizer
 from filmgate.components.train.validation import Validator
 from filmgate.data.feed import Batch, prefetched
-from filmgate.runtime.errors import InputError
+from filmgate.runtime import InputError
+from filmgate.runtime.console import say
 from filmgate.runtime.manifests import Epoch
 
 # A loss is read this many steps after its step was sent, so that reading it never idles the device.
@@ -60,7 +60,7 @@ class Loop:
         self._kept = kept_weights(self._model, optimizer)
         self._checkpoints = Checkpoints(folder, plan.batch_size, self._config.keep_checkpoints)
         self._board = storage.join(folder, "tensorboard")
-        self._monitor = ChiefMonitor(plan, self._board) if engine.cluster.is_chief else Monitor()
+        self._monitor = Monitor(plan, self._board) if engine.cluster.is_chief else None
         self._losses: deque[tuple[int, Any]] = deque()
         self._saved_at = time.monotonic()
         self._trace = ExitStack()
@@ -78,7 +78,12 @@ class Loop:
 
     def run(self, on_epoch: OnEpoch | None = None) -> None:
         """Leaves the weights of the best epoch in `best`."""
-        with self._monitor, self._trace, closing(self._checkpoints), closing(self._batches()) as batches:
+        with (
+            self._monitor or nullcontext(),
+            self._trace,
+            closing(self._checkpoints),
+            closing(self._batches()) as batches,
+        ):
             while self._step < self.plan.steps and not self.out_of_patience:
                 epoch, weights = self._epoch(batches)
                 if on_epoch:
@@ -91,7 +96,8 @@ class Loop:
         with self._engine.scope():
             for variable, value in zip(self._variables, values, strict=True):
                 variable.assign(value)
-        self._monitor.say(f"  resuming from step {step:,}")
+        if self._monitor:
+            say(f"  resuming from step {step:,}")
 
     def _batches(self) -> Generator[Any, None, None]:
         def make(step: int) -> Any:
@@ -147,7 +153,8 @@ class Loop:
             step, pending = self._losses.popleft()
             loss = _expect_finite(float(pending), step)
             self._epoch_loss += loss
-            self._monitor.step(step, loss)
+            if self._monitor:
+                self._monitor.step(step, loss)
             self._engine.watchdog.feed()
 
     def _record(self, epoch: Epoch, weights: list[np.ndarray]) -> None:
@@ -156,7 +163,8 @@ class Loop:
             best_epoch, self.best = epoch.epoch, weights
         self.position = self.position.model_copy(update={"history": [*history, epoch], "best_epoch": best_epoch})
         self._epoch_loss = 0
-        self._monitor.epoch(epoch, best_epoch == epoch.epoch)
+        if self._monitor:
+            self._monitor.epoch(epoch, best_epoch == epoch.epoch)
         self._save()
 
     def _save(self) -> None:
@@ -169,8 +177,8 @@ class Loop:
     def _histograms(self, batch: Any) -> None:
         weights: list[keras.Variable] = self._model.trainable_weights
         kinds = {"weights": self._engine.copies(weights), "gradients": self._engine.gradients(batch)}
-        for kind, arrays in kinds.items():
-            named = {f"{kind}/{weight.path}": array for weight, array in zip(weights, arrays, strict=True)}
+        named = {f"{kind}/{x.path}": array for kind in kinds for x, array in zip(weights, kinds[kind], strict=True)}
+        if self._monitor:
             self._monitor.histograms(self._step, named)
 
 

@@ -9,7 +9,8 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from filmgate.components.train.curves import Curves
 from filmgate.components.train.defaults import Plan
-from filmgate.runtime.console import console, say
+from filmgate.runtime import say
+from filmgate.runtime.console import console
 from filmgate.runtime.manifests import DENSITY, Epoch
 
 LINE_SECONDS = 15
@@ -17,23 +18,8 @@ CURVE_POINTS = 500
 
 
 class Monitor:
-    """Shows and writes nothing; it serves the workers other than the chief."""
+    """The chief worker alone has one."""
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None: ...
-
-    def say(self, message: str) -> None: ...
-
-    def step(self, step: int, loss: float) -> None: ...
-
-    def epoch(self, epoch: Epoch, best: bool) -> None: ...
-
-    def histograms(self, step: int, arrays: Mapping[str, Any]) -> None: ...
-
-
-class ChiefMonitor(Monitor):
     def __init__(self, plan: Plan, folder: str) -> None:
         self._plan, self._curves = plan, Curves(folder)
         columns = BarColumn(bar_width=24), TextColumn("{task.description}", markup=False)
@@ -50,9 +36,6 @@ class ChiefMonitor(Monitor):
     def __exit__(self, *_: object) -> None:
         if console().is_terminal:
             self._bar.stop()
-
-    def say(self, message: str) -> None:
-        say(message)
 
     def step(self, step: int, loss: float) -> None:
         now, plan = time.monotonic(), self._plan

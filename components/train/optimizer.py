@@ -1,14 +1,30 @@
-"""The optimizer and its learning rate."""
+"""What is minimised and how: the objective, the optimizer and its learning rate. Both engines use them."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import keras
 from keras import ops
 
 from filmgate.components.train.defaults import Plan
-from filmgate.config.train import ScheduleConfig, TrainConfig
-from filmgate.models import VideoModel
-from filmgate.models.padding import Tensor
+from filmgate.config import ScheduleConfig, TrainConfig
+from filmgate.models import Tensor, VideoModel
+
+
+@dataclass(frozen=True)
+class Objective:
+    model: keras.Model
+    """A `VideoModel`, or the model of a fine-tuning."""
+    config: TrainConfig
+
+    def __call__(self, batch: Mapping[str, Tensor]) -> Tensor:
+        penalties = [layer.penalty() for layer in self.model.lookups]
+        penalties += [self.config.l2 / 2 * ops.sum(ops.square(each)) for each in self.model.kernels if self.config.l2]
+        # They add to the gradient alone, so that the loss shown compares with the validate split's.
+        return self.model.fit_loss(batch, self.config.label_smoothing) + sum(
+            penalty - ops.stop_gradient(penalty) for penalty in penalties
+        )
 
 
 class Schedule(keras.optimizers.schedules.LearningRateSchedule):
@@ -63,5 +79,6 @@ def kept_weights(model: VideoModel, optimizer: keras.optimizers.Optimizer) -> li
     """The model's weights, each replaced by its moving average if there is one."""
     if not optimizer.use_ema:
         return list(model.weights)
-    averages = dict(zip(map(id, model.trainable_weights), optimizer._model_variables_moving_average, strict=True))
+    moving = [each for each in optimizer.variables if each.name.endswith("_average")]
+    averages = dict(zip(map(id, model.trainable_weights), moving, strict=True))
     return [averages.get(id(weight), weight) for weight in model.weights]

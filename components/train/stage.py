@@ -5,25 +5,29 @@ from importlib.util import find_spec
 
 from filmgate import storage
 from filmgate.components.train.defaults import choose_architecture
-from filmgate.components.train.job import Job
-from filmgate.components.train.launch.local import run_workers
+from filmgate.components.train.launch import launcher, run_workers
 from filmgate.components.train.warm_start import starting_point
-from filmgate.data.fields import Fields
-from filmgate.registry.stored_model import WEIGHTS
-from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.console import say
-from filmgate.runtime.errors import Failure, InputError
-from filmgate.runtime.manifests import Dataset, Snapshot, Training
-from filmgate.runtime.versioned import MANIFEST, fingerprint
+from filmgate.components.train.worker import Job
+from filmgate.data import Fields
+from filmgate.registry import WEIGHTS
+from filmgate.runtime import MANIFEST, Cluster, Failure, InputError, fingerprint, say
+from filmgate.runtime.journal import Journal
+from filmgate.runtime.manifests import FINE_TUNING, Dataset, Snapshot, Training
 
 VERSION = 1
+
+
+def step(snapshot_path: str, dataset_path: str, run: str, output: str) -> None:
+    snapshot = Snapshot.read(snapshot_path)
+    with Journal(snapshot.workdir, run).step("train") as publish:
+        publish(train(snapshot, Dataset.read(dataset_path), launcher(run)), output)
 
 
 def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
     config, joined = snapshot.config.train, Cluster.from_environment()
     if joined.size > 1:
         config = config.model_copy(update={"workers": joined.size})
-    architecture = choose_architecture(snapshot.config.network, dataset.layout, dataset.videos["train"])
+    architecture = choose_architecture(snapshot.config.resolved_model, dataset.layout, dataset.videos["train"])
     start = starting_point(snapshot, dataset, architecture)
     parent = start.card.fingerprint if start else None
     # A warm start keeps the champion's transform, which its weights were fitted to.
@@ -62,6 +66,6 @@ def train(snapshot: Snapshot, dataset: Dataset, launch: Callable[[str, int], Non
             # Another run may have finished the same training, and cleared its checkpoints away under this one.
             if not storage.exists(job.path(MANIFEST)):
                 raise
-        for phase in (job.folder, job.path("segments")):
+        for phase in (job.folder, job.path(FINE_TUNING)):
             storage.remove(storage.join(phase, "checkpoints"))
     return Training.read(job.path(MANIFEST))

@@ -4,111 +4,104 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import keras
 import numpy as np
 
 from filmgate import storage
 from filmgate.components.train.defaults import Plan, fine_tuning_config, make_plan
-from filmgate.components.train.engines.engine import Engine
-from filmgate.components.train.job import Job
+from filmgate.components.train.engines import Engine
 from filmgate.components.train.loop import Loop, OnEpoch
-from filmgate.components.train.objective import Objective
-from filmgate.components.train.validation import Validator
-from filmgate.config.fields import LABELS, main_output
-from filmgate.data.feed import Feed, Sampler, with_fields
-from filmgate.data.store.index import Videos
-from filmgate.data.store.ratings import Ratings
-from filmgate.data.store.reader import Store
-from filmgate.models import SegmentModel, VideoModel, load_model
-from filmgate.models.scorer import KerasScorer
-from filmgate.runtime.console import counted, say
-from filmgate.runtime.manifests import Phase, Training
-from filmgate.runtime.versioned import MANIFEST
-from filmgate.tasks import SegmentEvaluator, evaluators_for
-from filmgate.tasks.events.chunks import ChunkFeed, Task
-from filmgate.tasks.segments.training import RatingObjective, prepare, rating_sampler
+from filmgate.components.train.optimizer import Objective
+from filmgate.components.train.validation import Validator, evaluate_on_workers
+from filmgate.components.train.worker import Job
+from filmgate.data.feed import Examples, Sampler, VideoExamples, with_fields
+from filmgate.data.store import DatasetReader
+from filmgate.models import KerasScorer, VideoModel, load_model
+from filmgate.runtime import MANIFEST, counted, say
+from filmgate.runtime.manifests import FINE_TUNING, Phase, Training
+from filmgate.tasks import tasks_of
+from filmgate.tasks.judging import evaluators_for
+from filmgate.tasks.training import FineTuning
 
 
 class Trainer:
     def __init__(self, job: Job, engine: Engine) -> None:
         self.job, self.engine = job, engine
         config, architecture = job.config, job.architecture
-        self._videos = Videos.read(job.dataset_folder, "train")
+        self._data = DatasetReader(job.dataset_folder, job.parts, means_suffice=not architecture.reads_frames)
+        self._videos = self._data.videos("train")
         if config.max_files:
             self._videos = self._videos[self._videos.part <= np.unique(self._videos.part)[: config.max_files][-1]]
-        frames = Store(job.parts)
-        store = (
-            frames if architecture.reads_frames or job.dataset.layout.kind != "frame" else Store(job.parts, means=True)
-        )
-        self.plan, self.feed = self._chunks(store) if architecture.keeps_time else self._whole_videos(store)
+        tasks = tasks_of(job.fields)
+        self._tasks = [task.training() for task in tasks]
+        examples = self._examples()
+        self.plan = make_plan(config, architecture, len(examples), engine.devices)
+        self.make_batch = examples.feed(self.plan.batch_size, config.seed, engine.cluster, config.mixup)
         with self._distributed():
             self.model = self._new_model()
             self._initialize(self.model)
 
-        held_out, ratings = Videos.read(job.dataset_folder, "validate"), Ratings.read(job.dataset_folder)
-        self._segments = SegmentEvaluator(frames, ratings.rated(held_out).sample(config.validation_videos), ratings)
-        evaluators = evaluators_for(job.fields, held_out.sample(config.validation_videos), ratings, frames, store)
+        held_out = self._data.videos("validate").sample(config.validation_videos)
         self._scorer = KerasScorer(self._new_model(), on_batch=engine.watchdog.feed)
-        main = main_output(job.fields.outputs)
-        deciding = "loss" if main == LABELS else f"{main}/loss", job.fields.outputs[main].metrics(main)[0]
-        self.validator = Validator(engine, self._scorer.video, self._scorer, evaluators, deciding)
+        output, slash, _ = (metric := tasks[0].metrics()[0]).rpartition("/")
+        evaluators = evaluators_for(job.fields, self._data, held_out)
+        self.validator = Validator(
+            engine, self._scorer.video, self._scorer, evaluators, (f"{output}{slash}loss", metric)
+        )
 
     def run(self) -> None:
         """Trains, and stores the best epoch of each phase."""
-        labels = self._keep(self.fit())
-        segments = self._keep(self._fine_tune()) if self.job.config.segment_epochs else None
+        main, evaluate = self._keep(self.fit()), partial(evaluate_on_workers, self.engine)
+        asked = (
+            task.fine_tuning(self.job.config, self._data, self._videos, self._scorer, evaluate) for task in self._tasks
+        )
+        tuning = next(filter(None, asked), None)
+        tuned = self._keep(self._fine_tune(tuning)) if tuning else None
         if self.engine.cluster.is_chief:
             Training(
                 fingerprint=self.job.fingerprint,
                 architecture=self.job.architecture,
                 parameters=self.model.count_params(),
                 fields=self.job.fields,
-                labels=labels,
-                segments=segments,
+                main=main,
+                fine_tuning=tuned,
                 parent=self.job.parent,
             ).create(self.job.path(MANIFEST))
         # No worker may leave while the chief still needs the cluster to be whole.
         self.engine.exchange(b"done")
 
     def fit(self, on_epoch: OnEpoch | None = None) -> Loop:
-        """The first phase, on video labels."""
+        """The main phase."""
         self._announce(f"{self.job.architecture.type} with {self.model.count_params():,} parameters", self.plan)
         objective = Objective(self.model, self.job.config)
-        loop = Loop(self.engine, objective, self.feed.batch, self.validator, self.plan, self.job.folder)
+        loop = Loop(self.engine, objective, self.make_batch, self.validator, self.plan, self.job.folder)
         loop.run(on_epoch)
         return loop
 
-    def _whole_videos(self, store: Store) -> tuple[Plan, Feed | ChunkFeed]:
-        job, engine, config = self.job, self.engine, self.job.config
-        plan = make_plan(config, job.architecture, len(self._videos), engine.devices)
-        sampler = with_fields(Sampler.of(job.architecture, self._videos), job.fields)
-        return plan, Feed(store, self._videos, sampler, plan.batch_size, config.seed, engine.cluster, config.mixup)
+    def _examples(self) -> Examples:
+        for task in self._tasks:
+            if own := task.examples(self._data, self._videos):
+                return own
+        targets = [task.targets(self._videos) for task in self._tasks]
+        sampler = with_fields(Sampler.of(self.job.architecture, self._videos), self.job.fields, targets)
+        return VideoExamples(self._data.whole_videos, self._videos, sampler)
 
-    def _chunks(self, store: Store) -> tuple[Plan, Feed | ChunkFeed]:
-        job, engine, config = self.job, self.engine, self.job.config
-        tasks = [Task(name, job.fields, self._videos) for name in job.fields.events]
-        plan = make_plan(config, job.architecture, sum(task.chunks for task in tasks), engine.devices)
-        return plan, ChunkFeed(store, tasks, job.fields, plan.batch_size, config.seed, engine.cluster, config.mixup)
-
-    def _fine_tune(self) -> Loop:
-        engine, config = self.engine, fine_tuning_config(self.job.config, self.plan)
-        rated = replace(self._segments, videos=self._segments.ratings.rated(self._videos))
-        examples, mix = prepare(engine, rated, self._scorer)
-        plan = make_plan(config, self.job.architecture, len(examples), engine.devices)
-        sampler = rating_sampler(examples, self.job.fields)
-        feed = Feed(rated.store, examples, sampler, plan.batch_size, config.seed, engine.cluster)
+    def _fine_tune(self, tuning: FineTuning) -> Loop:
+        engine, rate = self.engine, tuning.learning_rate or self.plan.learning_rate / 3
+        config = fine_tuning_config(self.job.config, tuning.epochs, rate)
+        plan = make_plan(config, self.job.architecture, len(tuning.examples), engine.devices)
         with self._distributed():
-            model = SegmentModel(self._new_model())
-            model.local.set_weights(self._scorer.video.get_weights())
-            model.mix.assign(mix)
-        copy = SegmentModel(self._new_model())
-        validator = Validator(
-            engine, copy, replace(self._scorer, segment=copy), [self._segments], ("segment_loss", "segment_map")
-        )
-        self._announce(f"fine-tuning on {counted(len(examples), 'segment rating')}", plan)
-        objective = RatingObjective(model, config)
-        loop = Loop(engine, objective, feed.batch, validator, plan, self.job.path("segments"))
+            local = self._new_model()
+            local.set_weights(self._scorer.video.get_weights())
+            model = tuning.wrap(local)
+        copy = tuning.wrap(self._new_model())
+        scorer = replace(self._scorer, tuned=copy)
+        validator = Validator(engine, copy, scorer, [tuning.evaluator], (tuning.loss, tuning.metric))
+        self._announce(tuning.description, plan)
+        make_batch = tuning.examples.feed(plan.batch_size, config.seed, engine.cluster, mixup=0)
+        loop = Loop(engine, Objective(model, config), make_batch, validator, plan, self.job.path(FINE_TUNING))
         loop.run()
         return loop
 

@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import keras
 import numpy as np
 
-from filmgate.components.train.engines.engine import Engine
-from filmgate.models import SegmentModel, VideoModel
+from filmgate.components.train.engines import Engine
 from filmgate.runtime.manifests import DENSITY, Epoch
-from filmgate.tasks import Evaluator, Scorer
-from filmgate.tasks.judging import joined
+from filmgate.tasks.judging import Evaluator, Scorer, joined
 
 
 def evaluate_on_workers(engine: Engine, evaluator: Evaluator, scorers: Sequence[Scorer]) -> list[Any]:
-    """`evaluator.mark`, with the videos shared among the workers. Every worker gets the whole result."""
+    """`evaluator.evaluate`, with the videos shared among the workers. Every worker gets the whole result."""
     own = evaluator.share(engine.cluster.index, engine.cluster.size).evaluate(scorers)
     return joined([share for share in map(pickle.loads, engine.exchange(pickle.dumps(own))) if share])
 
@@ -23,7 +22,7 @@ def evaluate_on_workers(engine: Engine, evaluator: Evaluator, scorers: Sequence[
 @dataclass(frozen=True)
 class Validator:
     engine: Engine
-    model: VideoModel | SegmentModel
+    model: keras.Model
     """A float32 copy of the model in training, outside any distribution, so workers need not keep in step."""
     scorer: Scorer
     evaluators: Sequence[Evaluator]

@@ -1,11 +1,11 @@
 """Whether a training can start from the champion's weights."""
 
-from filmgate.config.model import Architecture
-from filmgate.data.fields import Fields
-from filmgate.registry.stored_model import ModelCard, StoredModel
-from filmgate.registry.versions import Registry
-from filmgate.runtime.console import warn
+from filmgate.config import Architecture
+from filmgate.data import Fields
+from filmgate.registry import ModelCard, Registry, StoredModel
+from filmgate.runtime import warn
 from filmgate.runtime.manifests import Dataset, Snapshot
+from filmgate.tasks import tasks_of
 
 
 def starting_point(snapshot: Snapshot, dataset: Dataset, architecture: Architecture) -> StoredModel | None:
@@ -33,8 +33,5 @@ def _obstacle(champion: ModelCard, snapshot: Snapshot, dataset: Dataset, archite
         or list(fields.outputs) != list(champion.fields.outputs)
     ):
         return "its inputs or outputs differ"
-    for name, task in fields.events.items():
-        trained = champion.fields.outputs[name]
-        if (task.classes, task.displacement) != (trained.classes, trained.displacement):
-            return f"its outputs.{name} has other classes or another displacement setting"
-    return snapshot.vocabulary.difference(champion.vocabulary)
+    found = (task.warm_start_obstacle(snapshot.vocabulary, champion) for task in tasks_of(fields))
+    return next(filter(None, found), None)

@@ -3,9 +3,31 @@
 import os
 import sys
 
-from filmgate.components.train.job import Job
-from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.step import reporting
+from filmgate import storage
+from filmgate.config import Architecture, TrainConfig
+from filmgate.data import Fields
+from filmgate.data.store import Parts
+from filmgate.runtime import Cluster, Document, reporting
+from filmgate.runtime.manifests import Dataset
+
+
+class Job(Document):
+    fingerprint: str
+    folder: str
+    """Where the checkpoints, the curves and the result go."""
+    parts: Parts
+    dataset_folder: str
+    dataset: Dataset
+    architecture: Architecture
+    fields: Fields
+    config: TrainConfig
+    initial_weights: str | None = None
+    """A `.keras` file to start from."""
+    parent: str | None = None
+    """The fingerprint of the stored model that the file is of."""
+
+    def path(self, *names: str) -> str:
+        return storage.join(self.folder, *names)
 
 
 def work(job: Job, cluster: Cluster) -> None:

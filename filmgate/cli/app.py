@@ -1,10 +1,12 @@
 """The `filmgate` command. Each subcommand imports its heavy libraries only when it runs."""
 
 import os
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
-from filmgate.cli import check, clean, cluster, compile, garden, predict, registry, run, score
+from filmgate.cli import check, clean, cluster, garden, predict, registry, run, score
 
 app = typer.Typer(
     help="Retrain a video classifier, and ship it only when held-out videos show it to be better.",
@@ -14,11 +16,26 @@ app = typer.Typer(
 )
 for command in (run.demo, run.run, check.check, predict.predict, score.score, garden.garden):
     app.command()(command)
-app.command("compile")(compile.compile_pipeline)
+app.command("compile")(cluster.compile_pipeline)
 app.command()(cluster.submit)
 app.command()(cluster.schedule)
 app.command()(clean.clean)
 app.add_typer(registry.app, name="registry")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"filmgate {metadata.version('filmgate')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

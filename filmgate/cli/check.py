@@ -6,19 +6,15 @@ import typer
 
 from filmgate import storage
 from filmgate.cli.common import AsJson, OptionalConfig, answer, failures
-from filmgate.config import Config, load_config
-from filmgate.config.data import DataConfig
-from filmgate.data.problems import Problem, describe
-from filmgate.runtime.console import counted
-from filmgate.runtime.errors import InputError
-from filmgate.runtime.step import reporting
+from filmgate.config import Config, DataConfig, load_config
+from filmgate.data import Problem, describe
+from filmgate.runtime import InputError, counted, reporting
 
 if TYPE_CHECKING:
     from filmgate.components.preprocess.check import CheckResult
 
 Patterns = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="PATTERN...", help="Record files. Without any, those of the config."),
+    list[str] | None, typer.Argument(metavar="PATTERN...", help="Record files. Without any, those of the config.")
 ]
 
 
@@ -27,7 +23,7 @@ def check(patterns: Patterns = None, config: OptionalConfig = None, as_json: AsJ
     from filmgate.components.preprocess import check as checking
     from filmgate.components.snapshot.stage import list_sources, with_classes
     from filmgate.components.train.defaults import choose_architecture
-    from filmgate.data.sources.files import find_files
+    from filmgate.data.sources import find_files
     from filmgate.runtime.manifests import Source
 
     with failures(as_json, lambda failure: {"videos": 0, "problems": [Problem.of_all(str(failure))]}):

@@ -8,8 +8,7 @@ from tabulate import tabulate
 
 from filmgate import storage
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, Workdir, answer, failures
-from filmgate.runtime.console import counted
-from filmgate.runtime.errors import InputError
+from filmgate.runtime import InputError, counted
 
 
 def clean(

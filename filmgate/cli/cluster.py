@@ -1,4 +1,4 @@
-"""`filmgate submit` and `filmgate schedule`."""
+"""`filmgate compile`, `submit` and `schedule`."""
 
 import os
 import re
@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from filmgate import storage
-from filmgate.cli.common import AsJson, ConfigFile, Overrides, answer, failures
+from filmgate.cli.common import AsJson, ConfigFile, OptionalConfig, Overrides, answer, failures
 from filmgate.config import load_config
 from filmgate.pipeline.cron import with_seconds
-from filmgate.runtime.errors import Failure, InputError
+from filmgate.runtime import Failure, InputError
 from filmgate.runtime.placement import Placement
 
 if TYPE_CHECKING:
@@ -24,6 +24,22 @@ CloudWorkdir = Annotated[str, typer.Option(metavar="gs://…", help="Where work 
 Experiment = Annotated[str, typer.Option(help="The experiment, which is made if need be.")]
 Namespace = Annotated[str | None, typer.Option(help="The profile, on a multi-user server.")]
 ServiceAccount = Annotated[str | None, typer.Option(help="The Kubernetes account that runs the steps.")]
+
+
+def compile_pipeline(
+    output: Annotated[str, typer.Option(metavar="FILE", help="Where to write the pipeline.")] = "pipeline.yaml",
+    config: OptionalConfig = None,
+    image: Annotated[str | None, typer.Option(help="The default of the pipeline's `image` parameter.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write the pipeline for Kubeflow, with the config's hardware compiled in."""
+    with failures(as_json):
+        placement = Placement.of(load_config(config)) if config else Placement()
+        from filmgate.pipeline.graph import DEFAULT_IMAGE, compile_to_yaml
+
+        output = storage.resolve(output)
+        storage.write_bytes(output, compile_to_yaml(placement, image or DEFAULT_IMAGE))
+    answer(as_json, {"output": output}, f"Wrote {output}")
 
 
 def submit(

@@ -8,8 +8,7 @@ from typing import Annotated, Any
 import typer
 from pydantic_core import to_jsonable_python
 
-from filmgate.runtime.errors import Failure, system_faults
-from filmgate.runtime.step import reporting
+from filmgate.runtime import Failure, reporting, system_faults
 
 DEFAULT_WORKDIR = "filmgate-work"
 

@@ -6,12 +6,9 @@ import typer
 
 from filmgate import storage
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, Workdir, answer, failures
-from filmgate.config.garden.experiment import load_experiment
-from filmgate.config.garden.mode import Mode
+from filmgate.config.garden.experiment import Mode, load_experiment
 from filmgate.garden.model_dir import ModelDir
-from filmgate.garden.output import Output
-from filmgate.runtime.console import say
-from filmgate.runtime.errors import InputError
+from filmgate.runtime import InputError, say
 
 
 def garden(
@@ -31,6 +28,8 @@ def garden(
     as_json: AsJson = False,
 ) -> None:
     """Train or evaluate with the flags and the configs of the TensorFlow Model Garden."""
+    from filmgate.garden.results import Output
+
     with failures(as_json):
         if any(unsupported or ()):
             raise InputError("--tpu, --tf_data_service and Gin are not supported: training runs on CPUs and GPUs")

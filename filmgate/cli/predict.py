@@ -6,8 +6,7 @@ import typer
 
 from filmgate import storage
 from filmgate.cli.common import AsJson, answer, failures
-from filmgate.runtime.console import counted
-from filmgate.runtime.errors import InputError
+from filmgate.runtime import InputError, counted
 
 
 def predict(
@@ -24,11 +23,9 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Write each video's best classes, or each class's best segments, in Kaggle's format; or each game's events."""
-    from filmgate.data.sources.files import find_files
-    from filmgate.inference.predict import predict_videos
-    from filmgate.registry.versions import find_model
-    from filmgate.tasks.events.prediction import predict_events
-    from filmgate.tasks.segments.best import SUBMISSION_LIMIT
+    from filmgate.data.sources import find_files
+    from filmgate.inference.predict import predict as predict_videos
+    from filmgate.registry import find_model
     from filmgate.tasks.segments.prediction import predict_segments
 
     with failures(as_json):
@@ -36,17 +33,9 @@ def predict(
             raise InputError("--classes is for --segments")
         stored, output = find_model(storage.resolve(model)), storage.resolve(output)
         files = find_files(map(storage.resolve_pattern, inputs), stored.card.records)
-        if stored.card.fields.events:
-            if segments or top_k:
-                raise InputError("--segments and --top-k are for a model with a label head, and this one finds events")
-            count = predict_events(stored, files, output)
-        elif segments:
+        if segments:
             chosen = storage.resolve(classes) if classes else None
-            count = predict_segments(stored, files, output, top_k or SUBMISSION_LIMIT, chosen)
+            count = predict_segments(stored, files, output, top_k, chosen)
         else:
-            count = predict_videos(stored, files, output, top_k or 20)
-    answer(
-        as_json,
-        {"videos": count, "output": output},
-        f"Wrote predictions for {counted(count, 'video')} to {output}",
-    )
+            count = predict_videos(stored, files, output, top_k)
+    answer(as_json, {"videos": count, "output": output}, f"Wrote predictions for {counted(count, 'video')} to {output}")

@@ -7,10 +7,10 @@ from tabulate import tabulate
 
 from filmgate import storage
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, answer, failures
-from filmgate.runtime.errors import InputError
+from filmgate.runtime import InputError
 
 if TYPE_CHECKING:
-    from filmgate.registry.versions import Registry, Version
+    from filmgate.registry import Registry, Version
 
 DEFAULT_REGISTRY = f"{DEFAULT_WORKDIR}/registry"
 
@@ -69,7 +69,7 @@ def promote(
 
 
 def _open(location: str) -> "Registry":
-    from filmgate.registry.versions import Registry
+    from filmgate.registry import Registry
 
     registry = Registry(storage.resolve(location))
     if not storage.exists(registry.location):

@@ -1,24 +1,12 @@
 """`filmgate run` and `filmgate demo`."""
 
 from filmgate import storage
-from filmgate.cli.common import (
-    DEFAULT_WORKDIR,
-    AsJson,
-    ConfigFile,
-    Overrides,
-    Workdir,
-    answer,
-    failures,
-    metric_line,
-)
+from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, ConfigFile, Overrides, Workdir, answer, failures, metric_line
 from filmgate.config import Config, load_config
 
 
 def run(
-    config: ConfigFile,
-    workdir: Workdir = DEFAULT_WORKDIR,
-    overrides: Overrides = None,
-    as_json: AsJson = False,
+    config: ConfigFile, workdir: Workdir = DEFAULT_WORKDIR, overrides: Overrides = None, as_json: AsJson = False
 ) -> None:
     """Run the whole pipeline on this machine."""
     with failures(as_json):
@@ -27,7 +15,7 @@ def run(
 
 def demo(workdir: Workdir = DEFAULT_WORKDIR, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Make a small data set (once), and run the pipeline on it."""
-    from filmgate.data.demo import demo_config
+    from filmgate.data.synthetic import demo_config
 
     with failures(as_json):
         workdir = storage.resolve(workdir)

@@ -6,9 +6,8 @@ import typer
 
 from filmgate import storage
 from filmgate.cli.common import AsJson, OptionalConfig, answer, failures, metric_line
-from filmgate.config import load_config
-from filmgate.config.data import DataConfig
-from filmgate.runtime.errors import InputError
+from filmgate.config import DataConfig, load_config
+from filmgate.runtime import InputError
 
 
 def score(
@@ -41,10 +40,9 @@ def _of_games(predictions: str, truth: list[str], config: str | None) -> dict[st
 
 def _of_records(predictions: str, truth: list[str], config: str | None, kind: str) -> dict[str, float]:
     from filmgate.components.snapshot.stage import list_sources, with_classes
-    from filmgate.data.sources.files import find_files
-    from filmgate.data.sources.row_groups import named_classes, with_class_ids
-    from filmgate.tasks.labels.scoring import score_videos
-    from filmgate.tasks.segments.scoring import score_segments
+    from filmgate.data.sources import find_files, named_classes, with_class_ids
+    from filmgate.tasks.labels.kaggle import score_videos
+    from filmgate.tasks.segments.kaggle import score_segments
 
     patterns = tuple(map(storage.resolve_pattern, truth))
     data = load_config(config).data if config else DataConfig(train=patterns)

@@ -1,6 +1,18 @@
 """The config: its schema, one section a file, and how it is read."""
 
-from filmgate.config.loading import load_config
-from filmgate.config.schema import Config
-
-__all__ = ["Config", "load_config"]
+from filmgate.config.cluster import GPU, CacheConfig, ClusterConfig, Resources
+from filmgate.config.data import SPLITS, YT8M_CLASSES, DataConfig, RecordFormat, Role, Split
+from filmgate.config.fields import LABELS, OutputConfig
+from filmgate.config.gate import DriftConfig, GateConfig
+from filmgate.config.loading import load_config, split_overrides
+from filmgate.config.model import (
+    FRAME_MODELS,
+    Architecture,
+    LookupConfig,
+    ModelConfig,
+    ModelType,
+    Normalization,
+    Sampling,
+)
+from filmgate.config.schema import WEBHOOK, Config
+from filmgate.config.train import Decay, ScheduleConfig, TrainConfig

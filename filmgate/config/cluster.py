@@ -1,4 +1,4 @@
-"""The hardware that is compiled into the pipeline."""
+"""The hardware that is compiled into the pipeline, and the cache on its disks."""
 
 from typing import Annotated, Any
 
@@ -26,7 +26,7 @@ class Resources(Section):
     node_selector: dict[str, str] = {}
     """Labels that the node must have."""
     tolerations: Annotated[tuple[_Taint, ...], OneOrMore] = ()
-    """Taints to put up with, each as `KEY[=VALUE][:EFFECT]`."""
+    """Taints to tolerate, each as `KEY[=VALUE][:EFFECT]`."""
 
     @field_validator("node_selector", mode="before")
     @classmethod
@@ -66,3 +66,10 @@ class ClusterConfig(Section):
     preprocess: Resources = Resources()
     train: TrainResources = TrainResources()
     evaluate: Resources = Resources()
+
+
+class CacheConfig(Section):
+    """Where the work folder is on Cloud Storage, parts are streamed through a cache in the folder `TMPDIR`."""
+
+    gigabytes: PositiveFloat = 50
+    """The most that each process keeps."""

@@ -68,12 +68,7 @@ class DataConfig(Section):
 
     @property
     def patterns(self) -> dict[Role, tuple[str, ...]]:
-        return {
-            "train": self.train,
-            "validate": self.validation,
-            "test": self.test,
-            "segments": self.segments,
-        }
+        return {"train": self.train, "validate": self.validation, "test": self.test, "segments": self.segments}
 
 
 class PreprocessConfig(Section):

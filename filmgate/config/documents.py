@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from filmgate import storage
-from filmgate.runtime.errors import InputError
+from filmgate.runtime import InputError
 
 MAX_BYTES = 1 << 20
 

@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from filmgate.config.fields import SEGMENT_METRICS
 from filmgate.config.section import Section, not_boolean
 
 
@@ -56,7 +55,3 @@ class GateConfig(Section):
     """Seeds the resampling."""
 
     drift: DriftConfig = DriftConfig()
-
-    @property
-    def needs_segments(self) -> bool:
-        return any(name in SEGMENT_METRICS for name in (self.metric, *self.min))

@@ -15,7 +15,7 @@ from filmgate.config.garden.settings import Settings
 from filmgate.config.garden.translation import for_pipeline
 from filmgate.config.mistakes import explain
 from filmgate.config.schema import Config
-from filmgate.runtime.errors import InputError
+from filmgate.runtime import InputError
 
 _PATHS: dict[str, Callable[[str, str], str]] = {
     "registry": storage.resolve,

@@ -20,7 +20,8 @@ def settings(section: type[Section], prefix: str = "") -> Iterator[tuple[str, Fi
         key = prefix + (field.alias or name)
         yield key, field
         for kind in filter(is_section, alternatives(field.annotation)):
-            yield from settings(kind, f"{key}.{ANY_NAME}." if get_origin(field.annotation) is dict else f"{key}.")
+            for each in (kind, *kind.by_type().values()):
+                yield from settings(each, f"{key}.{ANY_NAME}." if get_origin(field.annotation) is dict else f"{key}.")
 
 
 def explain(error: ValidationError, root: type[Section]) -> str:

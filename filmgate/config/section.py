@@ -25,11 +25,7 @@ class Section(BaseModel):
     """A group of settings. Each field's docstring becomes its entry in the config reference."""
 
     model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        serialize_by_alias=True,
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, serialize_by_alias=True
     )
 
     not_in_cache_key: ClassVar[frozenset[str]] = frozenset()
@@ -47,6 +43,11 @@ class Section(BaseModel):
             return {}
         return value
 
+    @classmethod
+    def by_type(cls) -> "dict[str, type[Section]]":
+        """The subclass for each value of `type`, where that decides which settings there are."""
+        return {}
+
     def refuse_unused(self, kind: str | None, only_for: Mapping[str, tuple[str, ...]]) -> None:
         """Refuses a setting that is given, but is for other kinds than this."""
         for name, field in type(self).model_fields.items():
@@ -54,7 +55,7 @@ class Section(BaseModel):
                 raise ValueError(f"{name} has no effect on {kind}; it is for {', '.join(only_for[name])}")
 
     def cache_key(self) -> dict[str, Any]:
-        """The settings that decide the result.
+        """The settings that decide the result, for a stage's fingerprint.
 
         Defaults are left out, so that a release that adds a setting repeats no work.
         """

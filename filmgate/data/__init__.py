@@ -1,1 +1,16 @@
 """Videos: what they are made of, where they come from, and how they are stored and batched."""
+
+from filmgate.data.field_types import Declared, FieldType, as_columns, as_string, find_value, present, read_values
+from filmgate.data.fields import Fields, FieldSummary, Raw, VideoBatch
+from filmgate.data.layout import NO_FEATURES, OFFSET, SCALE, Feature, Layout, dequantize, quantize
+from filmgate.data.problems import BadRecord, Problem, describe, first_examples
+from filmgate.data.spreadsheet import (
+    RowWriter,
+    as_text,
+    column_key,
+    from_text,
+    read_named_rows,
+    read_rows,
+    whole_number,
+)
+from filmgate.data.video import BUCKETS, SEGMENT_FRAMES, Rating, Value, Video, bucket_of

@@ -2,20 +2,19 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
-from typing import Self, TypeVar
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
-from filmgate.config.model import Architecture, Sampling
+from filmgate.config import Architecture, Sampling
 from filmgate.data.fields import Fields
-from filmgate.data.store.index import Videos
-from filmgate.data.store.reader import Store
-from filmgate.runtime.cluster import Cluster
+from filmgate.data.store import Store, Videos
+from filmgate.runtime import Cluster
 
 Batch = dict[str, np.ndarray]
 Sample = Callable[[Store, Videos, np.random.Generator], Batch]
@@ -51,13 +50,36 @@ class Sampler:
         return {"frames": store.gather(videos, positions), "lengths": np.minimum(videos.frames, self.frames)}
 
 
-def with_fields(frames: Sample, fields: Fields) -> Sample:
-    """Adds each video's encoded inputs, and the targets of its outputs."""
+def with_fields(frames: Sample, fields: Fields, targets: Sequence[Callable[[Videos], Batch]] = ()) -> Sample:
+    """Adds each video's encoded inputs and its targets to a sampler's batches."""
 
     def sample(store: Store, videos: Videos, rng: np.random.Generator) -> Batch:
-        return frames(store, videos, rng) | fields.encode(videos.fields) | fields.targets(videos.fields)
+        batch = frames(store, videos, rng) | fields.encode(videos.fields)
+        return batch | {name: values for each in targets for name, values in each(videos).items()}
 
     return sample
+
+
+class Examples(Protocol):
+    """What a training passes over: whole videos, or pieces of them."""
+
+    def __len__(self) -> int: ...
+
+    def feed(self, batch_size: int, seed: int, cluster: Cluster, mixup: float) -> Callable[[int], Batch]:
+        """A function from a step to this worker's batch."""
+
+
+@dataclass(frozen=True)
+class VideoExamples:
+    store: Store
+    videos: Videos
+    sampler: Sample
+
+    def __len__(self) -> int:
+        return len(self.videos)
+
+    def feed(self, batch_size: int, seed: int, cluster: Cluster, mixup: float) -> Callable[[int], Batch]:
+        return Feed(self.store, self.videos, self.sampler, batch_size, seed, cluster, mixup).batch
 
 
 class Feed:
@@ -81,7 +103,6 @@ class Feed:
         self._seed, self._cluster, self._mixup = seed, cluster, mixup
         self._size = batch_size // cluster.size
         self._pass_steps = len(videos) // batch_size
-        self._label_width = max(1, videos.most_labels)
         self._by_part = np.split(np.arange(len(videos)), np.flatnonzero(np.diff(videos.part)) + 1)
         self._run_request = lru_cache(2)(self._deal)
         self._lock = threading.Lock()
@@ -97,7 +118,7 @@ class Feed:
     def batch(self, step: int) -> Batch:
         videos = self.videos(step)
         rng = np.random.default_rng([self._seed, 2, step, self._cluster.index])
-        batch = self._sampler(self._store, videos, rng) | {"labels": videos.label_ids(self._label_width)}
+        batch = self._sampler(self._store, videos, rng)
         if self._mixup:
             batch["mix"] = rng.beta(self._mixup, self._mixup, len(videos)).astype(np.float32)
         return batch
@@ -115,7 +136,7 @@ class Feed:
 
 
 def prefetched(make: Callable[[int], T], steps: range, threads: int) -> Generator[T, None, None]:
-    """`make(step)` for each step in order, worked out ahead of need by some threads."""
+    """`make(step)` for each step in order, computed ahead of need by some threads."""
     with ThreadPoolExecutor(threads, thread_name_prefix="feed") as pool:
         futures = (pool.submit(make, step) for step in steps)
         pending = deque(islice(futures, threads + 2))

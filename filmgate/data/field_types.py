@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from filmgate.config.fields import EVENT_TYPES, InputConfig, OutputConfig
-from filmgate.data.sources.timed_labels import parse_timed_labels
+from filmgate.config.fields import FieldConfig
 from filmgate.data.spreadsheet import column_key
 from filmgate.data.video import Value
 
-Declared = Mapping[str, InputConfig | OutputConfig]
+Declared = Mapping[str, FieldConfig]
 
 _GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "t"), 1.0) | dict.fromkeys(("false", "no", "n", "f"), 0.0)
@@ -55,30 +54,31 @@ def _binary(value: Value) -> float:
 
 
 def _category(value: Value) -> str:
-    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    text = as_string(value)
     if isinstance(value, float) or "\n" in text or "\r" in text:
         raise ValueError("expected one line of text or a whole number")
     return text
 
 
-def _marks(value: Value) -> str:
-    text = (value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)).strip()
-    parse_timed_labels(text)
-    return text
-
-
-class _Reader(NamedTuple):
+class FieldType(NamedTuple):
     read: Callable[[Value], Any]
+    """From a raw value to the column's. A `ValueError` says what was expected."""
     gap: Any
+    """What stands for a missing value."""
     dtype: type
+    summarize: Callable[[np.ndarray], dict[str, Any]] | None = None
+    """From the train split's column to parts of a `FieldSummary`. Without it, tensorflow-transform finds them."""
 
 
-READERS = {
-    "numerical": _Reader(_number, math.nan, np.float32),
-    "binary": _Reader(_binary, math.nan, np.float32),
-    "category": _Reader(_category, "", object),
-    **dict.fromkeys(EVENT_TYPES, _Reader(_marks, "", object)),
+FIELD_TYPES = {
+    "numerical": FieldType(_number, math.nan, np.float32),
+    "binary": FieldType(_binary, math.nan, np.float32),
+    "category": FieldType(_category, "", object),
 }
+
+
+def as_string(value: Value) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 def find_value(fields: Mapping[str, Value], key: str) -> Value | None:
@@ -91,7 +91,7 @@ def read_values(fields: Mapping[str, Value], declared: Declared) -> dict[str, An
     """One video's declared fields. A `ValueError` says which is wrong."""
     values = {}
     for name, each in declared.items():
-        reader, value = READERS[each.type], find_value(fields, each.key or name)
+        reader, value = each.field_type, find_value(fields, each.key or name)
         try:
             values[name] = reader.gap if value is None else reader.read(value)
         except ValueError as error:
@@ -100,7 +100,7 @@ def read_values(fields: Mapping[str, Value], declared: Declared) -> dict[str, An
 
 
 def as_columns(rows: list[dict[str, Any]], declared: Declared) -> dict[str, np.ndarray]:
-    return {name: np.array([row[name] for row in rows], READERS[each.type].dtype) for name, each in declared.items()}
+    return {name: np.array([row[name] for row in rows], each.field_type.dtype) for name, each in declared.items()}
 
 
 def present(values: np.ndarray) -> np.ndarray:

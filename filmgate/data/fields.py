@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from filmgate.config.fields import EVENT_TYPES, ONLY_LABELS, InputConfig, OutputConfig
+from filmgate.config.fields import ONLY_LABELS, AnyOutput, FieldConfig, InputConfig
 
 Raw = Mapping[str, np.ndarray]
 """A value for each video, by name: float32 with NaN for a gap, or strings with "" for one."""
@@ -15,7 +15,7 @@ Raw = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class VideoBatch:
-    """What a model is given of some videos, as stored."""
+    """A batch of videos as a model takes them: raw frames and fields."""
 
     frames: np.ndarray
     """[videos, time, width], padded."""
@@ -29,14 +29,14 @@ class FieldSummary(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     videos: int
-    """How many have a value."""
+    """How many videos have a value."""
     stored: Literal["float", "int64", "bytes"]
     """The type that it has in a record."""
     mean: float = 0
     spread: float = 1
     """The standard deviation, or 1 if that is 0."""
     categories: tuple[str, ...] = ()
-    """The most frequent first."""
+    """A category field's values, the most frequent first."""
 
     def ids(self, values: np.ndarray) -> np.ndarray:
         """Each value's place among the categories, or -1."""
@@ -48,12 +48,12 @@ class Fields(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     inputs: dict[str, InputConfig] = {}
-    outputs: dict[str, OutputConfig] = ONLY_LABELS
+    outputs: dict[str, AnyOutput] = ONLY_LABELS
     summaries: dict[str, FieldSummary] = {}
 
     @property
     def width(self) -> int:
-        """That of the encoded inputs."""
+        """The width of the encoded inputs."""
         kinds = {name: each.type for name, each in self.inputs.items()}
         return sum(len(self.summaries[name].categories) + 1 if kinds[name] == "category" else 2 for name in kinds)
 
@@ -73,26 +73,6 @@ class Fields(BaseModel):
                 columns.append(np.stack([np.nan_to_num(scaled), np.isnan(values)], axis=1))
         return {"fields": np.concatenate(columns, axis=1, dtype=np.float32)} if columns else {}
 
-    def targets(self, raw: Raw) -> dict[str, np.ndarray]:
-        """What each output with one value a video should give: a number or NaN, or a category's place or -1."""
-        return {
-            name: self.summaries[name].ids(raw[name]) if declared.type == "category" else raw[name]
-            for name, declared in self.values.items()
-        }
-
-    @property
-    def values(self) -> dict[str, OutputConfig]:
-        """The outputs that have one value a video."""
-        return {name: each for name, each in self.outputs.items() if each.type in ("numerical", "binary", "category")}
-
-    @property
-    def events(self) -> dict[str, OutputConfig]:
-        """The outputs that have a value for each frame and class."""
-        return {name: each for name, each in self.outputs.items() if each.type in EVENT_TYPES}
-
-    def classes(self, task: str) -> tuple[str, ...]:
-        return self.outputs[task].classes or self.summaries[task].categories
-
     def difference(self, other: "Fields") -> str | None:
         """Why the other model cannot be given this one's inputs and asked for its outputs; None if it can."""
         for name, theirs in other.inputs.items():
@@ -101,10 +81,8 @@ class Fields(BaseModel):
         for name, ours in self.outputs.items():
             if _meaning(name, other.outputs.get(name)) != _meaning(name, ours):
                 return f"the candidate has the {ours.type} output {name}, which the champion does not"
-            if ours.frame_rate != (rate := other.outputs[name].frame_rate):
-                return f"the champion's {name} is for {rate:g} frames a second"
         return None
 
 
-def _meaning(name: str, declared: InputConfig | OutputConfig | None) -> tuple[str, str] | None:
+def _meaning(name: str, declared: FieldConfig | None) -> tuple[str, str] | None:
     return (declared.type, declared.key or name) if declared else None

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TextIO
 
-from filmgate.runtime.errors import InputError
+from filmgate.runtime import InputError
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
@@ -123,3 +123,18 @@ def _find_header(lines: Iterator[str], source: str, choices: Sequence[Sequence[s
 
 def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
+
+
+class RowWriter:
+    """Writes CSV rows whose first cell is a user's text. Open the stream as UTF-8 with `newline=""`."""
+
+    def __init__(self, stream: TextIO, header: Sequence[str]) -> None:
+        self._plain = csv.writer(stream, lineterminator="\n")
+        self._quoted = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        self._plain.writerow(header)
+
+    def write(self, ids: Sequence[str], *columns: Sequence[str]) -> None:
+        for video, *cells in zip(ids, *columns, strict=True):
+            # The csv module sees no need to quote these, but readers would lose a space or split the row.
+            writer = self._quoted if video.startswith(" ") or "\r" in video else self._plain
+            writer.writerow((as_text(video), *cells))

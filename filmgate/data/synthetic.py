@@ -1,16 +1,18 @@
-"""Generated videos that can be learnt, with each class planted in known segments."""
+"""Generated videos that can be learnt, with each class planted in known segments, and the demo that is made of them."""
 
 import csv
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from filmgate import storage
 from filmgate.data.layout import YT8M_FRAME, Layout, quantize
 from filmgate.data.sources.records.encode import write_shard
-from filmgate.data.video import SEGMENT_FRAMES, Rating, Value, Video
+from filmgate.data.video import SEGMENT_FRAMES, Rating, Video
+from filmgate.runtime import say
 
 _LATENT = 24
 _VERTICALS = {
@@ -20,6 +22,15 @@ _VERTICALS = {
     "Food & Drink": "Pizza Sushi Coffee Cake Salad Bread Soup Curry",
     "Autos & Vehicles": "Car Train Tractor Boat Glider Truck Tram Scooter",
 }
+CONFIG = """\
+data:
+  train: train/*.tfrecord
+  test: test/*.tfrecord
+  segments: segments/*.tfrecord
+  vocabulary: vocabulary.csv
+train:
+  segment_epochs: 2
+"""
 
 
 @dataclass(frozen=True)
@@ -94,22 +105,16 @@ class SyntheticVideos:
         return Video(video_id, self.layout, stored, tuple(labels.tolist()), tuple(ratings))
 
 
-def with_side_fields(videos: Iterable[Video], seed: int = 0) -> Iterator[Video]:
-    """Gives each video facts (`budget`, `region`, `sponsored`) and outcomes that depend on them and on its classes.
-
-    The outcomes are `views`, `hit` and `audience`. A tenth of the values are missing.
-    """
-    rng, regions = np.random.default_rng(seed), {"north": -1.0, "south": 0.0, "east": 0.5, "west": 1.0}
-    for video in videos:
-        budget, region, sponsored = rng.standard_normal(), str(rng.choice(list(regions))), int(rng.integers(2))
-        content = sum(1 if label % 2 else -1 for label in video.labels)
-        appeal = content + budget + regions[region] + sponsored / 2 + 0.2 * rng.standard_normal()
-        fields: dict[str, Value] = {
-            "budget": 5000 + 1000 * budget,
-            "region": region,
-            "sponsored": sponsored,
-            "views": 100 + 10 * appeal,
-            "hit": int(appeal > 0),
-            "audience": ("small", "middling", "large")[int(np.digitize(appeal, [-1, 1]))],
-        }
-        yield replace(video, fields={key: value for key, value in fields.items() if rng.random() > 0.1})
+def demo_config(workdir: str) -> str:
+    """The config's location, after making the data if it is not there."""
+    location = storage.join(workdir, "demo")
+    if not storage.exists(location):
+        say(f"Demo: generating frame-level records in {location}")
+        with storage.staged(location) as folder:
+            synthetic = SyntheticVideos()
+            synthetic.write(folder / "train", "train", shards=8, videos=200)
+            synthetic.write(folder / "test", "test", shards=2, videos=200)
+            synthetic.write(folder / "segments", "rated", shards=3, videos=200, rated=True)
+            synthetic.write_vocabulary(folder / "vocabulary.csv")
+            (folder / "config.yaml").write_text(CONFIG)
+    return storage.join(location, "config.yaml")

@@ -47,13 +47,6 @@ class Video:
         return id_hash(self.group) & ~middle | own & middle if self.group else own
 
 
-def windows(lengths: np.ndarray) -> np.ndarray:
-    """(video, start, length) of the segments at 0, 5, 10, … of videos so long. The last of each may be short."""
-    starts = np.arange(0, lengths.max(), SEGMENT_FRAMES)
-    videos, places = np.nonzero(starts < lengths[:, None])
-    return np.stack([videos, starts[places], np.minimum(lengths[videos] - starts[places], SEGMENT_FRAMES)], axis=1)
-
-
 def id_hash(video_id: str) -> int:
     """64 bits that decide a video's split. Stored models depend on this never changing."""
     return int.from_bytes(hashlib.blake2b(video_id.encode(), digest_size=8).digest(), "big")

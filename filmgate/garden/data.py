@@ -7,15 +7,13 @@ from collections.abc import Sequence
 
 from filmgate.components.preprocess.stage import preprocess
 from filmgate.components.snapshot.stage import read_vocabulary
-from filmgate.config import Config
-from filmgate.config.data import DataConfig, Role
+from filmgate.config import Config, DataConfig, Role
 from filmgate.config.garden.experiment import Validation
 from filmgate.config.garden.keys import TRAIN, VALIDATION
-from filmgate.data.sources.files import find_files
-from filmgate.runtime.errors import InputError
+from filmgate.data.sources import find_files
+from filmgate.runtime import InputError, fingerprint
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import Dataset, Snapshot, Source
-from filmgate.runtime.versioned import fingerprint
 
 
 def training_data(config: Config, workdir: str) -> tuple[Snapshot, Dataset]:

@@ -1,32 +1,31 @@
-"""Evaluates models on the validation files."""
+"""Loads checkpoints, and evaluates them on the validation files."""
 
 import math
+from collections.abc import Sequence
 from time import monotonic, sleep
+from typing import Any
+from zipfile import BadZipFile
 
 from filmgate import storage
 from filmgate.components.train.curves import Curves
 from filmgate.components.train.defaults import choose_architecture
-from filmgate.components.train.engines.engine import Engine
+from filmgate.components.train.engines import Engine
 from filmgate.components.train.validation import evaluate_on_workers
+from filmgate.config import Architecture
 from filmgate.config.garden.experiment import Experiment
-from filmgate.data.store.index import Videos
-from filmgate.data.store.ratings import Ratings
-from filmgate.data.store.reader import Store
 from filmgate.garden import results
-from filmgate.garden.checkpoint import load_checkpoint, model_facts
-from filmgate.garden.model_dir import ModelDir
-from filmgate.garden.output import Output
-from filmgate.models import VideoModel
-from filmgate.models.scorer import KerasScorer
-from filmgate.runtime.console import say
-from filmgate.runtime.errors import InputError
+from filmgate.garden.model_dir import ModelDir, require_same
+from filmgate.garden.results import Output
+from filmgate.models import KerasScorer, VideoModel, load_model
+from filmgate.runtime import InputError, say
 from filmgate.runtime.manifests import Dataset, Snapshot
-from filmgate.tasks import LabelEvaluator, SegmentEvaluator
+from filmgate.tasks.labels.judging import LabelEvaluator
+from filmgate.tasks.segments.judging import SegmentEvaluator
 
 POLL_SECONDS = 1
 
 
-class Evaluator:
+class CheckpointEvaluator:
     def __init__(self, experiment: Experiment, data: tuple[Snapshot, Dataset], home: ModelDir, output: Output) -> None:
         self._config, self._settings, self._home, self._output = experiment.config, experiment.validation, home, output
         self._curves = Curves(home.path(self._settings.summary_folder))
@@ -35,17 +34,13 @@ class Evaluator:
         architecture = choose_architecture(self._config.model, dataset.layout, dataset.videos["validate"])
         self._facts = model_facts(architecture, dataset.layout.widths, classes)
 
-        folder, store = (
-            snapshot.folder("datasets", dataset.fingerprint),
-            Store(snapshot.parts(dataset.parts, self.layout)),
-        )
-        videos, most = Videos.read(folder, "validate"), self._settings.most_videos
+        reader, most = snapshot.reader(dataset), self._settings.most_videos
+        videos = reader.videos("validate")
         self.evaluator: LabelEvaluator | SegmentEvaluator
         if self._settings.on_segments:
-            ratings = Ratings.read(folder)
-            self.evaluator = SegmentEvaluator(store, ratings.rated(videos).sample(most), ratings)
+            self.evaluator = SegmentEvaluator(reader, reader.ratings.rated(videos).sample(most))
         else:
-            self.evaluator = LabelEvaluator(store, videos.sample(most), self._settings.top_k)
+            self.evaluator = LabelEvaluator(reader, videos.sample(most), self._settings.top_k)
 
     def evaluate(self, model: VideoModel, step: int, engine: Engine | None = None) -> None:
         """With an engine, its workers share the videos."""
@@ -93,3 +88,20 @@ class Evaluator:
                 return None
             sleep(POLL_SECONDS)
         return latest
+
+
+def model_facts(architecture: Architecture, widths: Sequence[int], classes: int) -> dict[str, Any]:
+    """What gives a model's weights their shapes and their meaning."""
+    return architecture.shapes() | {"feature_sizes": list(widths), "num_classes": classes}
+
+
+def load_checkpoint(uri: str, facts: dict[str, Any]) -> VideoModel:
+    try:
+        model = load_model(uri)
+    except (ValueError, KeyError, FileNotFoundError, BadZipFile):
+        model = None
+    if not isinstance(model, VideoModel):
+        raise InputError(f"{uri} is damaged, or is not one of filmgate's checkpoints")
+    advice = "Give the model settings that it was trained with."
+    require_same(model_facts(model.architecture, model.widths, model.classes), facts, uri, advice)
+    return model

@@ -8,7 +8,7 @@ from typing import Any
 
 from filmgate import storage
 from filmgate.config.garden.experiment import BestCheckpoint
-from filmgate.runtime.errors import InputError
+from filmgate.runtime import InputError
 
 _BEST = "best_ckpt.keras"
 

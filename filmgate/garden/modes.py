@@ -5,16 +5,14 @@ from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from multiprocessing import get_context
 
-from filmgate.components.train.job import Job
 from filmgate.components.train.stage import make_job
+from filmgate.components.train.worker import Job
 from filmgate.config import Config
-from filmgate.config.garden.experiment import Experiment
-from filmgate.config.garden.mode import Mode
+from filmgate.config.garden.experiment import Experiment, Mode
 from filmgate.garden.data import training_data, validation_data
 from filmgate.garden.model_dir import ModelDir, find_checkpoint
-from filmgate.garden.output import Output
-from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.errors import InputError
+from filmgate.garden.results import Output
+from filmgate.runtime import Cluster, InputError
 
 
 def run_mode(mode: Mode, experiment: Experiment, home: ModelDir, workdir: str, output: Output) -> None:
@@ -27,10 +25,10 @@ def run_mode(mode: Mode, experiment: Experiment, home: ModelDir, workdir: str, o
     job = _job(experiment.config, workdir, cluster) if mode.trains else None
     held_out = validation_data(experiment.config, experiment.validation, workdir) if mode.evaluates else None
 
-    from filmgate.garden.evaluation import Evaluator
+    from filmgate.garden.evaluation import CheckpointEvaluator
     from filmgate.garden.training import Training
 
-    evaluator = Evaluator(experiment, held_out, home, output) if held_out else None
+    evaluator = CheckpointEvaluator(experiment, held_out, home, output) if held_out else None
     if job:
         training = Training(experiment, job.model_copy(update={"initial_weights": start}), cluster, home, output)
         training.run(evaluator, throughout=mode == Mode.TRAIN_AND_EVAL)

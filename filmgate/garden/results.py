@@ -1,15 +1,20 @@
-"""Losses and metrics under the Garden's names, and by its rules."""
+"""Losses and metrics under the Garden's names, by its rules, and laid out as it prints them."""
+
+import textwrap
+from collections.abc import Callable
+from pprint import pformat
+from typing import Any
 
 import numpy as np
 
 from filmgate.metrics import Ranking
-from filmgate.models import VideoModel
 from filmgate.runtime.manifests import Epoch
-from filmgate.tasks import LabelResults, SegmentResults
+from filmgate.tasks.labels.judging import LabelResults
+from filmgate.tasks.segments.judging import SegmentResults
 from filmgate.tasks.segments.metrics import RatedScores
 
 
-def penalty(model: VideoModel, l2: float) -> float:
+def penalty(model: Any, l2: float) -> float:
     """The L2 term of the loss, on the Garden's scale. `l2` is on ours."""
     squares = sum(float(np.square(kernel.numpy()).sum(dtype=np.float64)) for kernel in model.kernels)
     return l2 / model.classes / 2 * squares
@@ -52,3 +57,18 @@ def _ranking(rated: RatedScores, classes: int, top_k: int) -> Ranking:
     labels[segment, places] = np.where(rated.positive, rated.label, -1)[order]
     ids, scores = (np.split(column[order], firsts[1:]) for column in (rated.label, rated.score))
     return Ranking.of_lists(ids, scores, labels, top_k, classes)
+
+
+class Output:
+    def __init__(self, write: Callable[[str], None]) -> None:
+        self._write = write
+        self.step = 0
+        self.last: dict[str, float] = {}
+        """The latest value of each result."""
+
+    def show(self, phase: str, step: int, results: dict[str, float]) -> None:
+        self.step, self.last = step, self.last | results
+        shown = dict(results)
+        pace = shown.pop("steps_per_second", None)
+        heading = [f"{phase:>5}", f"step: {step:6}", *([] if pace is None else [f"steps/sec: {pace:6.1f}"]), "output:"]
+        self._write(" | ".join(heading) + "\n" + textwrap.indent(pformat(shown), "    "))

@@ -3,18 +3,15 @@
 import numpy as np
 
 from filmgate.components.train.engines import start_engine
-from filmgate.components.train.job import Job
 from filmgate.components.train.trainer import Trainer
+from filmgate.components.train.worker import Job
 from filmgate.config.garden.experiment import Experiment
-from filmgate.data.store.index import Videos
+from filmgate.data.store import Videos
 from filmgate.garden import results
-from filmgate.garden.checkpoint import load_checkpoint, model_facts
-from filmgate.garden.evaluation import Evaluator
+from filmgate.garden.evaluation import CheckpointEvaluator, load_checkpoint, model_facts
 from filmgate.garden.model_dir import ModelDir
-from filmgate.garden.output import Output
-from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.console import counted, warn
-from filmgate.runtime.errors import InputError
+from filmgate.garden.results import Output
+from filmgate.runtime import Cluster, InputError, counted, warn
 from filmgate.runtime.manifests import Epoch
 
 
@@ -28,7 +25,7 @@ class Training:
         if job.initial_weights:
             load_checkpoint(job.initial_weights, self._facts)
 
-    def run(self, evaluator: Evaluator | None, throughout: bool) -> None:
+    def run(self, evaluator: CheckpointEvaluator | None, throughout: bool) -> None:
         """Evaluates the last step and, if `throughout`, at each validation interval too."""
         if evaluator:
             self._compare_with(evaluator)
@@ -52,7 +49,12 @@ class Training:
         self._engine.exchange(b"done")
 
     def _report(
-        self, trainer: Trainer, epoch: Epoch, weights: list[np.ndarray], save: bool, evaluator: Evaluator | None
+        self,
+        trainer: Trainer,
+        epoch: Epoch,
+        weights: list[np.ndarray],
+        save: bool,
+        evaluator: CheckpointEvaluator | None,
     ) -> None:
         model, config = trainer.validator.model, self._job.config
         model.set_weights(weights)
@@ -65,7 +67,7 @@ class Training:
         if evaluator:
             evaluator.evaluate(model, epoch.step, self._engine)
 
-    def _compare_with(self, evaluator: Evaluator) -> None:
+    def _compare_with(self, evaluator: CheckpointEvaluator) -> None:
         if evaluator.layout != (layout := self._job.dataset.layout):
             raise InputError(f"The training files are {layout}, but the validation files are {evaluator.layout}")
         trained_on = Videos.read(self._job.dataset_folder, "train").hash

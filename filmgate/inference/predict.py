@@ -1,4 +1,4 @@
-"""Predictions for record files, a batch at a time."""
+"""Predictions for files of videos, a batch at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,42 +7,32 @@ from typing import TextIO
 import numpy as np
 
 from filmgate import storage
-from filmgate.config.fields import LABELS
-from filmgate.data.field_types import as_columns, read_values
-from filmgate.data.fields import FieldSummary, VideoBatch
-from filmgate.data.sources.files import distinct_videos
-from filmgate.data.spreadsheet import as_text
-from filmgate.data.store.reader import BATCH_FRAMES, BATCH_VIDEOS
-from filmgate.data.video import Video
-from filmgate.inference.kaggle import PredictionWriter
-from filmgate.metrics import top_classes
-from filmgate.registry.stored_model import StoredModel
-from filmgate.runtime.errors import InputError
-from filmgate.storage.backend import File
+from filmgate.data import RowWriter, Video, VideoBatch, as_columns, read_values
+from filmgate.data.sources import distinct_videos
+from filmgate.data.store import BATCH_FRAMES, BATCH_VIDEOS
+from filmgate.registry import StoredModel
+from filmgate.runtime import InputError
+from filmgate.storage import File
+from filmgate.tasks import tasks_of
 
 
-def predict_videos(model: StoredModel, files: Sequence[File], output: str, top_k: int) -> int:
-    """Writes the whole file or nothing, and returns the number of videos."""
+def predict(model: StoredModel, files: Sequence[File], output: str, top_k: int | None = None) -> int:
+    """Writes all the predictions or none, and returns the number of videos."""
+    tasks = tasks_of(model.card.fields)
+    columns = {header: column for task in tasks for header, column in task.columns(top_k).items()}
+    if not columns:
+        if top_k:
+            raise InputError("--top-k is for a model with a label head")
+        return sum(task.write_predictions(model, files, output) for task in tasks)
     with output_stream(output, files) as stream:
         from filmgate.inference.export import LoadedExport
 
-        served, fields, count = LoadedExport(model), model.card.fields, 0
-        writer = PredictionWriter(stream, labels=LABELS in fields.outputs, others=list(fields.values))
+        export, writer, count = LoadedExport(model), RowWriter(stream, ["VideoId", *columns]), 0
         for ids, clips in padded_batches(model, files):
-            outputs = served.outputs(clips)
-            classes, scores = top_classes(outputs["scores"], top_k) if "scores" in outputs else (None, None)
-            writer.write(
-                ids, classes, scores, [_cells(outputs[name], fields.summaries[name]) for name in fields.values]
-            )
+            outputs = export.outputs(clips)
+            writer.write(ids, *(column(ids, outputs) for column in columns.values()))
             count += len(ids)
     return count
-
-
-def _cells(predicted: np.ndarray, summary: FieldSummary) -> list[str]:
-    """A number, the probability of a truth, or the likeliest category."""
-    if not summary.categories:
-        return predicted.astype(str).tolist()
-    return [as_text(summary.categories[place]) for place in predicted.argmax(axis=1)]
 
 
 @contextmanager

@@ -1,15 +1,23 @@
 """Metrics reduced to sums for each bucket, so that a replicate never revisits the videos."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from operator import itemgetter
 
 import numpy as np
 from scipy import sparse
 
-from filmgate.data.video import BUCKETS
+from filmgate.data import BUCKETS
 from filmgate.metrics.precision import RankedHits
-from filmgate.tasks.values.metrics import Means
 
+Means = Mapping[str, np.ndarray]
+Formula = Callable[[np.ndarray], np.ndarray]
+"""A metric [rows] from summed counts [rows, cells]."""
+
+POOLED_BINS = 512
+CLASS_BINS = 64
+"""The most cells of one ranked list over all classes, and of one class's list."""
 _CELLS_AT_ONCE = 1 << 21
 
 
@@ -95,8 +103,7 @@ def _cuts(ranked: RankedHits, starts: np.ndarray, bins: int) -> np.ndarray:
 def _histograms(buckets: np.ndarray, edges: np.ndarray) -> sparse.csr_array:
     """[cells, BUCKETS] counts of items that are already in cell order."""
     counts = sparse.csr_array(
-        (np.ones(len(buckets), np.float32), buckets.astype(np.int32), edges.astype(np.int32)),
-        (len(edges) - 1, BUCKETS),
+        (np.ones(len(buckets), np.float32), buckets.astype(np.int32), edges.astype(np.int32)), (len(edges) - 1, BUCKETS)
     )
     counts.sum_duplicates()
     return counts
@@ -104,3 +111,21 @@ def _histograms(buckets: np.ndarray, edges: np.ndarray) -> sparse.csr_array:
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 0)
+
+
+@dataclass(frozen=True)
+class FromCounts:
+    """A `Metric` that is a formula of counts [buckets, cells] summed over the videos."""
+
+    counts: sparse.csr_array
+    formula: Formula
+    higher_is_better: bool = True
+
+    @cached_property
+    def value(self) -> float:
+        return float(self.formula(self.counts.sum(axis=0)[None])[0])
+
+    def resample(self, weights: np.ndarray) -> np.ndarray:
+        rows = max(1, _CELLS_AT_ONCE // 2 // self.counts.shape[1])
+        pieces = (weights[at : at + rows].astype(np.float64) for at in range(0, len(weights), rows))
+        return np.concatenate([self.formula(np.ascontiguousarray(piece @ self.counts)) for piece in pieces])

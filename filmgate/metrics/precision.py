@@ -51,3 +51,8 @@ class RankedHits:
         """Each list's AP, given its count of true pairs, retrieved or not. NaN where that is 0."""
         sums = np.bincount(self.group, self.precision, minlength=len(positives))
         return np.divide(sums, positives, out=np.full(len(positives), np.nan), where=positives > 0)
+
+
+def log_loss(probabilities: np.ndarray) -> np.ndarray:
+    """−log p, kept finite where float32 has rounded p to 0."""
+    return -np.log(np.maximum(probabilities, 1e-7))

@@ -1,14 +1,14 @@
 """Intervals from paired half-samples of the test videos, drawn by id-hash bucket."""
 
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, Self
 
 import numpy as np
 from scipy.special import stdtrit
 
-from filmgate.data.video import BUCKETS, bucket_of
-from filmgate.registry.verdict import Estimate
-
-__all__ = ["BUCKETS", "RISK", "Metric", "Resampler", "bucket_of", "direction"]
+from filmgate.data import BUCKETS
+from filmgate.registry import Estimate
 
 RISK = 0.05
 
@@ -35,7 +35,7 @@ def direction(measure: Metric) -> int:
 
 
 class Resampler:
-    """Applies the same half-samples to every measure, which is what pairs two models.
+    """Applies the same half-samples to every metric, which is what pairs two models.
 
     A random half, drawn without replacement, varies about the whole as the whole does about the truth.
     Drawing with replacement would understate how much a class with one positive moves mAP.
@@ -44,7 +44,7 @@ class Resampler:
     def __init__(self, replicates: int, seed: int) -> None:
         halves = np.tile(np.arange(BUCKETS) % 2 * 2, (replicates, 1))
         halves = np.random.default_rng(seed).permuted(halves, axis=1)
-        # The first row is the whole test set, to show how far a measure's approximation is off.
+        # The first row is the whole test set, to show how far a metric's approximation is off.
         self._weights = np.vstack([np.ones(BUCKETS), halves]).astype(np.float32)
 
     def estimate(self, measure: Metric, videos: int) -> Estimate:
@@ -69,3 +69,34 @@ def _bounded(value: float, values: np.ndarray, videos: int, risk: float) -> Esti
     # Student's t reaches the far tails that many slices call for; percentiles would need far more replicates.
     margin = error * stdtrit(min(videos, BUCKETS) - 1, 1 - risk)
     return Estimate(value=value, interval=(value - margin, value + margin))
+
+
+@dataclass(frozen=True)
+class SliceScore:
+    name: str
+    videos: int
+    """Test videos with a label in the slice."""
+    measure: Metric
+
+
+@dataclass(frozen=True)
+class Scores:
+    videos: int
+    metrics: dict[str, Metric]
+    slices: Sequence[SliceScore] = ()
+    sizes: dict[str, int] = field(default_factory=dict)
+    """The number of videos for each metric that does not count them all."""
+
+    @classmethod
+    def of_output(cls, name: str, videos: int, metrics: Mapping[str, Metric]) -> Self:
+        return cls(videos, {f"{name}/{key}": metric for key, metric in metrics.items()})
+
+    @classmethod
+    def together(cls, cards: Sequence["Scores"]) -> Self:
+        metrics = {name: measure for card in cards for name, measure in card.metrics.items()}
+        sizes = {name: card.size(name) for card in cards for name in card.metrics}
+        slices = [each for card in cards for each in card.slices]
+        return cls(max((card.videos for card in cards), default=0), metrics, slices, sizes)
+
+    def size(self, metric: str) -> int:
+        return self.sizes.get(metric, self.videos) if metric in self.metrics else 0

@@ -1,16 +1,23 @@
-"""Keras 3 models, in `keras.ops` alone. Import this package before loading a stored `.keras` file."""
+"""Keras 3 models, in `keras.ops` alone."""
 
 from typing import Any
 
 import keras
 
 from filmgate import storage
-from filmgate.models.model import VideoModel
-from filmgate.tasks.segments.model import SegmentModel
-
-__all__ = ["SegmentModel", "VideoModel", "load_model"]
+from filmgate.data import Fields
+from filmgate.models.head import Head
+from filmgate.models.linear import Linear
+from filmgate.models.model import INPUTS, VideoModel
+from filmgate.models.norm import LayerOptions
+from filmgate.models.padding import Tensor
+from filmgate.models.scorer import KerasScorer
+from filmgate.tasks import TASKS
 
 
 def load_model(uri: str) -> Any:
+    """Opens a stored `.keras` file, on a disk or in a bucket."""
+    for task in TASKS:
+        task(Fields()).training()  # importing that part registers any model of the task's own with Keras
     with storage.fetched(uri) as path:
         return keras.models.load_model(path)

@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from filmgate.config.model import Architecture
+from filmgate.config import Architecture
 from filmgate.models import padding
 from filmgate.models.gating import ContextGate
 from filmgate.models.norm import BatchNorm, LayerOptions, Projection

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import keras
+import numpy as np
 
 from filmgate.models.padding import Tensor
 
@@ -14,13 +15,17 @@ class Head(keras.layers.Layer):
         """Floats with the videos on the first axis. Mixup blends each of them between two videos."""
         raise NotImplementedError
 
+    def smoothed(self, targets: dict[str, Tensor], share: float) -> dict[str, Tensor]:
+        """The targets under `train.label_smoothing`."""
+        return targets
+
     def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
-        """[videos]"""
+        """The loss of each video, [videos]."""
         raise NotImplementedError
 
     def predictions(self, raw: Tensor) -> dict[str, Tensor]:
         """What the export gives, by name."""
         raise NotImplementedError
 
-    def initialize(self) -> None:
-        """Sets whatever should not start as the model has drawn it."""
+    def initialize(self, frequencies: np.ndarray) -> None:
+        """Sets any weights that should not start at random. `frequencies` [classes] are the train split's."""

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from filmgate.config.model import Normalization
-from filmgate.data.layout import OFFSET, SCALE
+from filmgate.config import Normalization
+from filmgate.data import OFFSET, SCALE
 from filmgate.models.padding import Tensor, unit_length
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from filmgate.config.model import LookupConfig
+from filmgate.config import LookupConfig
 from filmgate.models.padding import Tensor
 
 
@@ -43,7 +43,7 @@ class Linear(keras.layers.Layer):
         return x if self.bias is None else x + self.bias
 
     def start_at_zero(self) -> None:
-        """For a last layer. A lookup layer cannot, since its zeros stay zero."""
+        """Zeroes the kernel, for a last layer. A lookup layer is left alone, since its zeros would stay zero."""
         if self.dictionary is None:
             self.kernel.assign(ops.zeros(self.kernel.shape))
 

@@ -1,37 +1,28 @@
 """The whole model: inputs, pooling, combiner, heads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import keras
 import numpy as np
 from keras import ops
 
-from filmgate.config.fields import LABELS
-from filmgate.config.model import Architecture
-from filmgate.data.fields import Fields
+from filmgate.config import Architecture
+from filmgate.data import Fields
 from filmgate.models import padding
 from filmgate.models.dbof import DBoF
 from filmgate.models.gating import ContextGate
 from filmgate.models.head import Head
 from filmgate.models.inputs import Normalize, dequantized
 from filmgate.models.linear import Linear
+from filmgate.models.mixup import blend, mixed_inputs
 from filmgate.models.norm import LayerOptions, Projection, standardized
 from filmgate.models.padding import Tensor
 from filmgate.models.unet import UNet
 from filmgate.models.vlad import NetVLAD, NeXtVLAD, PerFeature
-from filmgate.tasks.events.heads import SegmentationHead, SpottingHead
-from filmgate.tasks.labels.head import LabelHead
-from filmgate.tasks.values.heads import BinaryHead, CategoryHead, NumericalHead
+from filmgate.tasks import tasks_of
 
 INPUTS = ("frames", "lengths", "fields")
-_HEADS = {
-    "numerical": NumericalHead,
-    "binary": BinaryHead,
-    "category": CategoryHead,
-    "spotting": SpottingHead,
-    "segmentation": SegmentationHead,
-}
 
 
 @keras.saving.register_keras_serializable("filmgate")
@@ -69,12 +60,9 @@ class VideoModel(keras.Model):
         )
         self.hidden = [Projection(units, options, architecture.activation) for units in architecture.hidden]
         self.gate = ContextGate(options, architecture.hidden_gate_reduction) if architecture.hidden_gate else None
-        self.heads: dict[str, Head] = {
-            name: LabelHead(classes, architecture, options)
-            if name == LABELS
-            else _HEADS[output.type](name, output, fields.summaries[name], options)
-            for name, output in fields.outputs.items()
-        }
+        parts = (task.training().heads(architecture, options, classes) for task in tasks_of(fields))
+        heads = {name: head for part in parts for name, head in part.items()}
+        self.heads: dict[str, Head] = {name: heads[name] for name in fields.outputs}
         self({"frames": keras.KerasTensor((None, 1, sum(widths))), "fields": keras.KerasTensor((None, fields.width))})
 
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> dict[str, Tensor]:
@@ -100,6 +88,17 @@ class VideoModel(keras.Model):
             x = self.pooling(x, valid, training=training)
         return self.dropouts[1](x, training=training)
 
+    def fit_loss(self, batch: Mapping[str, Tensor], smoothing: float) -> Tensor:
+        """The weighted sum of the heads' mean losses. Where the batch has `mix`, mixup blends it."""
+        inputs, share = {name: batch[name] for name in INPUTS if name in batch}, batch.get("mix")
+        raw = self(inputs if share is None else mixed_inputs(inputs, share), training=True)
+        losses = []
+        for name, head in self.heads.items():
+            targets = {key: x if share is None else blend(x, share) for key, x in head.targets(batch).items()}
+            targets = head.smoothed(targets, smoothing) if smoothing else targets
+            losses.append(self.fields.outputs[name].weight * ops.mean(head.loss(raw[name], **targets)))
+        return sum(losses)
+
     def predictions(self, raw: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {key: x for name, head in self.heads.items() for key, x in head.predictions(raw[name]).items()}
 
@@ -110,7 +109,7 @@ class VideoModel(keras.Model):
 
     @property
     def lookups(self) -> list[Linear]:
-        return [each for each in self._flatten_layers() if isinstance(each, Linear) and each.dictionary is not None]
+        return [each for each in _sublayers(self) if isinstance(each, Linear) and each.dictionary is not None]
 
     def initialize(self, means: np.ndarray, variances: np.ndarray, frequencies: np.ndarray) -> None:
         """Sets the first weights. They are drawn by NumPy, so every engine and worker starts alike."""
@@ -123,9 +122,7 @@ class VideoModel(keras.Model):
         if self.normalize is not None:
             self.normalize.adapt(means, variances)
         for head in self.heads.values():
-            head.initialize()
-            if isinstance(head, LabelHead):
-                head.adapt(frequencies)
+            head.initialize(frequencies)
 
     def get_config(self) -> dict[str, Any]:
         described = {"design": self.architecture.model_dump_json(), "fields": self.fields.model_dump_json()}
@@ -138,6 +135,13 @@ class VideoModel(keras.Model):
             Fields.model_validate_json(config["fields"]),
         )
         return cls(architecture, config["widths"], config["classes"], config["seed"], fields)
+
+
+def _sublayers(layer: keras.layers.Layer) -> Iterator[keras.layers.Layer]:
+    """The layers in a layer's attributes, at any depth."""
+    for value in keras.tree.flatten([value for name, value in vars(layer).items() if not name.startswith("_")]):
+        if isinstance(value, keras.layers.Layer):
+            yield from (value, *_sublayers(value))
 
 
 def _pooling(architecture: Architecture, widths: Sequence[int], options: LayerOptions) -> keras.layers.Layer | None:

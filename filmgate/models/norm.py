@@ -6,14 +6,14 @@ from typing import Any
 import keras
 from keras import ops
 
-from filmgate.config.model import LookupConfig
+from filmgate.config import LookupConfig
 from filmgate.models.linear import Linear
 from filmgate.models.padding import Tensor, masked
 
 
 @dataclass(frozen=True)
 class LayerOptions:
-    """What all of a model's layers have in common."""
+    """The settings that all of a model's layers share."""
 
     batch_norm: bool = True
     momentum: float = 0.99

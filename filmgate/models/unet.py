@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from filmgate.config.model import Architecture
+from filmgate.config import Architecture
 from filmgate.models.norm import LayerOptions, Projection
 from filmgate.models.padding import Tensor, masked
 

@@ -3,8 +3,7 @@
 from filmgate import storage
 from filmgate.registry.stored_model import StoredModel
 from filmgate.registry.versions import Outcome, Registry, Version, find_model
-from filmgate.runtime.errors import Failure, InputError
-from filmgate.runtime.versioned import is_fingerprint
+from filmgate.runtime import Failure, InputError, is_fingerprint
 
 
 def roll_back(registry: Registry, number: int | None, reason: str) -> Version:

@@ -7,17 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from filmgate import storage
-from filmgate.config.data import RecordFormat, Split
-from filmgate.config.model import Architecture
-from filmgate.data.fields import Fields
-from filmgate.data.layout import Layout
-from filmgate.data.sources.vocabulary import Vocabulary
-from filmgate.runtime.versioned import MANIFEST, Document
+from filmgate.config import Architecture, RecordFormat, Split
+from filmgate.data import Fields, Layout
+from filmgate.data.sources import Vocabulary
+from filmgate.runtime import MANIFEST, Document
 
 EXPORT = "export"
 WEIGHTS = "model.keras"
-SEGMENT_WEIGHTS = "segments.keras"
-"""In a model that was fine-tuned on segments."""
+TUNED_WEIGHTS = "segments.keras"
+"""In a model that was fine-tuned."""
 SEEN = "seen.npy"
 CONFIG = "config.json"
 

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from filmgate.runtime.versioned import Document
+from filmgate.runtime import Document
 
 Rule = Literal["sound", "comparable", "floor", "baseline", "better", "slice"]
-Outcome = Literal["passed", "failed", "too_small"]
+CheckOutcome = Literal["passed", "failed", "too_small"]
 
 
 class _Record(BaseModel):
@@ -40,7 +40,7 @@ class Check(_Record):
     rule: Rule
     subject: str
     """The metric, the slice or the property that was checked."""
-    outcome: Outcome
+    outcome: CheckOutcome
     detail: str
     """The finding, as a sentence."""
     value: float | None = None

@@ -12,11 +12,10 @@ from typing import Literal
 from pydantic import Field
 
 from filmgate import storage
-from filmgate.config.data import Split
+from filmgate.config import Split
 from filmgate.registry.stored_model import EXPORT, StoredModel
 from filmgate.registry.verdict import Verdict
-from filmgate.runtime.errors import InputError
-from filmgate.runtime.versioned import Document
+from filmgate.runtime import Document, InputError
 
 
 def _now() -> datetime:
@@ -30,7 +29,7 @@ class Outcome(Document):
     model: str
     """The candidate's fingerprint."""
     candidate: str
-    """Where the run left it."""
+    """The candidate's folder in the run's work folder."""
     verdict: Verdict
     videos: dict[Split, int]
     created: datetime = Field(default_factory=_now)
@@ -103,7 +102,7 @@ class Registry:
         return committed
 
     def repair(self) -> None:
-        """Finishes what the last commit may have left undone."""
+        """Writes the champion's `serving/` copy and its run's outcome, if a killed push left them out."""
         if champion := self.champion():
             serving = self._path("serving", str(champion.number))
             if not storage.exists(storage.join(serving, "saved_model.pb")):

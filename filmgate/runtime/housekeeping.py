@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import get_args
 
 from filmgate import storage
-from filmgate.data.store.part import part_name
+from filmgate.data.store import part_name
 from filmgate.runtime.errors import InputError
 from filmgate.runtime.journal import LOGS, RUNS, Journal
 from filmgate.runtime.manifests import Dataset, Evaluation, Kind, Snapshot, Training
@@ -33,7 +33,7 @@ class Item:
 
 
 def unused(workdir: str, now: float, seconds: float) -> list[Item]:
-    """In the order in which to remove it. Only what filmgate itself names is ever listed, and nothing of a registry."""
+    """The unused work, in the order to remove it. It never lists a user's files or a registry."""
     if _REGISTRY_FOLDERS & set(storage.names(workdir)):
         raise InputError(f"{workdir} is a registry, which is never cleaned")
     files = {kind: storage.walk(storage.join(workdir, kind)) for kind in KINDS}

@@ -1,4 +1,4 @@
-"""The journal of a run: what each step handed on, or why it failed.
+"""The journal of a run: each step's manifest, or why it failed.
 
 KFP passes on neither a failure's reason nor its exit status, and retries every failure alike. Through the
 journal a retry learns that the data was refused, the last step learns how the run ended, and `clean` learns
@@ -35,7 +35,7 @@ class Journal:
 
     @contextmanager
     def step(self, name: Step) -> Iterator[Callable[..., None]]:
-        """A process's whole work. It calls what is yielded with its manifest, and the path of KFP's artifact."""
+        """Records how a step ends. Yields `publish(manifest, artifact_path)`, to call on success."""
 
         def publish(manifest: Document, artifact_path: str | None = None) -> None:
             self.keep(name, manifest)

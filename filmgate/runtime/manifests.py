@@ -3,21 +3,16 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from filmgate import storage
-from filmgate.config import Config
-from filmgate.config.data import Role, Split
-from filmgate.config.model import Architecture
-from filmgate.data.fields import Fields, FieldSummary
-from filmgate.data.layout import Layout
-from filmgate.data.problems import Problem
-from filmgate.data.sources.row_groups import RowGroup
-from filmgate.data.sources.vocabulary import Vocabulary
-from filmgate.data.store.reader import Parts
-from filmgate.registry.verdict import Verdict
+from filmgate.config import Architecture, Config, Role, Split
+from filmgate.data import Fields, FieldSummary, Layout, Problem
+from filmgate.data.sources import RowGroup, Vocabulary
+from filmgate.data.store import DatasetReader, Parts
+from filmgate.registry import Verdict
 from filmgate.runtime.versioned import Document
-from filmgate.storage.backend import File
+from filmgate.storage import File
 
 Kind = Literal["parts", "datasets", "training", "models", "evaluations"]
 TRANSFORM = "transform"
@@ -25,6 +20,8 @@ TRANSFORM = "transform"
 DENSITY = "density"
 """Among an epoch's figures: the share of the lookup layers' coefficients that are not zero."""
 REPORT = "report.html"
+FINE_TUNING = "segments"
+"""The folder of the second phase, within a training's."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +34,7 @@ class Snapshot(Document):
     """Everything that a run starts from."""
 
     key: str
-    """Names the data and the config, whoever the champion is."""
+    """A fingerprint of the data and the config. It leaves the champion out."""
     unchanged: bool
     config: Config
     workdir: str
@@ -51,6 +48,10 @@ class Snapshot(Document):
 
     def parts(self, names: list[str], layout: Layout) -> Parts:
         return Parts(self.folder("parts"), names, layout, self.config.cache)
+
+    def reader(self, dataset: "Dataset", means_suffice: bool = False) -> DatasetReader:
+        parts = self.parts(dataset.parts, dataset.layout)
+        return DatasetReader(self.folder("datasets", dataset.fingerprint), parts, means_suffice)
 
 
 class Shift(BaseModel):
@@ -88,15 +89,15 @@ class Dataset(Document):
     class_counts: list[int]
     """Training videos of each class."""
     notices: list[str]
-    """Sentences on what was put up with: empty shards, duplicates, unlabelled videos, bad records."""
+    """A sentence on each thing that was tolerated: empty shards, duplicates, unlabelled videos, bad records."""
     problems: list[Problem]
     """The first bad records of each kind. `bad_records.jsonl` has them all."""
     feature_means: list[float]
     feature_variances: list[float]
     summaries: dict[str, FieldSummary] = Field(default_factory=dict)
-    """Of each declared field."""
+    """A summary of each declared field."""
     drift: Drift | None = None
-    """It depends on the champion, so it is handed on but not stored with the dataset."""
+    """It depends on the champion, so it is passed to the next step but not stored with the dataset."""
 
 
 class Epoch(BaseModel):
@@ -122,12 +123,14 @@ class Phase(BaseModel):
 
 
 class Training(Document):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     fingerprint: str
     architecture: Architecture
     parameters: int
     fields: Fields = Fields()
-    labels: Phase
-    segments: Phase | None = None
+    main: Phase = Field(alias="labels")
+    fine_tuning: Phase | None = Field(None, alias="segments")
     parent: str | None = None
     """The fingerprint of the model that it started from."""
 

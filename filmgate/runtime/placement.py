@@ -7,8 +7,7 @@ from typing import Any, Self
 from pydantic import ByteSize, TypeAdapter
 
 from filmgate import storage
-from filmgate.config import Config
-from filmgate.config.cluster import ClusterConfig
+from filmgate.config import ClusterConfig, Config
 from filmgate.runtime.errors import InputError
 from filmgate.runtime.versioned import Document
 

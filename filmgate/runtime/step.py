@@ -1,4 +1,4 @@
-"""A stage as a process's whole work: how its failure reaches whoever started it."""
+"""How a step's failure reaches the process that started it."""
 
 import os
 import threading

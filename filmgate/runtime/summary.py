@@ -1,12 +1,14 @@
-"""How a run ended well, as the command line and the webhook tell it."""
+"""The result of a run that did not fail, as the command line and the webhook tell it."""
 
 from typing import Literal, Self
 
-from filmgate.config.data import Split
-from filmgate.config.fields import VIDEO_METRICS
-from filmgate.registry.versions import Registry
+from filmgate.config import Split
+from filmgate.registry import Registry
 from filmgate.runtime.manifests import Snapshot
 from filmgate.runtime.versioned import Document
+
+_ALWAYS_LISTED = ("gap", "map", "hit_at_one", "perr")
+"""Null for a model with no label head."""
 
 
 class RunSummary(Document):
@@ -35,7 +37,7 @@ class RunSummary(Document):
             version=champion.number if champion else None,
             headline=headline,
             reason=outcome.verdict.reason,
-            metrics=dict.fromkeys(VIDEO_METRICS) | outcome.verdict.metrics,
+            metrics=dict.fromkeys(_ALWAYS_LISTED) | outcome.verdict.metrics,
             videos=outcome.videos,
             report=registry.report(snapshot.key),
             model=stored.folder if stored.is_whole else outcome.candidate,

@@ -16,7 +16,7 @@ MANIFEST = "manifest.json"
 
 
 def fingerprint(*dependencies: Any) -> str:
-    """A name for whatever is made from exactly these values."""
+    """A short hash of JSON-like values, which names the work that is made from them."""
     text = json.dumps(to_jsonable_python(dependencies), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO
 
-from filmgate.runtime.errors import InputError
+from filmgate.runtime import InputError
 from filmgate.storage.backend import Backend, Entry, File
 from filmgate.storage.local import Disk
 

@@ -63,7 +63,7 @@ class Backend(Protocol):
     def staged(self, uri: str) -> AbstractContextManager[Path]:
         """A path at which to make a file or a folder, published when the context ends well.
 
-        A file replaces the one that is there. A folder gives way to the one that is there.
+        A file replaces the one that is there. A folder is dropped if there is one already.
         """
 
     def remove(self, uri: str) -> None:

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from google.cloud.storage import Blob
 
-from filmgate.runtime.errors import Failure
+from filmgate.runtime import Failure
 from filmgate.storage import folders, objects
 from filmgate.storage.backend import Entry, File
 

@@ -37,7 +37,7 @@ def download(folder: str, path: Path) -> None:
 
 
 def publish(path: Path, folder: str) -> None:
-    """Gives way to a folder that is there."""
+    """Uploads a local folder, unless the target already exists."""
     names = [file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()]
     draft = f"{DRAFT}{uuid.uuid4().hex[:12]}-{posixpath.basename(folder)}"
     uploaded = _beside(folder, draft)
@@ -64,7 +64,7 @@ def _claim(draft: str | None, names: list[str]) -> bytes:
 
 
 def _finish_claim(folder: str) -> None:
-    """Does what the folder's claim says."""
+    """Finishes the upload or the removal that the folder's claim describes."""
     if (claim := _read_claim(folder)) is None:
         return
     if claim["draft"] is None:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from filmgate.runtime.errors import InputError
+from filmgate.runtime import InputError
 from filmgate.storage.backend import DRAFT, Entry, File
 
 

@@ -1,46 +1,21 @@
-"""Held-out videos put to a model. Validation and the gate set the same exams."""
+"""A task is one kind of output, with all that is particular to it in one folder. The stages name none of them."""
 
-from filmgate.config.fields import LABELS
-from filmgate.data.field_types import present
-from filmgate.data.fields import Fields
-from filmgate.data.store.index import Videos
-from filmgate.data.store.ratings import Ratings
-from filmgate.data.store.reader import Store
-from filmgate.tasks.events.judging import EVENT_EXAMS, EventEvaluator, EventResults
-from filmgate.tasks.judging import Evaluator, Results, Scorer
-from filmgate.tasks.labels.judging import LabelEvaluator, LabelResults
-from filmgate.tasks.segments.judging import SegmentEvaluator, SegmentResults, WholeVideo
-from filmgate.tasks.values.judging import ValueEvaluator, ValueResults
+from filmgate.data import Fields
+from filmgate.tasks.events import EventTask
+from filmgate.tasks.labels import LabelTask
+from filmgate.tasks.segments import SegmentTask
+from filmgate.tasks.task import Task
+from filmgate.tasks.values import ValueTask
 
-__all__ = [
-    "Evaluator",
-    "EventEvaluator",
-    "EventResults",
-    "LabelEvaluator",
-    "LabelResults",
-    "Results",
-    "Scorer",
-    "SegmentEvaluator",
-    "SegmentResults",
-    "ValueEvaluator",
-    "ValueResults",
-    "WholeVideo",
-    "exams_for",
-]
+TASKS: list[type[Task]] = [LabelTask, SegmentTask, ValueTask, EventTask]
+"""Of a model's tasks, the first here is its main one."""
 
 
-def evaluators_for(
-    fields: Fields, videos: Videos, ratings: Ratings, frames: Store, quickest: Store | None = None
-) -> list[Evaluator]:
-    """The exams that a model's outputs call for. `quickest` may hold mean frames, if those are all that it reads."""
-    evaluators: list[Evaluator] = []
-    if LABELS in fields.outputs:
-        evaluators += [
-            LabelEvaluator(quickest or frames, videos),
-            SegmentEvaluator(frames, ratings.rated(videos), ratings),
-        ]
-    if fields.values:
-        evaluators.append(ValueEvaluator(quickest or frames, videos, fields))
-    for name, task in fields.events.items():
-        evaluators.append(EVENT_EXAMS[task.type](frames, videos[present(videos.fields[name])], fields, name))
-    return [evaluator for evaluator in evaluators if len(evaluator.videos)]
+def tasks_of(fields: Fields) -> list[Task]:
+    """The tasks that have an output in a model."""
+    return [task for kind in TASKS if (task := kind(fields)).outputs]
+
+
+def title(metric: str) -> str:
+    """A metric's name as people write it."""
+    return next((task.titles[metric] for task in TASKS if metric in task.titles), metric)

@@ -1,4 +1,4 @@
-"""What every exam has in common."""
+"""Scoring a model on held-out videos. Validation and the gate use the same evaluators."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
+from markupsafe import Markup
 
-from filmgate.data.fields import Fields, VideoBatch
-from filmgate.data.store.index import Videos
-from filmgate.data.store.reader import Store
+from filmgate.data import Fields, VideoBatch
+from filmgate.data.store import DatasetReader, Store, Videos
+from filmgate.metrics.resampling import Scores
+from filmgate.registry import ModelCard
+from filmgate.tasks import tasks_of
 
 
 class Scorer(Protocol):
@@ -19,18 +22,20 @@ class Scorer(Protocol):
     def fields(self) -> Fields: ...
 
     def outputs(self, clips: VideoBatch) -> dict[str, np.ndarray]:
-        """Each head's predictions. Those of the label head are `scores` [videos, classes]."""
+        """Every head's predictions, by name."""
 
-    def segment_scores(self, clips: VideoBatch, segments: np.ndarray) -> np.ndarray:
-        """[segments, classes], where each of `segments` is (video, start, length)."""
+    def call(self, signature: str, clips: VideoBatch, **own: np.ndarray) -> dict[str, np.ndarray]:
+        """The outputs of a signature that a task has added."""
 
 
 class Results(Protocol):
+    """One model's results on some videos."""
+
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self: ...
 
     def metrics(self) -> dict[str, float]:
-        """With a mean loss for each output, which is finite only if all its predictions were."""
+        """The metrics, and a mean loss for each output, which is finite only if all its predictions were."""
 
 
 R = TypeVar("R", bound=Results)
@@ -38,27 +43,45 @@ R = TypeVar("R", bound=Results)
 
 @dataclass(frozen=True)
 class Evaluator(ABC, Generic[R]):
-    store: Store
+    data: DatasetReader
     videos: Videos
+
+    @property
+    def store(self) -> Store:
+        return self.data.whole_videos
 
     def evaluate(self, scorers: Sequence[Scorer]) -> list[R]:
         """Each scorer's results, on at least one video. The frames are read once."""
-        evaluated = [
-            [self.evaluate_batch(scorer, batch, clips) for scorer in scorers] for batch, clips in self.batches()
-        ]
-        return joined(evaluated)
+        return joined([[self.evaluate_batch(scorer, *batch) for scorer in scorers] for batch in self.batches()])
 
     def batches(self) -> Iterator[tuple[Videos, VideoBatch]]:
         for batch in self.store.batches(self.store.view(self.videos)):
             yield batch, VideoBatch(self.store.whole(batch), batch.frames, batch.fields)
 
-    def share(self, index: int, count: int) -> Self:
-        return replace(self, videos=self.videos[np.array_split(np.arange(len(self.videos)), count)[index]])
+    def share(self, worker: int, workers: int) -> Self:
+        return replace(self, videos=self.videos[np.array_split(np.arange(len(self.videos)), workers)[worker]])
 
     @abstractmethod
     def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> R: ...
 
+    @abstractmethod
+    def scores(self, results: R, scorer: Scorer, card: ModelCard) -> Scores:
+        """One scorer's results as metrics that the gate can resample. `card` is the candidate's."""
+
+    @abstractmethod
+    def baseline(self, results: R, card: ModelCard) -> Scores:
+        """The scores of giving each of the same videos the train split's usual answer."""
+
+    def report(self, results: Sequence[R], candidate: Scorer, card: ModelCard) -> Markup:
+        """Sections of the report, from the candidate's results and then the champion's, if it was scored."""
+        return Markup()
+
+
+def evaluators_for(fields: Fields, data: DatasetReader, videos: Videos) -> list[Evaluator]:
+    """The evaluators of a model's tasks, less those for which none of the videos has a true value."""
+    return [each for task in tasks_of(fields) for each in task.evaluators(data, videos) if len(each.videos)]
+
 
 def joined(pieces: Sequence[Sequence[R]]) -> list[R]:
-    """Each scorer's whole results, from every scorer's on each piece of the videos."""
+    """From [piece][scorer] results, each scorer's results over all the pieces."""
     return [type(parts[0]).concatenate(parts) for parts in zip(*pieces, strict=True)]

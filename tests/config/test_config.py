@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from docs.config_reference import reference
 from filmgate.config import load_config
 from filmgate.config.loading import split_overrides
-from filmgate.config.reference import reference
 from filmgate.runtime.errors import InputError
 from tests.kit import ROOT
 

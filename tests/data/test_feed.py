@@ -2,7 +2,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from filmgate.data.feed import WINDOW_PARTS, Feed, Sampler, prefetched
+from filmgate.data.feed import WINDOW_PARTS, Feed, Sampler, prefetched, with_fields
+from filmgate.data.fields import Fields
 from filmgate.data.store.index import Videos
 from filmgate.runtime.cluster import Cluster
 
@@ -28,7 +29,8 @@ def videos_in(*sizes, frames=10):
 
 
 def feed(videos, batch_size, index=0, workers=1, seed=0):
-    return Feed(Positions(), videos, Sampler(3), batch_size, seed, Cluster(("address",) * workers, index))
+    sampler = with_fields(Sampler(3), Fields(), [lambda batch: {"labels": batch.label_ids()}])
+    return Feed(Positions(), videos, sampler, batch_size, seed, Cluster(("address",) * workers, index))
 
 
 def seen(source, steps):

@@ -8,9 +8,8 @@ import yaml
 from filmgate.components.train.defaults import choose_architecture, make_plan
 from filmgate.config import load_config
 from filmgate.config.garden import keys
-from filmgate.config.garden.experiment import load_experiment
+from filmgate.config.garden.experiment import Mode, load_experiment
 from filmgate.config.garden.keys import OPTIMIZER, RATE, TRAIN, VALIDATION, WARMUP
-from filmgate.config.garden.mode import Mode
 from filmgate.data.layout import YT8M_FRAME
 from filmgate.runtime.errors import InputError
 from tests.kit import ROOT

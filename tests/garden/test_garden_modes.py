@@ -9,9 +9,12 @@ import yaml
 
 from filmgate.garden import evaluation, results
 from filmgate.metrics import Ranking
-from filmgate.tasks import LabelResults, SegmentResults
+from filmgate.tasks.labels.judging import LabelResults
+from filmgate.tasks.segments.judging import SegmentResults
 from filmgate.tasks.segments.metrics import RatedScores
 from tests.kit import FRAMES, cli
+
+pytestmark = pytest.mark.slow
 
 EVALUATION = ("gap", "map", "avg_hit_at_one", "avg_perr", "model_loss", "total_loss", "validation_loss")
 SMALL = {"cluster_size": 16, "hidden_size": 8, "activation": "relu6", "yt8m_agg_classifier_model": "MoeModel"}

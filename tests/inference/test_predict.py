@@ -6,6 +6,8 @@ import pytest
 from filmgate.data.sources.records.encode import write_shard
 from tests.kit import FRAMES, VIDEOS, Project, cli
 
+pytestmark = pytest.mark.slow
+
 IDS = ["clips/día 1, take 2.mp4", '"quoted"', "=SUM(A1)", "-abc"]
 
 

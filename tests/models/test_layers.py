@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from filmgate.config.fields import OutputConfig
 from filmgate.config.model import Architecture, LookupConfig
 from filmgate.data.fields import FieldSummary
 from filmgate.models import VideoModel, padding
@@ -13,8 +12,9 @@ from filmgate.models.gating import ContextGate
 from filmgate.models.linear import Linear
 from filmgate.models.norm import BatchNorm, LayerOptions
 from filmgate.models.vlad import NetVLAD, NeXtVLAD
-from filmgate.tasks.labels.head import LabelHead
-from filmgate.tasks.values.heads import BinaryHead, CategoryHead, NumericalHead
+from filmgate.tasks.labels.training import LabelHead
+from filmgate.tasks.values import ValueTask
+from filmgate.tasks.values.training import BinaryHead, CategoryHead, NumericalHead
 
 PLAIN = LayerOptions(batch_norm=False)
 X = np.random.default_rng(0).standard_normal((2, 5, 4)).astype(np.float32)
@@ -121,7 +121,12 @@ def test_a_lookup_convolution_has_a_pointwise_dictionary():
 
 
 def value_loss(kind, raw, truth, summary=None, **settings):
-    head = kind("y", OutputConfig(**settings), FieldSummary(videos=1, stored="float", **summary or {}), PLAIN)
+    head = kind(
+        "y",
+        ValueTask.sections[settings["type"]](**settings),
+        FieldSummary(videos=1, stored="float", **summary or {}),
+        PLAIN,
+    )
     return np.asarray(head.loss(np.float32(raw), **head.targets({"y": truth})))
 
 

@@ -11,6 +11,8 @@ from filmgate.inference.export import LoadedExport
 from filmgate.registry.stored_model import WEIGHTS, StoredModel
 from tests.kit import FRAMES, Project
 
+pytestmark = pytest.mark.slow
+
 MODELS = {
     "logistic": {"hidden": None},
     "moe": {"hidden": None, "output_gate": True},
@@ -54,7 +56,7 @@ def test_a_lookup_model_is_exported_in_its_sparse_form(project, capsys):
         model={"type": "mlp", "hidden": 512, "lookup": lookup}, train={"epochs": 6}
     )
     evaluation = evaluate(snapshot, dataset, training)
-    density = training.labels.history[training.labels.best_epoch - 1].validation["density"]
+    density = training.main.history[training.main.best_epoch - 1].validation["density"]
     assert f"density {density:.1%}" in capsys.readouterr().err
     assert evaluation.verdict.passed
     assert evaluation.verdict.metrics["gap"] > 0.7

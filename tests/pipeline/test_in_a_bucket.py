@@ -17,6 +17,8 @@ from filmgate.runtime.errors import Failure
 from tests.kit import Project, cli, shell, work_here
 from tests.storage.servers import FAULTS
 
+pytestmark = pytest.mark.slow
+
 CACHE_BYTES = 40_000
 
 

@@ -3,12 +3,15 @@
 import subprocess
 import sys
 import time
+import tomllib
 from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.kit import ROOT, Project, cli, command, shell
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_run_is_killed_resumed_and_then_unchanged(tmp_path):
@@ -92,3 +95,10 @@ def test_dbof_on_the_real_frame_level_videos(project, real_data):
         "predict", "--model", outcome.candidate, "--input", frames, "--output", project.folder / "out.csv", "--json"
     )
     assert answer.json["videos"] == 102
+
+
+def test_the_version():
+    assert (
+        cli("--version").stdout
+        == f"filmgate {tomllib.loads((ROOT / 'pyproject.toml').read_text())['project']['version']}\n"
+    )

@@ -8,6 +8,8 @@ import pytest
 from filmgate.registry.versions import Registry
 from tests.kit import Project, cli
 
+pytestmark = pytest.mark.slow
+
 NIGHTS = [
     {"train": {"epochs": 1, "learning_rate": 0.003}},
     {"train": {"epochs": 8, "learning_rate": 0.02}},

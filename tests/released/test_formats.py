@@ -1,7 +1,10 @@
 """Whatever the first release stored opens whole. make.py made it."""
 
 import csv
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +22,10 @@ from filmgate.models import load_model
 from filmgate.models.scorer import KerasScorer
 from filmgate.registry.stored_model import StoredModel
 from filmgate.registry.versions import Registry
-from tests.kit import cli, trained_weights, work_here
+from filmgate.tasks.segments.judging import segment_scores
+from tests.kit import ROOT, cli, trained_weights, work_here
+
+pytestmark = pytest.mark.slow
 
 MODELS = ["logistic", "moe", "mlp-lookup", "dbof-max", "dbof-swap", "dbof-fine-tuned", "netvlad", "nextvlad-lookup"]
 RUNS = [("records", "weak"), ("records", "strong"), ("records", "rejected"), ("table", "config"), ("games", "config")]
@@ -41,7 +47,7 @@ def test_a_model_predicts_what_it_did(released, name):
         for key in expected:
             np.testing.assert_allclose(found[key], expected[key], rtol=1e-6, atol=1e-6)
         if (folder / "segments.npz").exists():
-            scores = scorer.segment_scores(clips, inputs["segments"])
+            scores = segment_scores(scorer, clips, inputs["segments"])
             np.testing.assert_allclose(scores, np.load(folder / "segments.npz")["scores"], rtol=1e-6, atol=1e-6)
 
 
@@ -92,3 +98,10 @@ def test_a_registry_rolls_back_and_promotes_wherever_it_is(released, tmp_path):
     first, third = (Path(registry.location, f"serving/{number}/saved_model.pb").read_bytes() for number in (1, 3))
     assert first == third
     assert cli("registry", "promote", "--registry", registry.location, "--reason", "x", "--json").json["version"] == 4
+
+
+def test_a_compiled_pipeline_runs_with_the_import_names_that_the_image_keeps(released):
+    folder, script = released / "records", Path(__file__).with_name("run_pipeline.py")
+    command = [sys.executable, "-P", script, folder / "weak.yaml", folder / "work"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "deploy" / "compat")}
+    assert subprocess.check_output(command, env=environment, text=True).split() == ["changed", "rejected"]

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+import pytest
 import tensorflow as tf
 
+from docs.config_reference import reference
 from filmgate.cli.app import app
 from filmgate.components.evaluate.export.signatures import export
-from filmgate.config.reference import reference
 from filmgate.metrics import video_metrics
 from filmgate.models import load_model
 from filmgate.registry.stored_model import StoredModel
@@ -34,10 +35,12 @@ def test_functions():
     assert missing("function", surface.functions(video_metrics, load_model)) == []
 
 
+@pytest.mark.slow
 def test_json_keys(released):
     assert missing("json", surface.answers(released, lambda *arguments: cli(*arguments).stdout)) == []
 
 
+@pytest.mark.slow
 def test_the_signatures_of_a_new_export(released, tmp_path):
     for name in ("dbof-fine-tuned", "values", "events"):
         folder = released / "models" / name

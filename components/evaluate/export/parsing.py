@@ -4,9 +4,8 @@ import math
 
 import tensorflow as tf
 
-from filmgate.config.data import RecordFormat
-from filmgate.data.fields import Fields
-from filmgate.data.layout import Layout
+from filmgate.config import RecordFormat
+from filmgate.data import Fields, Layout
 from filmgate.data.sources.records.decode import ID_KEYS
 from filmgate.models.inputs import dequantized
 

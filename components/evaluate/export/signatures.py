@@ -1,6 +1,7 @@
 """The trained model as a float32 SavedModel that takes raw values."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +10,12 @@ import numpy as np
 import tensorflow as tf
 
 from filmgate.components.evaluate.export.parsing import parse_records
-from filmgate.config.data import RecordFormat
-from filmgate.config.fields import LABELS
-from filmgate.data.layout import Layout
-from filmgate.inference.export import RECORDS, SEGMENTS, TENSORS
-from filmgate.models import SegmentModel, VideoModel
-from filmgate.models.linear import Linear
-
-TOP_K = 20
-
-Tensors = dict[str, tf.Tensor]
+from filmgate.config import RecordFormat
+from filmgate.data import Layout
+from filmgate.inference.export import RECORDS, TENSORS
+from filmgate.models import Linear, VideoModel
+from filmgate.tasks import tasks_of
+from filmgate.tasks.training import Signature, Tensors, signatures_of
 
 
 def export(
@@ -26,7 +23,7 @@ def export(
     layout: Layout,
     form: RecordFormat,
     model: VideoModel,
-    tuned: SegmentModel | None = None,
+    tuned: keras.Model | None = None,
     *,
     transform: Path | None = None,
 ) -> None:
@@ -43,9 +40,10 @@ def export(
         (RECORDS, signatures.records, {"example_bytes": tf.TensorSpec((None,), tf.string, "example_bytes")}),
         (TENSORS, signatures.tensors, specs),
     ]
-    if layout.kind == "frame" and LABELS in model.heads:
-        segments = tf.TensorSpec((None, 3), tf.int32, "segments")
-        endpoints.append((SEGMENTS, signatures.segments, specs | {"segments": segments}))
+    for name, added in signatures_of(model.fields).items():
+        if added.suits(layout):
+            own = {key: tf.TensorSpec(spec.shape, spec.dtype, key) for key, spec in added.inputs.items()}
+            endpoints.append((name, partial(signatures.added, added), specs | own))
 
     # The archive keeps the variables that the endpoints read, which a lookup layer's dense kernel is not among.
     archive = keras.export.ExportArchive()
@@ -58,7 +56,7 @@ def export(
 
 class _Signatures:
     def __init__(
-        self, layout: Layout, form: RecordFormat, model: VideoModel, tuned: SegmentModel | None, transform: Path | None
+        self, layout: Layout, form: RecordFormat, model: VideoModel, tuned: keras.Model | None, transform: Path | None
     ) -> None:
         self._layout, self._form, self._model, self._tuned = layout, form, model, tuned
         self.transform = (
@@ -79,21 +77,12 @@ class _Signatures:
     def records(self, inputs: Tensors) -> Tensors:
         ids, raw = parse_records(inputs["example_bytes"], self._layout, self._form, self._model.fields)
         outputs = self.tensors(raw) | {"video_id": ids}
-        if "scores" in outputs:
-            best = tf.math.top_k(outputs.pop("scores"), min(TOP_K, self._model.classes))
-            outputs |= {"class_indexes": best.indices, "predictions": best.values}
+        for task in tasks_of(self._model.fields):
+            outputs = task.training().for_records(outputs)
         return outputs
 
-    def segments(self, raw: Tensors) -> Tensors:
-        whole, (videos, starts, sizes) = self._inputs(raw), tf.unstack(raw["segments"], axis=1)
-        length = tf.shape(raw["frames"])[1]
-        times = tf.minimum(starts[:, None] + tf.range(tf.reduce_max(sizes)), length - 1)
-        frames = tf.gather(tf.reshape(raw["frames"], (-1, self._layout.width)), videos[:, None] * length + times)
-        inputs = {"frames": frames, "lengths": sizes}
-        inputs |= {"fields": tf.gather(whole["fields"], videos)} if "fields" in whole else {}
-        if self._tuned is None:
-            return {"scores": tf.sigmoid(self._model(inputs)[LABELS])}
-        return {"scores": tf.sigmoid(self._tuned(inputs | {"context": tf.gather(self._model(whole)[LABELS], videos)}))}
+    def added(self, signature: Signature, raw: Tensors) -> Tensors:
+        return signature.graph(self._model, self._tuned, self._inputs(raw), raw)
 
     def _inputs(self, raw: Tensors) -> Tensors:
         inputs: Tensors = {name: raw[name] for name in ("frames", "lengths") if name in raw}

@@ -2,32 +2,15 @@
 
 from functools import partial
 
-from filmgate.config.gate import GateConfig
+from filmgate.config import GateConfig
 from filmgate.metrics.resampling import Metric, direction
-from filmgate.registry.verdict import Check, Comparison
+from filmgate.registry import Check, Comparison
+from filmgate.runtime import signed
+from filmgate.tasks import title
 
 EXPORT_TOLERANCE = 1e-4
 
-_TITLES = {
-    "gap": "GAP",
-    "map": "mAP",
-    "hit_at_one": "Hit@1",
-    "perr": "PERR",
-    "segment_gap": "Segment GAP",
-    "segment_map": "Segment mAP",
-    "segment_map_100k": "Segment MAP@100000",
-}
 _PROMOTE = "`filmgate registry promote --reason`"
-
-
-def title(metric: str) -> str:
-    """A metric's name as people write it."""
-    return _TITLES.get(metric, metric)
-
-
-def signed(value: float) -> str:
-    """A difference, to four decimals unless that would hide it."""
-    return f"{value:+.1e}" if 0 < abs(value) < 5e-5 else f"{value + 0.0:+.4f}"
 
 
 def finite_scores(finite: bool) -> Check:

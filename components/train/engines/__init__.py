@@ -1,10 +1,98 @@
-"""The two engines. Keras fixes its back end when it is imported, so a process has one of them."""
+"""What the loop asks of a back end. Keras fixes its back end when it is imported, so a process has one engine."""
+
+import os
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
 
 import keras
+import numpy as np
 
-from filmgate.components.train.engines.engine import Engine
-from filmgate.config.train import TrainConfig
-from filmgate.runtime.cluster import Cluster
+from filmgate.components.train.optimizer import Objective
+from filmgate.config import TrainConfig
+from filmgate.data.feed import Batch
+from filmgate.runtime import Cluster, Failure, report
+
+
+class Watchdog:
+    """A collective whose peer has died may block for ever inside the engine, where no exception reaches."""
+
+    def __init__(self) -> None:
+        self.feed()
+
+    def feed(self) -> None:
+        self._fed = time.monotonic()
+
+    def start(self, seconds: float, worker: int) -> None:
+        threading.Thread(target=self._watch, args=(seconds, worker), name="watchdog", daemon=True).start()
+
+    def _watch(self, seconds: float, worker: int) -> None:
+        while (left := self._fed + seconds - time.monotonic()) > 0:
+            time.sleep(left)
+        message = f"Worker {worker} made no progress for {seconds:g} s (train.timeout_seconds), so another is"
+        report(Failure(f"{message} probably lost. Run again to resume from the last checkpoint."))
+        os._exit(Failure.status)
+
+
+class Engine(ABC):
+    devices: int
+    """How many there are over all the workers."""
+    device_kind: str
+    fast_bfloat16: bool
+
+    def __init__(self, config: TrainConfig, cluster: Cluster) -> None:
+        self.config, self.cluster, self.watchdog = config, cluster, Watchdog()
+        if cluster.size > 1:
+            self.watchdog.start(config.timeout_seconds, cluster.index)
+
+    @property
+    def precision(self) -> str:
+        automatic = "bfloat16" if self.fast_bfloat16 else "float32"
+        return automatic if self.config.precision == "auto" else self.config.precision
+
+    def scope(self) -> AbstractContextManager[Any]:
+        """Where the variables of the model and the optimizer are made and assigned."""
+        return nullcontext()
+
+    def exchange(self, message: bytes) -> list[bytes]:
+        """Every worker's message, in the workers' order."""
+        if self.cluster.size == 1:
+            return [message]
+        sizes = self._all_gather(np.array([len(message)], np.int32)).ravel()
+        words = np.frombuffer(message.ljust(-(-sizes.max() // 4) * 4, b"\0"), np.int32)
+        return [row.tobytes()[:size] for row, size in zip(self._all_gather(words), sizes, strict=True)]
+
+    @abstractmethod
+    def compile(self, objective: Objective, optimizer: keras.optimizers.Optimizer) -> None:
+        """Takes charge of the variables. From here on, read them through `copies`."""
+
+    @abstractmethod
+    def place(self, batch: Batch) -> Any:
+        """Sends this worker's batch to its devices. The feed's threads call this while a step runs."""
+
+    @abstractmethod
+    def step(self, batch: Any) -> Any:
+        """Starts one optimizer step, and returns its loss, which `float` waits for."""
+
+    @abstractmethod
+    def gradients(self, batch: Any) -> Sequence[Any]:
+        """The gradient of each trainable weight. No variable changes."""
+
+    @abstractmethod
+    def copies(self, variables: Sequence[keras.Variable]) -> Sequence[Any]:
+        """The variables' present values, left on the device for `numpy.asarray` to fetch."""
+
+    @abstractmethod
+    def trace(self, folder: Path) -> AbstractContextManager[Any]:
+        """Profiles what runs inside it."""
+
+    @abstractmethod
+    def _all_gather(self, words: np.ndarray) -> np.ndarray:
+        """[workers, n] from each worker's [n] int32."""
 
 
 def start_engine(config: TrainConfig, cluster: Cluster) -> Engine:

@@ -12,11 +12,11 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from filmgate.components.train.engines.engine import Engine
-from filmgate.components.train.objective import Objective
-from filmgate.config.train import TrainConfig
+from filmgate.components.train.engines import Engine
+from filmgate.components.train.optimizer import Objective
+from filmgate.config import TrainConfig
 from filmgate.data.feed import Batch
-from filmgate.runtime.cluster import Cluster
+from filmgate.runtime import Cluster
 
 State = list[jax.Array]
 

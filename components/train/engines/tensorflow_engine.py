@@ -10,12 +10,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from filmgate.components.train.engines.engine import Engine
-from filmgate.components.train.objective import Objective
-from filmgate.config.train import TrainConfig
+from filmgate.components.train.engines import Engine
+from filmgate.components.train.optimizer import Objective
+from filmgate.config import TrainConfig
 from filmgate.data.feed import Batch
-from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.errors import InputError
+from filmgate.runtime import Cluster, InputError
+from filmgate.runtime.private_apis import skip_gradient_sum
 
 
 class TensorFlowEngine(Engine):
@@ -46,8 +46,7 @@ class TensorFlowEngine(Engine):
 
     def compile(self, objective: Objective, optimizer: keras.optimizers.Optimizer) -> None:
         self._objective, weights = objective, objective.model.trainable_weights
-        # Keras would clip each replica's gradient and sum afterwards. They are summed here, before it clips.
-        optimizer._all_reduce_sum_gradients = list
+        skip_gradient_sum(optimizer)
 
         def update(batch: Any) -> tf.Tensor:
             loss, *gradients = self._loss_and_gradients(batch)

@@ -1,1 +1,79 @@
-"""Starts a job's workers, as local processes or as Kubernetes pods."""
+"""Starts a job's workers, and ends them all when one fails."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from filmgate.runtime import FAILURE_FILE, Cluster, Failure, InputError, failure_of, inherited, warn
+from filmgate.runtime.placement import Placement
+
+
+def launcher(run: str) -> Callable[[str, int], None]:
+    """On a cluster, several workers are pods. Otherwise they are processes beside this one."""
+
+    def launch(job_uri: str, count: int) -> None:
+        placement = Placement.current()
+        if placement is None or (count == 1 and not placement.delegates):
+            return run_workers(job_uri, count)
+        if placement.cluster.train.gpus and not placement.delegates:
+            warn("this pod only watches the workers, so its GPUs are idle. Compile with this config.")
+        from filmgate.components.train.launch.pods import PodLauncher  # Kubernetes' client is slow to import
+
+        return PodLauncher.in_this_pod(placement.cluster, run)(job_uri, count)
+
+    return launch
+
+
+def run_workers(job_uri: str, count: int) -> None:
+    """Runs them on this machine. Where `TF_CONFIG` is set, one process joins that cluster."""
+    with ExitStack() as stack:
+        notes = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        workers = []
+        for index, settings in enumerate(_environments(count)):
+            environment = os.environ | settings | {FAILURE_FILE: str(notes / str(index))}
+            command = [sys.executable, "-P", "-m", "filmgate.components.train.worker", job_uri]
+            worker = subprocess.Popen(command, env=environment, pass_fds=inherited())
+            stack.enter_context(worker)
+            stack.callback(worker.kill)
+            workers.append(worker)
+        while (statuses := [worker.poll() for worker in workers]) != [0] * len(workers):
+            # An input error explains the failures that follow from it.
+            for index in sorted(range(len(workers)), key=lambda each: statuses[each] != InputError.status):
+                if status := statuses[index]:
+                    ending = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+                    lost = Failure(f"Training worker {index} {ending}. Run again to resume from the last checkpoint.")
+                    raise failure_of(status, notes / str(index)) or lost
+            time.sleep(0.05)
+
+
+def _environments(count: int) -> list[dict[str, str]]:
+    if count == 1 or Cluster.from_environment().size > 1:
+        return [{}]
+    with ExitStack() as stack:
+        ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    addresses = tuple(f"127.0.0.1:{port}" for port in ports)
+    gpus = _gpus()
+    if len(gpus) % count:
+        raise InputError(f"train.workers is {count}, which does not divide this machine's {len(gpus)} GPUs")
+    return [
+        {"TF_CONFIG": Cluster(addresses, index).tf_config(), "CUDA_VISIBLE_DEVICES": ",".join(gpus[index::count])}
+        for index in range(count)
+    ]
+
+
+def _gpus() -> list[str]:
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [gpu for gpu in visible.split(",") if gpu not in ("", "-1")]
+    if not shutil.which("nvidia-smi"):
+        return []
+    listing = subprocess.run(
+        ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True, text=True
+    )
+    return listing.stdout.split() if listing.returncode == 0 else []

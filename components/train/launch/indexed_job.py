@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from filmgate.config.cluster import GPU, Resources
-from filmgate.runtime.cluster import Cluster
+from filmgate.config import GPU, Resources
+from filmgate.runtime import FAILURE_FILE, Cluster
 from filmgate.runtime.placement import SCRATCH
-from filmgate.runtime.step import FAILURE_FILE
 
 Manifest = dict[str, Any]
 

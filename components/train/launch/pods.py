@@ -16,11 +16,9 @@ from urllib3 import Retry
 from urllib3.exceptions import HTTPError
 
 from filmgate.components.train.launch.indexed_job import CONTAINER, INDEX, JOB_LABEL, RUN_LABEL, IndexedJob, Manifest
-from filmgate.config.cluster import ClusterConfig
-from filmgate.runtime.console import counted, say
-from filmgate.runtime.errors import Failure, InputError
+from filmgate.config import ClusterConfig
+from filmgate.runtime import Failure, InputError, counted, fingerprint, say
 from filmgate.runtime.placement import POD_NAME, POD_NAMESPACE
-from filmgate.runtime.versioned import fingerprint
 
 POLL_SECONDS = 2.0
 REQUEST_SECONDS = 60
@@ -69,7 +67,7 @@ class PodLauncher:
                 if _index(pod) == "0":
                     self._relay(pod["metadata"]["name"])
             if failures := [_failure(pod) for pod in pods if pod["status"]["phase"] == "Failed"]:
-                # A refusal explains the failures that follow from it.
+                # An input error explains the failures that follow from it.
                 raise max(failures, key=lambda failure: failure.status)
             if status.get("failed"):
                 raise Failure(f"A training worker's pod was deleted, as when its node is taken away. {RESUME}")

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import StrEnum, auto
 
 from filmgate import storage
-from filmgate.config import Config, documents
+from filmgate.config import documents
 from filmgate.config.garden.keys import PRECISION, TRAIN, VALIDATION
-from filmgate.config.garden.mode import Mode
 from filmgate.config.garden.settings import Settings
 from filmgate.config.garden.translation import input_paths, translate, validation_videos
 from filmgate.config.loading import Layer, checked, merge, parse_override, split_garden, split_overrides
-from filmgate.runtime.errors import InputError
+from filmgate.config.schema import Config
+from filmgate.runtime import InputError
 
 _FOR_RUN = {
     "": "registry gate cluster",
@@ -19,6 +20,22 @@ _FOR_RUN = {
     "train": "epochs steps_per_epoch patience validation_videos workers warm_start "
     "segment_epochs segment_learning_rate",
 }
+
+
+class Mode(StrEnum):
+    TRAIN = auto()
+    EVAL = auto()
+    TRAIN_AND_EVAL = auto()
+    TRAIN_AND_POST_EVAL = auto()
+    CONTINUOUS_EVAL = auto()
+
+    @property
+    def trains(self) -> bool:
+        return self not in (Mode.EVAL, Mode.CONTINUOUS_EVAL)
+
+    @property
+    def evaluates(self) -> bool:
+        return self != Mode.TRAIN
 
 
 @dataclass(frozen=True)

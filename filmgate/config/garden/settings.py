@@ -10,14 +10,13 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from filmgate import storage
 from filmgate.config.garden.keys import FIXED, FLAT, IGNORED, SETTINGS, WARMUP
 from filmgate.config.mistakes import nearest
-from filmgate.runtime.console import warn
-from filmgate.runtime.errors import InputError
+from filmgate.runtime import InputError, warn
 
 T = TypeVar("T")
 
 
 class Settings:
-    """Reading a key is what makes it take effect, so the notice of those never read cannot miss one."""
+    """The given keys. It records which are read, so that it can warn of those that had no effect."""
 
     def __init__(self) -> None:
         self.is_flat = False

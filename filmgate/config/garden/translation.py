@@ -6,7 +6,7 @@ from typing import Any
 
 from filmgate.config.garden.keys import DBOF, FLAT_FRAMES, HEAD, NORM, OPTIMIZER, RATE, TRAIN, VALIDATION, WARMUP
 from filmgate.config.garden.settings import Settings
-from filmgate.runtime.errors import InputError
+from filmgate.runtime import InputError
 
 _PASSES = 100
 _DEFAULT_STEPS = 379_700

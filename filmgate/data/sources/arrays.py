@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from filmgate import storage
-from filmgate.data.problems import BadRecord
+from filmgate.data import BadRecord
 
 SUFFIXES = (".npy", ".h5", ".hdf5")
 MAX_VALUES = 1 << 29

@@ -7,26 +7,22 @@ from contextlib import closing
 from posixpath import basename
 
 from filmgate import storage
-from filmgate.config.data import RecordFormat
-from filmgate.data.field_types import Declared, read_values
-from filmgate.data.layout import Layout
-from filmgate.data.problems import BadRecord, Problem, describe
+from filmgate.config import RecordFormat
+from filmgate.data import BadRecord, Declared, Layout, Problem, Video, describe, read_values
 from filmgate.data.sources.records.decode import decode
 from filmgate.data.sources.records.tfrecord import read_records
 from filmgate.data.sources.row_groups import RowGroup, read_row_group
 from filmgate.data.sources.soccernet import HALF_NAME, halves_under, read_games
 from filmgate.data.sources.table import read_table
-from filmgate.data.video import Video
-from filmgate.runtime.console import counted, warn
-from filmgate.runtime.errors import InputError
-from filmgate.storage.backend import File
+from filmgate.runtime import InputError, counted, warn
+from filmgate.storage import File
 
 _SHARD_NAME = re.compile(r"\.tfrec", re.IGNORECASE)
 _TABLE_NAME = re.compile(r"\.[ct]sv$", re.IGNORECASE)
 
 
 def find_files(patterns: Iterable[str], form: RecordFormat = RecordFormat()) -> list[File]:  # noqa: B008
-    """What the patterns match, each file once. Tables and SoccerNet games stand for bundles of their videos."""
+    """What the patterns match, each file once. Tables and SoccerNet games become row groups of their videos."""
     found: dict[str, File] = {}
     unmatched = []
     for pattern in patterns:
@@ -41,7 +37,7 @@ def find_files(patterns: Iterable[str], form: RecordFormat = RecordFormat()) -> 
 
 
 def _matching(pattern: str) -> list[File]:
-    """Of a folder, its shards, or else its tables, or else the games under it, or else every file."""
+    """A pattern's files. A folder means its shards, or else its tables, or else its games, or else every file."""
     files = storage.match(pattern)
     if known := _named(files, _SHARD_NAME) or _named(files, _TABLE_NAME):
         return known if storage.exists(pattern) else files

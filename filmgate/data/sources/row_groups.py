@@ -1,19 +1,16 @@
-"""Videos that are kept as one array each, gathered into bundles that are packed as a record file is."""
+"""Videos that are kept as one array each, gathered into row groups that are packed as a record file is."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from filmgate.config.data import RecordFormat
-from filmgate.data.layout import NO_FEATURES, Feature, Layout
-from filmgate.data.problems import BadRecord
+from filmgate.config import RecordFormat
+from filmgate.data import NO_FEATURES, BadRecord, Feature, Layout, Video
 from filmgate.data.sources.arrays import read_array
 from filmgate.data.sources.vocabulary import Entity, Vocabulary
-from filmgate.data.video import Video
-from filmgate.runtime.errors import InputError
-from filmgate.runtime.versioned import fingerprint
-from filmgate.storage.backend import File
+from filmgate.runtime import InputError, fingerprint
+from filmgate.storage import File
 
 GROUP_BYTES = 256 << 20
 GROUP_VIDEOS = 1000
@@ -22,23 +19,23 @@ FEATURE = "features"
 
 @dataclass(frozen=True)
 class Row:
-    """One video, before its array is read."""
+    """One row of a table: a video whose array has not been read yet."""
 
     number: int
     id: str
     array: File | None
     dataset: str = ""
-    """Where it is in an HDF5 file."""
+    """The array's name within an HDF5 file."""
     labels: tuple[int | str, ...] = ()
     fields: dict[str, str] = field(default_factory=dict)
     fault: str = ""
-    """Why it cannot be used."""
+    """Why the row cannot be used, if it cannot."""
     group: str = ""
 
 
 @dataclass(frozen=True)
 class RowGroup(File):
-    """Its `uri` is that of whatever listed the items, and its stamp covers all that is known of them."""
+    """Consecutive rows of a table. Its `uri` is the table's, and its stamp is a fingerprint of the rows."""
 
     items: tuple[Row, ...]
 
@@ -49,12 +46,12 @@ class RowGroup(File):
 
 
 def without_rows(file: File) -> File:
-    """What names a source's content, without a bundle's items."""
+    """The file's location, size and stamp alone, which identify its content."""
     return File(file.uri, file.size, file.stamp)
 
 
 def row_groups(uri: str, items: Iterable[Row]) -> list[RowGroup]:
-    """Runs of items, so that appending some changes the last bundle alone."""
+    """Cuts a table's rows into groups, so that appending rows changes the last group alone."""
     runs: list[list[Row]] = [[]]
     size = 0
     for row in items:
@@ -99,7 +96,7 @@ def named_classes(files: Iterable[File]) -> Vocabulary | None:
 
 
 def with_class_ids(file: File, vocabulary: Vocabulary) -> File:
-    """Turns the label names of a bundle into ids. Where any row has a name, a number may be one too."""
+    """Turns the label names of a row group into ids. Where any row has a name, a number may be one too."""
     if not isinstance(file, RowGroup):
         return file
     ids: dict[str, list[int]] = {}

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from unicodedata import normalize
 
 from filmgate import storage
-from filmgate.config.data import RecordFormat
+from filmgate.config import RecordFormat
+from filmgate.data import column_key, from_text, read_named_rows
 from filmgate.data.sources.arrays import SUFFIXES
 from filmgate.data.sources.records.decode import ID_KEYS
 from filmgate.data.sources.row_groups import Row, RowGroup, row_groups
-from filmgate.data.spreadsheet import column_key, from_text, read_named_rows
-from filmgate.runtime.errors import InputError
-from filmgate.storage.backend import File
+from filmgate.runtime import InputError
+from filmgate.storage import File
 
 MAX_ROWS = 500_000
 FILE_COLUMN = "file"

@@ -1,10 +1,8 @@
 """A video's time-stamped labels, as the text of one field: `12.5 Goal; 1:20 Foul`."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
-
-import numpy as np
 
 NO_EVENTS = "-"
 """A video that is labelled, and in which nothing happens. An empty field is one that is not labelled."""
@@ -17,24 +15,6 @@ _TIMED_LABEL = re.compile(r"((?:\d{1,3}:){0,2}\d{1,7}(?:\.\d+)?)\s+(\S.*)")
 class TimedLabel(NamedTuple):
     seconds: float
     label: str
-
-
-class Events(NamedTuple):
-    """Marks as frames and class numbers, in time order. A label that is no class is -1."""
-
-    frames: np.ndarray
-    classes: np.ndarray
-
-    @classmethod
-    def of(cls, text: str, classes: Sequence[str], frame_rate: float) -> "Events":
-        marks, numbers = parse_timed_labels(text), {name: number for number, name in enumerate(classes)}
-        # 25 × 1.16 is a hair under 29.
-        frames = np.array([frame_rate * mark.seconds + 1e-6 for mark in marks]).astype(int)
-        return cls(frames, np.array([numbers.get(mark.label, -1) for mark in marks], int))
-
-    def known(self, before: float = np.inf) -> "Events":
-        kept = (self.classes >= 0) & (self.frames < before)
-        return Events(self.frames[kept], self.classes[kept])
 
 
 def parse_timed_labels(text: str) -> list[TimedLabel]:

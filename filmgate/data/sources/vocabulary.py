@@ -6,8 +6,8 @@ from unicodedata import normalize
 
 from pydantic import BaseModel, ConfigDict
 
-from filmgate.data.spreadsheet import read_rows, whole_number
-from filmgate.runtime.errors import InputError
+from filmgate.data import read_rows, whole_number
+from filmgate.runtime import InputError
 
 _VERTICALS = ("Vertical1", "Vertical2", "Vertical3")
 _NO_VERTICAL = ("", "(Unknown)")
@@ -44,7 +44,7 @@ class Vocabulary(BaseModel):
 
     @classmethod
     def parse(cls, data: bytes, source: str) -> Self:
-        """Read a CSV laid out as YouTube-8M's vocabulary.csv. `source` names it in refusals."""
+        """Read a CSV laid out as YouTube-8M's vocabulary.csv. `source` names it in error messages."""
         entities: dict[int, Entity] = {}
         lines: dict[int, int] = {}
         rows = read_rows(io.BytesIO(data), source, ("Index", "Name"), ("KnowledgeGraphId", *_VERTICALS))

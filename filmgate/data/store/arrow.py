@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from filmgate import storage
-from filmgate.runtime.versioned import Document
+from filmgate.runtime import Document
 
 BLOCKS = ".blocks.json"
 """Added to a matrix file's name, it names the table of its blocks."""

@@ -15,10 +15,8 @@ import pyarrow as pa
 
 from filmgate import storage
 from filmgate.data.store.arrow import BLOCKS, Block, BlockTable, by_block, take_rows
-from filmgate.data.store.directory import Span
-from filmgate.data.store.prefetch import Prefetcher
-from filmgate.runtime.console import warn
-from filmgate.runtime.errors import Failure
+from filmgate.data.store.directory import Prefetcher, Span
+from filmgate.runtime import Failure, warn
 
 THREADS = 8
 ATTEMPTS = 3

@@ -2,19 +2,49 @@
 
 import os
 import sys
-from collections.abc import Sequence
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from filmgate.data.store.arrow import Matrix
-from filmgate.data.store.prefetch import Prefetcher
 
+T = TypeVar("T")
 # A mapping that is kept costs page tables; one that is made again costs page faults.
 MAPPED_PARTS = 1024
+
+
+class Prefetcher(Generic[T]):
+    """Fetches items in background threads. Unlike an executor, its queue can be replaced or abandoned."""
+
+    def __init__(self, fetch: Callable[[T], object], threads: int) -> None:
+        self._fetch, self._idle = fetch, threads
+        self._queue: deque[T] = deque()
+        self._lock = threading.Lock()
+
+    def replace(self, items: Iterable[T]) -> None:
+        with self._lock:
+            self._queue = deque(items)
+            for _ in range(min(self._idle, len(self._queue))):
+                self._idle -= 1
+                threading.Thread(target=self._work, name="prefetch", daemon=False).start()
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if not (self._queue and threading.main_thread().is_alive()):
+                    self._idle += 1
+                    return
+                item = self._queue.popleft()
+            # The reader who needs the item will meet the same fault, and can report it.
+            with suppress(Exception):
+                self._fetch(item)
 
 
 class Span(NamedTuple):

@@ -1,4 +1,4 @@
-"""The index: which videos a run uses, on which side, and where their frames are."""
+"""The index: which videos a run uses, in which split, and where their frames are."""
 
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from filmgate import storage
-from filmgate.config.data import SPLITS, Split
+from filmgate.config import SPLITS, Split
 from filmgate.data.store.arrow import read_table
 
 VIDEOS = "videos.arrow"

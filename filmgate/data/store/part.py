@@ -5,13 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from filmgate.config.data import RecordFormat
-from filmgate.data.layout import Layout
-from filmgate.data.problems import Problem
-from filmgate.data.sources.row_groups import without_rows
-from filmgate.data.video import Value
-from filmgate.runtime.versioned import Document, fingerprint
-from filmgate.storage.backend import File
+from filmgate.config import RecordFormat
+from filmgate.data import Layout, Problem, Value
+from filmgate.data.sources import without_rows
+from filmgate.runtime import Document, fingerprint
+from filmgate.storage import File
 
 PART_VERSION = 1
 FRAMES = "frames.arrow"
@@ -49,7 +47,7 @@ def unpack_fields(packed: list[dict[str, Any]]) -> dict[str, Value]:
 class Part(Document):
     source: File
     layout: Layout | None
-    """That of most of the file's records; None if it has no good one."""
+    """The layout of most of the file's records; None if it has no good one."""
     videos: int
     trimmed: int
     problems: list[Problem]

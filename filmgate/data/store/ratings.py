@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from filmgate import storage
 from filmgate.data.store.arrow import read_table
@@ -16,7 +17,7 @@ class Ratings:
     """One row for each rated (segment, class) pair."""
 
     hash: np.ndarray
-    """That of the video."""
+    """The id hash of the rated video."""
     start: np.ndarray
     length: np.ndarray
     label: np.ndarray
@@ -47,3 +48,25 @@ class Ratings:
         whole = videos[owner]
         labels = pa.ListArray.from_arrays(np.arange(len(owner) + 1, dtype=np.int32), ratings.label)
         return replace(whole, first=whole.first + ratings.start, frames=ratings.length.astype(np.int32), labels=labels)
+
+
+def ratings_table(table: pa.Table, winner_of: np.ndarray) -> tuple[pa.Table, int]:
+    """The segment table of some index rows, and how many ratings start past the last frame.
+
+    `winner_of` gives, for each row, the row that is kept of the same video.
+    """
+    owner = winner_of[pc.list_parent_indices(table["ratings"]).to_numpy()]
+    ratings = pa.Table.from_struct_array(pc.list_flatten(table["ratings"]).combine_chunks())
+    room = table["frames"].to_numpy()[owner] - ratings["start"].to_numpy()
+    columns = {
+        "hash": table["hash"].take(owner),
+        "split": table["split"].take(owner),
+        "start": ratings["start"],
+        "length": np.minimum(ratings["length"].to_numpy(), room),
+        "label": ratings["label"],
+        "score": ratings["score"],
+    }
+    keys = ["hash", "split", "start", "length", "label"]
+    segments = pa.table(columns).filter(room > 0).group_by(keys, use_threads=False).aggregate([("score", "first")])
+    ordered = segments.rename_columns({"score_first": "score"}).sort_by([(key, "ascending") for key in keys])
+    return ordered, int((room <= 0).sum())

@@ -3,17 +3,20 @@
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from filmgate import storage
-from filmgate.config.cache import CacheConfig
-from filmgate.data.layout import Layout
+from filmgate.config import CacheConfig, Split
+from filmgate.data import Layout
+from filmgate.data.store.arrow import read_table
 from filmgate.data.store.cache import CachedPartDirectory
 from filmgate.data.store.directory import LocalPartDirectory, PartDirectory, Span
 from filmgate.data.store.index import Videos
-from filmgate.data.store.part import FRAMES, MEANS
+from filmgate.data.store.part import FACTS, FRAMES, MEANS
+from filmgate.data.store.ratings import Ratings
 
 # How far inference fetches ahead.
 PARTS_AHEAD = 16
@@ -90,6 +93,26 @@ class Store:
         """Every frame of each video. A shorter video repeats its last frame, which models mask."""
         positions = np.arange(length or videos.frames.max())
         return self.gather(videos, np.minimum(positions, videos.frames[:, None] - 1))
+
+
+class DatasetReader:
+    """One dataset's splits, ratings and frames."""
+
+    def __init__(self, folder: str, parts: Parts, means_suffice: bool = False) -> None:
+        self.folder, self.parts, self.frames = folder, parts, Store(parts)
+        self.whole_videos = Store(parts, means=True) if means_suffice else self.frames
+        """The cheapest store that has all that the model reads of a whole video."""
+
+    def videos(self, split: Split) -> Videos:
+        return Videos.read(self.folder, split)
+
+    @cached_property
+    def ratings(self) -> Ratings:
+        return Ratings.read(self.folder)
+
+    def ids(self, videos: Videos) -> list[str]:
+        column = cache(lambda part: read_table(storage.join(self.parts.root, self.parts.names[part], FACTS))["id"])
+        return [column(part)[row].as_py() for part, row in zip(videos.part, videos.row, strict=True)]
 
 
 def in_batches(videos: Videos, most_videos: int = BATCH_VIDEOS) -> Iterator[Videos]:

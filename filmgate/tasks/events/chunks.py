@@ -1,37 +1,34 @@
-"""Batches of fixed-length chunks from long videos, for event tasks that take turns."""
+"""Batches of fixed-length chunks from long videos, for event outputs that take turns."""
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
 
-from filmgate.config.fields import OutputConfig
+from filmgate.data import present
 from filmgate.data.feed import Batch, Feed, with_fields
-from filmgate.data.field_types import present
-from filmgate.data.fields import Fields
-from filmgate.data.sources.timed_labels import Events
-from filmgate.data.store.index import Videos
-from filmgate.data.store.reader import Store
-from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.console import counted, warn
-from filmgate.runtime.errors import InputError
-from filmgate.tasks.events.targets import frame_classes, offsets
+from filmgate.data.store import Store, Videos
+from filmgate.runtime import Cluster, InputError, counted, warn
+from filmgate.tasks.events import EventTask
+from filmgate.tasks.events.config import EventConfig, SegmentationConfig, SpottingConfig
+from filmgate.tasks.events.targets import Events, frame_classes, offsets
 
 PARSED_VIDEOS = 1024
-"""Reading a video's marks takes longer than the rest of its chunk, so the latest are kept."""
+"""Reading a video's events takes longer than the rest of its chunk, so the latest are kept."""
 
 
-class Task:
+class OutputChunks:
     """One output's labelled training videos, where their chunks start, and what the model should give for them."""
 
-    def __init__(self, name: str, fields: Fields, videos: Videos) -> None:
-        self.name, self.config, self.classes = name, fields.outputs[name], fields.classes(name)
+    def __init__(self, name: str, task: EventTask, videos: Videos) -> None:
+        self.name, self.config, self.classes = name, task.outputs[name], task.classes(name)
         self.videos = videos[present(videos.fields[name])]
         self.events = lru_cache(PARSED_VIDEOS)(
             partial(Events.of, classes=self.classes, frame_rate=self.config.frame_rate)
         )
         minutes = self.videos.frames.sum() / self.config.frame_rate / 60
         self.chunks = max(1, round(minutes * self.config.chunks_per_minute))
-        """In one pass."""
+        """How many there are in one pass."""
         counts, late = np.zeros(len(self.classes)), 0
         for text, length in zip(self.videos.fields[name], self.videos.frames, strict=True):
             events = self.events(text).known()
@@ -56,10 +53,11 @@ class Task:
         return rng.choice(max(length - self.config.chunk_frames, 0) + 1, p=weights)
 
     def targets(self, events: Events, times: np.ndarray) -> Batch:
-        """Each is [times, classes]."""
+        """The head's targets at some frame numbers, each [times, classes]."""
         config = self.config
-        if config.type == "segmentation":
+        if isinstance(config, SegmentationConfig):
             return {"truth": frame_classes(events, times, config.marks)[:, None] == np.arange(len(self.classes))}
+        assert isinstance(config, SpottingConfig)
         away, share, reach = offsets(events, times, len(self.classes)), config.positive_share, config.reach_frames
         true, usual = np.abs(away) <= config.radius_frames, self._share_within(config.radius_frames)
         targets = {"positive": true * share / usual, "negative": ~true * (1 - share) / (1 - usual)}
@@ -73,7 +71,7 @@ class Task:
         return np.minimum(-np.expm1(-self._rates * (2 * int(frames) + 1)), 0.99)
 
 
-def start_weights(events: Events, length: int, config: OutputConfig) -> np.ndarray:
+def start_weights(events: Events, length: int, config: EventConfig) -> np.ndarray:
     """The chance of each start. Each event spreads one weight over the starts whose chunk holds it."""
     weights = np.zeros(max(length - config.chunk_frames, 0) + 1)
     for frame in events.known(length).frames.tolist():
@@ -88,51 +86,48 @@ def start_weights(events: Events, length: int, config: OutputConfig) -> np.ndarr
 
 
 class ChunkSampler:
-    """A chunk of each video, padded on the right, with one task's targets. Every other task's are zero."""
+    """A chunk of each video, padded on the right, with one output's targets. Every other output's are zero."""
 
-    def __init__(self, task: Task, tasks: list[Task]) -> None:
-        self._task, self._size = task, task.config.chunk_frames
+    def __init__(self, output: OutputChunks, outputs: list[OutputChunks]) -> None:
+        self._output, self._size = output, output.config.chunk_frames
         self._shapes = {
             f"{each.name}/{key}": values.shape
-            for each in tasks
+            for each in outputs
             for key, values in each.targets(each.events(""), np.arange(self._size)).items()
         }
 
     def __call__(self, store: Store, videos: Videos, rng: np.random.Generator) -> Batch:
-        task, starts = self._task, np.empty(len(videos), int)
+        output, starts = self._output, np.empty(len(videos), int)
         batch = {key: np.zeros((len(videos), *shape), np.float32) for key, shape in self._shapes.items()}
-        for row, (text, length) in enumerate(zip(videos.fields[task.name], videos.frames.tolist(), strict=True)):
-            starts[row] = task.start(events := task.events(text), length, rng)
+        for row, (text, length) in enumerate(zip(videos.fields[output.name], videos.frames.tolist(), strict=True)):
+            starts[row] = output.start(events := output.events(text), length, rng)
             times = starts[row] + np.arange(min(self._size, length))
-            for key, values in task.targets(events, times).items():
-                batch[f"{task.name}/{key}"][row, : len(times)] = values
+            for key, values in output.targets(events, times).items():
+                batch[f"{output.name}/{key}"][row, : len(times)] = values
         positions = np.minimum(starts[:, None] + np.arange(self._size), videos.frames[:, None] - 1)
         return batch | {"frames": store.gather(videos, positions), "lengths": np.minimum(videos.frames, self._size)}
 
 
-class ChunkFeed:
-    """One worker's batches. Step s belongs to task s mod the number of tasks."""
+class Chunks:
+    """The examples of all the event outputs. Step s belongs to output s mod the number of outputs."""
 
-    def __init__(
-        self,
-        store: Store,
-        tasks: list[Task],
-        fields: Fields,
-        batch_size: int,
-        seed: int,
-        cluster: Cluster,
-        mixup: float,
-    ) -> None:
-        self._counts, self._batch_size = [max(task.chunks, batch_size) for task in tasks], batch_size
-        samplers = [with_fields(ChunkSampler(task, tasks), fields) for task in tasks]
+    def __init__(self, store: Store, task: EventTask, videos: Videos) -> None:
+        self._store, self._outputs = store, [OutputChunks(name, task, videos) for name in task.outputs]
+        self._samplers = [with_fields(ChunkSampler(each, self._outputs), task.fields) for each in self._outputs]
 
-        @lru_cache(2 * len(tasks))
-        def feed(turn: int, number: int) -> Feed:
-            examples = tasks[turn].examples(self._counts[turn], np.random.default_rng([seed, 3, turn, number]))
-            return Feed(store, examples, samplers[turn], batch_size, seed + turn, cluster, mixup)
+    def __len__(self) -> int:
+        return sum(each.chunks for each in self._outputs)
 
-        self._feed = feed
+    def feed(self, batch_size: int, seed: int, cluster: Cluster, mixup: float) -> Callable[[int], Batch]:
+        counts = [max(each.chunks, batch_size) for each in self._outputs]
 
-    def batch(self, step: int) -> Batch:
-        own_step, turn = divmod(step, len(self._counts))
-        return self._feed(turn, own_step // (self._counts[turn] // self._batch_size)).batch(own_step)
+        @lru_cache(2 * len(counts))
+        def one_pass(turn: int, number: int) -> Feed:
+            examples = self._outputs[turn].examples(counts[turn], np.random.default_rng([seed, 3, turn, number]))
+            return Feed(self._store, examples, self._samplers[turn], batch_size, seed + turn, cluster, mixup)
+
+        def batch(step: int) -> Batch:
+            own_step, turn = divmod(step, len(counts))
+            return one_pass(turn, own_step // (counts[turn] // batch_size)).batch(own_step)
+
+        return batch

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from filmgate.config.fields import OutputConfig
-from filmgate.data.fields import Raw, VideoBatch
+from filmgate.data import Raw, VideoBatch
+from filmgate.tasks.events.config import EventConfig, SpottingConfig
 from filmgate.tasks.events.metrics import NOTHING
 
 WINDOWS_AT_ONCE = 16
@@ -15,15 +15,15 @@ WINDOWS_AT_ONCE = 16
 Outputs = dict[str, np.ndarray]
 
 
-def displacement_of(task: str) -> str:
-    """The name of the prediction that says how many frames away a task's events are."""
-    return f"{task}/displacement"
+def displacement_of(name: str) -> str:
+    """The name of the prediction that says how many frames away an output's events are."""
+    return f"{name}/displacement"
 
 
-def slide(model: Callable[[VideoBatch], Outputs], frames: np.ndarray, fields: Raw, task: OutputConfig) -> Outputs:
+def slide(model: Callable[[VideoBatch], Outputs], frames: np.ndarray, fields: Raw, config: EventConfig) -> Outputs:
     """A model's predictions [frames, classes] for one video, each frame's from well inside a window."""
-    size = min(task.chunk_frames, len(frames))
-    border, last = int(task.border * size), len(frames) - size
+    size = min(config.chunk_frames, len(frames))
+    border, last = int(config.border * size), len(frames) - size
     starts = np.append(np.arange(0, last, size - 2 * border), last)
     whole: Outputs = {}
     for some in np.split(starts, range(WINDOWS_AT_ONCE, len(starts), WINDOWS_AT_ONCE)):
@@ -38,12 +38,12 @@ def slide(model: Callable[[VideoBatch], Outputs], frames: np.ndarray, fields: Ra
     return whole
 
 
-def detect(outputs: Outputs, name: str, task: OutputConfig) -> np.ndarray:
+def detect(outputs: Outputs, name: str, config: SpottingConfig) -> np.ndarray:
     """[frames, classes] the confidence of each detection, rounded as it is written, and `NOTHING` elsewhere."""
     confidences = np.nan_to_num(outputs[name])
-    if task.displacement:
+    if config.displacement:
         confidences = displaced(confidences, outputs[displacement_of(name)])
-    return suppressed(confidences, task.nms, task.nms_seconds * task.frame_rate, task.min_confidence).round(6)
+    return suppressed(confidences, config.nms, config.nms_seconds * config.frame_rate, config.min_confidence).round(6)
 
 
 def displaced(confidences: np.ndarray, displacements: np.ndarray) -> np.ndarray:

@@ -1,32 +1,31 @@
-"""When does each event happen, and which class has each frame? Only videos labelled for the task are asked."""
+"""Scores each event output on the videos that are labelled for it."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 from scipy import sparse
 
-from filmgate.data.fields import Fields, VideoBatch
-from filmgate.data.sources.timed_labels import Events
-from filmgate.data.store.index import Videos
-from filmgate.data.video import BUCKETS, bucket_of
-from filmgate.tasks.events import metrics
-from filmgate.tasks.events.decoding import Outputs, detect, slide
-from filmgate.tasks.events.targets import frame_classes, offsets
+from filmgate.data import BUCKETS, Fields, VideoBatch, bucket_of
+from filmgate.data.store import Videos
+from filmgate.metrics.bucketed import Formula, FromCounts
+from filmgate.metrics.precision import log_loss
+from filmgate.metrics.resampling import Scores
+from filmgate.registry import ModelCard
+from filmgate.tasks.events import EventTask, metrics
+from filmgate.tasks.events.config import SegmentationConfig, SpottingConfig
+from filmgate.tasks.events.decoding import Outputs, detect, displacement_of, slide
+from filmgate.tasks.events.targets import Events, frame_classes, offsets
 from filmgate.tasks.judging import Evaluator, Scorer, joined
-from filmgate.tasks.values.metrics import log_loss
-
-Formula = Callable[[np.ndarray], np.ndarray]
-"""A metric [rows] from summed counts [rows, cells]."""
 
 
 @dataclass(frozen=True)
 class EventResults:
-    """Sums alone, so that they take no more room for more videos."""
+    """One event output's results as summed counts, which take no more memory for more videos."""
 
-    task: str
+    output: str
     formulas: Mapping[str, Formula]
     counts: sparse.csr_array
     """[id-hash buckets, cells]"""
@@ -42,17 +41,21 @@ class EventResults:
     def metrics(self) -> dict[str, float]:
         totals = self.counts.sum(axis=0)[None]
         metrics = {"loss": self.loss / self.videos} | {key: float(f(totals)[0]) for key, f in self.formulas.items()}
-        return {f"{self.task}/{key}": value for key, value in metrics.items()}
+        return {f"{self.output}/{key}": value for key, value in metrics.items()}
+
+    def scores(self) -> Scores:
+        metrics = {key: FromCounts(self.counts, formula) for key, formula in self.formulas.items()}
+        return Scores.of_output(self.output, self.videos, metrics)
 
 
 @dataclass(frozen=True)
 class EventEvaluator(Evaluator[EventResults]):
-    fields: Fields
-    task: str
+    task: EventTask
+    output: str
     formulas: ClassVar[Mapping[str, Formula]]
 
     def evaluate(self, scorers: Sequence[Scorer]) -> list[EventResults]:
-        """Adds up as it goes."""
+        """Sums the counts batch by batch, so that memory stays level."""
         totals: list[EventResults] = []
         for batch, clips in self.batches():
             evaluated = [self.evaluate_batch(scorer, batch, clips) for scorer in scorers]
@@ -60,35 +63,43 @@ class EventEvaluator(Evaluator[EventResults]):
         return totals
 
     def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> EventResults:
-        config, results = scorer.fields.outputs[self.task], []
+        model, results = EventTask(scorer.fields), []
+        config = model.outputs[self.output]
         for at, bucket in enumerate(bucket_of(batch.hash)):
             facts = {name: clips.fields[name][at : at + 1] for name in scorer.fields.inputs}
             outputs = slide(scorer.outputs, clips.frames[at, : clips.lengths[at]], facts, config)
-            events = Events.of(batch.fields[self.task][at], self.fields.classes(self.task), config.frame_rate)
-            counts, loss = self._count(outputs, events, scorer.fields)
+            events = Events.of(batch.fields[self.output][at], self.task.classes(self.output), config.frame_rate)
+            counts, loss = self._count(outputs, events, model)
             cells = np.flatnonzero(counts)
             row = sparse.csr_array((counts[cells], (np.full(len(cells), bucket), cells)), (BUCKETS, len(counts)))
             finite = all(np.isfinite(values).all() for values in outputs.values())
-            results.append(EventResults(self.task, self.formulas, row, loss if finite else np.nan))
+            results.append(EventResults(self.output, self.formulas, row, loss if finite else np.nan))
         return EventResults.concatenate(results)
 
-    def _by_name(self, values: np.ndarray, model: Fields, absent: float) -> np.ndarray:
-        """A model's [frames, classes] in the exam's classes. Each model has its own list, so names are matched."""
-        places = {name: place for place, name in enumerate(model.classes(self.task))}
-        columns = [places.get(name, -1) for name in self.fields.classes(self.task)]
+    def scores(self, results: EventResults, scorer: Scorer, card: ModelCard) -> Scores:
+        return results.scores()
+
+    def baseline(self, results: EventResults, card: ModelCard) -> Scores:
+        return self.evaluate([ConstantScorer(self.task.fields)])[0].scores()
+
+    def _by_name(self, values: np.ndarray, model: EventTask, absent: float) -> np.ndarray:
+        """A model's [frames, classes] in the candidate's classes. Each model has its own list, so names are matched."""
+        places = {name: place for place, name in enumerate(model.classes(self.output))}
+        columns = [places.get(name, -1) for name in self.task.classes(self.output)]
         return np.pad(values, ((0, 0), (0, 1)), constant_values=absent)[:, columns]
 
     @abstractmethod
-    def _count(self, outputs: Outputs, events: Events, model: Fields) -> tuple[np.ndarray, float]:
+    def _count(self, outputs: Outputs, events: Events, model: EventTask) -> tuple[np.ndarray, float]:
         """One video's counts, and its mean loss."""
 
 
 class SpottingEvaluator(EventEvaluator):
     formulas = metrics.FORMULAS
 
-    def _count(self, outputs: Outputs, events: Events, model: Fields) -> tuple[np.ndarray, float]:
-        config, confidences = model.outputs[self.task], self._by_name(outputs[self.task], model, 0)
-        detections = self._by_name(detect(outputs, self.task, config), model, metrics.NOTHING)
+    def _count(self, outputs: Outputs, events: Events, model: EventTask) -> tuple[np.ndarray, float]:
+        config = cast(SpottingConfig, model.outputs[self.output])
+        confidences = self._by_name(outputs[self.output], model, 0)
+        detections = self._by_name(detect(outputs, self.output, config), model, metrics.NOTHING)
         true = np.abs(offsets(events, np.arange(len(confidences)), confidences.shape[1])) <= config.radius_frames
         loss = log_loss(np.where(true, confidences, 1 - confidences)).sum(axis=1).mean()
         return metrics.count_matches(*events, detections, config.frame_rate), float(loss)
@@ -101,15 +112,36 @@ def _accuracy(totals: np.ndarray) -> np.ndarray:
 class SegmentationEvaluator(EventEvaluator):
     formulas: ClassVar = {"frame_accuracy": _accuracy}
 
-    def _count(self, outputs: Outputs, events: Events, model: Fields) -> tuple[np.ndarray, float]:
-        chances = self._by_name(outputs[self.task], model, 0)
-        truth = frame_classes(events, np.arange(len(chances)), self.fields.outputs[self.task].marks)
+    def _count(self, outputs: Outputs, events: Events, model: EventTask) -> tuple[np.ndarray, float]:
+        chances = self._by_name(outputs[self.output], model, 0)
+        truth = frame_classes(
+            events, np.arange(len(chances)), cast(SegmentationConfig, self.task.outputs[self.output]).marks
+        )
         chances, truth = chances[truth >= 0], truth[truth >= 0]
         loss = log_loss(chances[np.arange(len(truth)), truth]).sum() / max(1, len(truth))
         return np.array([np.sum(chances.argmax(axis=1) == truth), len(truth)]), float(loss)
 
 
-EVENT_EXAMS: dict[str, type[SpottingEvaluator | SegmentationEvaluator]] = {
+EVALUATORS: dict[str, type[SpottingEvaluator | SegmentationEvaluator]] = {
     "spotting": SpottingEvaluator,
     "segmentation": SegmentationEvaluator,
 }
+
+
+@dataclass(frozen=True)
+class ConstantScorer:
+    """A `Scorer` that gives every frame the same answer, highest for the train split's commonest class."""
+
+    fields: Fields
+
+    def outputs(self, clips: VideoBatch) -> dict[str, np.ndarray]:
+        outputs, task = {}, EventTask(self.fields)
+        for name in task.outputs:
+            commonest = self.fields.summaries[name].categories[0]
+            usual = np.array([0.6 if each == commonest else 0.5 for each in task.classes(name)], np.float32)
+            outputs[name] = np.broadcast_to(usual, (*clips.frames.shape[:2], len(usual)))
+            outputs[displacement_of(name)] = np.zeros_like(outputs[name])
+        return outputs
+
+    def call(self, signature: str, clips: VideoBatch, **own: np.ndarray) -> dict[str, np.ndarray]:
+        raise KeyError(signature)

@@ -6,19 +6,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from filmgate import storage
-from filmgate.config.fields import OutputConfig
-from filmgate.data.field_types import as_columns, read_values
-from filmgate.data.fields import Fields, VideoBatch
-from filmgate.data.sources.files import distinct_videos
-from filmgate.data.sources.soccernet_json import RESULTS, Event, results_file
-from filmgate.data.video import Video
-from filmgate.registry.stored_model import StoredModel
-from filmgate.runtime.errors import InputError
-from filmgate.storage.backend import File
+from filmgate.data import Fields, Video, VideoBatch, as_columns, read_values
+from filmgate.data.sources import distinct_videos
+from filmgate.data.sources.soccernet import RESULTS, Event, results_file
+from filmgate.registry import StoredModel
+from filmgate.runtime import InputError
+from filmgate.storage import File
+from filmgate.tasks.events import EventTask
 from filmgate.tasks.events.decoding import Outputs, detect, slide
 
 
@@ -29,7 +28,10 @@ def predict_events(model: StoredModel, files: Sequence[File], output: str) -> in
     if storage.stat(output):
         raise InputError(f"--output {output} is a file, but a model of events writes a folder")
     served, card, count = LoadedExport(model), model.card, 0
-    videos, names = distinct_videos(files, card.records, card.layout, card.fields.inputs), _file_names(card.fields)
+    videos, names = (
+        distinct_videos(files, card.records, card.layout, card.fields.inputs),
+        _file_names(EventTask(card.fields)),
+    )
     with tempfile.TemporaryDirectory() as drafts:
         for game, halves in groupby(videos, lambda video: video.group or video.id):
             spots: dict[str, list[Event]] = defaultdict(list)
@@ -45,10 +47,10 @@ def predict_events(model: StoredModel, files: Sequence[File], output: str) -> in
     return count
 
 
-def _file_names(fields: Fields) -> dict[str, str]:
+def _file_names(events: EventTask) -> dict[str, str]:
     """SoccerNet's name goes to the first spotting task."""
-    first = next((name for name, task in fields.events.items() if task.type == "spotting"), None)
-    return {name: RESULTS if name == first else f"results-{name}.json" for name in fields.events}
+    first = next((name for name, task in events.outputs.items() if task.type == "spotting"), None)
+    return {name: RESULTS if name == first else f"results-{name}.json" for name in events.outputs}
 
 
 def _new_folder(root: Path, game: str) -> Path:
@@ -59,20 +61,20 @@ def _new_folder(root: Path, game: str) -> Path:
 
 
 def _events(model: Callable[[VideoBatch], Outputs], fields: Fields, name: str, video: Video) -> Iterator[Event]:
-    task, classes = fields.outputs[name], fields.classes(name)
+    task, classes = EventTask(fields).outputs[name], EventTask(fields).classes(name)
     outputs = slide(model, video.frames, as_columns([read_values(video.fields, fields.inputs)], fields.inputs), task)
     half = int(video.id.rpartition("/")[2]) if video.group else 1
     for frame, label, confidence in (_detections if task.type == "spotting" else _segments)(outputs, name, task):
         yield Event(half, math.ceil(1000 * frame / task.frame_rate), classes[label], confidence)
 
 
-def _detections(outputs: Outputs, name: str, task: OutputConfig) -> Iterator[tuple[int, int, float]]:
+def _detections(outputs: Outputs, name: str, task: Any) -> Iterator[tuple[int, int, float]]:
     detections = detect(outputs, name, task)
     frames, labels = np.nonzero(detections >= 0)
     return zip(frames.tolist(), labels.tolist(), detections[frames, labels].tolist(), strict=True)
 
 
-def _segments(outputs: Outputs, name: str, task: OutputConfig) -> Iterator[tuple[int, int, float]]:
+def _segments(outputs: Outputs, name: str, task: Any) -> Iterator[tuple[int, int, float]]:
     """Each run of frames of one class, marked as the labels are, with its mean probability."""
     labels = outputs[name].argmax(axis=1)
     for start, end in pairwise(np.flatnonzero(np.diff(labels, prepend=-1, append=-1)).tolist()):

@@ -12,10 +12,10 @@ import numpy as np
 
 from filmgate import storage
 from filmgate.config import Config
-from filmgate.data.sources import soccernet_json
-from filmgate.data.sources.soccernet_json import HALVES, RESULTS, Event
-from filmgate.runtime.console import counted, say, warn
-from filmgate.runtime.errors import InputError
+from filmgate.data.sources import soccernet
+from filmgate.data.sources.soccernet import HALVES, RESULTS, Event
+from filmgate.runtime import InputError, counted, say, warn
+from filmgate.tasks.events.config import SpottingConfig
 from filmgate.tasks.events.metrics import FORMULAS, NOTHING, count_matches
 
 HALF_SECONDS = 7200
@@ -24,16 +24,16 @@ HALF_SECONDS = 7200
 
 @dataclass(frozen=True)
 class ScoringRules:
-    labels: str = soccernet_json.LABELS
-    classes: Sequence[str] = soccernet_json.CLASSES
-    frame_rate: float = soccernet_json.FRAME_RATE
+    labels: str = soccernet.LABELS
+    classes: Sequence[str] = soccernet.CLASSES
+    frame_rate: float = soccernet.FRAME_RATE
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        """That of the config's first spotting task."""
+        """The rules of the config's first spotting output."""
         for name, task in config.outputs.items():
-            if task.type == "spotting":
-                return cls(task.key or name, task.classes or soccernet_json.CLASSES, task.frame_rate)
+            if isinstance(task, SpottingConfig):
+                return cls(task.key or name, task.classes or soccernet.CLASSES, task.frame_rate)
         raise InputError("--format soccernet with --config needs an output of type spotting")
 
     def grid(self, spots: list[Event], half: int) -> np.ndarray:
@@ -55,8 +55,8 @@ def score_games(predictions: str, truth: Sequence[str], rules: ScoringRules) -> 
         labels = _labels_of(game, truth, rules.labels, source)
         if scored.setdefault(labels, source) != source:
             raise InputError(f"{scored[labels]} and {source} are both for the game of {labels}")
-        true = _read(soccernet_json.read_labels, storage.read_bytes(labels), labels)
-        found = _read(soccernet_json.read_results, data, source)
+        true = _read(soccernet.read_labels, storage.read_bytes(labels), labels)
+        found = _read(soccernet.read_results, data, source)
         unknown.update(spot.label for spot in found if spot.label not in rules.classes)
         for half in HALVES:
             frames, classes = np.nonzero(rules.grid(true, half) > 0)
@@ -88,7 +88,7 @@ def _results(location: str) -> Iterator[tuple[str, str, bytes]]:
 
 def _labels_of(game: str, roots: Sequence[str], name: str, source: str) -> str:
     """The predictions may sit in a folder of their own, as when a folder is zipped whole."""
-    places = [storage.join(root, folder, name) for root in roots for folder in (game, soccernet_json.game_name(game))]
+    places = [storage.join(root, folder, name) for root in roots for folder in (game, soccernet.game_name(game))]
     if found := next(filter(storage.stat, places), None):
         return found
     raise InputError(

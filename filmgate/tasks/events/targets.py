@@ -1,8 +1,29 @@
-"""What a model should give at each frame."""
+"""Timed labels as frames, and what a model should give at each frame."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from filmgate.data.sources.timed_labels import Events
+from filmgate.data.sources.timed_labels import parse_timed_labels
+
+
+class Events(NamedTuple):
+    """Timed labels as frames and class numbers, in time order. A label that is no class is -1."""
+
+    frames: np.ndarray
+    classes: np.ndarray
+
+    @classmethod
+    def of(cls, text: str, classes: Sequence[str], frame_rate: float) -> "Events":
+        marks, numbers = parse_timed_labels(text), {name: number for number, name in enumerate(classes)}
+        # 25 × 1.16 is a hair under 29.
+        frames = np.array([frame_rate * mark.seconds + 1e-6 for mark in marks]).astype(int)
+        return cls(frames, np.array([numbers.get(mark.label, -1) for mark in marks], int))
+
+    def known(self, before: float = np.inf) -> "Events":
+        kept = (self.classes >= 0) & (self.frames < before)
+        return Events(self.frames[kept], self.classes[kept])
 
 
 def offsets(events: Events, times: np.ndarray, classes: int) -> np.ndarray:
@@ -15,6 +36,6 @@ def offsets(events: Events, times: np.ndarray, classes: int) -> np.ndarray:
 
 
 def frame_classes(events: Events, times: np.ndarray, marks: str) -> np.ndarray:
-    """[times] the class of the segment that holds each time, or -1. Marks are the segments' `starts` or `ends`."""
+    """[times] the class of the segment that holds each time, or -1. Events mark segments' `starts` or `ends`."""
     passed = np.searchsorted(events.frames, times, "right")
     return np.append(events.classes, -1)[passed - (marks == "starts")]

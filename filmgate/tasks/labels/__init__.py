@@ -1,1 +1,51 @@
-"""x"""
+"""Labels: which classes a whole video has."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+from filmgate.config import LABELS, OutputConfig
+from filmgate.tasks.task import Column, Task
+
+if TYPE_CHECKING:
+    from filmgate.config import Config
+    from filmgate.data.sources import Vocabulary
+    from filmgate.data.store import DatasetReader, Videos
+    from filmgate.registry import ModelCard
+    from filmgate.tasks.judging import Evaluator
+    from filmgate.tasks.training import TaskTraining
+
+TOP_K = 20
+
+
+class LabelTask(Task[OutputConfig]):
+    sections: ClassVar = {LABELS: OutputConfig}
+    titles: ClassVar = {"gap": "GAP", "map": "mAP", "hit_at_one": "Hit@1", "perr": "PERR"}
+
+    def metrics(self) -> list[str]:
+        return list(self.titles)
+
+    def check_config(self, config: Config) -> None:
+        for name, output in config.outputs.items():
+            if (name == LABELS) != (output.type == LABELS):
+                raise ValueError(f"outputs.{name}: the label head, and no other, is `labels: {{type: labels}}`")
+            if name == LABELS and output.key:
+                raise ValueError("outputs.labels: key has no effect on labels; use data.records.label_key")
+
+    def difference(self, vocabulary: Vocabulary, champion: ModelCard) -> str | None:
+        return vocabulary.difference(champion.vocabulary)
+
+    def training(self) -> TaskTraining:
+        from filmgate.tasks.labels.training import LabelTraining
+
+        return LabelTraining(self)
+
+    def evaluators(self, data: DatasetReader, videos: Videos) -> list[Evaluator]:
+        from filmgate.tasks.labels.judging import LabelEvaluator
+
+        return [LabelEvaluator(data, videos)]
+
+    def columns(self, top_k: int | None) -> dict[str, Column]:
+        from filmgate.tasks.labels.kaggle import HEADER, format_pairs
+
+        return {HEADER[1]: lambda ids, outputs: format_pairs(ids, outputs["scores"], top_k or TOP_K)}

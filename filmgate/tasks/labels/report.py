@@ -1,11 +1,14 @@
-"""The classes at either end of the results."""
+"""The classes at either end of the results, and the precision-recall curve."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
 
-from filmgate.data.sources.vocabulary import Vocabulary
+from filmgate.data.sources import Vocabulary
 from filmgate.metrics import Ranking
+from filmgate.tasks.report import BLUE, GREY, render, svg_chart
 
 _ROWS = 10
 # The AP of a class with one or two positives swings from 0 to 1 by luck, and would fill both lists.
@@ -28,6 +31,13 @@ class Extremes:
     by_gain: bool
 
 
+def class_sections(vocabulary: Vocabulary, candidate: Ranking, champion: Ranking | None = None) -> Markup:
+    if not len(candidate.labels):
+        return Markup()
+    classes, curve = extremes(candidate, champion, vocabulary), precision_recall(candidate, champion)
+    return render(__package__, "classes.html", classes=classes, precision_recall=curve)
+
+
 def extremes(candidate: Ranking, champion: Ranking | None, vocabulary: Vocabulary) -> Extremes:
     """The classes that gained and lost most AP; with no champion, those with the best and the worst."""
     positives, ap = candidate.class_positives(), candidate.class_ap()
@@ -47,3 +57,16 @@ def extremes(candidate: Ranking, champion: Ranking | None, vocabulary: Vocabular
         ]
 
     return Extremes(rows(top), rows(bottom[::-1]), least, by_gain=champion is not None)
+
+
+def precision_recall(candidate: Ranking, champion: Ranking | None) -> Markup:
+    def draw(axes: Axes) -> None:
+        for name, ranking, colour in ("Champion", champion, GREY), ("Candidate", candidate, BLUE):
+            if ranking is not None:
+                precision, recall = ranking.precision_recall()
+                # Each precision holds from the recall before it, so the area under the steps is GAP.
+                axes.stairs(precision, np.r_[0, recall], baseline=None, color=colour, lw=1.8, label=name)
+        axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
+        axes.legend(loc="lower left", reverse=True)
+
+    return svg_chart("Precision against recall", (9.6, 3.4), draw)

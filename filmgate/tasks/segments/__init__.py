@@ -1,1 +1,57 @@
-"""x"""
+"""Segments: when a class occurs. Every model with the label head is scored on whatever ratings there are."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
+
+from filmgate.config import LABELS, OutputConfig
+from filmgate.runtime import InputError
+from filmgate.tasks.task import Task
+
+if TYPE_CHECKING:
+    from filmgate.config import Config, Split
+    from filmgate.data.store import DatasetReader, Videos
+    from filmgate.tasks.judging import Evaluator
+    from filmgate.tasks.training import TaskTraining
+
+SIGNATURE = "segments"
+
+
+class SegmentTask(Task[OutputConfig]):
+    sections: ClassVar = {LABELS: OutputConfig}
+    titles: ClassVar = {
+        "segment_gap": "Segment GAP",
+        "segment_map": "Segment mAP",
+        "segment_map_100k": "Segment MAP@100000",
+    }
+
+    def metrics(self) -> list[str]:
+        return list(self.titles)
+
+    def check_config(self, config: Config) -> None:
+        if config.train.segment_epochs and not self.outputs:
+            raise ValueError("train.segment_epochs needs the label head among the outputs")
+
+    def check_data(self, config: Config, train: Videos, ratings: Mapping[Split, int]) -> None:
+        uses: dict[Split, str | None] = {
+            "train": "train.segment_epochs" if config.train.segment_epochs else None,
+            "test": "a segment metric in the gate"
+            if self.titles.keys() & {config.gate.metric, *config.gate.min}
+            else None,
+        }
+        for split, use in uses.items():
+            if use and not ratings[split]:
+                raise InputError(
+                    f"The {split} split has no segment ratings, which {use} needs. Give some in data.segments."
+                )
+
+    def training(self) -> TaskTraining:
+        from filmgate.tasks.segments.training import SegmentTraining
+
+        return SegmentTraining(self)
+
+    def evaluators(self, data: DatasetReader, videos: Videos) -> list[Evaluator]:
+        from filmgate.tasks.segments.judging import SegmentEvaluator
+
+        return [SegmentEvaluator(data, data.ratings.rated(videos))]

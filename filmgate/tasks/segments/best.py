@@ -15,7 +15,7 @@ _ENTRY = np.dtype([("score", np.float32), ("window", np.uint64)])
 class BestSegments:
     """Keeps the `limit` best windows of each class. Of equal scores, the one added first wins.
 
-    100,000 windows of thousands of classes come to gigabytes, so each class has a shelf in a temporary file in
+    100,000 windows of thousands of classes come to gigabytes, so each class has a slot in a temporary file in
     `folder`, and memory holds only a buffer of recent scores. Use it in a `with` block, which frees the file.
     """
 
@@ -23,7 +23,7 @@ class BestSegments:
         if num_classes < 1 or limit < 1:
             raise ValueError(f"num_classes and limit must be at least 1, got {num_classes} and {limit}")
         self._limit = limit
-        # The spare quarter lets a shelf fill for a while between two sorts.
+        # The spare quarter lets a class's slot fill for a while between two sorts.
         self._capacity = limit + limit // 4
         self._filled = np.zeros(num_classes, np.int64)
         self._floors = np.full(num_classes, -np.inf, np.float32)

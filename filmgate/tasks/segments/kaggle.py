@@ -1,13 +1,22 @@
-"""Kaggle's CSV of segment predictions: a class, then its `video:start` segments, best first."""
+"""Kaggle's 2019 CSV of segments (a class, then its `video:start` segments, best first), and its score."""
 
 import csv
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO, TextIO
 from urllib.parse import quote
 
-from filmgate.data.spreadsheet import read_rows, whole_number
-from filmgate.runtime.errors import InputError
+import numpy as np
+
+from filmgate import storage
+from filmgate.config import RecordFormat
+from filmgate.data import read_rows, whole_number
+from filmgate.data.sources import distinct_videos
+from filmgate.runtime import InputError, counted, warn
+from filmgate.storage import File
+from filmgate.tasks.segments.best import SUBMISSION_LIMIT
+from filmgate.tasks.segments.metrics import RatedScores
 
 HEADER = ("Class", "Segments")
 
@@ -34,7 +43,7 @@ class SegmentWriter:
 
 
 def read_segments(file: BinaryIO, source: str) -> Iterator[tuple[int, list[str]]]:
-    """Each class with its segments, as they are spelt. `source` names the file in refusals."""
+    """Each class with its segments, as they are spelt. `source` names the file in error messages."""
     lines: dict[int, int] = {}
     for line, (number, cell) in read_rows(file, source, HEADER):
         label, segments = _class_id(number, f"{source}, line {line}"), cell.split()
@@ -64,3 +73,54 @@ def _class_id(cell: str, place: str) -> int:
     if (label := whole_number(cell)) is None:
         raise InputError(f"{place}: expected a class id, got {cell[:40]!r}.")
     return label
+
+
+def score_segments(predictions: str, truth: Sequence[File], form: RecordFormat) -> dict[str, float]:
+    """MAP@100000. The cap comes first, so repeated and unrated segments use up places, but count for nothing else."""
+    if storage.stat(predictions) is None:
+        raise InputError(f"{predictions}: no such predictions file")
+    rows, positive = _ratings(truth, form)
+    # Dense class numbers, so that no id in the records decides the size of an array.
+    labels, scores = np.empty(len(positive), np.intp), np.full(len(positive), -np.inf)
+    for number, rated in enumerate(rows.values()):
+        labels[list(rated.values())] = number
+
+    missing, capped = set(rows), 0
+    with storage.open_file(predictions) as file:
+        for label, segments in read_segments(file, predictions):
+            rated = rows.get(label, {})
+            found = list(dict.fromkeys(map(rated.get, filter(rated.__contains__, segments[:SUBMISSION_LIMIT]))))
+            scores[np.array(found, np.intp)] = -np.arange(len(found))
+            missing.discard(label)
+            capped += len(segments) > SUBMISSION_LIMIT
+    if capped:
+        warn(f"{counted(capped, 'class')} with more than {SUBMISSION_LIMIT:,} segments, of which only those count")
+    if missing:
+        warn(f"{counted(len(missing), 'rated class')} with no row, such as {min(missing)}, counted as missed")
+    if np.isinf(scores).all():
+        label, rated = next(iter(rows.items()))
+        warn(f"no predicted segment is rated for its class; class {label} has ratings such as {next(iter(rated))!r}")
+    scored = RatedScores(np.arange(len(positive), dtype=np.uint64), labels, scores, positive)
+    return {"segment_map": scored.metrics()["segment_map"]}
+
+
+def _ratings(truth: Sequence[File], form: RecordFormat) -> tuple[dict[int, dict[str, int]], np.ndarray]:
+    """For each class, the row of each of its rated segments; and whether each row is positive."""
+    rows: dict[int, dict[str, int]] = defaultdict(dict)
+    positive, late = list[bool](), 0
+    for video in distinct_videos(truth, form):
+        for rating in video.ratings:
+            segment = f"{escaped(video.id)}:{rating.start}"
+            if video.layout.kind == "frame" and rating.start >= len(video.frames):
+                late += 1
+            elif segment not in (rated := rows[rating.label]):
+                rated[segment] = len(positive)
+                # Other tools write an id as it is.
+                rated.setdefault(f"{video.id}:{rating.start}", len(positive))
+                positive.append(rating.score > 0.5)
+    if late:
+        warn(f"{counted(late, 'segment rating')} left out for starting past the last frame")
+    if not any(positive):
+        found = "none is positive" if positive else "no video has any"
+        raise InputError(f"Expected segment ratings in {truth[0].uri} and the other truth files, but {found}")
+    return rows, np.array(positive)

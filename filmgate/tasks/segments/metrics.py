@@ -6,7 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from filmgate.data import BUCKETS, bucket_of
+from filmgate.metrics.bucketed import CLASS_BINS, POOLED_BINS, AveragePrecision
 from filmgate.metrics.precision import RankedHits, best_first, by_group
+from filmgate.metrics.resampling import Metric, Scores
 
 _TOP_K = 20
 
@@ -65,10 +68,6 @@ class RatedScores:
             return dict.fromkeys(self.lists(), 0.0)
         return {name: float(np.nanmean(self._each_ap(lists))) for name, lists in self.lists().items()}
 
-    def class_ap(self) -> np.ndarray:
-        """The AP of each class up to the highest one rated, or NaN if it has no positive rating."""
-        return self._each_ap(self._by_class(self._ranked()))
-
     def lists(self) -> dict[str, RatedLists]:
         """What each metric ranks."""
         ranked = self._ranked()
@@ -103,3 +102,20 @@ class RatedScores:
         return RankedHits.of(self.score[lists.rows], self.positive[lists.rows], lists.starts).average_precision(
             positives
         )
+
+
+def segment_metrics(rated: RatedScores, video_hashes: np.ndarray) -> Scores:
+    """`video_hashes` has the id hash of each row's video: the ratings of one video are resampled together."""
+    if len(video_hashes) != len(rated):
+        raise ValueError(f"got {len(video_hashes)} hashes for {len(rated)} ratings")
+    buckets = bucket_of(video_hashes)
+    metrics = {name: _metric(rated, lists, buckets) for name, lists in rated.lists().items()}
+    return Scores(len(np.unique(video_hashes)), metrics)
+
+
+def _metric(rated: RatedScores, lists: RatedLists, buckets: np.ndarray) -> Metric:
+    cells = (lists.home * BUCKETS + buckets)[rated.positive]
+    positives = np.bincount(cells, minlength=len(lists.starts) * BUCKETS).reshape(-1, BUCKETS)
+    bins = POOLED_BINS if len(lists.starts) == 1 else CLASS_BINS
+    rows = lists.rows
+    return AveragePrecision(rated.score[rows], rated.positive[rows], buckets[rows], lists.starts, positives, bins)

@@ -9,19 +9,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from filmgate import storage
-from filmgate.config.fields import LABELS
-from filmgate.data.store.reader import BATCH_VIDEOS
-from filmgate.data.video import SEGMENT_FRAMES
-from filmgate.data.video import windows as windows_of
+from filmgate.config import LABELS
+from filmgate.data import SEGMENT_FRAMES
+from filmgate.data.store import BATCH_VIDEOS
 from filmgate.inference.predict import output_stream, padded_batches
-from filmgate.registry.stored_model import StoredModel
-from filmgate.runtime.errors import Failure, InputError
-from filmgate.storage.backend import File
-from filmgate.tasks.segments.best import BestSegments
+from filmgate.registry import StoredModel
+from filmgate.runtime import Failure, InputError
+from filmgate.storage import File
+from filmgate.tasks.segments.best import SUBMISSION_LIMIT, BestSegments
+from filmgate.tasks.segments.judging import segment_scores
+from filmgate.tasks.segments.judging import windows as windows_of
 from filmgate.tasks.segments.kaggle import SegmentWriter, escaped, read_classes
 
 
-def predict_segments(model: StoredModel, files: Sequence[File], output: str, limit: int, classes: str | None) -> int:
+def predict_segments(
+    model: StoredModel, files: Sequence[File], output: str, limit: int | None, classes: str | None
+) -> int:
     """Writes the whole file or nothing, and returns the number of videos. `classes` is a CSV of those to keep."""
     if model.card.layout.kind != "frame":
         raise InputError(f"--segments needs a model of frame-level records, but this one is of {model.card.layout}")
@@ -31,7 +34,7 @@ def predict_segments(model: StoredModel, files: Sequence[File], output: str, lim
     with (
         output_stream(output, files) as stream,
         TemporaryDirectory(prefix=".segments-", dir=storage.scratch(storage.parent(output))) as scratch,
-        BestSegments(len(labels), limit, scratch) as best,
+        BestSegments(len(labels), limit or SUBMISSION_LIMIT, scratch) as best,
     ):
         from filmgate.inference.export import LoadedExport
 
@@ -39,7 +42,7 @@ def predict_segments(model: StoredModel, files: Sequence[File], output: str, lim
         # The head takes as much memory for a window as for a video.
         for ids, clips in padded_batches(model, files, BATCH_VIDEOS * SEGMENT_FRAMES):
             windows = windows_of(clips.lengths)
-            scores = served.segment_scores(clips, windows).take(labels, axis=1)
+            scores = segment_scores(served, clips, windows).take(labels, axis=1)
             if len(broken := windows[~np.isfinite(scores).all(axis=1), 0]):
                 raise Failure(f"The model's scores for video {ids[broken[0]]!r} are not finite.")
             best.add(scores, names.add(ids, windows))
@@ -59,7 +62,7 @@ def _labels(uri: str | None, num_classes: int) -> list[int]:
 
 
 class _WindowNames:
-    """Gives each window a 64-bit number, its video's and its start side by side. The ids wait on the disk."""
+    """Numbers each window as video number × 2³² + start. The video ids are kept on the disk."""
 
     def __init__(self, folder: Path) -> None:
         self._text, self._offsets = folder / "ids", folder / "offsets"

@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+from markupsafe import Markup
 
-from filmgate import storage
-from filmgate.data.fields import VideoBatch
-from filmgate.data.sources.vocabulary import Vocabulary
-from filmgate.data.store.arrow import read_table
-from filmgate.data.store.part import FACTS
-from filmgate.data.store.reader import Parts
-from filmgate.data.video import windows
-from filmgate.tasks import Scorer, SegmentEvaluator
+from filmgate.data import VideoBatch
+from filmgate.data.sources import Vocabulary
+from filmgate.data.store import DatasetReader, Videos
+from filmgate.tasks.judging import Scorer
+from filmgate.tasks.report import render
+from filmgate.tasks.segments.judging import segment_scores, windows
 
 VIDEOS = 4
 CLASSES = 3
@@ -38,12 +37,12 @@ class Timeline:
     tracks: list[Track]
 
 
-def timelines(evaluator: SegmentEvaluator, scorer: Scorer, parts: Parts, vocabulary: Vocabulary) -> list[Timeline]:
+def timeline_section(data: DatasetReader, rated: Videos, scorer: Scorer, vocabulary: Vocabulary) -> Markup:
     """The videos are chosen by id hash, and so not for how well they came out."""
-    chosen, drawn = evaluator.videos.sample(VIDEOS), []
+    chosen, drawn = rated.sample(VIDEOS), []
     for video in (chosen[at : at + 1] for at in range(len(chosen))):
-        (ratings, _), segments = evaluator.ratings.of(video), windows(video.frames)
-        scores = scorer.segment_scores(VideoBatch(evaluator.store.whole(video), video.frames, video.fields), segments)
+        (ratings, _), segments = data.ratings.of(video), windows(video.frames)
+        scores = segment_scores(scorer, VideoBatch(data.frames.whole(video), video.frames, video.fields), segments)
         tracks = [
             Track(
                 vocabulary.name(label),
@@ -52,9 +51,8 @@ def timelines(evaluator: SegmentEvaluator, scorer: Scorer, parts: Parts, vocabul
             )
             for label in np.unique(ratings.label)[:CLASSES]
         ]
-        facts = read_table(storage.join(parts.root, parts.names[video.part[0]], FACTS))
-        drawn.append(Timeline(facts["id"][video.row[0]].as_py(), int(video.frames[0]), tracks))
-    return drawn
+        drawn.append(Timeline(data.ids(video)[0], int(video.frames[0]), tracks))
+    return render(__package__, "timelines.html", timelines=drawn)
 
 
 def _spans(*columns: np.ndarray) -> list[Span]:

@@ -1,1 +1,66 @@
-"""x"""
+"""Values: a number, a truth or a category for each video."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from filmgate.config import OutputConfig
+from filmgate.config.section import Share
+from filmgate.data import as_text
+from filmgate.tasks.task import Column, Task
+
+if TYPE_CHECKING:
+    from filmgate.data.store import DatasetReader, Videos
+    from filmgate.tasks.judging import Evaluator
+    from filmgate.tasks.training import TaskTraining
+
+
+class NumericalConfig(OutputConfig):
+    metrics = ("r2", "mse", "mae", "error")
+    metrics_are_fractions = False
+
+    loss: Literal["mse", "mae"] = "mse"
+    """The loss of a numerical output, on its z-scores."""
+
+
+class BinaryConfig(OutputConfig):
+    metrics = ("ap", "accuracy")
+
+    positive_class_weight: PositiveFloat = 1
+    """How much more a true video counts than a false one."""
+    robust_lambda: Share = 0
+    """The loss l becomes (1 − this) l + this / 2."""
+    confidence_penalty: NonNegativeFloat = 0
+    """Adds this times the share by which a prediction's entropy falls short of the most it can be."""
+
+
+class CategoryConfig(OutputConfig):
+    metrics = ("top_1", "top_5")
+
+
+class ValueTask(Task[OutputConfig]):
+    sections: ClassVar = {"numerical": NumericalConfig, "binary": BinaryConfig, "category": CategoryConfig}
+
+    def training(self) -> TaskTraining:
+        from filmgate.tasks.values.training import ValueTraining
+
+        return ValueTraining(self)
+
+    def evaluators(self, data: DatasetReader, videos: Videos) -> list[Evaluator]:
+        from filmgate.tasks.values.judging import ValueEvaluator
+
+        return [ValueEvaluator(data, videos, list(self.outputs))]
+
+    def columns(self, top_k: int | None) -> dict[str, Column]:
+        return {name: partial(self._cells, name) for name in self.outputs}
+
+    def _cells(self, name: str, ids: Sequence[str], outputs: Mapping[str, np.ndarray]) -> list[str]:
+        """A number, the probability of a truth, or the likeliest category."""
+        if categories := self.fields.summaries[name].categories:
+            return [as_text(categories[place]) for place in outputs[name].argmax(axis=1)]
+        return outputs[name].astype(str).tolist()

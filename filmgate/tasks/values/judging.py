@@ -1,16 +1,110 @@
-"""What is each video's number, truth or category? A video that lacks one is not asked for it."""
+"""Scores each value output on the videos that have a true value for it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from markupsafe import Markup
 
-from filmgate.data.field_types import present
-from filmgate.data.fields import Fields, VideoBatch
-from filmgate.data.store.index import Videos
+from filmgate.config import SPLITS
+from filmgate.data import BUCKETS, Fields, VideoBatch, bucket_of, present
+from filmgate.data.store import Videos
+from filmgate.metrics.bucketed import POOLED_BINS, AveragePrecision, FromMeans, Means
+from filmgate.metrics.precision import RankedHits, best_first, log_loss
+from filmgate.metrics.resampling import Metric, Scores
+from filmgate.registry import ModelCard
 from filmgate.tasks.judging import Evaluator, Scorer
-from filmgate.tasks.values.metrics import ValuePredictions
+
+SPLIT_VIDEOS = 10_000
+
+
+def _r2(means: Means) -> np.ndarray:
+    variance = np.asarray(means["centred_square"] - means["centred"] ** 2)
+    return 1 - np.divide(means["square"], variance, out=np.ones_like(variance), where=variance > 0)
+
+
+_LOWER_IS_BETTER = ("mse", "mae", "error")
+FORMULAS: dict[str, dict[str, Callable[[Means], np.ndarray]]] = {
+    "numerical": {
+        "r2": _r2,
+        "mse": lambda means: means["square"],
+        "mae": lambda means: means["absolute"],
+        "error": lambda means: means["error"],
+    },
+    "binary": {"accuracy": lambda means: means["right"]},
+    "category": {"top_1": lambda means: means["first"], "top_5": lambda means: means["in_five"]},
+}
+"""Each metric from the means of `ValuePredictions.terms`, so that the gate can resample it. AP is no such metric."""
+
+
+@dataclass(frozen=True)
+class ValuePredictions:
+    """One output on the videos that have a true value for it.
+
+    For a category, `truth` is the true one's place in the model's ranking (infinite if the model does not know
+    it), and `predicted` its probability.
+    """
+
+    type: str
+    truth: np.ndarray
+    predicted: np.ndarray
+
+    @classmethod
+    def of_categories(cls, ids: np.ndarray, probabilities: np.ndarray) -> Self:
+        own = np.take_along_axis(probabilities, ids[:, None], axis=1)
+        # The more frequent of two equal categories comes first.
+        ahead = (probabilities > own) | ((probabilities == own) & (np.arange(probabilities.shape[1]) < ids[:, None]))
+        return cls("category", np.where(ids < 0, np.inf, ahead.sum(axis=1)), own[:, 0] * (ids >= 0))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        truth, predicted = zip(*((part.truth, part.predicted) for part in parts), strict=True)
+        return cls(parts[0].type, np.concatenate(truth), np.concatenate(predicted))
+
+    def terms(self) -> dict[str, np.ndarray]:
+        """Numbers for each video, `loss` among them."""
+        truth, predicted = self.truth.astype(np.float64), self.predicted.astype(np.float64)
+        if self.type == "numerical":
+            error, centred = truth - predicted, truth - truth.mean()
+            errors = {"loss": error**2, "square": error**2, "absolute": np.abs(error), "error": error}
+            return errors | {"centred": centred, "centred_square": centred**2}
+        if self.type == "binary":
+            return {
+                "loss": log_loss(np.where(truth > 0, predicted, 1 - predicted)),
+                "right": (predicted > 0.5) == truth,
+            }
+        return {"loss": log_loss(predicted), "first": truth < 1, "in_five": truth < 5}
+
+    def metrics(self) -> dict[str, float]:
+        means = {name: values.mean() for name, values in self.terms().items()}
+        metrics = {"loss": means["loss"]} | {name: formula(means) for name, formula in FORMULAS[self.type].items()}
+        if self.type == "binary":
+            order = best_first(self.predicted)
+            metrics["ap"] = RankedHits.of(self.predicted[order], self.truth[order] > 0).precision.sum() / max(
+                1, self.truth.sum()
+            )
+        return {name: float(value) for name, value in metrics.items()}
+
+
+def value_metrics(answers: ValuePredictions, buckets: np.ndarray) -> dict[str, Metric]:
+    metrics: dict[str, Metric] = {}
+    if answers.type == "binary":
+        order, true = best_first(answers.predicted), answers.truth > 0
+        ranked, positives = (
+            (answers.predicted[order], true[order], buckets[order]),
+            np.bincount(buckets[true], minlength=BUCKETS),
+        )
+        metrics["ap"] = AveragePrecision(*ranked, np.zeros(1, np.intp), positives[None], POOLED_BINS)
+    terms = answers.terms()
+    for name, formula in FORMULAS[answers.type].items():
+        metrics[name] = FromMeans(terms, buckets, _bias if name == "error" else formula, name not in _LOWER_IS_BETTER)
+    return metrics
+
+
+def _bias(means: Means) -> np.ndarray:
+    """A signed error has no better direction, so the gate compares its size."""
+    return np.abs(means["error"])
 
 
 @dataclass(frozen=True)
@@ -42,10 +136,34 @@ class ValueResults:
         answered = {name: answers.metrics() for name, answers in self.answers.items() if len(answers.truth)}
         return {f"{name}/{metric}": value for name, metrics in answered.items() for metric, value in metrics.items()}
 
+    def scores(self) -> Scores:
+        each = {
+            name: value_metrics(x, bucket_of(self.hashes[name])) for name, x in self.answers.items() if len(x.truth)
+        }
+        return Scores.together([Scores.of_output(name, len(self.hashes[name]), each[name]) for name in each])
+
 
 @dataclass(frozen=True)
 class ValueEvaluator(Evaluator[ValueResults]):
-    fields: Fields
+    names: Sequence[str]
 
     def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> ValueResults:
-        return ValueResults.of(list(self.fields.values), scorer.fields, scorer.outputs(clips), batch)
+        return ValueResults.of(self.names, scorer.fields, scorer.outputs(clips), batch)
+
+    def scores(self, results: ValueResults, scorer: Scorer, card: ModelCard) -> Scores:
+        return results.scores()
+
+    def baseline(self, results: ValueResults, card: ModelCard) -> Scores:
+        outputs = {}
+        for name in self.names:
+            summary = card.fields.summaries[name]
+            usual = np.zeros(len(summary.categories), np.float32) if summary.categories else np.float32(summary.mean)
+            outputs[name] = np.broadcast_to(usual, (len(self.videos), *usual.shape))
+        return ValueResults.of(self.names, card.fields, outputs, self.videos).scores()
+
+    def report(self, results: Sequence[ValueResults], candidate: Scorer, card: ModelCard) -> Markup:
+        from filmgate.tasks.report import render
+
+        samples = {split: replace(self, videos=self.data.videos(split).sample(SPLIT_VIDEOS)) for split in SPLITS[:2]}
+        found = {split: each.evaluate([candidate])[0] for split, each in samples.items()} | {"test": results[0]}
+        return render(__package__, "splits.html", statistics={split: each.metrics() for split, each in found.items()})

@@ -6,15 +6,15 @@ import pytest
 from pydantic import ValidationError
 
 from benchmarks.simulation import Videos, vocabulary
-from filmgate.components.evaluate.gate.judge import Soundness, judge
+from filmgate.components.evaluate.gate import Soundness, judge
 from filmgate.config import Config
 from filmgate.config.gate import GateConfig
 from filmgate.data.video import bucket_of
 from filmgate.metrics import Ranking
 from filmgate.metrics.bucketed import Mean
-from filmgate.metrics.scores import Scores, label_scores
+from filmgate.metrics.resampling import Scores
 from filmgate.registry.verdict import Verdict
-from filmgate.tasks.labels.slices import class_slices
+from filmgate.tasks.labels.judging import class_slices, label_scores
 
 CLASSES = 40
 SOUND = Soundness(finite=True, difference=1e-7)

@@ -4,17 +4,16 @@ import numpy as np
 import pytest
 
 from benchmarks.simulation import Videos
-from filmgate.components.evaluate.gate.judge import Soundness, judge
-from filmgate.components.evaluate.report import render
+from filmgate.components.evaluate.gate import Soundness, judge
+from filmgate.components.evaluate.report import render_page
 from filmgate.config.gate import GateConfig
 from filmgate.config.model import Architecture
 from filmgate.data.layout import YT8M_FRAME
 from filmgate.data.problems import Problem
 from filmgate.data.sources.vocabulary import Entity, Vocabulary
-from filmgate.metrics.scores import label_scores
 from filmgate.runtime.manifests import Dataset, Epoch, Phase, Training
-from filmgate.tasks.labels.report import extremes
-from filmgate.tasks.labels.slices import class_slices
+from filmgate.tasks.labels.judging import class_slices, label_scores
+from filmgate.tasks.labels.report import class_sections, extremes
 
 NAMES = ["<script>alert(1)</script>", "$x$", "=SUM(A1)", "Café & bar", "{{ 7 * 7 }}", "Cat"]
 VOCABULARY = Vocabulary(classes=tuple(Entity(name=name, verticals=(f"{name}!",)) for name in NAMES))
@@ -22,7 +21,7 @@ TRAINING = Training(
     fingerprint="f",
     architecture=Architecture(type="dbof"),
     parameters=1234567,
-    labels=Phase(
+    main=Phase(
         weights="best.keras",
         history=[
             Epoch(
@@ -81,7 +80,7 @@ def report(candidate, champion, videos=400, incomparable=None, vocabulary=VOCABU
         feature_means=[],
         feature_variances=[],
     )
-    return verdict, render(verdict, ours, theirs, vocabulary, TRAINING, dataset)
+    return verdict, render_page(verdict, [class_sections(vocabulary, ours, theirs)], TRAINING, dataset)
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,11 @@ import pytest
 from apache_beam.options.pipeline_options import SetupOptions
 from apache_beam.transforms.environments import Environment
 
-from filmgate.components.preprocess.container import with_worker_image
 from filmgate.components.preprocess.runner import beam_pipeline
-from filmgate.components.preprocess.stage import preprocess
+from filmgate.components.preprocess.stage import preprocess, with_worker_image
 from tests.kit import FRAMES
+
+pytestmark = pytest.mark.slow
 
 JOB_SERVICE = """
 import sys

@@ -14,15 +14,15 @@ MIDDLE = 2**63
 
 
 def index_of(*files, data=GIVEN):
-    rows = []
+    parts = []
     for number, (role, videos) in enumerate(files):
         rows = [{"hash": key, "frames": 12, "labels": [1], "ratings": ratings} for key, ratings in videos.items()]
-        rows.append(
+        parts.append(
             index_rows(
                 number, pa.Table.from_pylist(rows, FACTS_SCHEMA).append_column("good", [[True] * len(rows)]), role, data
             )
         )
-    return build_index(rows)
+    return build_index(parts)
 
 
 def test_missing_splits_are_carved_from_the_training_files():

@@ -17,6 +17,8 @@ from filmgate.data.video import id_hash
 from filmgate.runtime.errors import Failure, InputError
 from tests.kit import FRAMES
 
+pytestmark = pytest.mark.slow
+
 
 def part_times(project):
     return {path: path.stat().st_mtime_ns for path in Path(project.workdir, "parts").glob("*/frames.arrow")}

@@ -14,6 +14,8 @@ from filmgate.registry.versions import Registry, find_model
 from filmgate.runtime.errors import InputError
 from tests.kit import FRAMES, Project
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def first_night(tmp_path_factory):

@@ -15,6 +15,8 @@ from filmgate.registry.versions import Registry, find_model
 from filmgate.runtime.errors import Failure, InputError
 from tests.kit import VIDEOS, Project, cli
 
+pytestmark = pytest.mark.slow
+
 WEAK = {"train": {"epochs": 1, "learning_rate": 0.003}}
 STRONG = {"train": {"epochs": 8, "learning_rate": 0.02}}
 

@@ -10,6 +10,8 @@ from filmgate.runtime.cluster import Cluster
 from filmgate.runtime.errors import InputError
 from tests.kit import FRAMES, Project
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
@@ -28,8 +30,8 @@ def trainer(project, tmp_path):
 
 def changed(trainer, change):
     """Passes each batch, with its step, through `change`."""
-    make = trainer.feed.batch
-    trainer.feed.batch = lambda step: change(step, make(step))
+    make = trainer.make_batch
+    trainer.make_batch = lambda step: change(step, make(step))
     return trainer
 
 
@@ -99,7 +101,7 @@ def test_the_moving_average_is_what_is_kept(trainer):
 def test_bfloat16_keeps_weights_and_outputs_in_float32(trainer):
     made = trainer(precision="bfloat16", epochs=3, learning_rate=0.02)
     assert made.model.hidden[0].dense.compute_dtype == "bfloat16"
-    assert made.model({"frames": made.feed.batch(0)["frames"]})["labels"].dtype == "float32"
+    assert made.model({"frames": made.make_batch(0)["frames"]})["labels"].dtype == "float32"
     loop = made.fit()
     assert {str(weight.dtype) for weight in loop.best} == {"float32"}
     assert loop.position.history[-1].loss < 0.9 * loop.position.history[0].loss

@@ -11,15 +11,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.fields import with_side_fields
 from filmgate.components.evaluate.stage import evaluate
-from filmgate.components.train.launch.local import run_workers
+from filmgate.components.train.launch import run_workers
 from filmgate.components.train.stage import train
 from filmgate.data.sources.records.encode import write_shard
-from filmgate.data.synthetic import with_side_fields
 from filmgate.runtime.cluster import Cluster
 from filmgate.runtime.errors import Failure, InputError
 from filmgate.runtime.manifests import Training
 from tests.kit import FRAMES, Project, trained_weights, work_here
+
+pytestmark = pytest.mark.slow
 
 ENGINES = ["tensorflow", "jax"]
 # With one batch an epoch and every frame in it, any number of workers sees the same global batches.
@@ -60,7 +62,7 @@ def one_worker(project):
 def assert_same_training(found, expected, tolerance):
     for ours, theirs in zip(trained_weights(found), trained_weights(expected), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=tolerance, rtol=0)
-    ours, theirs = (Training.read(each.path("manifest.json")).labels.history for each in (found, expected))
+    ours, theirs = (Training.read(each.path("manifest.json")).main.history for each in (found, expected))
     assert [each.loss for each in ours] == pytest.approx([each.loss for each in theirs], abs=tolerance)
     assert ours[-1].validation == pytest.approx(theirs[-1].validation, abs=tolerance)
 
@@ -130,7 +132,7 @@ def test_a_lost_worker_ends_the_job_and_the_retry_resumes(job, backend, capfd):
 
 
 def test_a_worker_that_waits_too_long_gives_up():
-    code = "from filmgate.components.train.watchdog import *; Watchdog().start(0.2, 3); threading.Event().wait()"
+    code = "from filmgate.components.train.engines import *; Watchdog().start(0.2, 3); threading.Event().wait()"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
     assert done.returncode == 1
     assert "Worker 3 made no progress for 0.2 s" in done.stderr
@@ -164,8 +166,8 @@ def test_two_jax_workers_fine_tune_a_model_with_fields_and_lookup_layers(tmp_pat
     )
     snapshot, dataset = project.preprocess()
     training = train(snapshot, dataset)
-    first, last = training.segments.history
+    first, last = training.fine_tuning.history
     assert last.loss < first.loss
-    assert {"views/r2", "density"} < training.labels.history[-1].validation.keys()
+    assert {"views/r2", "density"} < training.main.history[-1].validation.keys()
     checks = evaluate(snapshot, dataset, training).verdict.checks
     assert [check.outcome for check in checks if check.rule == "sound"] == ["passed"] * 2

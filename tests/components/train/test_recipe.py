@@ -3,8 +3,7 @@ import pytest
 import tensorflow as tf
 
 from filmgate.components.train.defaults import Plan, choose_architecture, make_plan
-from filmgate.components.train.objective import Objective
-from filmgate.components.train.optimizer import Schedule
+from filmgate.components.train.optimizer import Objective, Schedule
 from filmgate.config.model import Architecture, ModelConfig
 from filmgate.config.train import ScheduleConfig, TrainConfig
 from filmgate.models import VideoModel

@@ -6,13 +6,13 @@ import h5py
 import numpy as np
 import pytest
 
+from benchmarks.fields import with_side_fields
 from filmgate.config.data import RecordFormat
 from filmgate.config.fields import InputConfig
 from filmgate.data.field_types import read_values
 from filmgate.data.layout import dequantize
-from filmgate.data.sources import row_groups
 from filmgate.data.sources.files import distinct_videos, find_files
-from filmgate.data.synthetic import with_side_fields
+from filmgate.data.sources.row_groups import row_groups
 from filmgate.registry.versions import find_model
 from tests.kit import FRAMES, cli
 
@@ -76,6 +76,7 @@ def test_bad_arrays_are_named_and_nothing_is_unpickled(tmp_path):
     assert not (tmp_path / "unpickled").exists()
 
 
+@pytest.mark.slow
 def test_arrays_with_named_labels_and_fields_go_through_the_pipeline(project, monkeypatch, capsys):
     monkeypatch.setattr(row_groups, "GROUP_VIDEOS", 200)
     rows = ["id,labels,region"]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from filmgate import storage
-from filmgate.config.cache import CacheConfig
+from filmgate.config.cluster import CacheConfig
 from filmgate.data.layout import Feature, Layout
 from filmgate.data.store.arrow import Matrix, write_matrix
 from filmgate.data.store.index import Videos

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from filmgate.data.sources.soccernet_json import CLASSES
+from filmgate.data.sources.soccernet import CLASSES
 
 ACTIONS = ("Goal", "Foul", "Corner")
 CAMERAS = ("Main", "Close-up")

@@ -14,6 +14,8 @@ from filmgate.runtime.errors import InputError
 from tests.kit import Project, cli
 from tests.tasks.events.games import ACTIONS, write_game
 
+pytestmark = pytest.mark.slow
+
 ACTION = {"type": "spotting", "key": "Labels-v2.json", "chunk_seconds": 20, "chunks_per_minute": 12}
 SHOT = {"type": "segmentation", "key": "Labels-cameras.json", "chunk_seconds": 20, "chunks_per_minute": 12}
 

@@ -8,26 +8,27 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from filmgate.config.fields import OutputConfig
 from filmgate.config.model import Architecture
 from filmgate.data.fields import Fields, FieldSummary
-from filmgate.data.sources.timed_labels import Events, TimedLabel, format_timed_labels, parse_timed_labels
+from filmgate.data.sources.timed_labels import TimedLabel, format_timed_labels, parse_timed_labels
 from filmgate.data.store.index import Videos
 from filmgate.models import VideoModel
 from filmgate.models.norm import LayerOptions
 from filmgate.runtime.cluster import Cluster
 from filmgate.runtime.errors import InputError
-from filmgate.tasks.events.chunks import ChunkFeed, Task, start_weights
+from filmgate.tasks.events import EventTask
+from filmgate.tasks.events.chunks import Chunks, OutputChunks, start_weights
+from filmgate.tasks.events.config import SegmentationConfig, SpottingConfig
 from filmgate.tasks.events.decoding import displaced, slide, suppressed
-from filmgate.tasks.events.heads import SpottingHead
-from filmgate.tasks.events.targets import frame_classes, offsets
+from filmgate.tasks.events.targets import Events, frame_classes, offsets
+from filmgate.tasks.events.training import SpottingHead
 
 SUMMARY = FieldSummary(videos=1, stored="bytes", categories=("a", "b"))
 SHORT = {"frame_rate": 1, "chunk_seconds": 10}
 FIELDS = Fields(
     outputs={
-        "spots": OutputConfig(type="spotting", radius_seconds=1, **SHORT),
-        "shots": OutputConfig(type="segmentation", **SHORT),
+        "spots": SpottingConfig(type="spotting", radius_seconds=1, **SHORT),
+        "shots": SegmentationConfig(type="segmentation", **SHORT),
     },
     summaries={"spots": SUMMARY, "shots": SUMMARY},
 )
@@ -57,7 +58,7 @@ def test_targets():
 
 
 def test_weighted_starts_give_each_event_the_same_chance():
-    config = OutputConfig(type="spotting", frame_rate=1, chunk_seconds=3, starts="weighted")
+    config = SpottingConfig(type="spotting", frame_rate=1, chunk_seconds=3, starts="weighted")
     assert start_weights(events("0 a; 5 b"), 9, config) == pytest.approx([0.45, 1 / 30, 1 / 30, *[0.15] * 3, 1 / 30])
     assert start_weights(events("-"), 6, config) == pytest.approx([0.25] * 4)
 
@@ -84,11 +85,11 @@ def test_tasks_take_turns_on_the_videos_labelled_for_them():
     videos = index([60, 6, 60], spots=["30 a", "2 b", ""], shots=["", "", "20 a; 60 b"])
 
     def feed():
-        return ChunkFeed(Clock(), [Task(x, FIELDS, videos) for x in FIELDS.events], FIELDS, 22, 0, Cluster(), 0)
+        return Chunks(Clock(), EventTask(FIELDS), videos).feed(22, 0, Cluster(), 0)
 
-    spots, shots, resumed = feed().batch(4), feed().batch(5), feed()
-    resumed.batch(0)
-    assert np.array_equal(resumed.batch(4)["frames"], spots["frames"])
+    spots, shots, resumed = feed()(4), feed()(5), feed()
+    resumed(0)
+    assert np.array_equal(resumed(4)["frames"], spots["frames"])
     assert np.bincount(spots["frames"][:, 0, 0]).tolist() == [20, 2]
     assert not spots["shots/truth"].any()
     assert np.array_equal(spots["spots/positive"][:20, :, 0] > 0, abs(spots["frames"][:20, :, 1] - 30) <= 1)
@@ -99,12 +100,12 @@ def test_tasks_take_turns_on_the_videos_labelled_for_them():
 
 
 def test_true_frames_have_their_share_of_the_weight():
-    task = Task("spots", FIELDS, index([1000], spots=["100 a; 500 a; 900 b"]))
+    task = OutputChunks("spots", EventTask(FIELDS), index([1000], spots=["100 a; 500 a; 900 b"]))
     targets = task.targets(task.events("100 a; 500 a; 900 b"), np.arange(1000))
     assert targets["positive"].mean(axis=0) == pytest.approx([0.03] * 2, rel=0.01)
     assert targets["negative"].mean(axis=0) == pytest.approx([0.97] * 2, rel=0.01)
     with pytest.raises(InputError, match="Times are in seconds"):
-        Task("spots", FIELDS, index([1000], spots=["100000 a"]))
+        OutputChunks("spots", EventTask(FIELDS), index([1000], spots=["100000 a"]))
 
 
 def test_the_spotting_loss():
@@ -133,7 +134,7 @@ def test_windows_cover_a_video_and_drop_their_borders(length):
         return {"time": clips.frames, "margin": np.minimum(places, places[::-1]) + 0 * clips.frames}
 
     times = np.arange(length)[:, None]
-    found = slide(model, times, {}, OutputConfig(type="spotting", border=0.2, **SHORT))
+    found = slide(model, times, {}, SpottingConfig(type="spotting", border=0.2, **SHORT))
     assert np.array_equal(found["time"], times)
     assert (found["margin"][2:-2] >= 2).all()
 

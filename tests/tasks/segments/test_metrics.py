@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
-from filmgate.components.evaluate.segment_measures import segment_metrics
 from filmgate.data.video import BUCKETS, bucket_of
 from filmgate.tasks.segments.best import BestSegments
-from filmgate.tasks.segments.metrics import RatedScores
+from filmgate.tasks.segments.metrics import RatedScores, segment_metrics
 
 
 def rated(*rows):
@@ -30,7 +29,6 @@ def test_a_case_worked_by_hand():
     each_class = ((1 + 2 / 3) / 2 + 1 / 2) / 2
     expected = {"segment_gap": (1 + 2 / 4 + 3 / 6) / 3, "segment_map": each_class, "segment_map_100k": each_class}
     assert BY_HAND.metrics() == pytest.approx(expected)
-    np.testing.assert_allclose(BY_HAND.class_ap(), [5 / 6, np.nan, 1 / 2, np.nan])
 
 
 def test_a_pair_past_the_cap_is_a_missed_positive_in_the_capped_metric_alone():
@@ -64,7 +62,7 @@ def test_parts_concatenate_and_pickle():
 def test_no_ratings_score_zero():
     nothing = RatedScores.concatenate([])
     assert set(nothing.metrics().values()) == {0.0}
-    for measure in segment_metrics(nothing, nothing.segment).values():
+    for measure in segment_metrics(nothing, nothing.segment).metrics.values():
         assert measure.value == measure.resample(np.ones((1, BUCKETS), np.float32))[0] == 0
 
 
@@ -74,7 +72,7 @@ def test_a_replicate_equals_the_metrics_of_the_videos_it_draws():
     weights = np.random.default_rng(1).integers(0, 3, (1, BUCKETS))
     rows = np.repeat(np.arange(len(scores)), weights[0, bucket_of(scores.segment)])
     drawn = RatedScores(*(column[rows] for column in vars(scores).values())).metrics()
-    for name, measure in segment_metrics(scores, scores.segment).items():
+    for name, measure in segment_metrics(scores, scores.segment).metrics.items():
         assert measure.value == pytest.approx(scores.metrics()[name])
         assert measure.resample(weights.astype(np.float32))[0] == pytest.approx(drawn[name])
 

@@ -6,15 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from filmgate.components.evaluate.segments import within_cap
-from filmgate.data.store.index import Videos
-from filmgate.data.store.ratings import Ratings
-from filmgate.data.store.reader import Store
 from filmgate.inference.export import LoadedExport
 from filmgate.registry.versions import Registry, find_model
 from filmgate.runtime.errors import InputError
-from filmgate.tasks import SegmentEvaluator, WholeVideo
+from filmgate.tasks.segments.judging import SegmentEvaluator
 from tests.kit import FRAMES, Project
+
+pytestmark = pytest.mark.slow
 
 WORLD = replace(FRAMES, shortest=20, longest=43)
 
@@ -30,15 +28,13 @@ def project(tmp_path_factory):
 @pytest.fixture(scope="module")
 def evaluator(project):
     snapshot, dataset = project.preprocess()
-    folder = snapshot.folder("datasets", dataset.fingerprint)
-    ratings = Ratings.read(folder)
-    store = Store(snapshot.parts(dataset.parts, dataset.layout))
-    return SegmentEvaluator(store, ratings.rated(Videos.read(folder, "test")), ratings)
+    data = snapshot.reader(dataset)
+    return SegmentEvaluator(data, data.ratings.rated(data.videos("test")))
 
 
 def test_a_rating_is_a_view_of_its_videos_frames(evaluator):
     videos = evaluator.videos[::7]
-    (ratings, owner), views = evaluator.ratings.of(videos), evaluator.ratings.as_videos(videos)
+    (ratings, owner), views = evaluator.data.ratings.of(videos), evaluator.data.ratings.as_videos(videos)
     whole, clips = evaluator.store.whole(videos), evaluator.store.whole(views)
     assert (ratings.hash == videos.hash[owner]).all()
     assert set(ratings.length) > {5}
@@ -49,7 +45,7 @@ def test_a_rating_is_a_view_of_its_videos_frames(evaluator):
 def test_segments_beat_the_whole_video_and_fine_tuning_passes_the_gate(project, evaluator):
     labels_alone = project.run()
     served = LoadedExport(find_model(project.registry))
-    own, whole = (results.metrics()["segment_map"] for results in evaluator.evaluate([served, WholeVideo(served)]))
+    own, whole = (replace(evaluator, whole_video=x).evaluate([served])[0].metrics()["segment_map"] for x in (0, 1))
     assert labels_alone.verdict.metrics["segment_map"] == pytest.approx(own)
     assert own > whole + 0.1
 
@@ -59,17 +55,17 @@ def test_segments_beat_the_whole_video_and_fine_tuning_passes_the_gate(project, 
     assert {row.name: row.videos for row in tuned.verdict.comparisons}["segment_map"] == len(evaluator.videos)
     page = Path(Registry(project.registry).report(tuned.key)).read_text()
     assert page.count('class="track"') >= 4
-    assert "fine-tuned on rated segments" in page
+    assert "Then fine-tuned" in page
 
 
 def test_the_cap_counts_unrated_windows_too(evaluator):
     class ByStart:
-        def segment_scores(self, clips, segments):
-            return np.tile(1 / (2 + segments[:, 1:2]), 10).astype(np.float32)
+        def call(self, signature, clips, segments):
+            return {"scores": np.tile(1 / (2 + segments[:, 1:2]), 10).astype(np.float32)}
 
     (results,) = evaluator.evaluate([ByStart()])
-    capped = within_cap(results, ByStart(), evaluator, cap=len(evaluator.videos))
-    assert (capped.rated.submitted == (evaluator.ratings.of(evaluator.videos)[0].start == 0)).all()
+    capped = evaluator.within_cap(results.rated, ByStart(), cap=len(evaluator.videos))
+    assert (capped.submitted == (evaluator.data.ratings.of(evaluator.videos)[0].start == 0)).all()
 
 
 @pytest.mark.parametrize("settings", [{}, {"train": {"segment_epochs": 1}, "gate": {"metric": "gap"}}])

@@ -9,7 +9,10 @@ from filmgate.data.sources.records.encode import write_shard
 from filmgate.data.video import Rating, Video
 from filmgate.inference.export import LoadedExport
 from filmgate.registry.versions import find_model
+from filmgate.tasks.segments.judging import segment_scores
 from tests.kit import FRAME, FRAMES, Project, cli
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -49,8 +52,8 @@ def test_every_window_is_ranked_by_its_score_whatever_the_batch(project, tmp_pat
     served, scores = LoadedExport(find_model(project.registry)), {}
     for video, start, length in [(0, 0, 5), (0, 5, 5), (1, 0, 3), (2, 0, 5), (2, 5, 2)]:
         frames = videos[video].frames
-        scores[f"v-{video}:{start}"] = served.segment_scores(
-            VideoBatch(frames[None], [len(frames)]), [[0, start, length]]
+        scores[f"v-{video}:{start}"] = segment_scores(
+            served, VideoBatch(frames[None], [len(frames)]), np.array([[0, start, length]])
         )[0]
     expected = {label: sorted(scores, key=lambda name: -scores[name][label]) for label in range(10)}
     predict(project.registry, tmp_path / "in", tmp_path / "all.csv")

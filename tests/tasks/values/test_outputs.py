@@ -9,14 +9,16 @@ import pytest
 import tensorflow as tf
 from sklearn import metrics
 
+from benchmarks.fields import with_side_fields
 from filmgate.config import load_config
 from filmgate.data.sources.records.encode import encode, write_shard
-from filmgate.data.synthetic import with_side_fields
 from filmgate.registry.stored_model import StoredModel
 from filmgate.registry.versions import Registry
 from filmgate.runtime.errors import InputError
-from filmgate.tasks.values.metrics import ValuePredictions
+from filmgate.tasks.values.judging import ValuePredictions
 from tests.kit import VIDEOS, Project, cli
+
+pytestmark = pytest.mark.slow
 
 INPUTS = {
     "spend": {"type": "numerical", "key": "budget"},

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from filmgate.config.data import RecordFormat
-from filmgate.data.layout import NO_FEATURES, Feature, Layout, dequantize
-from filmgate.data.problems import BadRecord
+from filmgate.config import RecordFormat
+from filmgate.data import NO_FEATURES, SEGMENT_FRAMES, BadRecord, Feature, Layout, Rating, Value, Video, dequantize
 from filmgate.data.sources.records.protos import SequenceExample
-from filmgate.data.video import SEGMENT_FRAMES, Rating, Value, Video
 
 ID_KEYS = ("id", "video_id")
 MAX_FIELD_BYTES = 1 << 16

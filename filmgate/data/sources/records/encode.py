@@ -5,11 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from filmgate.data.layout import quantize
+from filmgate.data import Video, quantize
 from filmgate.data.sources.records import tfrecord
 from filmgate.data.sources.records.decode import RATING_KEYS
 from filmgate.data.sources.records.protos import SequenceExample
-from filmgate.data.video import Video
 
 
 def encode(video: Video) -> bytes:

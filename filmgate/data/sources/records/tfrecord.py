@@ -12,7 +12,7 @@ from typing import BinaryIO, cast
 
 import google_crc32c
 
-from filmgate.data.problems import BadRecord
+from filmgate.data import BadRecord
 
 MAX_RECORD_BYTES = 256 << 20
 _HEADER = struct.Struct("<QI")

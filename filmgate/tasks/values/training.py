@@ -5,28 +5,28 @@ a known value and a gap is that value, at a lower weight.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from keras import ops
 
-from filmgate.config.fields import OutputConfig
-from filmgate.data.fields import FieldSummary
-from filmgate.models.head import Head
-from filmgate.models.linear import Linear
-from filmgate.models.norm import LayerOptions
-from filmgate.models.padding import Tensor
+from filmgate.config import Architecture
+from filmgate.data import FieldSummary
+from filmgate.data.feed import Batch
+from filmgate.data.store import Videos
+from filmgate.models import Head, LayerOptions, Linear, Tensor
+from filmgate.tasks.training import TaskTraining
+from filmgate.tasks.values import ValueTask
 
 
 class _ValueHead(Head):
-    def __init__(
-        self, field: str, config: OutputConfig, summary: FieldSummary, options: LayerOptions, **kwargs: Any
-    ) -> None:
+    def __init__(self, field: str, config: Any, summary: FieldSummary, options: LayerOptions, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.field, self.config, self.summary = field, config, summary
         self.dense = Linear(max(1, len(summary.categories)), options.lookup)
 
-    def initialize(self) -> None:
+    def initialize(self, frequencies: np.ndarray) -> None:
         self.dense.start_at_zero()
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
@@ -81,3 +81,25 @@ class CategoryHead(_ValueHead):
 
     def predictions(self, raw: Tensor) -> dict[str, Tensor]:
         return {self.field: ops.softmax(raw)}
+
+
+class ValueTraining(TaskTraining[ValueTask]):
+    def heads(self, architecture: Architecture, options: LayerOptions, classes: int) -> Mapping[str, Head]:
+        kinds = {"numerical": NumericalHead, "binary": BinaryHead, "category": CategoryHead}
+        outputs, summaries = self.task.outputs, self.task.fields.summaries
+        return {name: kinds[each.type](name, each, summaries[name], options) for name, each in outputs.items()}
+
+    def targets(self, train: Videos) -> Callable[[Videos], Batch]:
+        """A number or NaN, or a category's id or -1."""
+        outputs, summaries = self.task.outputs, self.task.fields.summaries
+        return lambda videos: {
+            name: summaries[name].ids(videos.fields[name]) if each.type == "category" else videos.fields[name]
+            for name, each in outputs.items()
+        }
+
+    def export_errors(self, expected: Batch, found: Batch) -> Iterator[np.ndarray]:
+        """A number may be in any unit, and float32 rounds it in proportion to its size."""
+        for name, each in self.task.outputs.items():
+            summary = self.task.fields.summaries[name]
+            scale = max(summary.spread, abs(summary.mean) / 100) if each.type == "numerical" else 1
+            yield (found[name] - expected[name]) / scale

@@ -1,17 +1,19 @@
-"""The head that gives each class a probability."""
+"""The label head, its targets, and its best classes in the export."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from keras import ops
 
-from filmgate.config.model import Architecture
+from filmgate.config import LABELS, Architecture
+from filmgate.data.feed import Batch
+from filmgate.data.store import Videos
+from filmgate.metrics.top import top_classes
+from filmgate.models import Head, LayerOptions, Linear, Tensor
 from filmgate.models.gating import ContextGate
-from filmgate.models.head import Head
-from filmgate.models.linear import Linear
-from filmgate.models.norm import LayerOptions
-from filmgate.models.padding import Tensor
+from filmgate.tasks.labels import TOP_K, LabelTask
+from filmgate.tasks.training import TaskTraining, Tensors
 
 _TINY = 1e-9
 
@@ -31,12 +33,10 @@ class LabelHead(Head):
         self.gates = Linear((self.count + 1) * classes, options.lookup, use_bias=False) if mixture else None
         self.output_gate = ContextGate(options) if architecture.output_gate else None
 
-    def adapt(self, frequencies: np.ndarray) -> None:
+    def initialize(self, frequencies: np.ndarray) -> None:
         """Starts each class at its frequency, which saves the steps that would go to learning it."""
-        self.experts.bias.assign(np.tile(np.log(frequencies / (1 - frequencies)), self.count))
-
-    def initialize(self) -> None:
         self.experts.start_at_zero()
+        self.experts.bias.assign(np.tile(np.log(frequencies / (1 - frequencies)), self.count))
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         logits = ops.cast(self.experts(x), "float32")
@@ -60,9 +60,34 @@ class LabelHead(Head):
         table = ops.scatter(ops.stack([rows, columns], axis=1), ops.ones((videos * most,)), (videos, self.classes + 1))
         return {"truth": table[:, 1:]}
 
+    def smoothed(self, targets: dict[str, Tensor], share: float) -> dict[str, Tensor]:
+        return {"truth": targets["truth"] * (1 - share) + share / 2}
+
     def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
         """Each video's cross-entropy, summed over the classes."""
         return ops.sum(ops.softplus(raw) - targets["truth"] * raw, axis=-1)
 
     def predictions(self, raw: Tensor) -> dict[str, Tensor]:
         return {"scores": ops.sigmoid(raw)}
+
+
+class LabelTraining(TaskTraining[LabelTask]):
+    def heads(self, architecture: Architecture, options: LayerOptions, classes: int) -> Mapping[str, Head]:
+        return {LABELS: LabelHead(classes, architecture, options)}
+
+    def targets(self, train: Videos) -> Callable[[Videos], Batch]:
+        width = max(1, train.most_labels)  # one shape for every batch, so that the step is compiled once
+        return lambda videos: {LABELS: videos.label_ids(width)}
+
+    def for_records(self, outputs: Tensors) -> Tensors:
+        scores = outputs.pop("scores")
+        best, classes = ops.top_k(scores, min(TOP_K, scores.shape[1]))
+        return outputs | {"class_indexes": classes, "predictions": best}
+
+    def export_errors(self, expected: Batch, found: Batch) -> Iterator[np.ndarray]:
+        scores = expected["scores"]
+        if "scores" in found:
+            yield found["scores"] - scores
+        else:
+            yield found["predictions"] - np.take_along_axis(scores, found["class_indexes"], axis=1)
+            yield found["predictions"] - top_classes(scores, TOP_K)[1]

@@ -5,18 +5,21 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from filmgate.inference.kaggle import Prediction, PredictionWriter, read_predictions
-from filmgate.metrics import Ranking, top_classes
+from filmgate.data.spreadsheet import RowWriter
+from filmgate.metrics import Ranking
 from filmgate.runtime.errors import Failure, InputError
+from filmgate.tasks.labels.kaggle import Prediction, format_pairs, read_predictions
 
 HEADER = "VideoId,LabelConfidencePairs\n"
 
 
 def write(*ids, scores=(0.9, 1e-05)):
     stream = io.StringIO(newline="")
-    writer = PredictionWriter(stream)
+    writer = RowWriter(stream, HEADER.strip().split(","))
     for video in ids:
-        writer.write([video], np.array([[7, 2]]), np.array([scores], np.float32))
+        every = np.zeros((1, 8), np.float32)
+        every[0, [7, 2]] = scores
+        writer.write([video], format_pairs([video], every, 2))
     return stream.getvalue()
 
 
@@ -51,7 +54,8 @@ def test_the_file_scores_as_the_model_does():
     rng = np.random.default_rng(0)
     scores, labels = 1 - rng.random((50, 10), np.float32) / 1e5, rng.integers(0, 10, (50, 1))
     stream = io.StringIO()
-    PredictionWriter(stream).write([f"v{row}" for row in range(50)], *top_classes(scores, 4))
+    ids = [f"v{row}" for row in range(50)]
+    RowWriter(stream, HEADER.strip().split(",")).write(ids, format_pairs(ids, scores, 4))
     rows = read(stream.getvalue())
     ranking = Ranking.of_lists([row.classes for row in rows], [row.scores for row in rows], labels, 4)
     assert ranking.metrics() == Ranking.of(scores, labels, 4).metrics()
@@ -90,4 +94,4 @@ def test_files_with_no_video_rows_are_refused(text, message):
 
 def test_scores_that_are_not_finite_are_not_written():
     with pytest.raises(Failure, match="video 'a' are not finite"):
-        write("a", scores=(0.5, -np.inf))
+        format_pairs(["a"], np.array([[0.5, np.nan]]), 2)

@@ -1,0 +1,27 @@
+"""The two places where a library has no public way to do what is needed. A test holds each."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+def skip_gradient_sum(optimizer: Any) -> None:
+    """Tells a Keras optimizer on TensorFlow that its gradients are already summed over the replicas.
+
+    Keras clips each replica's gradient before it sums them, so results would depend on the worker count.
+    """
+    optimizer._all_reduce_sum_gradients = list
+
+
+@contextmanager
+def step_launcher(module: Any, launcher: Any) -> Iterator[None]:
+    """Makes kfp.local's `subprocess_task_handler` start each step with `launcher(full_command=, ...).run()`.
+
+    Its own launcher hides the terminal from a progress bar, drops the exit status, and rewrites "python3" in
+    users' paths.
+    """
+    original, module.SubprocessTaskHandler = module.SubprocessTaskHandler, launcher
+    try:
+        yield
+    finally:
+        module.SubprocessTaskHandler = original

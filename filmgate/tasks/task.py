@@ -1,0 +1,73 @@
+"""What the stages ask of a task. Config checks import this, so the heavier parts are imported on demand."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar, cast
+
+import numpy as np
+
+from filmgate.config import Config, ModelType, OutputConfig, Split
+from filmgate.data import Fields
+from filmgate.storage import File
+
+if TYPE_CHECKING:
+    from filmgate.data.sources import Vocabulary
+    from filmgate.data.store import DatasetReader, Videos
+    from filmgate.registry import ModelCard, StoredModel
+    from filmgate.tasks.judging import Evaluator
+    from filmgate.tasks.training import TaskTraining
+
+C = TypeVar("C", bound=OutputConfig)
+Column = Callable[[Sequence[str], Mapping[str, np.ndarray]], list[str]]
+"""From a batch's video ids and the export's outputs to a cell for each video."""
+
+
+class Task(ABC, Generic[C]):
+    """All of one model's outputs of one kind."""
+
+    sections: ClassVar[Mapping[str, type[OutputConfig]]]
+    """The config section of each `type` of output that the task has."""
+    titles: ClassVar[Mapping[str, str]] = {}
+    """How people write its metrics' names."""
+    model_type: ClassVar[ModelType | None] = None
+    """The network that it needs, if it needs a certain one."""
+
+    def __init__(self, fields: Fields) -> None:
+        self.fields = fields
+        self.outputs = {name: cast(C, each) for name, each in fields.outputs.items() if each.type in self.sections}
+
+    def metrics(self) -> list[str]:
+        """The names that the gate can use. The first is the main one."""
+        return [f"{name}/{metric}" for name, each in self.outputs.items() for metric in each.metrics]
+
+    def check_config(self, config: Config) -> None:
+        """Raises a `ValueError` for settings that do not go together. A task with no outputs is asked too."""
+
+    def check_data(self, config: Config, train: Videos, ratings: Mapping[Split, int]) -> None:
+        """Raises an `InputError` if the data lacks what the task needs."""
+
+    def difference(self, vocabulary: Vocabulary, champion: ModelCard) -> str | None:
+        """Why a champion with outputs of the same names and types still cannot be compared; None if it can."""
+        return None
+
+    def warm_start_obstacle(self, vocabulary: Vocabulary, champion: ModelCard) -> str | None:
+        """Why the champion's heads cannot be trained on; None if they can."""
+        return self.difference(vocabulary, champion)
+
+    @abstractmethod
+    def training(self) -> TaskTraining:
+        """The part that needs Keras."""
+
+    @abstractmethod
+    def evaluators(self, data: DatasetReader, videos: Videos) -> Sequence[Evaluator]:
+        """What scores a model on these held-out videos, in validation and at the gate."""
+
+    def columns(self, top_k: int | None) -> dict[str, Column]:
+        """Its columns in a file of predictions, by header."""
+        return {}
+
+    def write_predictions(self, model: StoredModel, files: Sequence[File], output: str) -> int:
+        """For a task whose predictions are not a row a video: writes them, and returns the number of videos."""
+        return 0
