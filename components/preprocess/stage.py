@@ -94,9 +94,7 @@ def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Spli
 def _analyse_features(snapshot: Snapshot, parts: Parts, train: Videos) -> tuple[list[float], list[float]]:
     if not (len(train) and parts.layout.features):
         return [], []
-    from filmgate.components.preprocess.analysis import (
-        analyse_features,
-    )  # bad data need not wait for it  # TensorFlow is not worth importing for bad data
+    from filmgate.components.preprocess.analysis import analyse_features  # it imports TensorFlow
 
     means, variances = analyse_features(parts, train.sample(snapshot.config.preprocess.analysis_videos))
     return means.tolist(), variances.tolist()

@@ -30,8 +30,8 @@ class Metric(Protocol):
         """
 
 
-def direction(measure: Metric) -> int:
-    return 1 if measure.higher_is_better else -1
+def direction(metric: Metric) -> int:
+    return 1 if metric.higher_is_better else -1
 
 
 class Resampler:
@@ -47,8 +47,8 @@ class Resampler:
         # The first row is the whole test set, to show how far a metric's approximation is off.
         self._weights = np.vstack([np.ones(BUCKETS), halves]).astype(np.float32)
 
-    def estimate(self, measure: Metric, videos: int) -> Estimate:
-        return _bounded(measure.value, measure.resample(self._weights), videos, RISK)
+    def estimate(self, metric: Metric, videos: int) -> Estimate:
+        return _bounded(metric.value, metric.resample(self._weights), videos, RISK)
 
     def compare(
         self, candidate: Metric, champion: Metric, videos: int, risk: float = RISK
@@ -76,7 +76,7 @@ class SliceScore:
     name: str
     videos: int
     """Test videos with a label in the slice."""
-    measure: Metric
+    metric: Metric
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Scores:
 
     @classmethod
     def together(cls, cards: Sequence["Scores"]) -> Self:
-        metrics = {name: measure for card in cards for name, measure in card.metrics.items()}
+        metrics = {name: metric for card in cards for name, metric in card.metrics.items()}
         sizes = {name: card.size(name) for card in cards for name in card.metrics}
         slices = [each for card in cards for each in card.slices]
         return cls(max((card.videos for card in cards), default=0), metrics, slices, sizes)

@@ -16,7 +16,7 @@ def test_bucket_weights_equal_repeating_the_videos(videos, decimals, tolerance):
     scores = test.scores(2.5, 1).round(decimals)
     card = label_scores(Ranking.of(scores, test.labels), test.hashes)
     weights = np.random.default_rng(0).integers(0, 3, (4, BUCKETS))
-    resampled = {name: measure.resample(weights.astype(np.float32)) for name, measure in card.metrics.items()}
+    resampled = {name: metric.resample(weights.astype(np.float32)) for name, metric in card.metrics.items()}
     for at, counts in enumerate(weights):
         rows = np.repeat(np.arange(videos), counts[bucket_of(test.hashes)])
         expected = Ranking.of(scores[rows], test.labels[rows]).metrics()
@@ -50,7 +50,7 @@ def test_a_slice_is_gap_over_its_own_classes():
     ranking = Ranking.of(scores, np.array([[0, -1], [2, -1], [1, 2]]))
     (result,) = label_scores(ranking, np.arange(3), [Slice("rare", (1, 2))]).slices
     assert result.videos == 2
-    assert result.measure.value == pytest.approx((1 / 2 + 2 / 4 + 3 / 6) / 3)
+    assert result.metric.value == pytest.approx((1 / 2 + 2 / 4 + 3 / 6) / 3)
 
 
 def test_slices_split_the_labels_in_thirds_and_follow_the_verticals():

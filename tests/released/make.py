@@ -21,16 +21,12 @@ import numpy as np
 import surface
 import tensorflow as tf
 import yaml
-from components.train.cluster import Cluster
-from filmgate.config.reference import reference
-from filmgate.records.layout import Feature, Layout, dequantize
-from filmgate.synthetic import World, with_side_fields
-from pipeline.cli import app
 
 from components.evaluate.stage import evaluate
 from components.preprocess.stage import preprocess
 from components.push.stage import push
 from components.snapshot.stage import take_snapshot
+from components.train.cluster import Cluster
 from components.train.engines import start_engine
 from components.train.job import Job
 from components.train.stage import make_job, train
@@ -38,8 +34,12 @@ from components.train.trainer import Trainer
 from components.train.worker import work
 from filmgate.config import load_config
 from filmgate.config.loading import merge
+from filmgate.config.reference import reference
 from filmgate.metrics import video_metrics
 from filmgate.models import load_model
+from filmgate.records.layout import Feature, Layout, dequantize
+from filmgate.synthetic import World, with_side_fields
+from pipeline.cli import app
 
 HERE = Path(__file__).parent
 # The release names its work by each file's path and time, so the projects must be unpacked where they were made.

@@ -87,9 +87,9 @@ def _compare_metrics(
     if not candidate.videos:
         return {}
     rows = {}
-    for name, measure in candidate.metrics.items():
+    for name, metric in candidate.metrics.items():
         videos, theirs = candidate.size(name), champion.metrics[name] if champion else None
-        rows[name] = _compare(name, videos, measure, theirs, resampler if videos >= config.min_videos else None)
+        rows[name] = _compare(name, videos, metric, theirs, resampler if videos >= config.min_videos else None)
     return rows
 
 
@@ -100,9 +100,9 @@ def _compare_slices(
     risk = RISK / max(1, sum(each.videos >= config.min_slice_videos for each in candidate.slices))
     rows = []
     for at, ours in enumerate(candidate.slices):
-        theirs = champion.slices[at].measure if champion else None
+        theirs = champion.slices[at].metric if champion else None
         usable = resampler if ours.videos >= config.min_slice_videos else None
-        rows.append(_compare(ours.name, ours.videos, ours.measure, theirs, usable, risk))
+        rows.append(_compare(ours.name, ours.videos, ours.metric, theirs, usable, risk))
     return rows
 
 

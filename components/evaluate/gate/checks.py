@@ -58,15 +58,15 @@ def enough_videos(config: GateConfig, videos: int, compared: bool) -> Check:
     )
 
 
-def floor(row: Comparison, measure: Metric, threshold: float) -> Check:
-    met = direction(measure) * (measure.value - threshold) >= 0
+def floor(row: Comparison, metric: Metric, threshold: float) -> Check:
+    met = direction(metric) * (metric.value - threshold) >= 0
     return Check(
         rule="floor",
         subject=row.name,
         outcome="passed" if met else "failed",
-        detail=f"{title(row.name)} is {measure.value:.4f}, which {'meets' if met else 'misses'} "
+        detail=f"{title(row.name)} is {metric.value:.4f}, which {'meets' if met else 'misses'} "
         f"the floor of {threshold:g} in gate.min.",
-        value=measure.value,
+        value=metric.value,
         interval=row.candidate.interval,
         threshold=threshold,
     )

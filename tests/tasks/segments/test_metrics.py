@@ -62,8 +62,8 @@ def test_parts_concatenate_and_pickle():
 def test_no_ratings_score_zero():
     nothing = RatedScores.concatenate([])
     assert set(nothing.metrics().values()) == {0.0}
-    for measure in segment_metrics(nothing, nothing.segment).metrics.values():
-        assert measure.value == measure.resample(np.ones((1, BUCKETS), np.float32))[0] == 0
+    for metric in segment_metrics(nothing, nothing.segment).metrics.values():
+        assert metric.value == metric.resample(np.ones((1, BUCKETS), np.float32))[0] == 0
 
 
 def test_a_replicate_equals_the_metrics_of_the_videos_it_draws():
@@ -72,9 +72,9 @@ def test_a_replicate_equals_the_metrics_of_the_videos_it_draws():
     weights = np.random.default_rng(1).integers(0, 3, (1, BUCKETS))
     rows = np.repeat(np.arange(len(scores)), weights[0, bucket_of(scores.segment)])
     drawn = RatedScores(*(column[rows] for column in vars(scores).values())).metrics()
-    for name, measure in segment_metrics(scores, scores.segment).metrics.items():
-        assert measure.value == pytest.approx(scores.metrics()[name])
-        assert measure.resample(weights.astype(np.float32))[0] == pytest.approx(drawn[name])
+    for name, metric in segment_metrics(scores, scores.segment).metrics.items():
+        assert metric.value == pytest.approx(scores.metrics()[name])
+        assert metric.resample(weights.astype(np.float32))[0] == pytest.approx(drawn[name])
 
 
 @pytest.mark.parametrize("limit", [1, 17, 300, 301])
