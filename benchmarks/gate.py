@@ -1,6 +1,6 @@
 """What the gate costs on a full-size test set, and how often it is wrong.
 
-python -m benchmarks.gate [cost] [errors] [power] [nights]
+python -m benchmarks.gate [cost] [errors] [power] [nights] [groups]
 """
 
 import argparse
@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks.simulation import Videos, vocabulary
 from filmgate.components.evaluate.gate import Soundness, judge
 from filmgate.config.gate import GateConfig
+from filmgate.metrics.ranking import Ranking
 from filmgate.metrics.resampling import Scores
 from filmgate.registry.verdict import Verdict
 from filmgate.tasks.labels.judging import class_slices, label_scores
@@ -58,31 +59,55 @@ def power(trials: int) -> None:
     for extra in 0.015, 0.03, 0.06, 0.09:
         verdicts = [_trial(VIDEOS, SKILL + extra, seed) for seed in range(trials)]
         gain = np.mean([row.gain.value for verdict in verdicts for row in verdict.comparisons[:1] if row.gain])
-        print(f"  GAP {gain:+.4f} on average: pushed {_rate([verdict.passed for verdict in verdicts])}")
+        strict = [_trial(VIDEOS, SKILL + extra, seed, NIGHTS) for seed in range(trials)]
+        usual, spread = (_rate([verdict.passed for verdict in each]) for each in (verdicts, strict))
+        print(f"  GAP {gain:+.4f} on average: pushed {usual}, and with gate.nights {NIGHTS} {spread}")
 
 
 def nights(months: int) -> None:
     print(f"{NIGHTS} nights of candidates no better than the champion, {months} times over:")
-    for name, fresh in ("the same test videos every night", False), ("new test videos every night", True):
-        pushes = np.array([_month(month, fresh) for month in range(months)])
+    for fresh, spread in (False, 1), (True, 1), (True, NIGHTS):
+        pushes = np.array([_month(month, fresh, spread) for month in range(months)])
+        name = f"{'new' if fresh else 'the same'} test videos every night, gate.nights {spread}"
         print(f"  {name}: at least one push {_rate(pushes > 0)}; {pushes.mean():.2f} pushes on average")
 
 
-def _month(month: int, fresh: bool) -> int:
+def _month(month: int, fresh: bool, spread: int) -> int:
     champion, pushes = 0, 0
     for night in range(1, NIGHTS + 1):
         videos = Videos.draw(VIDEOS, CLASSES, seed=month * NIGHTS + night * fresh)
-        cards = [_card(videos, SKILL, model) for model in (night, champion)]
-        # Only the deciding metric matters here, and the others take most of the time.
-        ours, theirs = (replace(card, metrics={"gap": card.metrics["gap"]}) for card in cards)
-        if judge(GateConfig(replicates=REPLICATES), ours, theirs, None, SOUND).passed:
+        ours, theirs = (_gap(videos.ranked_by(SKILL, model), videos.hashes) for model in (night, champion))
+        if judge(GateConfig(replicates=REPLICATES, nights=spread), ours, theirs, None, SOUND).passed:
             champion, pushes = night, pushes + 1
     return pushes
 
 
-def _trial(count: int, skill: float, seed: int) -> Verdict:
+def groups(trials: int) -> None:
+    """The clips of a source share its labels and each model's scores, which is the worst case."""
+    print(f"Two models of equal true quality, {trials:,} test sets of clips cut from sources:")
+    for sources, most in (12, 30), (40, 30), (200, 20):
+        pushed = np.zeros((trials, 2), bool)
+        for seed in range(trials):
+            videos, rng = Videos.draw(sources, 20, seed), np.random.default_rng(seed)
+            source = np.repeat(np.arange(sources), rng.integers(most // 3, most, sources))
+            ours, theirs = (Ranking.of(videos.scores(1.5, model)[source], videos.labels[source]) for model in (1, 2))
+            own, shared = rng.integers(0, 2**63, len(source), np.uint64), videos.hashes[source]
+            for column, (hashes, group) in enumerate([(own, None), (shared, shared)]):
+                config = GateConfig(replicates=REPLICATES, seed=seed)
+                verdict = judge(config, _gap(ours, hashes), _gap(theirs, hashes), None, SOUND, groups=group)
+                pushed[seed, column] = verdict.passed
+        print(f"  {sources} sources: pushed {_rate(pushed[:, 0])}, and with data.group_key {_rate(pushed[:, 1])}")
+
+
+def _gap(ranking: Ranking, hashes: np.ndarray) -> Scores:
+    """The deciding metric alone, since the others take most of the time."""
+    scores = label_scores(ranking, hashes)
+    return replace(scores, metrics={"gap": scores.metrics["gap"]})
+
+
+def _trial(count: int, skill: float, seed: int, spread: int = 1) -> Verdict:
     videos = Videos.draw(count, CLASSES, seed)
-    config = GateConfig(replicates=REPLICATES, seed=seed)
+    config = GateConfig(replicates=REPLICATES, seed=seed, nights=spread)
     return judge(config, _card(videos, skill, 1), _card(videos, SKILL, 2), None, SOUND)
 
 
@@ -107,7 +132,8 @@ def main() -> None:
         "cost": lambda: cost(options.videos),
         "errors": lambda: errors(options.trials),
         "power": lambda: power(max(1, options.trials // 10)),
-        "nights": lambda: nights(max(1, options.trials // 40)),
+        "nights": lambda: nights(max(1, options.trials // 10)),
+        "groups": lambda: groups(options.trials),
     }
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no part named {unknown.pop()}; choose from {', '.join(parts)}")

@@ -13,7 +13,7 @@ from filmgate.config import load_config
 from filmgate.config.data import YT8M_CLASSES
 from filmgate.data.store.arrow import read_table, write_table
 from filmgate.data.store.index import SEGMENTS, VIDEOS
-from filmgate.data.store.part import FACTS, part_name
+from filmgate.data.store.part import FACTS
 from filmgate.data.synthetic import SyntheticVideos
 from filmgate.runtime.manifests import Dataset, Snapshot
 
@@ -36,13 +36,12 @@ def snapshot_of(records: Path, workdir: Path, **sections: object) -> Snapshot:
 
 def build_store(snapshot: Snapshot) -> Dataset:
     """As preprocess does, but with neutral statistics in place of the analysis."""
-    data, names, rows = snapshot.config.data, [], []
+    data, names, rows = snapshot.config.data, snapshot.part_names, []
     for number, source in enumerate(snapshot.sources):
-        pack(source.file, data.records, snapshot.folder("parts"))
-        names.append(part_name(source.file, data.records))
-        facts = read_table(snapshot.folder("parts", names[-1], FACTS))
-        rows.append(index_rows(number, facts.append_column("good", [np.ones(len(facts), bool)]), "train", data))
-    index = build_index(rows)
+        pack(source.part, source.file, data.records, snapshot.folder("parts"))
+        facts = read_table(snapshot.folder("parts", source.part, FACTS))
+        rows.append(index_rows(number, facts.append_column("good", [np.ones(len(facts), bool)]), "train"))
+    index = build_index(rows, data, None)
     write_table(snapshot.folder("datasets", "benchmark", VIDEOS), index.videos)
     write_table(snapshot.folder("datasets", "benchmark", SEGMENTS), index.segments)
     return Dataset(

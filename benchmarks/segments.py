@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import typer
 
-from filmgate.components.preprocess.splits import TEST, TRAIN, VALIDATE, assign_splits
+from filmgate.components.preprocess.splits import RATED, TEST, TRAIN, VALIDATE, assign_splits
 from filmgate.components.preprocess.stage import preprocess
 from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.components.train.stage import make_job, train
@@ -22,6 +22,7 @@ from filmgate.data.sources.files import distinct_videos, find_files
 from filmgate.data.sources.records.encode import write_shard
 from filmgate.data.synthetic import SyntheticVideos
 from filmgate.data.video import SEGMENT_FRAMES, Rating, Video, id_hash
+from filmgate.registry.documents import Shares
 from filmgate.runtime.cluster import Cluster
 from filmgate.tasks.segments.judging import SegmentEvaluator
 
@@ -47,7 +48,7 @@ def spliced(folder: Path, seed: int, sources: Sequence[Video]) -> dict[str, Any]
         ids = [f"{name}-{number}" for number in range(count)]
         hashes = np.array([id_hash(each) for each in ids], np.uint64)
         for video_id, side in zip(
-            ids, assign_splits(hashes, "segments", DataConfig(train=(name,), **FRACTIONS)), strict=True
+            ids, assign_splits(hashes, RATED, DataConfig(train=(name,)), Shares(**FRACTIONS)), strict=True
         ):
             yield _splice(video_id, pools[side], classes, rng, rated)
 

@@ -19,8 +19,7 @@ from kfp.local.status import Status
 from filmgate import storage
 from filmgate.config import WEBHOOK, Config
 from filmgate.pipeline.graph import build_pipeline
-from filmgate.runtime import FAILURE_FILE, LIFELINE, Failure, failure_of
-from filmgate.runtime.console import DESCRIPTOR
+from filmgate.runtime import DESCRIPTOR, FAILURE_FILE, LIFELINE, Failure, failure_of
 from filmgate.runtime.journal import LOGS, Journal
 from filmgate.runtime.manifests import Snapshot
 from filmgate.runtime.private_apis import step_launcher

@@ -4,8 +4,10 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 
+import numpy as np
 import yaml
 from typer.testing import CliRunner
 
@@ -153,3 +155,19 @@ def shell(*arguments, **options):
     """The command line, as a process of its own."""
     done = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=600, **options)
     return Answer(done.returncode, done.stdout, done.stderr)
+
+
+def direction(name, width=24):
+    """Where a class of this name lies."""
+    return np.random.default_rng(list(name.encode())).normal(size=width)
+
+
+def write_arrays(folder, name, classes, count, noise=1.5, frames=None, **columns):
+    """A table of `count` videos that take the classes in turn. Each of `columns` is a function of the class."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rng, rows = np.random.default_rng(list(name.encode())), [["id", "labels", *columns]]
+    for number, label in zip(range(count), cycle(classes), strict=False):
+        values = direction(label) + noise * rng.normal(size=(frames, 24) if frames else 24)
+        np.save(folder / f"{name}-{number}.npy", values.astype(np.float32))
+        rows.append([f"{name}-{number}", label, *(str(column(label)) for column in columns.values())])
+    (folder / f"{name}.csv").write_text("\n".join(map(",".join, rows)))

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import pyarrow.compute as pc
 
 from filmgate.components.preprocess.pack import scan
-from filmgate.components.preprocess.splits import require_splits
+from filmgate.components.preprocess.splits import TEST, TRAIN, require_splits, small_test_notice
 from filmgate.components.preprocess.validation import DataValidator
 from filmgate.config import Config, Split
 from filmgate.data import Layout, Problem
+from filmgate.registry.documents import Shares
 from filmgate.runtime import InputError
 from filmgate.runtime.manifests import Source
 
@@ -32,18 +33,20 @@ class CheckResult:
     """Why a run would stop."""
 
 
-def check(sources: Sequence[Source], config: Config, num_classes: int, as_run: bool) -> CheckResult:
+def check(
+    sources: Sequence[Source], config: Config, num_classes: int, shares: Shares | None, as_run: bool
+) -> CheckResult:
     """With `as_run` the files have their roles, so they need labels and must fill every split."""
     data, roles = config.data, [source.role for source in sources]
     scans = [scan(source.file, data.records) for source in sources]
-    validator = DataValidator([part for part, _ in scans], num_classes, config.declared)
-    index = validator.index((facts for _, facts in scans), roles, config, labelled=as_run and config.needs_labels)
+    validator = DataValidator([part for part, _ in scans], num_classes, config)
+    index = validator.index((facts for _, facts in scans), roles, shares, labelled=as_run and config.needs_labels)
     refusal = None
     try:
         validator.enforce(data.max_bad_fraction)
         if as_run:
             require_splits(index.count(index.videos), data)
-            validator.fields.require_values(train := index.train)
+            validator.fields.require_values(train := index.split(TRAIN))
             for task in config.tasks:
                 task.check_data(config, train, index.count(index.segments))
     except InputError as error:
@@ -58,7 +61,9 @@ def check(sources: Sequence[Source], config: Config, num_classes: int, as_run: b
         segments=len(index.segments),
         layout=validator.layout,
         splits=index.count(index.videos) if as_run else None,
-        notices=validator.notices + index.notices,
+        notices=validator.notices
+        + index.notices
+        + (small_test_notice(index.split(TEST), config) if as_run or not data.test else []),
         problems=validator.problems or ([Problem.of_all(refusal)] if refusal else []),
         refusal=refusal,
     )

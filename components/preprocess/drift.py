@@ -4,7 +4,7 @@ import numpy as np
 
 from filmgate.config import DriftConfig
 from filmgate.data.store import Store, Videos
-from filmgate.registry import ModelCard, Registry
+from filmgate.registry import ModelCard
 from filmgate.runtime import InputError, warn
 from filmgate.runtime.manifests import Dataset, Drift, Shift, Snapshot
 
@@ -13,10 +13,9 @@ SAMPLE = 5000
 
 def check_drift(snapshot: Snapshot, dataset: Dataset) -> Drift | None:
     """Measures the drift, and warns or stops as the config says. None without a comparable champion."""
-    config, registry = snapshot.config.gate.drift, Registry(snapshot.registry)
-    if config.action == "ignore" or not snapshot.champion:
+    config, champion = snapshot.config.gate.drift, snapshot.champion_model()
+    if config.action == "ignore" or not champion:
         return None
-    champion = registry.model(registry.version(snapshot.champion).model)
     if champion.card.layout != dataset.layout or snapshot.vocabulary.difference(champion.card.vocabulary):
         return None
     # One odd shard would be lost among all the old ones. With no new ids, old files may have been rewritten.
@@ -32,7 +31,7 @@ def check_drift(snapshot: Snapshot, dataset: Dataset) -> Drift | None:
     if found := "; ".join(str(shift) for shift in drift.shifts if shift.drifted):
         message = f"The training data has drifted from the champion's: {found}"
         if config.action == "stop":
-            raise InputError(f"{message}. If that is expected, run once with gate.drift.action=warn.")
+            raise InputError(f"{message}. If that is expected, set gate.drift.action to warn for one run.")
         warn(message)
     return drift
 
@@ -57,8 +56,8 @@ def shifts(config: DriftConfig, champion: ModelCard, videos: Videos, means: np.n
 
 def _label_distance(champion: ModelCard, videos: Videos) -> tuple[float, float]:
     """The total variation distance, and the largest among 100 draws from the champion's own shares."""
-    old = np.array(champion.class_counts)
-    new = np.bincount(videos.labels.flatten().to_numpy(), minlength=len(old))
+    new = np.bincount(videos.labels.flatten().to_numpy(), minlength=len(champion.class_counts))
+    old = np.pad(champion.class_counts, (0, len(new) - len(champion.class_counts)))
     if not (old.sum() and new.sum()):
         return float(old.sum() > 0), 0
 

@@ -43,8 +43,9 @@ class FieldReader:
     def summary(self, name: str, train: Videos, **analysed: object) -> FieldSummary:
         usual = "bytes" if train.fields[name].dtype == object else "float"
         videos = int(present(train.fields[name]).sum())
-        if summarize := self._declared[name].field_type.summarize:
-            analysed |= summarize(train.fields[name])
+        if (field_type := self._declared[name].field_type).names_in:
+            counts = field_type.category_counts(train.fields[name])
+            analysed["categories"] = sorted(counts, key=lambda category: (-counts[category], category))
         return FieldSummary.model_validate({"videos": videos, "stored": self._stored.get(name, usual), **analysed})
 
     def _expect_one_type(self, name: str, value: object) -> None:

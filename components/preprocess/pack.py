@@ -21,7 +21,6 @@ from filmgate.data.store import (
     MEANS,
     Part,
     pack_fields,
-    part_name,
     write_matrix,
     write_table,
 )
@@ -79,8 +78,8 @@ def _facts(number: int, video: Video) -> dict[str, Any]:
     }
 
 
-def pack(file: File, form: RecordFormat, root: str) -> None:
-    folder = storage.join(root, part_name(file, form))
+def pack(name: str, file: File, form: RecordFormat, root: str) -> None:
+    folder = storage.join(root, name)
     with system_faults():
         Part.once(folder, lambda: _write_part(file, form, folder))
 

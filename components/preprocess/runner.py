@@ -1,6 +1,6 @@
 """Beam pipelines: the packing on the user's runner, anything else on this machine."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import (
@@ -47,10 +47,18 @@ def _use_our_container(options: PipelineOptions) -> None:
         portable.environment_config = options.view_as(WorkerOptions).sdk_container_image
 
 
-def pack_all(files: Sequence[File], form: RecordFormat, root: str, flags: Sequence[str]) -> None:
-    """Only file names flow through Beam. Each worker writes its parts straight to the store."""
+def _pack(named: tuple[str, File], form: RecordFormat, root: str) -> None:
+    pack(*named, form, root)
+
+
+def pack_all(files: Mapping[str, File], form: RecordFormat, root: str, flags: Sequence[str]) -> None:
+    """`files` are by the names of their parts. Only names flow through Beam. Workers write straight to the store."""
     try:
         with beam_pipeline(flags) as pipeline:
-            _ = pipeline | "List" >> beam.Create(files, reshuffle=True) | "Pack" >> beam.Map(pack, form, root)
+            _ = (
+                pipeline
+                | "List" >> beam.Create(list(files.items()), reshuffle=True)
+                | "Pack" >> beam.Map(_pack, form, root)
+            )
     except Failure as failure:
         raise type(failure)(str(failure).partition(" [while running")[0]) from None

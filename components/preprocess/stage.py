@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
 import numpy as np
@@ -9,22 +10,20 @@ import numpy as np
 from filmgate import storage
 from filmgate.components.preprocess.drift import check_drift
 from filmgate.components.preprocess.fields import FieldReader
-from filmgate.components.preprocess.splits import require_splits
+from filmgate.components.preprocess.splits import TRAIN, require_splits, small_test_notice
 from filmgate.components.preprocess.validation import DataValidator
-from filmgate.config import SPLITS, Split
-from filmgate.config.schema import Config
-from filmgate.data import describe, first_examples
-from filmgate.data.field_types import present
-from filmgate.data.fields import FieldSummary
-from filmgate.data.store import FACTS, SEGMENTS, VIDEOS, Part, Parts, Videos, part_name, read_table, write_table
-from filmgate.runtime import MANIFEST, fingerprint, say, warn
-from filmgate.runtime.console import counted
-from filmgate.runtime.errors import Failure
+from filmgate.config import SPLITS, Config, Split
+from filmgate.data import FieldSummary, describe, first_examples, present
+from filmgate.data.store import FACTS, SEGMENTS, VIDEOS, Part, Parts, Videos, read_table, write_table
+from filmgate.data.store.part import looks_whole
+from filmgate.runtime import MANIFEST, Failure, counted, fingerprint, say, warn
+from filmgate.runtime.checksums import keep_if_whole
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import TRANSFORM, Dataset, Snapshot
 from filmgate.storage.backend import File
 
-VERSION = 1
+VERSION = 2
+CHECKING_THREADS = 8
 
 
 def step(snapshot_path: str, run: str, image: str, output: str) -> None:
@@ -35,36 +34,35 @@ def step(snapshot_path: str, run: str, image: str, output: str) -> None:
 
 def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
     """Packs, indexes and analyses the data. `needs` are the splits that must not be empty."""
-    config = snapshot.config
-    names = [part_name(source.file, config.data.records) for source in snapshot.sources]
+    config, names = snapshot.config, snapshot.part_names
+    _pack_new_files(snapshot)
     roles = [source.role for source in snapshot.sources]
-    settings = config.data.cache_key(), config.preprocess.cache_key(), len(snapshot.vocabulary)
-    fields = {
-        name: each.model_dump(include={"type", "key", "max_categories"}) for name, each in config.declared.items()
-    }
-    name = fingerprint("dataset", VERSION, names, roles, settings, fields, list(config.inputs), config.needs_labels)
-    dataset = Dataset.once(snapshot.folder("datasets", name), lambda: _build(snapshot, names, name, needs))
+    settings = config.data.cache_key(), snapshot.shares, config.needs_labels, snapshot.analysis_key()
+    folder = snapshot.folder("datasets", name := fingerprint("dataset", VERSION, names, roles, settings))
+    keep_if_whole(folder)
+    dataset = Dataset.once(folder, lambda: _build(snapshot, names, name, needs))
     require_splits(dataset.videos, config.data, needs)
-    train = snapshot.reader(dataset).videos("train")
+    reader = snapshot.reader(dataset)
     for task in config.tasks:
-        task.check_data(config, train, dataset.segments)
-    for notice in dataset.notices:
+        task.check_data(config, reader.videos("train"), dataset.segments)
+    notices = dataset.notices + (small_test_notice(reader.videos("test"), config) if "test" in needs else [])
+    for notice in notices:
         warn(notice)
     sizes = ", ".join(f"{split} {count:,}" for split, count in dataset.videos.items())
     say(f"Preprocess: {dataset.layout}. Videos: {sizes}")
-    return dataset.model_copy(update={"drift": check_drift(snapshot, dataset)})
+    return dataset.model_copy(update={"notices": notices, "drift": check_drift(snapshot, dataset)})
 
 
 def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Split]) -> Dataset:
     data, root, folder = snapshot.config.data, snapshot.folder("parts"), snapshot.folder("datasets", name)
-    _pack_new_files(snapshot, names)
-    parts = [Part.read(storage.join(root, part, MANIFEST)) for part in names]
-    validator = DataValidator(parts, len(snapshot.vocabulary), snapshot.config.declared)
+    pairs = zip(names, snapshot.sources, strict=True)
+    parts = [Part.read(storage.join(root, part, MANIFEST)).found_at(source.file) for part, source in pairs]
+    validator = DataValidator(parts, len(snapshot.vocabulary), snapshot.config)
     facts, roles = (read_table(storage.join(root, part, FACTS)) for part in names), [x.role for x in snapshot.sources]
-    index = validator.index(facts, roles, snapshot.config, snapshot.config.needs_labels)
+    index = validator.index(facts, roles, snapshot.shares, snapshot.config.needs_labels)
     layout = validator.enforce(data.max_bad_fraction)
     require_splits(index.count(index.videos), data, needs)
-    train = index.train
+    train = index.split(TRAIN)
     validator.fields.require_values(train)
 
     write_table(storage.join(folder, VIDEOS), index.videos)
@@ -77,6 +75,7 @@ def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Spli
     means, variances = _analyse_features(snapshot, snapshot.parts(names, layout), train)
     return Dataset(
         fingerprint=name,
+        shares=index.shares,
         layout=layout,
         parts=names,
         videos=index.count(index.videos),
@@ -104,7 +103,7 @@ def _analyse_fields(config: Config, reader: FieldReader, train: Videos, folder: 
     """The inputs get a transform of their own, since the export is not given the outputs."""
     analysed: dict[str, dict[str, object]] = {}
     outputs = {name: each for name, each in config.declared.items() if name in config.outputs}
-    targets = {name: each for name, each in outputs.items() if not each.field_type.summarize}
+    targets = {name: each for name, each in outputs.items() if not each.field_type.names_in}
     for transform, declared in ((TRANSFORM, config.inputs), ("targets", targets)):
         if declared:
             from filmgate.components.preprocess.analysis import analyse_fields
@@ -116,14 +115,17 @@ def _analyse_fields(config: Config, reader: FieldReader, train: Videos, folder: 
     return {name: reader.summary(name, train, **analysed.get(name, {})) for name in config.declared}
 
 
-def _pack_new_files(snapshot: Snapshot, names: list[str]) -> None:
-    files = {name: source.file for name, source in zip(names, snapshot.sources, strict=True)}
-    new = [file for name, file in files.items() if not storage.exists(snapshot.folder("parts", name, MANIFEST))]
-    say(f"Preprocess: packing {len(new):,} of {counted(len(files), 'file')}")
+def _pack_new_files(snapshot: Snapshot) -> None:
+    """Every part that is used again is first checked against its checksums."""
+    files = {name: source.file for name, source in zip(snapshot.part_names, snapshot.sources, strict=True)}
+    with ThreadPoolExecutor(CHECKING_THREADS) as pool:
+        whole = pool.map(lambda name: keep_if_whole(snapshot.folder("parts", name), looks_whole), files)
+        new = {name: file for (name, file), kept in zip(files.items(), whole, strict=True) if not kept}
     if new:
+        say(f"Preprocess: packing {len(new):,} of {counted(len(files), 'file')}")
         from filmgate.components.preprocess.runner import pack_all  # Beam is slow to import
 
-        _require_room(new, snapshot.folder("parts"))
+        _require_room(list(new.values()), snapshot.folder("parts"))
         pack_all(new, snapshot.config.data.records, snapshot.folder("parts"), snapshot.config.preprocess.beam)
 
 

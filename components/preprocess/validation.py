@@ -8,19 +8,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from filmgate.components.preprocess.fields import FieldReader
-from filmgate.components.preprocess.splits import Index, build_index, index_rows
-from filmgate.config.data import Role
-from filmgate.config.schema import Config
-from filmgate.data import Declared, Layout, Problem, describe
+from filmgate.components.preprocess.splits import GROUP, Index, build_index, index_rows
+from filmgate.config import Config, Role
+from filmgate.config.data import YT8M_CLASSES
+from filmgate.config.fields import InputConfig
+from filmgate.data import Layout, Problem, describe
+from filmgate.data.layout import YT8M_FRAME
+from filmgate.data.sources.files import first_id_key
 from filmgate.data.store import FIELD, Part
+from filmgate.registry.documents import Shares
 from filmgate.runtime import InputError, counted
 
 
 class DataValidator:
     """`index` the parts, then `enforce` the limit on bad records."""
 
-    def __init__(self, parts: Sequence[Part], num_classes: int, declared: Declared) -> None:
-        self.fields = FieldReader(declared)
+    def __init__(self, parts: Sequence[Part], num_classes: int, config: Config) -> None:
+        group = {GROUP: InputConfig(type="category", key=config.data.group_key)} if config.data.group_key else {}
+        self.fields, self._config = FieldReader(config.declared | group), config
         self._parts, self._num_classes = parts, num_classes
         layouts: Counter[Layout] = Counter()
         for part in parts:
@@ -28,14 +33,15 @@ class DataValidator:
         self.layout = max(layouts, key=layouts.__getitem__, default=None)
         self.problems: list[Problem] = []
         self.admitted = 0
+        self._releases: dict[int, str] = {}
 
-    def index(self, facts: Iterable[pa.Table], roles: Sequence[Role], config: Config, labelled: bool) -> Index:
+    def index(self, facts: Iterable[pa.Table], roles: Sequence[Role], recorded: Shares | None, labelled: bool) -> Index:
         """The index of the good videos. With `labelled`, a file that has no labels at all is bad."""
         rows = [
-            index_rows(number, self._admit(part, table, labelled and role != "segments"), role, config.data)
+            index_rows(number, self._admit(part, table, labelled and role != "segments"), role)
             for number, (part, table, role) in enumerate(zip(self._parts, facts, roles, strict=True))
         ]
-        return build_index(rows, config.needs_labels)
+        return build_index(rows, self._config.data, recorded, self._config.needs_labels)
 
     def _admit(self, part: Part, facts: pa.Table, needs_labels: bool) -> pa.Table:
         """The part's facts, with whether each video is `good`, and a column for each declared field."""
@@ -49,6 +55,7 @@ class DataValidator:
             good[:] = self._refuse_file(part, facts, "no labels", detail)
         else:
             self._check_labels(part, facts, good)
+            self._note_release(part, facts)
 
         def refuse(row: int, detail: str) -> None:
             if good[row]:
@@ -81,6 +88,11 @@ class DataValidator:
                 f"Bad records in {files}:\n{describe(self.problems)}\nThat is {100 * self.bad_fraction:.3g}% "
                 f"of the data, and data.max_bad_fraction allows {100 * max_bad_fraction:.3g}%."
             )
+        if len(self._releases) > 1:
+            raise InputError(
+                f"{self._releases[2017]} is of YouTube-8M's 2017 release and {self._releases[2018]} of its 2018 one. "
+                "The same class id means another class in each, so use the files of one release."
+            )
         if self.layout is None:
             raise InputError(f"Expected videos, but every file is empty: {_listed(self._empty_files)}")
         return self.layout
@@ -103,6 +115,15 @@ class DataValidator:
     def _refuse_file(self, part: Part, facts: pa.Table, kind: str, detail: str) -> bool:
         self._refuse(part, facts, int(facts["record"].to_numpy().argmin()), kind, detail, len(facts))
         return False
+
+    def _note_release(self, part: Part, facts: pa.Table) -> None:
+        """2017's records have YouTube's own ids under `video_id`, and 2018's have four characters under `id`."""
+        if self._num_classes <= YT8M_CLASSES or not (part.layout and part.layout.widths == YT8M_FRAME.widths):
+            return
+        lengths = pc.utf8_length(facts["id"]).unique().to_pylist()
+        for year, length, key in ((2017, 11, "video_id"), (2018, 4, "id")):
+            if lengths == [length] and year not in self._releases and first_id_key(part.source.uri) == key:
+                self._releases[year] = part.source.uri
 
     def _check_labels(self, part: Part, facts: pa.Table, good: np.ndarray) -> None:
         found: dict[int, int] = {}

@@ -2,6 +2,7 @@
 
 from filmgate import storage
 from filmgate.registry import Outcome, Registry, StoredModel, Version
+from filmgate.registry.publishing import commit
 from filmgate.runtime import Failure, say
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import REPORT, Evaluation, Snapshot
@@ -17,6 +18,11 @@ def step(snapshot_path: str, evaluation_path: str, run: str) -> str:
 def push(snapshot: Snapshot, evaluation: Evaluation) -> Outcome:
     registry, verdict = Registry(snapshot.registry), evaluation.verdict
     candidate = StoredModel(snapshot.folder("models", evaluation.model))
+    if verdict.passed:
+        candidate.require_whole()
+        verdict = verdict.overruled(registry.objections(candidate))  # a person may have decided since the gate ran
+    if evaluation.shares and registry.shares() is None:
+        evaluation.shares.create(registry.path("shares.json"))
     outcome = Outcome(
         key=snapshot.key, model=evaluation.model, candidate=candidate.folder, verdict=verdict, videos=evaluation.videos
     )
@@ -26,16 +32,19 @@ def push(snapshot: Snapshot, evaluation: Evaluation) -> Outcome:
         say("Push: recorded the rejection")
         return outcome
 
-    registry.store(candidate, verdict)
     number = (snapshot.champion or 0) + 1
     version = Version(
         number=number, model=outcome.model, reason=verdict.reason, metrics=verdict.metrics, outcome=outcome
     )
     # A retry of this step, or a twin of this run, may have made the very same commit.
-    if not registry.commit(version) and registry.outcome(snapshot.key) is None:
+    if not commit(registry, version, candidate, verdict) and not _made_by(registry.version(number), snapshot.key):
         raise Failure(
             f"Another run pushed version {number} while this candidate was being judged, so it was not pushed. "
             "Run again to judge it against the new champion; the training is kept."
         )
     say(f"Push: version {number} is in {registry.location}")
     return outcome
+
+
+def _made_by(version: Version, key: str) -> bool:
+    return version.outcome is not None and version.outcome.key == key

@@ -13,15 +13,14 @@ import keras
 import numpy as np
 
 from filmgate import storage
-from filmgate.components.train.checkpoints import Checkpoints, Position
+from filmgate.components.train.checkpoints import Checkpoints, Position, Saved
 from filmgate.components.train.defaults import Plan
 from filmgate.components.train.engines import Engine
 from filmgate.components.train.monitor import Monitor
 from filmgate.components.train.optimizer import Objective, Schedule, kept_weights, make_optimizer
 from filmgate.components.train.validation import Validator
 from filmgate.data.feed import Batch, prefetched
-from filmgate.runtime import InputError
-from filmgate.runtime.console import say
+from filmgate.runtime import InputError, say
 from filmgate.runtime.manifests import Epoch
 
 # A loss is read this many steps after its step was sent, so that reading it never idles the device.
@@ -67,8 +66,8 @@ class Loop:
 
         self.position = Position()
         self.best: list[np.ndarray] = []
-        if steps := self._checkpoints.steps():
-            self._restore(steps[-1])
+        if saved := self._latest_checkpoint():
+            self._restore(saved)
         self._step, self._epoch_loss = self.position.step, self.position.epoch_loss
         engine.compile(objective, optimizer)
 
@@ -90,14 +89,23 @@ class Loop:
                     on_epoch(epoch, weights)
                 self._record(epoch, weights)
 
-    def _restore(self, step: int) -> None:
-        self.position, values = self._checkpoints.load(step)
-        self.best = self._checkpoints.best(self.position)
+    def _latest_checkpoint(self) -> Saved | None:
+        """With several workers, the chief chooses one, and copies it to its own folder for the others to read."""
+        checkpoints, cluster = self._checkpoints, self._engine.cluster
+        saved = checkpoints.latest() if cluster.is_chief else None
+        if saved and cluster.size > 1:
+            checkpoints.save(*saved)
+            checkpoints.close()
+        attempt = self._engine.exchange(checkpoints.attempt.encode())[0].decode()
+        return saved if cluster.is_chief else checkpoints.latest(attempt)
+
+    def _restore(self, saved: Saved) -> None:
+        self.position, values, self.best = saved
         with self._engine.scope():
             for variable, value in zip(self._variables, values, strict=True):
                 variable.assign(value)
         if self._monitor:
-            say(f"  resuming from step {step:,}")
+            say(f"  resuming from step {self.position.step:,}")
 
     def _batches(self) -> Generator[Any, None, None]:
         def make(step: int) -> Any:

@@ -6,15 +6,16 @@ from importlib.util import find_spec
 from filmgate import storage
 from filmgate.components.train.defaults import choose_architecture
 from filmgate.components.train.launch import launcher, run_workers
-from filmgate.components.train.warm_start import starting_point
+from filmgate.components.train.naming import training_name
+from filmgate.components.train.warm_start import model_fields, starts_warm
 from filmgate.components.train.worker import Job
-from filmgate.data import Fields
 from filmgate.registry import WEIGHTS
-from filmgate.runtime import MANIFEST, Cluster, Failure, InputError, fingerprint, say
+from filmgate.registry.stored_model import is_whole_zip
+from filmgate.runtime import MANIFEST, Cluster, Failure, InputError, say
+from filmgate.runtime.console import warn
+from filmgate.runtime.errors import Damaged
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import FINE_TUNING, Dataset, Snapshot, Training
-
-VERSION = 1
 
 
 def step(snapshot_path: str, dataset_path: str, run: str, output: str) -> None:
@@ -28,15 +29,10 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
     if joined.size > 1:
         config = config.model_copy(update={"workers": joined.size})
     architecture = choose_architecture(snapshot.config.resolved_model, dataset.layout, dataset.videos["train"])
-    start = starting_point(snapshot, dataset, architecture)
-    parent = start.card.fingerprint if start else None
-    # A warm start keeps the champion's transform, which its weights were fitted to.
-    summaries = start.card.fields.summaries if start else dataset.summaries
-    fields = Fields(inputs=snapshot.config.inputs, outputs=snapshot.config.outputs, summaries=summaries)
-    outputs = [(name, each.cache_key()) for name, each in fields.outputs.items()]
-    name = fingerprint(
-        "training", VERSION, dataset.fingerprint, architecture.cache_key(), outputs, config.cache_key(), parent
-    )
+    champion = snapshot.champion_model()
+    start = champion if champion and starts_warm(snapshot, dataset, architecture, champion) else None
+    fields = model_fields(snapshot, dataset, champion.card if champion else None, warm=start is not None)
+    name = training_name(snapshot, dataset, architecture, fields, config, start.card if start else None)
     return Job(
         fingerprint=name,
         folder=snapshot.folder("training", name),
@@ -47,14 +43,14 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
         fields=fields,
         config=config,
         initial_weights=start.path(WEIGHTS) if start else None,
-        parent=parent,
+        parent=start.card.fingerprint if start else None,
     )
 
 
 def train(snapshot: Snapshot, dataset: Dataset, launch: Callable[[str, int], None] = run_workers) -> Training:
     """The workers are processes of their own, so that each imports its engine and nothing else."""
     job = make_job(snapshot, dataset)
-    if storage.exists(job.path(MANIFEST)):
+    if _is_trained(job):
         say("Train: already done for this data and these settings")
     else:
         if not find_spec(job.config.backend):
@@ -69,3 +65,18 @@ def train(snapshot: Snapshot, dataset: Dataset, launch: Callable[[str, int], Non
         for phase in (job.folder, job.path(FINE_TUNING)):
             storage.remove(storage.join(phase, "checkpoints"))
     return Training.read(job.path(MANIFEST))
+
+
+def _is_trained(job: Job) -> bool:
+    """A result whose weights are damaged is dropped."""
+    try:
+        if (training := Training.find(job.path(MANIFEST))) is None:
+            return False
+        phases = filter(None, (training.main, training.fine_tuning))
+        if all(is_whole_zip(job.path(phase.weights)) for phase in phases):
+            return True
+    except Damaged:
+        pass
+    warn(f"the trained weights in {job.folder} are damaged or missing, so they are trained again")
+    storage.remove(job.path(MANIFEST))
+    return False

@@ -19,6 +19,7 @@ from filmgate.components.train.worker import Job
 from filmgate.data.feed import Examples, Sampler, VideoExamples, with_fields
 from filmgate.data.store import DatasetReader
 from filmgate.models import KerasScorer, VideoModel, load_model
+from filmgate.models.inheritance import inherit_weights
 from filmgate.runtime import MANIFEST, counted, say
 from filmgate.runtime.manifests import FINE_TUNING, Phase, Training
 from filmgate.tasks import tasks_of
@@ -132,11 +133,10 @@ class Trainer:
 
     def _initialize(self, model: VideoModel) -> None:
         dataset = self.job.dataset
+        frequencies = (np.array(dataset.class_counts) + 0.5) / (dataset.videos["train"] + 1)
+        model.initialize(np.array(dataset.feature_means), np.array(dataset.feature_variances), frequencies)
         if self.job.initial_weights:
-            model.set_weights(load_model(self.job.initial_weights).get_weights())
-        else:
-            frequencies = (np.array(dataset.class_counts) + 0.5) / (dataset.videos["train"] + 1)
-            model.initialize(np.array(dataset.feature_means), np.array(dataset.feature_variances), frequencies)
+            inherit_weights(model, load_model(self.job.initial_weights))
 
     @contextmanager
     def _distributed(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ from types import ModuleType
 __path__: list[str] = []
 
 MOVED = {f"filmgate.{name}": f"filmgate.runtime.{name}" for name in ("journal", "manifests", "step")}
+MOVED["filmgate.components.preprocess.container"] = "filmgate.components.preprocess.stage"
 
 
 class Aliases(MetaPathFinder, Loader):

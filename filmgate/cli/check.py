@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from filmgate import storage
-from filmgate.cli.common import AsJson, OptionalConfig, answer, failures
+from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, OptionalConfig, ProjectWorkdir, answer, failures
 from filmgate.config import Config, DataConfig, load_config
 from filmgate.data import Problem, describe
 from filmgate.runtime import InputError, counted, reporting
@@ -18,12 +18,18 @@ Patterns = Annotated[
 ]
 
 
-def check(patterns: Patterns = None, config: OptionalConfig = None, as_json: AsJson = False) -> None:
+def check(
+    patterns: Patterns = None,
+    config: OptionalConfig = None,
+    workdir: ProjectWorkdir = DEFAULT_WORKDIR,
+    as_json: AsJson = False,
+) -> None:
     """Validate and summarise record files. Nothing is trained or written."""
     from filmgate.components.preprocess import check as checking
     from filmgate.components.snapshot.stage import list_sources, with_classes
     from filmgate.components.train.defaults import choose_architecture
-    from filmgate.data.sources import find_files
+    from filmgate.data.sources import find_files, require_columns
+    from filmgate.registry import Registry
     from filmgate.runtime.manifests import Source
 
     with failures(as_json, lambda failure: {"videos": 0, "problems": [Problem.of_all(str(failure))]}):
@@ -34,9 +40,11 @@ def check(patterns: Patterns = None, config: OptionalConfig = None, as_json: AsJ
         data = settings.data
         listed = [Source(file, "train") for file in find_files(given, data.records)] if given else list_sources(data)
         sources, vocabulary = with_classes(listed, data)
-        result = checking.check(sources, settings, len(vocabulary), as_run=not given)
+        require_columns([each.file for each in listed], (each.key or name for name, each in settings.inputs.items()))
+        shares = Registry(settings.registry_in(storage.resolve(workdir))).shares()
+        result = checking.check(sources, settings, len(vocabulary), shares, as_run=not given)
         if result.splits and result.layout and not result.refusal:
-            choose_architecture(settings.model, result.layout, result.splits["train"])
+            choose_architecture(settings.resolved_model, result.layout, result.splits["train"])
     answer(as_json, vars(result), _summary(result))
     with reporting():
         if result.refusal:

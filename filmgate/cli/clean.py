@@ -7,14 +7,14 @@ import typer
 from tabulate import tabulate
 
 from filmgate import storage
-from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, Workdir, answer, failures
+from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, DryRun, Workdir, answer, failures
 from filmgate.runtime import InputError, counted
 
 
 def clean(
     workdir: Workdir = DEFAULT_WORKDIR,
     days: Annotated[float, typer.Option(min=0, help="Keep whatever a run has used within so many days.")] = 14,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would go, and remove nothing.")] = False,
+    dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Remove the work that no run has used for a while. The registry is never touched."""

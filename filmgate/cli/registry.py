@@ -6,13 +6,14 @@ import typer
 from tabulate import tabulate
 
 from filmgate import storage
-from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, answer, failures
-from filmgate.runtime import InputError
+from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, DryRun, answer, failures
+from filmgate.runtime import Failure, InputError, counted
 
 if TYPE_CHECKING:
     from filmgate.registry import Registry, Version
 
 DEFAULT_REGISTRY = f"{DEFAULT_WORKDIR}/registry"
+NO_REASON = "No reason was given."
 
 app = typer.Typer(help="Look at a model registry, or overrule the gate.", no_args_is_help=True)
 
@@ -24,10 +25,11 @@ Reason = Annotated[str, typer.Option(help="Why, for the record.")]
 def list_versions(location: Location = DEFAULT_REGISTRY, as_json: AsJson = False) -> None:
     """List the versions. The last is the champion."""
     with failures(as_json):
-        versions = _open(location).versions()
+        versions, held = (registry := _open(location)).versions(), registry.hold()
     result = {
         "champion": versions[-1].number if versions else None,
-        "versions": [each.model_dump(mode="json", exclude={"format", "outcome"}) for each in versions],
+        "versions": [each.model_dump(mode="json", exclude={"format", "outcome", "identity"}) for each in versions],
+        "hold": held.model_dump(mode="json", exclude={"format"}) if held else None,
     }
     rows = [
         {"version": each.number, "when (UTC)": f"{each.created:%Y-%m-%d %H:%M}", "action": each.action}
@@ -35,21 +37,23 @@ def list_versions(location: Location = DEFAULT_REGISTRY, as_json: AsJson = False
         | {"model": each.model, "reason": "" if each.action == "push" else each.reason}
         for each in versions
     ]
-    answer(as_json, result, tabulate(rows, "keys", floatfmt=".4f") or "No model has been pushed yet.")
+    text = tabulate(rows, "keys", floatfmt=".4f") or "No model has been pushed yet."
+    answer(as_json, result, f"{text}\nOn hold since {held.created:%Y-%m-%d %H:%M} UTC: {held.reason}" if held else text)
 
 
 @app.command()
 def rollback(
     location: Location = DEFAULT_REGISTRY,
     to: Annotated[int | None, typer.Option(metavar="N", help="The version; by default, the one before.")] = None,
-    reason: Reason = "No reason was given.",
+    reason: Reason = NO_REASON,
+    then_hold: Annotated[bool, typer.Option("--hold", help="Also push nothing until `release`.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Serve an earlier model again, as a new version."""
     from filmgate.registry import decisions
 
     with failures(as_json):
-        _announce(decisions.roll_back(_open(location), to, _stated(reason)), as_json)
+        _announce(decisions.roll_back(_open(location), to, _stated(reason), then_hold), as_json)
 
 
 @app.command()
@@ -66,6 +70,60 @@ def promote(
 
     with failures(as_json):
         _announce(decisions.promote(_open(location), model, _stated(reason)), as_json)
+
+
+@app.command()
+def hold(location: Location = DEFAULT_REGISTRY, reason: Reason = NO_REASON, as_json: AsJson = False) -> None:
+    """Let runs train and judge, but push nothing."""
+    from filmgate.registry import decisions
+
+    with failures(as_json):
+        decisions.hold(registry := _open(location), _stated(reason))
+    answer(as_json, {"held": True}, f"Runs will push nothing until {registry.command('release')}.")
+
+
+@app.command()
+def release(location: Location = DEFAULT_REGISTRY, as_json: AsJson = False) -> None:
+    """End a hold. A candidate that it kept back is pushed by the next run."""
+    from filmgate.registry import decisions
+
+    with failures(as_json):
+        decisions.release(_open(location))
+    answer(as_json, {"held": False}, "Runs may push again.")
+
+
+@app.command()
+def verify(
+    location: Location = DEFAULT_REGISTRY,
+    repair: Annotated[bool, typer.Option("--repair", help="First restore what another copy allows.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check every model and `serving/` against their checksums. Exits with 1 if any is damaged."""
+    from filmgate.registry import publishing
+
+    with failures(as_json):
+        registry = _open(location)
+        if repair:
+            publishing.repair_all(registry)
+        problems = publishing.verify(registry)
+    answer(as_json, {"whole": not problems, "problems": problems}, "\n".join(problems) or "Everything is whole.")
+    raise typer.Exit(Failure.status if problems else 0)
+
+
+@app.command()
+def prune(
+    location: Location = DEFAULT_REGISTRY,
+    keep: Annotated[int, typer.Option(min=1, help="How many models to keep for rollbacks, beside the champion.")] = 5,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Remove older and withdrawn models, and old reports."""
+    from filmgate.registry import pruning
+
+    with failures(as_json):
+        gone = pruning.prune(_open(location), keep, dry_run)
+    total = f"{'Would remove' if dry_run else 'Removed'} {counted(len(gone), 'item')}."
+    answer(as_json, {"dry_run": dry_run, "removed": gone}, "\n".join([*gone, total]))
 
 
 def _open(location: str) -> "Registry":

@@ -1,7 +1,7 @@
 """The config: its schema, one section a file, and how it is read."""
 
 from filmgate.config.cluster import GPU, CacheConfig, ClusterConfig, Resources
-from filmgate.config.data import SPLITS, YT8M_CLASSES, DataConfig, RecordFormat, Role, Split
+from filmgate.config.data import SPLITS, USUAL_SHARE, YT8M_CLASSES, DataConfig, RecordFormat, Role, Split
 from filmgate.config.fields import LABELS, OutputConfig
 from filmgate.config.gate import DriftConfig, GateConfig
 from filmgate.config.loading import load_config, split_overrides

@@ -12,6 +12,7 @@ Role = Literal[Split, "segments"]
 
 SPLITS: tuple[Split, ...] = ("train", "validate", "test")
 YT8M_CLASSES = 3862
+USUAL_SHARE = 0.05
 
 
 class RecordFormat(Section):
@@ -52,17 +53,20 @@ class DataConfig(Section):
     """A CSV of the classes, with the columns of YouTube-8M's `vocabulary.csv`."""
     num_classes: int | None = Field(None, ge=1, le=1_000_000)
     """The class count where there is no vocabulary. Unset, it is that of YouTube-8M's 2018 release."""
-    validate_fraction: Share = 0.05
-    """The share of id hashes carved out for `validate`."""
-    test_fraction: Share = 0.05
-    """The share of id hashes carved out for `test`."""
+    validate_fraction: Share | None = None
+    """The share of id hashes carved out for `validate`. Unset, [the project's own](data.md#splits)."""
+    test_fraction: Share | None = None
+    """The share of id hashes carved out for `test`. Unset, the project's own."""
+    group_key: str | None = Field(None, min_length=1)
+    """A column or context key, such as the source of a clip. Videos with equal values stay in one split, and the
+    gate resamples them together."""
     max_bad_fraction: Share = 0
     """The share of bad records that a run may go on without."""
     records: RecordFormat = RecordFormat()
 
     @model_validator(mode="after")
     def _leave_some_to_train(self) -> Self:
-        if self.validate_fraction + self.test_fraction >= 1:
+        if sum(USUAL_SHARE if x is None else x for x in (self.validate_fraction, self.test_fraction)) >= 1:
             raise ValueError("validate_fraction and test_fraction leave nothing to train on")
         return self
 

@@ -6,6 +6,9 @@ from pydantic import BeforeValidator, Field
 
 from filmgate.config.section import Section, not_boolean
 
+MIN_GROUPS = 10
+"""With `data.group_key`, fewer test groups than this cannot tell two models apart."""
+
 
 class DriftConfig(Section):
     """How far new training videos may be from the champion's, beyond what chance explains."""
@@ -34,6 +37,13 @@ class GateConfig(Section):
     min_gain: float = 0.0
     """The gain over the champion that must be shown with 95% confidence. A negative value means
     "not worse by more than this"."""
+
+    nights: int = Field(1, ge=1, le=10_000)
+    """Spreads the 5% risk of a false push over so many runs, in place of taking it in each."""
+
+    growth_tolerance: float = Field(0.02, ge=0, le=1)
+    """How far a candidate that adds classes or outputs may fall on the champion's own. Its lower bound may fall
+    three times as far. On a metric with a unit, it is a share of the champion's value."""
 
     slice_tolerance: float = Field(0.02, ge=0, le=1)
     """How far GAP may fall on one slice of the classes. A larger fall, shown with confidence, rejects the

@@ -88,7 +88,7 @@ class TrainConfig(Section):
     """The most videos scored after each epoch, chosen by id hash."""
     schedule: ScheduleConfig = ScheduleConfig()
     warm_start: bool = False
-    """Start from the champion's weights and input statistics, where its shapes and classes are the same."""
+    """Start from the champion's weights and input statistics, where its shapes are the same but for additions."""
     segment_epochs: NonNegativeInt = 0
     """Passes of fine-tuning over the train split's segment ratings, after training on video labels."""
     segment_learning_rate: PositiveFloat | None = None

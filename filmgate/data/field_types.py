@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,8 +68,12 @@ class FieldType(NamedTuple):
     gap: Any
     """What stands for a missing value."""
     dtype: type
-    summarize: Callable[[np.ndarray], dict[str, Any]] | None = None
-    """From the train split's column to parts of a `FieldSummary`. Without it, tensorflow-transform finds them."""
+    names_in: Callable[[Any], Iterable[str]] | None = None
+    """For a value that holds any number of category names, those names. Other values go to tensorflow-transform."""
+
+    def category_counts(self, column: np.ndarray) -> Counter[str]:
+        """How often each category occurs in a column of text."""
+        return Counter(chain.from_iterable(map(self.names_in, column)) if self.names_in else column)
 
 
 FIELD_TYPES = {

@@ -36,7 +36,11 @@ class FieldSummary(BaseModel):
     spread: float = 1
     """The standard deviation, or 1 if that is 0."""
     categories: tuple[str, ...] = ()
-    """A category field's values, the most frequent first."""
+    """A category field's values, by id: those of the champion, then the others from the most frequent down."""
+    untrained: tuple[str, ...] = ()
+    """Those that keep the champion's id, but that the train split no longer has."""
+    appended: int = 0
+    """How many of an input's categories came after its transform was made, in warm starts."""
 
     def ids(self, values: np.ndarray) -> np.ndarray:
         """Each value's place among the categories, or -1."""
@@ -54,8 +58,10 @@ class Fields(BaseModel):
     @property
     def width(self) -> int:
         """The width of the encoded inputs."""
-        kinds = {name: each.type for name, each in self.inputs.items()}
-        return sum(len(self.summaries[name].categories) + 1 if kinds[name] == "category" else 2 for name in kinds)
+        return sum(map(self.width_of, self.inputs))
+
+    def width_of(self, name: str) -> int:
+        return len(self.summaries[name].categories) + 1 if self.inputs[name].type == "category" else 2
 
     def encode(self, raw: Raw) -> dict[str, np.ndarray]:
         """The model's `fields` [videos, width], if it has inputs. The export's transform gives the same.
@@ -73,16 +79,7 @@ class Fields(BaseModel):
                 columns.append(np.stack([np.nan_to_num(scaled), np.isnan(values)], axis=1))
         return {"fields": np.concatenate(columns, axis=1, dtype=np.float32)} if columns else {}
 
-    def difference(self, other: "Fields") -> str | None:
-        """Why the other model cannot be given this one's inputs and asked for its outputs; None if it can."""
-        for name, theirs in other.inputs.items():
-            if _meaning(name, self.inputs.get(name)) != _meaning(name, theirs):
-                return f"the champion takes the {theirs.type} input {name}, which the candidate does not"
-        for name, ours in self.outputs.items():
-            if _meaning(name, other.outputs.get(name)) != _meaning(name, ours):
-                return f"the candidate has the {ours.type} output {name}, which the champion does not"
-        return None
 
-
-def _meaning(name: str, declared: FieldConfig | None) -> tuple[str, str] | None:
-    return (declared.type, declared.key or name) if declared else None
+def meanings(declared: Mapping[str, FieldConfig]) -> dict[str, tuple[str, str]]:
+    """The type and the key of some of the fields, which are what a caller relies on."""
+    return {name: (each.type, each.key or name) for name, each in declared.items()}

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import BinaryIO, NamedTuple, TextIO
 
 from filmgate.runtime import InputError
@@ -102,7 +102,7 @@ def _rows(
             if any(map(str.strip, cells)):
                 if several and len(cells) == 1:
                     raise InputError(f"{source}, line {line}: no {separator!r} in {cells[0][:40]!r}.")
-                yield line, {key: cell for key, cell in zip(header, cells, strict=False) if key}
+                yield line, {key: cell for key, cell in zip_longest(header, cells, fillvalue="") if key}
             line = header_line + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{source}, line {line}: not valid CSV ({error}). Check its quotes.") from None

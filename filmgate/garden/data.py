@@ -6,11 +6,12 @@ The Garden trains on every training video, even one that it validates on, and ev
 from collections.abc import Sequence
 
 from filmgate.components.preprocess.stage import preprocess
-from filmgate.components.snapshot.stage import read_vocabulary
+from filmgate.components.snapshot.stage import read_vocabulary, with_parts
 from filmgate.config import Config, DataConfig, Role
 from filmgate.config.garden.experiment import Validation
 from filmgate.config.garden.keys import TRAIN, VALIDATION
 from filmgate.data.sources import find_files
+from filmgate.data.sources.contents import Contents
 from filmgate.runtime import InputError, fingerprint
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import Dataset, Snapshot, Source
@@ -41,6 +42,7 @@ def _snapshot(config: Config, workdir: str, side: str, patterns: Sequence[str], 
         sources = [Source(file, role) for file in find_files(patterns)]
     except InputError as refusal:
         raise InputError(f"{side}.input_path: {refusal}") from None
+    sources = with_parts(sources, config.data.records, workdir, Contents(workdir))
     snapshot = Snapshot(
         key=fingerprint("garden", sources),
         unchanged=False,

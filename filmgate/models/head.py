@@ -11,6 +11,9 @@ from filmgate.models.padding import Tensor
 class Head(keras.layers.Layer):
     """Its `call` gives float32 raw outputs, from which it makes both its loss and its predictions."""
 
+    classes: int = 1
+    """Where a weight has an entry for each class, the classes are the last part of that axis."""
+
     def targets(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Floats with the videos on the first axis. Mixup blends each of them between two videos."""
         raise NotImplementedError

@@ -1,20 +1,49 @@
 """A person's decisions over the gate's. Each is a new version, with its reason on the record."""
 
 from filmgate import storage
+from filmgate.registry.documents import Hold, Outcome, Version
+from filmgate.registry.publishing import commit, mend, repair
 from filmgate.registry.stored_model import StoredModel
-from filmgate.registry.versions import Outcome, Registry, Version, find_model
+from filmgate.registry.verdict import Verdict
+from filmgate.registry.versions import Registry, find_model, lineage
 from filmgate.runtime import Failure, InputError, is_fingerprint
 
 
-def roll_back(registry: Registry, number: int | None, reason: str) -> Version:
+def roll_back(registry: Registry, number: int | None, reason: str, then_hold: bool = False) -> Version:
     """Serves an earlier version again: by default, the one that the champion replaced."""
     versions = registry.versions()
-    target = _predecessor(registry, versions) if number is None else registry.version(number)
+    earlier = [each for each in lineage(versions)[0] if each.model != versions[-1].model]
+    if number is None and not earlier:
+        raise InputError(f"{registry.location} has no earlier model to go back to")
+    target = earlier[-1] if number is None else registry.version(number)
+    _expect_other(versions[-1], target.model)
+    model = registry.model(target.model)
+    if damage := mend(registry, target):
+        raise InputError(f"Cannot go back to version {target.number}. {model.describe(damage)}. {way_back(registry)}")
+    if then_hold:
+        hold(registry, reason)  # first, so that no run can push in between
     version = Version(
         number=versions[-1].number + 1, model=target.model, action="rollback", reason=reason, metrics=target.metrics
     )
-    _expect_other(versions[-1], target.model)
-    return _commit(registry, version)
+    return _commit(registry, version, model)
+
+
+def way_back(registry: Registry) -> str:
+    """What to do when a model is damaged: a sentence with the command that goes back to the latest whole one."""
+    line, _ = lineage(registry.versions())
+    for version in reversed(line):
+        if version.model != line[-1].model and not registry.model(version.model).damage():
+            options = "--to", str(version.number), "--reason", "A later model is damaged"
+            return f"Restore it from a backup, or use {registry.command('rollback', *options)}."
+    return "No earlier model is whole: restore it from a backup, promote a candidate, or start a new registry."
+
+
+def hold(registry: Registry, reason: str) -> None:
+    storage.write_bytes(registry.path("hold.json"), Hold(reason=reason).encode())
+
+
+def release(registry: Registry) -> None:
+    storage.remove(registry.path("hold.json"))
 
 
 def promote(registry: Registry, which: str | None, reason: str) -> Version:
@@ -27,35 +56,31 @@ def promote(registry: Registry, which: str | None, reason: str) -> Version:
     for check in verdict.checks if verdict else []:
         if check.rule == "sound" and check.rejects:
             raise InputError(f"Model {name} cannot be served. {check.detail}")
-    registry.store(model, verdict)
     number, metrics = champion.number + 1 if champion else 1, verdict.metrics if verdict else {}
-    return _commit(registry, Version(number=number, model=name, action="promote", reason=reason, metrics=metrics))
-
-
-def _predecessor(registry: Registry, versions: list[Version]) -> Version:
-    """A second rollback goes further back, and not to the model that the first withdrew."""
-    line: list[Version] = []
-    for version in versions:
-        models = [each.model for each in line]
-        if version.action == "rollback" and version.model in models:
-            del line[models.index(version.model) :]
-        line.append(version)
-    if len(line) < 2:
-        raise InputError(f"{registry.location} has no earlier model to go back to")
-    return line[-2]
+    return _commit(
+        registry, Version(number=number, model=name, action="promote", reason=reason, metrics=metrics), model, verdict
+    )
 
 
 def _candidate(registry: Registry, outcomes: list[Outcome], which: str | None) -> StoredModel:
     if which and not is_fingerprint(which):
         return find_model(storage.resolve(which))
-    if which and registry.model(which).is_whole:
+    if which and not registry.model(which).damage():
         return registry.model(which)
     matches = [each for each in outcomes if (each.model == which if which else each.status == "rejected")]
+    if not matches and which and registry.model(which).exists:
+        registry.model(which).require_whole()
     if not matches:
         raise InputError(f"{registry.location} knows of no {f'model {which}' if which else 'rejected candidate'}")
-    for model in (registry.model(matches[-1].model), StoredModel(matches[-1].candidate)):
-        if model.is_whole:
-            return model
+    copies = [
+        registry.model(matches[-1].model),
+        *(StoredModel(x.candidate) for x in matches if x.model == matches[-1].model),
+    ]
+    if whole := next((model for model in copies if not model.damage()), None):
+        return whole
+    for model in copies:
+        if model.exists:
+            model.require_whole()
     raise InputError(f"The candidate is no longer at {matches[-1].candidate}. If it has moved, give it as --model.")
 
 
@@ -64,9 +89,9 @@ def _expect_other(champion: Version | None, model: str) -> None:
         raise InputError(f"Model {model} is the champion already, as version {champion.number}")
 
 
-def _commit(registry: Registry, version: Version) -> Version:
+def _commit(registry: Registry, version: Version, model: StoredModel, verdict: Verdict | None = None) -> Version:
     # A push that was killed may not have recorded its outcome, without which the next run would repeat it.
-    registry.repair()
-    if not registry.commit(version):
+    repair(registry)
+    if not commit(registry, version, model, verdict):
         raise Failure(f"Version {version.number} was pushed meanwhile, and stays the champion. Look, and try again.")
     return version

@@ -1,16 +1,21 @@
 """A model as it is stored, in a work folder or a registry alike."""
 
+import hashlib
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+from pydantic import Field
 
 from filmgate import storage
 from filmgate.config import Architecture, RecordFormat, Split
 from filmgate.data import Fields, Layout
 from filmgate.data.sources import Vocabulary
-from filmgate.runtime import MANIFEST, Document
+from filmgate.runtime import MANIFEST, Damaged, Document, fingerprint
+from filmgate.runtime.checksums import CHECKSUMS, mismatches, read_checksums
 
 EXPORT = "export"
 WEIGHTS = "model.keras"
@@ -18,16 +23,24 @@ TUNED_WEIGHTS = "segments.keras"
 """In a model that was fine-tuned."""
 SEEN = "seen.npy"
 CONFIG = "config.json"
+CLASS_NAMES = "assets.extra/classes.json"
+"""In the export: each output's class or category names, by id."""
+EXPORT_FILES = ("saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001")
 
 
 class ModelCard(Document):
+    format: int = 2
     fingerprint: str
+    identity: list[str] = Field(default_factory=list)
+    """What recognises the same weights under another fingerprint. Format 1 has none."""
     architecture: Architecture
     parameters: int
     fields: Fields = Fields()
     layout: Layout
     records: RecordFormat
     vocabulary: Vocabulary
+    vocabulary_from_data: bool = False
+    """Whether the classes are the names that the data gave, and not a list that the user did."""
     videos: dict[Split, int]
     frames: dict[Split, int]
     class_counts: list[int]
@@ -43,13 +56,64 @@ class StoredModel:
         return storage.join(self.folder, name)
 
     @property
-    def is_whole(self) -> bool:
-        return storage.exists(self.path(MANIFEST)) and storage.exists(self.path(SEEN))
+    def exists(self) -> bool:
+        return storage.exists(self.folder)
+
+    def damage(self) -> list[str]:
+        """The files that are missing or changed. It reads them all on a disk, and none in a bucket."""
+        found = storage.checksums(self.folder) if self.exists else {}
+        if (expected := read_checksums(self.folder)) is not None:
+            return mismatches(expected, found)
+        try:
+            if ModelCard.read(self.path(MANIFEST)).format > 1 or CHECKSUMS in found:
+                return [CHECKSUMS]
+        except (Damaged, FileNotFoundError):
+            return [MANIFEST]
+        # Format 1 has no checksums, except those within a .keras file.
+        needed = (SEEN, WEIGHTS, *(f"{EXPORT}/{name}" for name in EXPORT_FILES))
+        missing = [name for name in needed if found.get(name, "0-").startswith("0-")]
+        return missing + [name for name in found if name.endswith(".keras") and not is_whole_zip(self.path(name))]
+
+    def require_whole(self) -> None:
+        if damage := self.damage():
+            raise Damaged(f"{self.describe(damage)}.")
+
+    def describe(self, damage: Sequence[str]) -> str:
+        if not self.exists:
+            return f"The model {self.folder} is gone"
+        return f"The model {self.folder} is damaged: {', '.join(damage)} is missing or has changed"
+
+    def identity(self) -> set[str]:
+        """Names of which another model with the same trained weights shares at least one."""
+        return {self.card.fingerprint, *(self.card.identity or weight_digests(self.folder))}
 
     @cached_property
     def card(self) -> ModelCard:
         return ModelCard.read(self.path(MANIFEST))
 
     def seen(self) -> np.ndarray:
-        """The sorted id hashes of the videos that it was trained or validated on."""
+        """The sorted hashes of the video ids and the groups that it was trained or validated on."""
         return np.load(io.BytesIO(storage.read_bytes(self.path(SEEN))))
+
+
+def weight_digests(folder: str) -> list[str]:
+    """A hash of the values in each `.keras` file of a folder. The files themselves also hold names and times."""
+    import h5py
+
+    digests = []
+    for uri in filter(storage.exists, (storage.join(folder, name) for name in (WEIGHTS, TUNED_WEIGHTS))):
+        with storage.fetched(uri) as path, ZipFile(path) as archive:
+            weights, names = h5py.File(io.BytesIO(archive.read("model.weights.h5"))), list[str]()
+        weights.visit(names.append)
+        arrays = (weights[name][()] for name in names if isinstance(weights[name], h5py.Dataset))
+        digests.append(fingerprint([hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]))
+    return digests
+
+
+def is_whole_zip(uri: str) -> bool:
+    """Whether a zip, such as a `.keras` file, is there and matches its own checksums."""
+    try:
+        with storage.fetched(uri) as path, ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (BadZipFile, OSError, ValueError, RuntimeError, EOFError):
+        return False

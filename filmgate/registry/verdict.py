@@ -1,12 +1,13 @@
 """What the gate decided, and every number behind it."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from filmgate.runtime import Document
 
-Rule = Literal["sound", "comparable", "floor", "baseline", "better", "slice"]
+Rule = Literal["sound", "comparable", "floor", "baseline", "better", "slice", "addition", "withdrawn", "hold"]
 CheckOutcome = Literal["passed", "failed", "too_small"]
 
 
@@ -49,14 +50,14 @@ class Check(_Record):
 
     @property
     def rejects(self) -> bool:
-        """Too few videos in all reject the candidate; too few in one slice do not."""
-        return self.outcome == "failed" or (self.outcome == "too_small" and self.rule != "slice")
+        """Too few videos in all reject the candidate; too few in one slice or of a new class do not."""
+        return self.outcome == "failed" or (self.outcome == "too_small" and self.rule not in ("slice", "addition"))
 
 
 class Verdict(Document):
     """Whether the candidate may replace the champion."""
 
-    format: Literal[1] = 1
+    format: int = 2
     passed: bool
     reason: str
     """One sentence that says why."""
@@ -69,8 +70,24 @@ class Verdict(Document):
     comparisons: list[Comparison]
     """One for each metric, or none if there were no test videos."""
     slices: list[Comparison]
+    overall: dict[str, float] = Field(default_factory=dict)
+    """Of a candidate that adds classes or outputs: its metrics on them all. `comparisons` are on the champion's."""
+    confidence: float = 0.95
+    """That of each end of a gain's interval."""
 
     @property
     def metrics(self) -> dict[str, float]:
         """The candidate's point values."""
-        return {row.name: row.candidate.value for row in self.comparisons}
+        return self.overall or {row.name: row.candidate.value for row in self.comparisons}
+
+    @property
+    def is_held(self) -> bool:
+        """Whether nothing but a hold rejected the candidate."""
+        return {check.rule for check in self.checks if check.rejects} == {"hold"}
+
+    def overruled(self, objections: Sequence[Check]) -> Self:
+        """The verdict with further checks that failed, which give the reason if the candidate had passed."""
+        if not objections:
+            return self
+        reason = objections[0].detail if self.passed or objections[0].rule == "withdrawn" else self.reason
+        return self.model_copy(update={"passed": False, "reason": reason, "checks": [*self.checks, *objections]})

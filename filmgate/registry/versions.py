@@ -1,52 +1,17 @@
-"""The registry: every model that was pushed, which one is the champion, and how each run ended.
-
-A create-only write of `versions/N.json` is the one commit. Whatever follows from it can be redone by
-any later run, so a push that is killed at any moment has either happened or not.
-"""
+"""The registry: every model that was pushed, which one is the champion, and how each run ended."""
 
 import re
-from datetime import UTC, datetime
+import shlex
+from collections.abc import Sequence
+from functools import partial
 from posixpath import basename
-from typing import Literal
-
-from pydantic import Field
 
 from filmgate import storage
-from filmgate.config import Split
-from filmgate.registry.stored_model import EXPORT, StoredModel
-from filmgate.registry.verdict import Verdict
-from filmgate.runtime import Document, InputError
-
-
-def _now() -> datetime:
-    return datetime.now(UTC).replace(microsecond=0)
-
-
-class Outcome(Document):
-    """How the run on some data and config ended."""
-
-    key: str
-    model: str
-    """The candidate's fingerprint."""
-    candidate: str
-    """The candidate's folder in the run's work folder."""
-    verdict: Verdict
-    videos: dict[Split, int]
-    created: datetime = Field(default_factory=_now)
-
-    @property
-    def status(self) -> Literal["pushed", "rejected"]:
-        return "pushed" if self.verdict.passed else "rejected"
-
-
-class Version(Document):
-    number: int
-    model: str
-    action: Literal["push", "rollback", "promote"] = "push"
-    reason: str
-    metrics: dict[str, float]
-    outcome: Outcome | None = None
-    created: datetime = Field(default_factory=_now)
+from filmgate.config import USUAL_SHARE
+from filmgate.registry.documents import Hold, Outcome, Shares, Version
+from filmgate.registry.stored_model import EXPORT, WEIGHTS, StoredModel
+from filmgate.registry.verdict import Check
+from filmgate.runtime import InputError
 
 
 class Registry:
@@ -54,71 +19,115 @@ class Registry:
         self.location = location
 
     def numbers(self) -> list[int]:
-        matches = (re.fullmatch(r"(\d+)\.json", name) for name in storage.names(self._path("versions")))
+        matches = (re.fullmatch(r"(\d+)\.json", name) for name in storage.names(self.path("versions")))
         return sorted(int(match[1]) for match in matches if match)
 
     def version(self, number: int) -> Version:
         if number not in self.numbers():
             raise InputError(f"{self.location} has no version {number}")
-        return Version.read(self._path("versions", f"{number}.json"))
+        return Version.read(self.path("versions", f"{number}.json"))
 
     def versions(self) -> list[Version]:
-        return [Version.read(self._path("versions", f"{number}.json")) for number in self.numbers()]
+        return [Version.read(self.path("versions", f"{number}.json")) for number in self.numbers()]
 
     def champion(self) -> Version | None:
         numbers = self.numbers()
         return self.version(numbers[-1]) if numbers else None
 
     def model(self, fingerprint: str) -> StoredModel:
-        return StoredModel(self._path("models", fingerprint))
+        return StoredModel(self.path("models", fingerprint))
 
     def outcome(self, key: str) -> Outcome | None:
-        return Outcome.find(self._path("outcomes", f"{key}.json"))
+        return Outcome.find(self.path("outcomes", f"{key}.json"))
 
     def outcomes(self) -> list[Outcome]:
         """Oldest first."""
-        files = [file for file in storage.walk(self._path("outcomes")) if not basename(file.uri).startswith(".")]
+        files = [file for file in storage.walk(self.path("outcomes")) if not basename(file.uri).startswith(".")]
         found = [Outcome.read(file.uri) for file in sorted(files, key=lambda file: file.modified)]
         return sorted(found, key=lambda outcome: outcome.created)
 
     def report(self, key: str) -> str:
-        return self._path("reports", f"{key}.html")
+        return self.path("reports", f"{key}.html")
 
-    def store(self, model: StoredModel, verdict: Verdict | None) -> None:
-        stored = self.model(model.card.fingerprint)
-        if not stored.is_whole:
-            storage.copy(model.folder, stored.folder)
-        if verdict:
-            # The latest one: a model that lost a race is judged again, against another champion.
-            storage.write_bytes(stored.path("verdict.json"), verdict.encode())
+    def hold(self) -> Hold | None:
+        return Hold.find(self.path("hold.json"))
+
+    def shares(self) -> Shares | None:
+        """None for a new project. One that the first release began has no record, and that release's defaults."""
+        if recorded := Shares.find(self.path("shares.json")):
+            return recorded
+        begun = self.numbers() or storage.names(self.path("outcomes"))
+        return Shares(validate_fraction=USUAL_SHARE, test_fraction=USUAL_SHARE) if begun else None
+
+    def command(self, action: str, *options: str) -> str:
+        """A command that does the same from any folder, at any time."""
+        return f"`{shlex.join(['filmgate', 'registry', action, '--registry', self.location, *options])}`"
+
+    def promote_command(self, model: str) -> str:
+        return self.command("promote", "--model", model, "--reason", "Overrules the gate")
+
+    def objections(self, model: StoredModel) -> list[Check]:
+        """The decisions of people that keep a model from being pushed, whatever its scores."""
+        name, found, check = model.card.fingerprint, [], partial(Check, subject="registry", outcome="failed")
+        if rollback := self._withdrawal(model):
+            when = f"when version {rollback.number} rolled back ({rollback.reason.rstrip('.')})"
+            detail = f"These weights were withdrawn {when}. Only {self.promote_command(name)} brings them back."
+            found.append(check(rule="withdrawn", detail=detail))
+        if hold := self.hold():
+            detail = f"The registry is on hold ({hold.reason.rstrip('.')}) until {self.command('release')}."
+            found.append(check(rule="hold", detail=detail))
+        return found
+
+    def _withdrawal(self, model: StoredModel) -> Version | None:
+        """The rollback that withdrew this model's weights, if they are not those of a version in good standing."""
+        line, withdrawn = lineage(self.versions())
+        if not withdrawn:
+            return None
+        ours = model.identity().difference(*map(self.identity, line))
+        return next((rollback for version, rollback in withdrawn if ours & self.identity(version)), None)
+
+    def identity(self, version: Version) -> set[str]:
+        model = self.model(version.model)
+        return {version.model, *(version.identity or ([] if model.damage() else model.identity()))}
 
     def record(self, outcome: Outcome) -> None:
-        outcome.create(self._path("outcomes", f"{outcome.key}.json"))
+        """The first outcome under a key stands, unless a hold made it."""
+        uri = self.path("outcomes", f"{outcome.key}.json")
+        if not outcome.create(uri) and Outcome.read(uri).verdict.is_held:
+            storage.write_bytes(uri, outcome.encode())
 
-    def commit(self, version: Version) -> bool:
-        """Makes a stored model the champion, unless another has taken that number."""
-        committed = version.create(self._path("versions", f"{version.number}.json"))
-        self.repair()
-        return committed
+    def serving(self, number: int) -> str:
+        return self.path("serving", str(number))
 
-    def repair(self) -> None:
-        """Writes the champion's `serving/` copy and its run's outcome, if a killed push left them out."""
-        if champion := self.champion():
-            serving = self._path("serving", str(champion.number))
-            if not storage.exists(storage.join(serving, "saved_model.pb")):
-                # A damaged copy must go. The second look spares one that another run has just published.
-                if storage.exists(serving) and not storage.exists(storage.join(serving, "saved_model.pb")):
-                    storage.remove(serving)
-                storage.copy(self.model(champion.model).path(EXPORT), serving)
-            if champion.outcome and not self.outcome(champion.outcome.key):
-                self.record(champion.outcome)
+    def published(self) -> list[int]:
+        return sorted(int(name) for name in storage.names(self.path("serving")) if name.isdecimal())
 
-    def _path(self, *names: str) -> str:
+    def path(self, *names: str) -> str:
         return storage.join(self.location, *names)
 
 
+def lineage(versions: Sequence[Version]) -> tuple[list[Version], list[tuple[Version, Version]]]:
+    """The versions in good standing, the champion last; and each withdrawn one, with the rollback that withdrew it."""
+    line: list[Version] = []
+    withdrawn: list[tuple[Version, Version]] = []
+    for version in versions:
+        if version.action == "rollback":
+            models = [each.model for each in line]
+            cut = len(models) - 1 - models[::-1].index(version.model) if version.model in models else len(line) - 1
+            withdrawn += [(each, version) for each in line[cut:]]
+            line = [each for each in line[:cut] if each.model not in models[cut:]]
+        withdrawn = [pair for pair in withdrawn if pair[0].model != version.model]
+        line.append(version)
+    return line, withdrawn
+
+
 def find_model(location: str) -> StoredModel:
-    """The model that a location means: a registry's champion, a model's folder, or a folder of `serving/`."""
+    """The whole model that a location means: a registry's champion, a model's folder, or a folder of `serving/`."""
+    (model := _model_at(location)).require_whole()
+    return model
+
+
+def _model_at(location: str) -> StoredModel:
     above = storage.parent(location)
     if basename(above) == "serving" and basename(location).isdecimal():
         registry = Registry(storage.parent(above))
@@ -126,6 +135,6 @@ def find_model(location: str) -> StoredModel:
     if champion := Registry(location).champion():
         return Registry(location).model(champion.model)
     model = StoredModel(above if basename(location) == EXPORT else location)
-    if not model.is_whole:
+    if not any(storage.exists(model.path(name)) for name in (EXPORT, WEIGHTS)):
         raise InputError(f"{location} holds no trained model: expected a registry with a version, or a model's folder")
     return model

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import get_args
 
 from filmgate import storage
-from filmgate.data.store import part_name
 from filmgate.runtime.errors import InputError
 from filmgate.runtime.journal import LOGS, RUNS, Journal
 from filmgate.runtime.manifests import Dataset, Evaluation, Kind, Snapshot, Training
@@ -62,7 +61,7 @@ def _used_by_runs(workdir: str, runs: dict[Item, Snapshot | None], recent: set[I
         journal = Journal(workdir, run.name)
         yield RUNS, run.name
         # From the sources, since a run in progress has no dataset yet.
-        yield from (("parts", part_name(source.file, snapshot.config.data.records)) for source in snapshot.sources)
+        yield from (("parts", name) for name in snapshot.part_names)
         if dataset := journal.manifest("preprocess", Dataset):
             yield "datasets", dataset.fingerprint
         if training := journal.manifest("train", Training):

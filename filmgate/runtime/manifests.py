@@ -1,7 +1,7 @@
 """What each stage tells the next. They name work by fingerprint, so a work folder can be moved."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -9,8 +9,8 @@ from filmgate import storage
 from filmgate.config import Architecture, Config, Role, Split
 from filmgate.data import Fields, FieldSummary, Layout, Problem
 from filmgate.data.sources import RowGroup, Vocabulary
-from filmgate.data.store import DatasetReader, Parts
-from filmgate.registry import Verdict
+from filmgate.data.store import DatasetReader, Parts, released_part_name
+from filmgate.registry import Registry, Shares, StoredModel, Verdict
 from filmgate.runtime.versioned import Document
 from filmgate.storage import File
 
@@ -28,11 +28,14 @@ FINE_TUNING = "segments"
 class Source:
     file: RowGroup | File
     role: Role
+    part: str = ""
+    """The name of its part. Format 1 has none, since it named a part by its file's path and time."""
 
 
 class Snapshot(Document):
     """Everything that a run starts from."""
 
+    format: int = 2
     key: str
     """A fingerprint of the data and the config. It leaves the champion out."""
     unchanged: bool
@@ -41,7 +44,26 @@ class Snapshot(Document):
     registry: str
     sources: list[Source]
     vocabulary: Vocabulary
+    vocabulary_from_data: bool = False
     champion: int | None
+    shares: Shares | None = None
+    """The held-out shares that the registry has recorded. None for a new project."""
+    devices: int | None = None
+    """How many will train, where that decides the batch."""
+
+    @property
+    def part_names(self) -> list[str]:
+        return [each.part or released_part_name(each.file, self.config.data.records) for each in self.sources]
+
+    def analysis_key(self) -> list[Any]:
+        """The settings that decide what is found out about a given train split."""
+        declared = self.config.declared.items()
+        fields = {name: each.model_dump(include={"type", "key", "max_categories"}) for name, each in declared}
+        return [self.config.preprocess.cache_key(), len(self.vocabulary), fields, sorted(self.config.inputs)]
+
+    def champion_model(self) -> StoredModel | None:
+        registry = Registry(self.registry)
+        return registry.model(registry.version(self.champion).model) if self.champion else None
 
     def folder(self, kind: Kind, *names: str) -> str:
         return storage.join(self.workdir, kind, *names)
@@ -79,7 +101,9 @@ class Drift(BaseModel):
 class Dataset(Document):
     """One run's view of the store."""
 
+    format: int = 2
     fingerprint: str
+    shares: Shares | None = None
     layout: Layout
     parts: list[str]
     videos: dict[Split, int]
@@ -141,3 +165,4 @@ class Evaluation(Document):
     """The fingerprint of the candidate."""
     verdict: Verdict
     videos: dict[Split, int]
+    shares: Shares | None = None

@@ -39,7 +39,7 @@ class RunSummary(Document):
             reason=outcome.verdict.reason,
             metrics=dict.fromkeys(_ALWAYS_LISTED) | outcome.verdict.metrics,
             videos=outcome.videos,
-            report=registry.report(snapshot.key),
-            model=stored.folder if stored.is_whole else outcome.candidate,
+            report=registry.report(outcome.key),
+            model=stored.folder if stored.exists else outcome.candidate,
             registry=registry.location,
         )

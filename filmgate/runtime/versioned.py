@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_jsonable_python
 
 from filmgate import storage
-from filmgate.runtime.errors import Failure
+from filmgate.runtime.errors import Damaged, Failure
 
 MANIFEST = "manifest.json"
 
@@ -39,7 +39,7 @@ class Document(BaseModel):
                 raise Failure(f"{uri} is in format {found}, and this filmgate reads up to {known}: upgrade it")
             return cls.model_validate_json(data)
         except (ValidationError, AttributeError, TypeError, json.JSONDecodeError, UnicodeDecodeError) as error:
-            raise Failure(f"{uri} is damaged: {error}") from None
+            raise Damaged(f"{uri} is damaged: {error}") from None
 
     @classmethod
     def find(cls, uri: str) -> Self | None:
@@ -51,9 +51,12 @@ class Document(BaseModel):
 
         When two runs do it at once, both go on with the result of the first to finish.
         """
+        from filmgate.runtime.checksums import write_checksums  # that list is a Document too
+
         uri = storage.join(folder, MANIFEST)
         if not storage.exists(uri):
             make().create(uri)
+            write_checksums(folder)
         return cls.read(uri)
 
     def create(self, uri: str) -> bool:

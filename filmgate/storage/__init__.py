@@ -78,6 +78,14 @@ def walk(folder: str) -> list[Entry]:
     return _backend(folder).walk(folder)
 
 
+def checksum(file: File) -> str:
+    return _backend(file.uri).checksum(file)
+
+
+def checksums(folder: str) -> dict[str, str]:
+    return _backend(folder).checksums(folder)
+
+
 def open_file(uri: str) -> BinaryIO:
     return _backend(uri).open(uri)
 

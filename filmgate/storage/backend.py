@@ -27,6 +27,14 @@ class Entry:
     """Seconds since the epoch."""
 
 
+def format_checksum(size: int, crc32c: int) -> str:
+    return f"{size}-{crc32c:08x}"
+
+
+def is_hidden(path: str) -> bool:
+    return path.startswith(".") or "/." in path
+
+
 class Backend(Protocol):
     """Readers never see half a file, however a writer ends."""
 
@@ -44,6 +52,12 @@ class Backend(Protocol):
 
     def walk(self, folder: str) -> list[Entry]:
         """Every file under a folder at any depth, hidden ones too."""
+
+    def checksum(self, file: File) -> str:
+        """The size and CRC-32C of a file's bytes, spelt the same on any storage."""
+
+    def checksums(self, folder: str) -> dict[str, str]:
+        """The checksum of each file under a folder that is not hidden, by its relative path."""
 
     def read(self, uri: str, span: range | None = None) -> bytes:
         """A file's bytes, or those at some positions."""

@@ -1,5 +1,6 @@
 """Files in Google Cloud Storage."""
 
+import base64
 import io
 import math
 import posixpath
@@ -15,7 +16,7 @@ from google.cloud.storage import Blob
 
 from filmgate.runtime import Failure
 from filmgate.storage import folders, objects
-from filmgate.storage.backend import Entry, File
+from filmgate.storage.backend import Entry, File, format_checksum, is_hidden
 
 READ_BYTES = 16 << 20
 
@@ -47,6 +48,15 @@ class Cloud:
     def walk(self, folder: str) -> list[Entry]:
         blobs, _ = objects.listing(f"{folder}/", deep=True)
         return [Entry(objects.uri_of(blob), blob.size, blob.updated.timestamp()) for blob in blobs]
+
+    def checksum(self, file: File) -> str:
+        return format_checksum(file.size, int.from_bytes(base64.b64decode(file.stamp.partition("-")[2])))
+
+    def checksums(self, folder: str) -> dict[str, str]:
+        files = {
+            each.uri.removeprefix(f"{folder}/"): each for each in map(_file, objects.listing(f"{folder}/", True)[0])
+        }
+        return {name: self.checksum(file) for name, file in files.items() if not is_hidden(name)}
 
     def read(self, uri: str, span: range | None = None) -> bytes:
         return objects.read(uri, span)

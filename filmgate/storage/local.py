@@ -7,11 +7,14 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial, reduce
 from pathlib import Path
 from typing import BinaryIO
 
+import google_crc32c
+
 from filmgate.runtime import InputError
-from filmgate.storage.backend import DRAFT, Entry, File
+from filmgate.storage.backend import DRAFT, Entry, File, format_checksum, is_hidden
 
 
 class Disk:
@@ -43,6 +46,19 @@ class Disk:
                     found = Path(parent, name).lstat()
                     entries.append(Entry(str(Path(parent, name)), found.st_size, found.st_mtime))
         return entries
+
+    def checksum(self, file: File) -> str:
+        with self.open(file.uri) as stream:
+            crc32c = reduce(google_crc32c.extend, iter(partial(stream.read, 1 << 18), b""), 0)
+            return format_checksum(stream.tell(), crc32c)
+
+    def checksums(self, folder: str) -> dict[str, str]:
+        found = {}
+        for entry in self.walk(folder):
+            if not is_hidden(name := entry.uri.removeprefix(f"{folder}/")):
+                with suppress(FileNotFoundError):  # another process is removing the folder
+                    found[name] = self.checksum(File(entry.uri, entry.size, ""))
+        return found
 
     def read(self, uri: str, span: range | None = None) -> bytes:
         with self.open(uri) as stream:

@@ -1,11 +1,16 @@
 """A task is one kind of output, with all that is particular to it in one folder. The stages name none of them."""
 
+from typing import TYPE_CHECKING
+
 from filmgate.data import Fields
 from filmgate.tasks.events import EventTask
 from filmgate.tasks.labels import LabelTask
 from filmgate.tasks.segments import SegmentTask
 from filmgate.tasks.task import Task
 from filmgate.tasks.values import ValueTask
+
+if TYPE_CHECKING:
+    from filmgate.registry import ModelCard
 
 TASKS: list[type[Task]] = [LabelTask, SegmentTask, ValueTask, EventTask]
 """Of a model's tasks, the first here is its main one."""
@@ -19,3 +24,8 @@ def tasks_of(fields: Fields) -> list[Task]:
 def title(metric: str) -> str:
     """A metric's name as people write it."""
     return next((task.titles[metric] for task in TASKS if metric in task.titles), metric)
+
+
+def classes_of(card: "ModelCard") -> dict[str, tuple[str, ...]]:
+    """The class or category names, by id, of each of a model's outputs that has some."""
+    return {name: names for task in tasks_of(card.fields) for name, names in task.classes(card.vocabulary).items()}

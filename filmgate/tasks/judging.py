@@ -1,8 +1,8 @@
 """Scoring a model on held-out videos. Validation and the gate use the same evaluators."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -45,6 +45,8 @@ R = TypeVar("R", bound=Results)
 class Evaluator(ABC, Generic[R]):
     data: DatasetReader
     videos: Videos
+    classes: Mapping[str, range] = field(default_factory=dict, kw_only=True)
+    """For each output that it names, the only class ids that count."""
 
     @property
     def store(self) -> Store:

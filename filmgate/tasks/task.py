@@ -48,8 +48,27 @@ class Task(ABC, Generic[C]):
     def check_data(self, config: Config, train: Videos, ratings: Mapping[Split, int]) -> None:
         """Raises an `InputError` if the data lacks what the task needs."""
 
+    def classes(self, vocabulary: Vocabulary) -> dict[str, tuple[str, ...]]:
+        """The class or category names, by id, of each output that has some."""
+        summaries = self.fields.summaries
+        return {
+            name: summaries[name].categories
+            for name in self.outputs
+            if name in summaries and summaries[name].categories
+        }
+
+    def untrained(self, card: ModelCard) -> dict[str, tuple[str, ...]]:
+        """Of the classes that were taken from the data, those that no training video has."""
+        return {name: summary.untrained for name, summary in self.fields.summaries.items() if name in self.outputs}
+
     def difference(self, vocabulary: Vocabulary, champion: ModelCard) -> str | None:
-        """Why a champion with outputs of the same names and types still cannot be compared; None if it can."""
+        """Why the outputs that the champion also has do not mean what its own do; None if they do."""
+        theirs = type(self)(champion.fields).classes(champion.vocabulary)
+        for name, ours in self.classes(vocabulary).items():
+            for place, each in enumerate(theirs.get(name, ())):
+                if ours[place : place + 1] != (each,):
+                    fate = f"has moved from id {place} to {ours.index(each)}" if each in ours else "is lost"
+                    return f"the class {each!r} of {name} {fate}"
         return None
 
     def warm_start_obstacle(self, vocabulary: Vocabulary, champion: ModelCard) -> str | None:

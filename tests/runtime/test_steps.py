@@ -9,8 +9,9 @@ import pytest
 from filmgate.components.notify.stage import notify, webhook_of
 from filmgate.config import load_config
 from filmgate.config.cluster import ClusterConfig
+from filmgate.registry.documents import Outcome
 from filmgate.registry.verdict import Verdict
-from filmgate.registry.versions import Outcome, Registry
+from filmgate.registry.versions import Registry
 from filmgate.runtime.errors import Failure, InputError
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.placement import PLACEMENT, Placement

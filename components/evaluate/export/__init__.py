@@ -1,5 +1,6 @@
 """Stores the candidate whole: its export, its weights, its config and the videos that it has seen."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,12 @@ from filmgate.components.evaluate.export.signatures import export
 from filmgate.data.store import Videos
 from filmgate.models import load_model
 from filmgate.registry import CONFIG, EXPORT, SEEN, TUNED_WEIGHTS, WEIGHTS, ModelCard, Registry, StoredModel
+from filmgate.registry.stored_model import CLASS_NAMES, is_whole_zip, weight_digests
 from filmgate.runtime import MANIFEST, InputError
+from filmgate.runtime.checksums import write_checksums
 from filmgate.runtime.manifests import TRANSFORM, Dataset, Snapshot, Training
 from filmgate.storage.tensorflow_paths import for_tensorflow
+from filmgate.tasks import classes_of
 
 
 def store_model(model: StoredModel, name: str, snapshot: Snapshot, dataset: Dataset, training: Training) -> None:
@@ -22,10 +26,12 @@ def store_model(model: StoredModel, name: str, snapshot: Snapshot, dataset: Data
         fields=training.fields,
         records=snapshot.config.data.records,
         vocabulary=snapshot.vocabulary,
+        vocabulary_from_data=snapshot.vocabulary_from_data,
         **{key: value for key, value in dataset if key in ModelCard.model_fields.keys() - {"fingerprint", "format"}},
     )
     index = snapshot.folder("datasets", dataset.fingerprint)
-    seen = [Videos.read(index, "train").hash, Videos.read(index, "validate").hash]
+    splits = Videos.read(index, "train"), Videos.read(index, "validate")
+    seen = [hashes for videos in splits for hashes in (videos.hash, videos.group)]
     transform = storage.join(index, TRANSFORM)
     if training.parent:
         parent = Registry(snapshot.registry).model(training.parent)
@@ -36,9 +42,9 @@ def store_model(model: StoredModel, name: str, snapshot: Snapshot, dataset: Data
         for phase, file in ((training.main, WEIGHTS), (training.fine_tuning, TUNED_WEIGHTS)):
             if phase:
                 trained = snapshot.folder("training", training.fingerprint, phase.weights)
-                if not storage.exists(trained):
+                if not is_whole_zip(trained):
                     raise InputError(
-                        f"No checkpoint to evaluate: expected {trained}. Remove its folder to train again."
+                        f"No checkpoint to evaluate: {trained} is missing or damaged. Run again to train it."
                     )
                 storage.copy(trained, str(folder / file))
                 models.append(load_model(str(folder / file)))
@@ -46,6 +52,10 @@ def store_model(model: StoredModel, name: str, snapshot: Snapshot, dataset: Data
             storage.copy(transform, str(folder / TRANSFORM))
         with for_tensorflow(folder) as name:
             export(Path(name, EXPORT), card.layout, card.records, *models, transform=Path(name, TRANSFORM))
+        (names := folder / EXPORT / CLASS_NAMES).parent.mkdir()
+        names.write_text(json.dumps(classes_of(card), ensure_ascii=False, indent=1), encoding="utf-8")
         np.save(folder / SEEN, np.unique(np.concatenate(seen)))
         (folder / CONFIG).write_text(snapshot.config.model_dump_json(indent=2), encoding="utf-8")
-        (folder / MANIFEST).write_bytes(card.encode())
+        identity = [training.fingerprint, *weight_digests(str(folder))]
+        (folder / MANIFEST).write_bytes(card.model_copy(update={"identity": identity}).encode())
+        write_checksums(str(folder))

@@ -12,6 +12,7 @@ import tensorflow as tf
 from filmgate.components.evaluate.export.parsing import parse_records
 from filmgate.config import RecordFormat
 from filmgate.data import Layout
+from filmgate.data.fields import FieldSummary
 from filmgate.inference.export import RECORDS, TENSORS
 from filmgate.models import Linear, VideoModel
 from filmgate.tasks import tasks_of
@@ -91,12 +92,21 @@ class _Signatures:
         fields = self._model.fields
         encoded = self.transform.transform_fn({name: raw[name][:, None] for name in fields.inputs})
         columns = [
-            tf.one_hot(encoded[name][:, 0] + 1, len(fields.summaries[name].categories) + 1)
+            _one_hot(encoded[name][:, 0], raw[name], fields.summaries[name])
             if declared.type == "category"
             else encoded[name]
             for name, declared in sorted(fields.inputs.items())
         ]
         return inputs | {"fields": tf.concat(columns, axis=1)}
+
+
+def _one_hot(ids: tf.Tensor, values: tf.Tensor, summary: FieldSummary) -> tf.Tensor:
+    """`ids` are the transform's, which does not know the categories that a warm start has appended."""
+    if summary.appended:
+        matches = values[:, None] == tf.constant(summary.categories[-summary.appended :])
+        later = len(summary.categories) - summary.appended + tf.argmax(matches, axis=1)
+        ids = tf.where(tf.reduce_any(matches, axis=1), later, ids)
+    return tf.one_hot(ids + 1, len(summary.categories) + 1)
 
 
 class _Sparse:

@@ -1,12 +1,15 @@
 """Decides whether a candidate replaces the champion. docs/gate.md gives the method and its limits."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from filmgate.components.evaluate.gate import checks
 from filmgate.config import GateConfig
-from filmgate.metrics.resampling import RISK, Metric, Resampler, Scores, direction
+from filmgate.data.video import BUCKETS
+from filmgate.metrics.resampling import RISK, Metric, Resampler, Scores, direction, effective_groups
 from filmgate.registry import Check, Comparison, Estimate, Verdict
 
 
@@ -18,6 +21,18 @@ class Soundness:
     """Whether every score was finite."""
     difference: float
     """The largest difference between any of its signatures and the Keras model."""
+    dummy_feed: bool = False
+
+
+@dataclass(frozen=True)
+class Growth:
+    """What a candidate that adds classes or outputs has besides its scores on them all."""
+
+    shared: Scores
+    """Its scores on the champion's classes and outputs alone."""
+    additions: Sequence[Check]
+    relative: Container[str] = ()
+    """The metrics that have a unit, so that a tolerance on them is a share."""
 
 
 def judge(
@@ -27,47 +42,66 @@ def judge(
     baseline: Scores | None,
     soundness: Soundness,
     incomparable: str | None = None,
+    *,
+    growth: Growth | None = None,
+    groups: np.ndarray | None = None,
+    promote: str = "`filmgate registry promote`",
 ) -> Verdict:
     """Run every check that applies. All scores must be of the same videos and slices.
 
-    `incomparable` says why there is a champion but no scores for it. `baseline`, the model that
-    predicts each class's training frequency, is needed only where there is no champion at all.
+    `incomparable` says why the candidate cannot stand in for the champion, which may then have no scores.
+    `baseline`, the model that predicts each class's training frequency, is needed only where there is no champion.
+    `groups` has each test video's group, if they have groups.
     """
-    champion = None if incomparable else champion
-    if champion and _coverage(champion) != _coverage(candidate):
+    has_champion, overall = bool(champion or incomparable), candidate.finite()
+    ours = growth.shared.finite() if growth else overall
+    if champion and _coverage(champion) != _coverage(ours):
         raise ValueError("the candidate and the champion were not scored on the same videos and slices")
-    has_champion = bool(champion or incomparable)
-    resampler = Resampler(config.replicates, config.seed)
-    rows = _compare_metrics(config, resampler, candidate, champion)
-    slices = _compare_slices(config, resampler, candidate, champion)
+    if champion and len(champion.finite().metrics) < len(champion.metrics):
+        champion, ours, incomparable = None, overall, "the champion's own scores on these videos are not finite"
+    resampler = Resampler(config.replicates, config.seed, BUCKETS if groups is None else effective_groups(groups))
+    rows = _compare_metrics(config, resampler, ours, champion)
+    slices = _compare_slices(config, resampler, ours, champion)
+    # The champion lacks a new output, so its own main metric then decides.
+    is_new = growth and config.metric in overall.metrics and config.metric not in ours.metrics
+    metric = next(iter(ours.metrics), config.metric) if is_new else config.metric
 
-    videos = min(map(candidate.size, (config.metric, *config.min)))
+    videos = min([ours.size(metric), *map(overall.size, config.min)])
+    count = None if groups is None else len(np.unique(groups))
     found = [
         checks.finite_scores(soundness.finite),
         checks.faithful_export(soundness.difference if math.isfinite(soundness.difference) else None),
-        *([checks.same_classes(incomparable)] if has_champion else []),
-        checks.enough_videos(config, videos, compared=champion is not None),
+        *([checks.dummy_training()] if soundness.dummy_feed else []),
+        *([checks.stands_in(incomparable, promote)] if has_champion else []),
+        checks.enough_videos(config, videos, champion is not None, count, promote),
     ]
     if videos:
-        found += [checks.floor(rows[name], candidate.metrics[name], at) for name, at in config.min.items()]
+        floors = _compare_metrics(config, resampler, overall, None) if growth and config.min else rows
+        found += [checks.floor(floors[name], overall.metrics[name], at) for name, at in config.min.items()]
         if champion:
-            found.append(checks.better(config, rows[config.metric]))
+            found += growth.additions if growth else []
+            if growth and any(check.outcome == "passed" for check in growth.additions):
+                scale = abs(champion.metrics[metric].value) if metric in growth.relative else 1
+                found.append(checks.not_worse(config, rows[metric], scale, promote))
+            else:
+                found.append(checks.better(config, rows[metric], promote))
             found += [checks.slice_unharmed(config, row) for row in slices]
         elif not has_champion:
             if baseline is None:
                 raise ValueError("with no champion, the candidate must be judged against a baseline")
-            ours, theirs = candidate.metrics[config.metric], baseline.metrics[config.metric]
-            found.append(checks.beats_baseline(config.metric, ours, theirs))
+            found.append(checks.beats_baseline(metric, ours.metrics[metric], baseline.metrics[metric]))
 
     return Verdict(
         passed=not any(check.rejects for check in found),
         reason=_deciding(found).detail,
-        metric=config.metric,
+        metric=metric,
         videos=candidate.videos,
         has_champion=has_champion,
         checks=found,
         comparisons=list(rows.values()),
         slices=slices,
+        overall={name: each.value for name, each in overall.metrics.items()} if growth else {},
+        confidence=1 - RISK / config.nights,
     )
 
 
@@ -89,7 +123,9 @@ def _compare_metrics(
     rows = {}
     for name, metric in candidate.metrics.items():
         videos, theirs = candidate.size(name), champion.metrics[name] if champion else None
-        rows[name] = _compare(name, videos, metric, theirs, resampler if videos >= config.min_videos else None)
+        rows[name] = _compare(
+            name, videos, metric, theirs, resampler if videos >= config.min_videos else None, RISK / config.nights
+        )
     return rows
 
 

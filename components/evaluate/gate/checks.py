@@ -3,14 +3,13 @@
 from functools import partial
 
 from filmgate.config import GateConfig
-from filmgate.metrics.resampling import Metric, direction
+from filmgate.config.gate import MIN_GROUPS
+from filmgate.metrics.resampling import RISK, Metric, direction
 from filmgate.registry import Check, Comparison
 from filmgate.runtime import signed
 from filmgate.tasks import title
 
 EXPORT_TOLERANCE = 1e-4
-
-_PROMOTE = "`filmgate registry promote --reason`"
 
 
 def finite_scores(finite: bool) -> Check:
@@ -33,20 +32,25 @@ def faithful_export(difference: float | None) -> Check:
     )
 
 
-def same_classes(incomparable: str | None) -> Check:
+def stands_in(incomparable: str | None, promote: str) -> Check:
     check = partial(Check, rule="comparable", subject="classes")
     if not incomparable:
-        return check(outcome="passed", detail="Both models mean the same by each class id.")
+        return check(outcome="passed", detail="The candidate keeps the champion's inputs, outputs and classes.")
     return check(
         outcome="failed",
-        detail=f"The candidate cannot be compared with the champion ({incomparable.rstrip('.')}); "
-        f"if the change is intended, use {_PROMOTE}.",
+        detail=f"The candidate cannot stand in for the champion ({incomparable.rstrip('.')}); "
+        f"if the change is intended, use {promote}.",
     )
 
 
-def enough_videos(config: GateConfig, videos: int, compared: bool) -> Check:
+def enough_videos(config: GateConfig, videos: int, compared: bool, groups: int | None, promote: str) -> Check:
     needed = config.min_videos if compared else 1
     check = partial(Check, rule="comparable", subject="videos", value=videos, threshold=needed)
+    if compared and videos >= needed and groups is not None and groups < MIN_GROUPS:
+        detail = (
+            f"Too few groups of test videos to tell the two models apart ({groups}, and the gate needs {MIN_GROUPS})"
+        )
+        return check(outcome="too_small", detail=f"{detail}: {_get_more(config, videos)}, or use {promote}.")
     if videos >= needed:
         return check(outcome="passed", detail=f"There are enough unseen test videos ({videos:,}).")
     if not compared:
@@ -54,7 +58,7 @@ def enough_videos(config: GateConfig, videos: int, compared: bool) -> Check:
     return check(
         outcome="too_small",
         detail=f"Too few test videos to tell the two models apart ({videos:,} that neither has seen, and "
-        f"gate.min_videos is {needed:,}): {_get_more(config, videos)}, or use {_PROMOTE}.",
+        f"gate.min_videos is {needed:,}): {_get_more(config, videos)}, or use {promote}.",
     )
 
 
@@ -86,7 +90,7 @@ def beats_baseline(metric: str, ours: Metric, baseline: Metric) -> Check:
     )
 
 
-def better(config: GateConfig, row: Comparison) -> Check:
+def better(config: GateConfig, row: Comparison, promote: str) -> Check:
     assert row.gain
     assert row.champion
     gain, interval, needed = row.gain.value, row.gain.interval, config.min_gain
@@ -98,7 +102,9 @@ def better(config: GateConfig, row: Comparison) -> Check:
         finding = (
             f"a gain of at least {signed(interval[0])}" if interval[0] > 0 else f"not worse by {-needed:g} or more"
         )
-        return check(outcome="passed", detail=f"{scores}: {finding}, with 95% confidence.")
+        return check(
+            outcome="passed", detail=f"{scores}: {finding}, with {100 * (1 - RISK / config.nights):.4g}% confidence."
+        )
     if gain <= needed:
         finding = "no better" if gain <= 0 <= needed else f"short of gate.min_gain, {needed:+g}"
         return check(outcome="failed", detail=f"{scores}, which is {finding}.")
@@ -108,8 +114,46 @@ def better(config: GateConfig, row: Comparison) -> Check:
     return check(
         outcome="failed",
         detail=f"{scores}, but {row.videos:,} test videos are too few to tell that from chance{hint}: "
-        f"{_get_more(config, row.videos)}, or use {_PROMOTE}.",
+        f"{_get_more(config, row.videos)}, or use {promote}.",
     )
+
+
+def not_worse(config: GateConfig, row: Comparison, scale: float, promote: str) -> Check:
+    """Takes the place of `better` for a candidate whose additions work. `scale` is the size of the metric's unit."""
+    assert row.gain
+    assert row.champion
+    gain, interval, allowed = row.gain.value, row.gain.interval, config.growth_tolerance * scale
+    check = partial(Check, rule="better", subject=row.name, value=gain, interval=interval, threshold=-allowed)
+    if interval is None:
+        return check(outcome="too_small", detail="There are too few test videos for an interval.")
+    scores = f"On what both predict, {title(row.name)} is {row.candidate.value:.4f}"
+    scores += f" against the champion's {row.champion.value:.4f}"
+    if (gain >= -allowed and interval[0] >= -3 * allowed) or interval[0] > config.min_gain:
+        return check(outcome="passed", detail=f"{scores}, which is not worse, and the candidate adds to it.")
+    if gain < -allowed:
+        return check(outcome="failed", detail=f"{scores}, which is worse by more than gate.growth_tolerance.")
+    detail = f"{scores}, but {row.videos:,} test videos are too few to rule out a loss of {-interval[0]:.4f}"
+    return check(outcome="failed", detail=f"{detail}: {_get_more(config, row.videos)}, or use {promote}.")
+
+
+def addition_works(what: str, metric: str, ours: Metric | None, baseline: Metric | None) -> Check:
+    """`what` names some new classes or a new output."""
+    check = partial(Check, rule="addition", subject=metric)
+    if ours is None or baseline is None or ours.value == baseline.value == 0:
+        return check(outcome="too_small", detail=f"Nothing in the test videos shows that {what} can be predicted.")
+    beats = direction(ours) * (ours.value - baseline.value) > 0
+    return check(
+        outcome="passed" if beats else "failed",
+        detail=f"On {what}, {title(metric)} {ours.value:.4f} {'beats' if beats else 'does not beat'} "
+        f"the {baseline.value:.4f} of giving every video the train split's usual answer.",
+        value=ours.value,
+        threshold=baseline.value,
+    )
+
+
+def dummy_training() -> Check:
+    detail = "With train.dummy_feed the model saw one batch alone. Such a run is for timing, and is never pushed."
+    return Check(rule="sound", subject="training", outcome="failed", detail=detail)
 
 
 def slice_unharmed(config: GateConfig, row: Comparison) -> Check:
@@ -130,4 +174,4 @@ def slice_unharmed(config: GateConfig, row: Comparison) -> Check:
 def _get_more(config: GateConfig, videos: int) -> str:
     if videos >= config.max_videos:
         return "raise gate.max_videos"
-    return "add new videos (to data.test, if it is set)"
+    return "add new videos (to data.test, if it is set) or raise data.test_fraction"

@@ -63,7 +63,9 @@ class TensorFlowEngine(Engine):
         with tf.GradientTape() as tape:
             loss = self._objective(batch) / self.devices
         weights = [weight.value for weight in self._objective.model.trainable_weights]
-        values = [loss, *map(tf.convert_to_tensor, tape.gradient(loss, weights))]
+        # Fine-tuning leaves the other outputs' heads out of the loss.
+        gradients = tape.gradient(loss, weights, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+        values = [loss, *map(tf.convert_to_tensor, gradients)]
         return values if self.devices == 1 else tf.distribute.get_replica_context().all_reduce("sum", values)
 
     def _distributed(self, function: Any) -> Any:

@@ -1,7 +1,6 @@
 """Starts a job's workers, and ends them all when one fails."""
 
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -12,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from filmgate.runtime import FAILURE_FILE, Cluster, Failure, InputError, failure_of, inherited, warn
+from filmgate.runtime.devices import visible_gpus
 from filmgate.runtime.placement import Placement
 
 
@@ -59,21 +59,10 @@ def _environments(count: int) -> list[dict[str, str]]:
     with ExitStack() as stack:
         ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
     addresses = tuple(f"127.0.0.1:{port}" for port in ports)
-    gpus = _gpus()
+    gpus = visible_gpus()
     if len(gpus) % count:
         raise InputError(f"train.workers is {count}, which does not divide this machine's {len(gpus)} GPUs")
     return [
         {"TF_CONFIG": Cluster(addresses, index).tf_config(), "CUDA_VISIBLE_DEVICES": ",".join(gpus[index::count])}
         for index in range(count)
     ]
-
-
-def _gpus() -> list[str]:
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return [gpu for gpu in visible.split(",") if gpu not in ("", "-1")]
-    if not shutil.which("nvidia-smi"):
-        return []
-    listing = subprocess.run(
-        ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True, text=True
-    )
-    return listing.stdout.split() if listing.returncode == 0 else []

@@ -8,10 +8,10 @@ from posixpath import basename
 
 from filmgate import storage
 from filmgate.config import RecordFormat
-from filmgate.data import BadRecord, Declared, Layout, Problem, Video, describe, read_values
-from filmgate.data.sources.records.decode import decode
+from filmgate.data import BadRecord, Declared, Layout, Problem, Video, describe, find_value, read_values
+from filmgate.data.sources.records.decode import decode, id_key_of
 from filmgate.data.sources.records.tfrecord import read_records
-from filmgate.data.sources.row_groups import RowGroup, read_row_group
+from filmgate.data.sources.row_groups import RowGroup, read_row_group, require_columns
 from filmgate.data.sources.soccernet import HALF_NAME, halves_under, read_games
 from filmgate.data.sources.table import read_table
 from filmgate.runtime import InputError, counted, warn
@@ -61,6 +61,13 @@ def read_videos(file: File, form: RecordFormat) -> Iterator[tuple[int, Video | B
                 yield number, fault
 
 
+def first_id_key(uri: str) -> str | None:
+    """The key under which the first record of a file has its id, if it is a file of records."""
+    with storage.open_file(uri) as stream:
+        record = next(read_records(stream), None)
+    return id_key_of(record) if isinstance(record, bytes) else None
+
+
 def changed_file(file: File) -> str | None:
     """Which of the files behind a source is no longer as it was listed, if any."""
     files = [row.array for row in file.items if row.array] if isinstance(file, RowGroup) else [file]
@@ -77,11 +84,14 @@ def distinct_videos(
     if layout:
         widths = {feature.name: feature.width for feature in layout.features}
         form = form.model_copy(update={"kind": layout.kind, "features": widths})
+    keys = {each.key or name for name, each in (declared or {}).items()}
+    require_columns(files, keys)
     problems, repeats = [], 0
     with closing(_Ids()) as seen:
         for file in files:
             for number, found in read_videos(file, form):
                 if isinstance(found, Video):
+                    keys = {key for key in keys if find_value(found.fields, key) is None}
                     found = _fault_of(found, layout, declared or {}) or found
                 if isinstance(found, BadRecord):
                     problems.append(Problem(found.kind, file.uri, number, found.video_id, found.detail))
@@ -93,6 +103,8 @@ def distinct_videos(
         raise InputError(f"Bad records{f' for a model of {layout}' if layout else ''}:\n{describe(problems)}")
     if not seen.count:
         raise InputError(f"Expected videos, but every file is empty, such as {files[0].uri}")
+    if keys:
+        warn(f"no video has a value for {', '.join(sorted(keys))}, so each is scored with a gap there")
     if repeats:
         warn(f"{counted(repeats, 'duplicate')} of a video id left out")
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 
 from filmgate.config import RecordFormat
-from filmgate.data import NO_FEATURES, BadRecord, Feature, Layout, Video
+from filmgate.config.mistakes import nearest
+from filmgate.data import NO_FEATURES, BadRecord, Feature, Layout, Video, column_key
 from filmgate.data.sources.arrays import read_array
 from filmgate.data.sources.vocabulary import Entity, Vocabulary
 from filmgate.runtime import InputError, fingerprint
@@ -38,11 +40,15 @@ class RowGroup(File):
     """Consecutive rows of a table. Its `uri` is the table's, and its stamp is a fingerprint of the rows."""
 
     items: tuple[Row, ...]
+    columns: tuple[str, ...] = ()
+    """The table's header, as `column_key` spells it. A source that is no table has none."""
 
     @classmethod
-    def of(cls, uri: str, items: Sequence[Row]) -> "RowGroup":
+    def of(cls, uri: str, items: Sequence[Row], columns: Iterable[str] = ()) -> "RowGroup":
         arrays = {row.array for row in items if row.array}
-        return cls(uri, max(len(items), sum(array.size for array in arrays)), fingerprint(items), tuple(items))
+        return cls(
+            uri, max(len(items), sum(array.size for array in arrays)), fingerprint(items), tuple(items), tuple(columns)
+        )
 
 
 def without_rows(file: File) -> File:
@@ -50,7 +56,7 @@ def without_rows(file: File) -> File:
     return File(file.uri, file.size, file.stamp)
 
 
-def row_groups(uri: str, items: Iterable[Row]) -> list[RowGroup]:
+def row_groups(uri: str, items: Iterable[Row], columns: Sequence[str]) -> list[RowGroup]:
     """Cuts a table's rows into groups, so that appending rows changes the last group alone."""
     runs: list[list[Row]] = [[]]
     size = 0
@@ -60,7 +66,7 @@ def row_groups(uri: str, items: Iterable[Row]) -> list[RowGroup]:
             size = 0
         runs[-1].append(row)
         size += row.array.size if row.array and not row.dataset else 0
-    return [RowGroup.of(uri, run) for run in runs]
+    return [RowGroup.of(uri, run, columns) for run in runs]
 
 
 def read_row_group(group: RowGroup, form: RecordFormat) -> Iterator[tuple[int, Video | BadRecord]]:
@@ -85,14 +91,26 @@ def _video(row: Row, form: RecordFormat) -> Video:
     return Video(row.id, layout, frames, labels, fields=dict(row.fields), group=row.group)
 
 
-def named_classes(files: Iterable[File]) -> Vocabulary | None:
-    """The classes that the tables name, in alphabetical order; None if they give numbers alone."""
+def require_columns(files: Iterable[File], keys: Iterable[str]) -> None:
+    """A blank cell is a gap, but a column that is not there at all is a mistake."""
+    for file, key in product(files, keys):
+        if isinstance(file, RowGroup) and file.columns and column_key(key) not in file.columns:
+            raise InputError(f"{file.uri} has no column {key}. The nearest is {nearest(key, file.columns)}.")
+
+
+def named_classes(files: Iterable[File], earlier: Vocabulary | None = None) -> Vocabulary | None:
+    """The classes that the tables name; None if they give numbers alone.
+
+    The `earlier` classes keep their ids, and new names follow in alphabetical order.
+    """
     items = (row for file in files if isinstance(file, RowGroup) for row in file.items)
     labels = {label for row in items for label in row.labels}
     if all(isinstance(label, int) for label in labels):
         return None
     spellings = {name.casefold(): name for name in sorted(map(str, labels), reverse=True)}
-    return Vocabulary(classes=tuple(Entity(name=spellings[name]) for name in sorted(spellings)))
+    kept = earlier.classes if earlier and any(each.name for each in earlier.classes) else ()
+    new = sorted(spellings.keys() - {each.name.casefold() for each in kept})
+    return Vocabulary(classes=(*kept, *(Entity(name=spellings[name]) for name in new)))
 
 
 def with_class_ids(file: File, vocabulary: Vocabulary) -> File:
@@ -115,4 +133,4 @@ def with_class_ids(file: File, vocabulary: Vocabulary) -> File:
         unknown = [f"expected a class of the vocabulary, found {each!r}" for each in labels if isinstance(each, str)]
         return replace(row, labels=labels, fault=row.fault or "".join(unknown[:1]))
 
-    return RowGroup.of(file.uri, [resolved(row) for row in file.items])
+    return RowGroup.of(file.uri, [resolved(row) for row in file.items], file.columns)

@@ -21,15 +21,18 @@ _IN_HDF5 = re.compile(r"(.*\.(?:h5|hdf5)):(.+)", re.IGNORECASE)
 
 
 def read_table(file: File, form: RecordFormat) -> list[RowGroup]:
-    return row_groups(file.uri, _items(file.uri, form))
+    columns: list[str] = []
+    return row_groups(file.uri, _items(file.uri, form, columns), columns)
 
 
-def _items(uri: str, form: RecordFormat) -> Iterator[Row]:
+def _items(uri: str, form: RecordFormat, columns: list[str]) -> Iterator[Row]:
+    """Also fills in `columns`."""
     id_keys = (form.id_key,) if form.id_key else ID_KEYS
     with storage.open_file(uri) as stream:
         for count, (line, row) in enumerate(read_named_rows(stream, uri, id_keys), 1):
             if count > MAX_ROWS:
                 raise InputError(f"{uri} lists more than {MAX_ROWS:,} videos. Write so many as TFRecord shards.")
+            columns[:] = columns or row
             cells = {name: normalize("NFC", from_text(cell.strip())) for name, cell in row.items() if cell.strip()}
             video_id = next((from_text(row[key].strip()) for key in map(column_key, id_keys) if key in cells), "")
             labels = _labels(cells.pop(column_key(form.label_key), ""))

@@ -68,10 +68,11 @@ class Vocabulary(BaseModel):
         return entity.name or (f"class {index} ({entity.graph_id})" if entity.graph_id else f"class {index}")
 
     def difference(self, other: Self) -> str | None:
-        """Why the two do not mean the same by each class id, this one first; None if nothing says so."""
-        if len(self) != len(other):
+        """Why this does not keep each of the other's classes under its id; None if nothing says so."""
+        # YouTube-8M's 2017 list is not its 2018 one with more added.
+        if len(self) < len(other) or ((len(self), len(other)) == (4716, 3862) and not other.classes[0].name):
             return f"the class lists differ in length, {len(self)} against {len(other)}"
-        pairs = enumerate(zip(self.classes, other.classes, strict=True))
+        pairs = enumerate(zip(self.classes, other.classes, strict=False))
         changed = [index for index, (mine, theirs) in pairs if mine.contradicts(theirs)]
         if not changed:
             return None

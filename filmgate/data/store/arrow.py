@@ -58,6 +58,16 @@ def write_matrix(uri: str, blocks: Iterable[np.ndarray], width: int, dtype: str)
     storage.write_bytes(uri + BLOCKS, BlockTable(blocks=table).encode())
 
 
+def is_whole_matrix(uri: str) -> bool:
+    """In a bucket it only looks for the files, since each block is checked when it is downloaded."""
+    blocks = BlockTable.read(uri + BLOCKS).blocks
+    if not storage.is_local(uri):
+        return storage.exists(uri)
+    with pa.memory_map(uri) as file:
+        pa.ipc.open_file(file)
+        return all(google_crc32c.value(file.read_at(each.size, each.offset)) == each.checksum for each in blocks)
+
+
 def _checksum(block: np.ndarray) -> int:
     """The library takes only `bytes`, so the block is copied in pieces that stay in the processor's cache."""
     data = block.reshape(-1).view(np.uint8)

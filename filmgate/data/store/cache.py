@@ -16,7 +16,9 @@ import pyarrow as pa
 from filmgate import storage
 from filmgate.data.store.arrow import BLOCKS, Block, BlockTable, by_block, take_rows
 from filmgate.data.store.directory import Prefetcher, Span
-from filmgate.runtime import Failure, warn
+from filmgate.runtime import warn
+from filmgate.runtime.errors import Damaged
+from filmgate.runtime.versioned import MANIFEST
 
 THREADS = 8
 ATTEMPTS = 3
@@ -111,7 +113,8 @@ class CachedPartDirectory:
             data = storage.read_bytes(uri, range(block.offset, block.offset + block.size))
             if google_crc32c.value(data) == block.checksum:
                 return data
-        raise Failure(f"{uri} is damaged: the {block.size:,} bytes at {block.offset:,} do not match their checksum")
+        storage.remove(storage.join(storage.parent(uri), MANIFEST))
+        raise Damaged(f"{uri} is damaged at byte {block.offset:,} or after. The next run packs it again.")
 
     def _warn_once(self) -> None:
         if not self._warned:

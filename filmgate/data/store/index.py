@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from filmgate import storage
 from filmgate.config import SPLITS, Split
 from filmgate.data.store.arrow import read_table
+from filmgate.data.video import bucket_of
 
 VIDEOS = "videos.arrow"
 SEGMENTS = "segments.arrow"
@@ -33,12 +34,15 @@ class Videos:
     labels: pa.ListArray
     fields: dict[str, np.ndarray] = field(default_factory=dict)
     """The raw value of each declared field."""
+    groups: np.ndarray | None = None
+    """With `data.group_key`, the hash of each video's group."""
 
     @classmethod
     def of(cls, table: pa.Table) -> Self:
         numbers = {name: table[name].to_numpy() for name in _NUMBERS}
         fields = {name.removeprefix(FIELD): table[name].to_numpy() for name in table.column_names if FIELD in name}
-        return cls(labels=table["labels"].combine_chunks(), fields=fields, **numbers)
+        groups = table["group"].to_numpy() if "group" in table.column_names else None
+        return cls(labels=table["labels"].combine_chunks(), fields=fields, groups=groups, **numbers)
 
     @classmethod
     def read(cls, dataset_folder: str, split: Split) -> Self:
@@ -53,7 +57,18 @@ class Videos:
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         numbers = {name: getattr(self, name)[rows] for name in _NUMBERS}
         fields = {name: values[rows] for name, values in self.fields.items()}
-        return replace(self, labels=self.labels.take(rows), fields=fields, **numbers)
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, labels=self.labels.take(rows), fields=fields, groups=groups, **numbers)
+
+    @property
+    def group(self) -> np.ndarray:
+        """The hash of each video's group, which is its own where there are no groups."""
+        return self.hash if self.groups is None else self.groups
+
+    @property
+    def resampling_hash(self) -> np.ndarray:
+        """Each video's own hash, but for the low bits, which put it in its group's bucket."""
+        return self.hash - bucket_of(self.hash) + bucket_of(self.group)
 
     def sample(self, most: int | None) -> Self:
         """At most so many videos: those with the lowest hashes, so that the choice is stable."""

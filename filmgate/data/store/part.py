@@ -1,14 +1,19 @@
 """A part: one source file's videos, in the order of their id hashes. It holds raw values alone."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import pyarrow as pa
 
+from filmgate import storage
 from filmgate.config import RecordFormat
 from filmgate.data import Layout, Problem, Value
 from filmgate.data.sources import without_rows
+from filmgate.data.store.arrow import is_whole_matrix, read_table
 from filmgate.runtime import Document, fingerprint
+from filmgate.runtime.errors import Damaged
+from filmgate.runtime.versioned import MANIFEST
 from filmgate.storage import File
 
 PART_VERSION = 1
@@ -54,6 +59,28 @@ class Part(Document):
     unreadable_bytes: int
     """The size of the rest of the file, after damage that cannot be read past."""
 
+    def found_at(self, file: File) -> Self:
+        """The same part, with messages that name the place where its source is now."""
+        problems = [replace(problem, file=file.uri) for problem in self.problems]
+        return self.model_copy(update={"source": without_rows(file), "problems": problems})
 
-def part_name(file: File, form: RecordFormat) -> str:
+
+def part_name(content: str, form: RecordFormat) -> str:
+    """`content` is the fingerprint of a source's bytes."""
+    return fingerprint("part", PART_VERSION, content, form.cache_key())
+
+
+def released_part_name(file: File, form: RecordFormat) -> str:
+    """The name that the first release gave a part, from its file's path, size and time."""
     return fingerprint("part", PART_VERSION, without_rows(file), form.cache_key())
+
+
+def looks_whole(folder: str) -> bool:
+    """Checks a part that has no list of checksums, as far as its matrices' own checksums allow."""
+    try:
+        part = Part.read(storage.join(folder, MANIFEST))
+        read_table(storage.join(folder, FACTS)).validate(full=True)
+        names = [FRAMES, MEANS][: 1 + (part.layout.kind == "frame")] if part.layout and part.layout.features else []
+        return all(is_whole_matrix(storage.join(folder, name)) for name in names)
+    except (Damaged, FileNotFoundError, pa.ArrowException):
+        return False

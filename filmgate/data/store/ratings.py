@@ -35,11 +35,14 @@ class Ratings:
     def rated(self, videos: Videos) -> Videos:
         return videos[np.isin(videos.hash, self.hash)]
 
-    def of(self, videos: Videos) -> tuple[Self, np.ndarray]:
+    def of(self, videos: Videos, classes: range | None = None) -> tuple[Self, np.ndarray]:
         """The ratings of some videos, in the videos' order, and the place of each one's video."""
         first, end = np.searchsorted(self.hash, videos.hash), np.searchsorted(self.hash, videos.hash, "right")
         owner = np.repeat(np.arange(len(videos)), end - first)
         rows = first[owner] + np.arange(len(owner)) - np.searchsorted(owner, owner)
+        if classes:
+            wanted = (self.label[rows] >= classes.start) & (self.label[rows] < classes.stop)
+            owner, rows = owner[wanted], rows[wanted]
         return type(self)(**{field.name: getattr(self, field.name)[rows] for field in fields(self)}), owner
 
     def as_videos(self, videos: Videos) -> Videos:

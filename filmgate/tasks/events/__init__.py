@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from filmgate.data import present
 from filmgate.data.sources.timed_labels import parse_timed_labels
@@ -25,8 +25,11 @@ class EventTask(Task[EventConfig]):
     sections: ClassVar = {"spotting": SpottingConfig, "segmentation": SegmentationConfig}
     model_type = "unet"
 
-    def classes(self, name: str) -> tuple[str, ...]:
+    def class_names(self, name: str) -> tuple[str, ...]:
         return self.outputs[name].class_names(self.fields.summaries[name])
+
+    def classes(self, vocabulary: Vocabulary) -> dict[str, tuple[str, ...]]:
+        return {name: self.class_names(name) for name in self.outputs}
 
     def check_config(self, config: Config) -> None:
         if self.outputs and (others := config.outputs.keys() - self.outputs.keys()):
@@ -47,17 +50,21 @@ class EventTask(Task[EventConfig]):
                 raise InputError(f"No training video has an event in {each.key or name}")
 
     def difference(self, vocabulary: Vocabulary, champion: ModelCard) -> str | None:
-        for name, theirs in EventTask(champion.fields).outputs.items():
-            if name in self.outputs and self.outputs[name].frame_rate != theirs.frame_rate:
-                return f"the champion's {name} is for {theirs.frame_rate:g} frames a second"
-        return None
+        for name, ours, theirs in self._settings_beside(champion):
+            for key in ("frame_rate", "marks", "displacement"):
+                if ours.get(key) != theirs.get(key) and theirs.get(key):  # a displacement may be added
+                    return f"outputs.{name}.{key} is {ours[key]}, and the champion's is {theirs[key]}"
+        return super().difference(vocabulary, champion)
 
     def warm_start_obstacle(self, vocabulary: Vocabulary, champion: ModelCard) -> str | None:
-        shaping = {"classes", "displacement"}
-        for name, ours in self.outputs.items():
-            if ours.model_dump(include=shaping) != champion.fields.outputs[name].model_dump(include=shaping):
-                return f"its outputs.{name} has other classes or another displacement setting"
+        for name, ours, theirs in self._settings_beside(champion):
+            if ours.get("displacement") != theirs.get("displacement"):
+                return f"its outputs.{name} has another displacement setting"
         return self.difference(vocabulary, champion)
+
+    def _settings_beside(self, champion: ModelCard) -> list[tuple[str, dict[str, Any], dict[str, Any]]]:
+        theirs = champion.fields.outputs
+        return [(name, dict(each), dict(theirs[name])) for name, each in self.outputs.items() if name in theirs]
 
     def training(self) -> TaskTraining:
         from filmgate.tasks.events.training import EventTraining

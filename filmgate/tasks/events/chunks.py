@@ -21,7 +21,7 @@ class OutputChunks:
     """One output's labelled training videos, where their chunks start, and what the model should give for them."""
 
     def __init__(self, name: str, task: EventTask, videos: Videos) -> None:
-        self.name, self.config, self.classes = name, task.outputs[name], task.classes(name)
+        self.name, self.config, self.classes = name, task.outputs[name], task.class_names(name)
         self.videos = videos[present(videos.fields[name])]
         self.events = lru_cache(PARSED_VIDEOS)(
             partial(Events.of, classes=self.classes, frame_rate=self.config.frame_rate)

@@ -1,9 +1,7 @@
 """The settings of event outputs."""
 
-from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-import numpy as np
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from filmgate.config import OutputConfig
@@ -42,7 +40,7 @@ class EventConfig(OutputConfig):
 
     @property
     def field_type(self) -> FieldType:
-        return FieldType(_checked_text, "", object, _labels_by_frequency)
+        return FieldType(_checked_text, "", object, lambda text: (each.label for each in parse_timed_labels(text)))
 
     def class_names(self, summary: FieldSummary) -> tuple[str, ...]:
         return self.classes or summary.categories
@@ -84,8 +82,3 @@ class SegmentationConfig(EventConfig):
 def _checked_text(value: Value) -> str:
     parse_timed_labels(text := as_string(value).strip())
     return text
-
-
-def _labels_by_frequency(texts: np.ndarray) -> dict[str, Any]:
-    counts = Counter(each.label for text in texts for each in parse_timed_labels(text))
-    return {"categories": sorted(counts, key=lambda label: (-counts[label], label))}

@@ -15,7 +15,7 @@ from filmgate.metrics.precision import log_loss
 from filmgate.metrics.resampling import Scores
 from filmgate.registry import ModelCard
 from filmgate.tasks.events import EventTask, metrics
-from filmgate.tasks.events.config import SegmentationConfig, SpottingConfig
+from filmgate.tasks.events.config import EventConfig, SegmentationConfig, SpottingConfig
 from filmgate.tasks.events.decoding import Outputs, detect, displacement_of, slide
 from filmgate.tasks.events.targets import Events, frame_classes, offsets
 from filmgate.tasks.judging import Evaluator, Scorer, joined
@@ -63,13 +63,12 @@ class EventEvaluator(Evaluator[EventResults]):
         return totals
 
     def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> EventResults:
-        model, results = EventTask(scorer.fields), []
-        config = model.outputs[self.output]
-        for at, bucket in enumerate(bucket_of(batch.hash)):
+        config, results = EventTask(scorer.fields).outputs[self.output], []
+        for at, bucket in enumerate(bucket_of(batch.group)):
             facts = {name: clips.fields[name][at : at + 1] for name in scorer.fields.inputs}
             outputs = slide(scorer.outputs, clips.frames[at, : clips.lengths[at]], facts, config)
-            events = Events.of(batch.fields[self.output][at], self.task.classes(self.output), config.frame_rate)
-            counts, loss = self._count(outputs, events, model)
+            events = Events.of(batch.fields[self.output][at], self.task.class_names(self.output), config.frame_rate)
+            counts, loss = self._count(outputs, events, config)
             cells = np.flatnonzero(counts)
             row = sparse.csr_array((counts[cells], (np.full(len(cells), bucket), cells)), (BUCKETS, len(counts)))
             finite = all(np.isfinite(values).all() for values in outputs.values())
@@ -82,24 +81,27 @@ class EventEvaluator(Evaluator[EventResults]):
     def baseline(self, results: EventResults, card: ModelCard) -> Scores:
         return self.evaluate([ConstantScorer(self.task.fields)])[0].scores()
 
-    def _by_name(self, values: np.ndarray, model: EventTask, absent: float) -> np.ndarray:
-        """A model's [frames, classes] in the candidate's classes. Each model has its own list, so names are matched."""
-        places = {name: place for place, name in enumerate(model.classes(self.output))}
-        columns = [places.get(name, -1) for name in self.task.classes(self.output)]
-        return np.pad(values, ((0, 0), (0, 1)), constant_values=absent)[:, columns]
+    @property
+    def counted(self) -> range:
+        return self.classes.get(self.output, range(len(self.task.class_names(self.output))))
 
     @abstractmethod
-    def _count(self, outputs: Outputs, events: Events, model: EventTask) -> tuple[np.ndarray, float]:
+    def _count(self, outputs: Outputs, events: Events, config: EventConfig) -> tuple[np.ndarray, float]:
         """One video's counts, and its mean loss."""
 
 
 class SpottingEvaluator(EventEvaluator):
     formulas = metrics.FORMULAS
 
-    def _count(self, outputs: Outputs, events: Events, model: EventTask) -> tuple[np.ndarray, float]:
-        config = cast(SpottingConfig, model.outputs[self.output])
-        confidences = self._by_name(outputs[self.output], model, 0)
-        detections = self._by_name(detect(outputs, self.output, config), model, metrics.NOTHING)
+    def _count(self, outputs: Outputs, events: Events, config: EventConfig) -> tuple[np.ndarray, float]:
+        assert isinstance(config, SpottingConfig)
+        confidences, detections = (
+            outputs[self.output][:, self.counted],
+            detect(outputs, self.output, config)[:, self.counted],
+        )
+        events = Events(
+            events.frames, np.where(np.isin(events.classes, self.counted), events.classes - self.counted.start, -1)
+        )
         true = np.abs(offsets(events, np.arange(len(confidences)), confidences.shape[1])) <= config.radius_frames
         loss = log_loss(np.where(true, confidences, 1 - confidences)).sum(axis=1).mean()
         return metrics.count_matches(*events, detections, config.frame_rate), float(loss)
@@ -112,12 +114,11 @@ def _accuracy(totals: np.ndarray) -> np.ndarray:
 class SegmentationEvaluator(EventEvaluator):
     formulas: ClassVar = {"frame_accuracy": _accuracy}
 
-    def _count(self, outputs: Outputs, events: Events, model: EventTask) -> tuple[np.ndarray, float]:
-        chances = self._by_name(outputs[self.output], model, 0)
-        truth = frame_classes(
-            events, np.arange(len(chances)), cast(SegmentationConfig, self.task.outputs[self.output]).marks
-        )
-        chances, truth = chances[truth >= 0], truth[truth >= 0]
+    def _count(self, outputs: Outputs, events: Events, config: EventConfig) -> tuple[np.ndarray, float]:
+        chances = outputs[self.output]
+        truth = frame_classes(events, np.arange(len(chances)), cast(SegmentationConfig, config).marks)
+        counts = np.isin(truth, self.counted)
+        chances, truth = chances[counts], truth[counts]
         loss = log_loss(chances[np.arange(len(truth)), truth]).sum() / max(1, len(truth))
         return np.array([np.sum(chances.argmax(axis=1) == truth), len(truth)]), float(loss)
 
@@ -138,7 +139,7 @@ class ConstantScorer:
         outputs, task = {}, EventTask(self.fields)
         for name in task.outputs:
             commonest = self.fields.summaries[name].categories[0]
-            usual = np.array([0.6 if each == commonest else 0.5 for each in task.classes(name)], np.float32)
+            usual = np.array([0.6 if each == commonest else 0.5 for each in task.class_names(name)], np.float32)
             outputs[name] = np.broadcast_to(usual, (*clips.frames.shape[:2], len(usual)))
             outputs[displacement_of(name)] = np.zeros_like(outputs[name])
         return outputs

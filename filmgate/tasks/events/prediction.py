@@ -61,7 +61,7 @@ def _new_folder(root: Path, game: str) -> Path:
 
 
 def _events(model: Callable[[VideoBatch], Outputs], fields: Fields, name: str, video: Video) -> Iterator[Event]:
-    task, classes = EventTask(fields).outputs[name], EventTask(fields).classes(name)
+    task, classes = EventTask(fields).outputs[name], EventTask(fields).class_names(name)
     outputs = slide(model, video.frames, as_columns([read_values(video.fields, fields.inputs)], fields.inputs), task)
     half = int(video.id.rpartition("/")[2]) if video.group else 1
     for frame, label, confidence in (_detections if task.type == "spotting" else _segments)(outputs, name, task):

@@ -32,8 +32,15 @@ class LabelTask(Task[OutputConfig]):
             if name == LABELS and output.key:
                 raise ValueError("outputs.labels: key has no effect on labels; use data.records.label_key")
 
+    def classes(self, vocabulary: Vocabulary) -> dict[str, tuple[str, ...]]:
+        return {LABELS: tuple(map(vocabulary.name, range(len(vocabulary))))} if self.outputs else {}
+
+    def untrained(self, card: ModelCard) -> dict[str, tuple[str, ...]]:
+        unseen = (card.vocabulary.name(at) for at, count in enumerate(card.class_counts) if not count)
+        return {LABELS: tuple(unseen)} if card.vocabulary_from_data else {}
+
     def difference(self, vocabulary: Vocabulary, champion: ModelCard) -> str | None:
-        return vocabulary.difference(champion.vocabulary)
+        return vocabulary.difference(champion.vocabulary) if LABELS in champion.fields.outputs else None
 
     def training(self) -> TaskTraining:
         from filmgate.tasks.labels.training import LabelTraining

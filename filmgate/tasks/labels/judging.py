@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from markupsafe import Markup
 
+from filmgate.config import LABELS
 from filmgate.data import BUCKETS, VideoBatch, bucket_of
 from filmgate.data.sources import Vocabulary
 from filmgate.data.store import Videos
@@ -114,16 +115,24 @@ class LabelEvaluator(Evaluator[LabelResults]):
 
     def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> LabelResults:
         scores, labels = scorer.outputs(clips)["scores"], batch.label_ids()
+        if only := self.classes.get(LABELS):
+            labels = np.where((labels >= only.start) & (labels < only.stop), labels - only.start, -1)
+            scores = scores[:, only.start : only.stop]
         right, (videos, places) = 1 - scores, np.nonzero(labels >= 0)
         right[videos, labels[videos, places]] = scores[videos, labels[videos, places]]
         loss = float(log_loss(right).sum(dtype=np.float64))
-        return LabelResults(Ranking.of(scores, labels, self.top_k), loss, batch.hash)
+        return LabelResults(Ranking.of(scores, labels, self.top_k), loss, batch.resampling_hash)
 
     def scores(self, results: LabelResults, scorer: Scorer, card: ModelCard) -> Scores:
-        return label_scores(results.ranking, results.hashes, class_slices(card.class_counts, card.vocabulary))
+        vocabulary = Vocabulary(classes=self._counted(card.vocabulary.classes))
+        return label_scores(results.ranking, results.hashes, class_slices(self._counted(card.class_counts), vocabulary))
 
     def baseline(self, results: LabelResults, card: ModelCard) -> Scores:
-        return label_scores(results.ranking.with_constant(card.class_counts), results.hashes)
+        return label_scores(results.ranking.with_constant(self._counted(card.class_counts)), results.hashes)
+
+    def _counted(self, by_class: Sequence[Any]) -> Any:
+        only = self.classes.get(LABELS, range(len(by_class)))
+        return by_class[only.start : only.stop]
 
     def report(self, results: Sequence[LabelResults], candidate: Scorer, card: ModelCard) -> Markup:
         from filmgate.tasks.labels.report import class_sections

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from markupsafe import Markup
 
+from filmgate.config import LABELS
 from filmgate.data import SEGMENT_FRAMES, VideoBatch
 from filmgate.data.store import Store, Videos
 from filmgate.metrics.precision import log_loss
@@ -22,7 +23,7 @@ from filmgate.tasks.segments.metrics import RatedScores, segment_metrics
 class SegmentResults:
     rated: RatedScores
     hashes: np.ndarray
-    """The id hash of each row's video."""
+    """The resampling hash of each row's video."""
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -50,7 +51,9 @@ class SegmentEvaluator(Evaluator[SegmentResults]):
         return self.data.frames
 
     def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> SegmentResults:
-        ratings, owner = self.data.ratings.of(batch)
+        ratings, owner = self.data.ratings.of(batch, self.classes.get(LABELS))
+        if not len(ratings):
+            return SegmentResults(RatedScores.concatenate([]), ratings.hash)
         places = np.stack([owner, ratings.start, ratings.length], axis=1)
         segments, segment = np.unique(places, axis=0, return_inverse=True)
         if self.whole_video:
@@ -58,7 +61,9 @@ class SegmentEvaluator(Evaluator[SegmentResults]):
         else:
             scores = segment_scores(scorer, clips, segments)[segment, ratings.label]
         names = ratings.hash + ratings.start.astype(np.uint64)
-        return SegmentResults(RatedScores(names, ratings.label, scores, ratings.score > 0.5), ratings.hash)
+        return SegmentResults(
+            RatedScores(names, ratings.label, scores, ratings.score > 0.5), batch.resampling_hash[owner]
+        )
 
     def scores(self, results: SegmentResults, scorer: Scorer, card: ModelCard) -> Scores:
         return segment_metrics(self.within_cap(results.rated, scorer), results.hashes)

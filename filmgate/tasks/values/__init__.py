@@ -54,7 +54,7 @@ class ValueTask(Task[OutputConfig]):
     def evaluators(self, data: DatasetReader, videos: Videos) -> list[Evaluator]:
         from filmgate.tasks.values.judging import ValueEvaluator
 
-        return [ValueEvaluator(data, videos, list(self.outputs))]
+        return [ValueEvaluator(data, videos, self)]
 
     def columns(self, top_k: int | None) -> dict[str, Column]:
         return {name: partial(self._cells, name) for name in self.outputs}

@@ -15,6 +15,7 @@ from filmgate.metrics.precision import RankedHits, best_first, log_loss
 from filmgate.metrics.resampling import Metric, Scores
 from filmgate.registry import ModelCard
 from filmgate.tasks.judging import Evaluator, Scorer
+from filmgate.tasks.values import ValueTask
 
 SPLIT_VIDEOS = 10_000
 
@@ -53,7 +54,7 @@ class ValuePredictions:
     @classmethod
     def of_categories(cls, ids: np.ndarray, probabilities: np.ndarray) -> Self:
         own = np.take_along_axis(probabilities, ids[:, None], axis=1)
-        # The more frequent of two equal categories comes first.
+        # Of two equal categories, the lower id comes first.
         ahead = (probabilities > own) | ((probabilities == own) & (np.arange(probabilities.shape[1]) < ids[:, None]))
         return cls("category", np.where(ids < 0, np.inf, ahead.sum(axis=1)), own[:, 0] * (ids >= 0))
 
@@ -123,7 +124,7 @@ class ValueResults:
                 results.answers[name] = ValuePredictions.of_categories(model.summaries[name].ids(truth), predicted)
             else:
                 results.answers[name] = ValuePredictions(kind, truth, predicted)
-            results.hashes[name] = videos.hash[known]
+            results.hashes[name] = videos.resampling_hash[known]
         return results
 
     @classmethod
@@ -145,21 +146,29 @@ class ValueResults:
 
 @dataclass(frozen=True)
 class ValueEvaluator(Evaluator[ValueResults]):
-    names: Sequence[str]
+    task: ValueTask
 
     def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> ValueResults:
-        return ValueResults.of(self.names, scorer.fields, scorer.outputs(clips), batch)
+        return ValueResults.of(list(self.task.outputs), scorer.fields, scorer.outputs(clips), self._counted(batch))
 
     def scores(self, results: ValueResults, scorer: Scorer, card: ModelCard) -> Scores:
         return results.scores()
 
     def baseline(self, results: ValueResults, card: ModelCard) -> Scores:
         outputs = {}
-        for name in self.names:
+        for name in self.task.outputs:
             summary = card.fields.summaries[name]
             usual = np.zeros(len(summary.categories), np.float32) if summary.categories else np.float32(summary.mean)
             outputs[name] = np.broadcast_to(usual, (len(self.videos), *usual.shape))
-        return ValueResults.of(self.names, card.fields, outputs, self.videos).scores()
+        return ValueResults.of(list(self.task.outputs), card.fields, outputs, self._counted(self.videos)).scores()
+
+    def _counted(self, videos: Videos) -> Videos:
+        """The videos, with a gap in place of any category that does not count."""
+        fields = dict(videos.fields)
+        for name in self.classes.keys() & self.task.outputs:
+            counts = np.isin(self.task.fields.summaries[name].ids(fields[name]), self.classes[name])
+            fields[name] = np.where(counts, fields[name], "").astype(object)
+        return replace(videos, fields=fields)
 
     def report(self, results: Sequence[ValueResults], candidate: Scorer, card: ModelCard) -> Markup:
         from filmgate.tasks.report import render

@@ -24,7 +24,8 @@ class _ValueHead(Head):
     def __init__(self, field: str, config: Any, summary: FieldSummary, options: LayerOptions, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.field, self.config, self.summary = field, config, summary
-        self.dense = Linear(max(1, len(summary.categories)), options.lookup)
+        self.classes = max(1, len(summary.categories))
+        self.dense = Linear(self.classes, options.lookup)
 
     def initialize(self, frequencies: np.ndarray) -> None:
         self.dense.start_at_zero()

@@ -104,7 +104,7 @@ def test_what_is_put_up_with_is_counted_and_listed(project, folder):
     write_records(folder / "empty.tfrecord", [])
     snapshot, dataset = project.preprocess(data={"max_bad_fraction": 0.01})
     assert sum(dataset.videos.values()) == 166
-    assert dataset.notices == [
+    assert dataset.notices[:4] == [
         f"1 empty shard: {folder}/empty.tfrecord",
         "1 bad record left out, 0.595% of the data",
         "1 duplicate of a video id left out",
@@ -140,3 +140,12 @@ def test_the_segment_vocabulary_is_not_the_one_needed(project, folder, real_data
 def test_check_refuses_settings_that_do_not_suit_the_data(project, folder, settings):
     assert cli("check", "--config", project.config_file()).status == 0
     assert cli("check", "--config", project.config_file(**settings)).status == 2
+
+
+def test_the_two_releases_of_youtube_8m_do_not_mix(project):
+    features = {"mean_rgb": [0.5] * 1024, "mean_audio": [0.5] * 128}
+    for key, length in ("video_id", 11), ("id", 4):
+        records = [example(f"{number:0{length}}", id_key=key, **features) for number in range(50)]
+        write_records(project.folder / "train" / f"{key}.tfrecord", records)
+    with pytest.raises(InputError, match=r"video_id.tfrecord is of YouTube-8M's 2017 release and .* of its 2018"):
+        project.preprocess(data={"num_classes": 4716})

@@ -2,10 +2,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from filmgate.components.preprocess.splits import TEST, TRAIN, VALIDATE, assign_splits, build_index, index_rows
+from filmgate.components.preprocess.splits import RATED, TEST, TRAIN, VALIDATE, assign_splits, build_index, index_rows
 from filmgate.config.data import DataConfig
 from filmgate.data.store.part import FACTS_SCHEMA
 from filmgate.data.video import Rating, id_hash
+from filmgate.registry.documents import Shares
 
 CARVED = DataConfig(train="x")
 GIVEN = DataConfig(train="x", validate="y", test="z")
@@ -13,29 +14,32 @@ HASHES = np.array([id_hash(f"v{i}") for i in range(20_000)], np.uint64)
 MIDDLE = 2**63
 
 
+USUAL = Shares(validate_fraction=0.05, test_fraction=0.05)
+
+
 def index_of(*files, data=GIVEN):
     parts = []
     for number, (role, videos) in enumerate(files):
-        rows = [{"hash": key, "frames": 12, "labels": [1], "ratings": ratings} for key, ratings in videos.items()]
-        parts.append(
-            index_rows(
-                number, pa.Table.from_pylist(rows, FACTS_SCHEMA).append_column("good", [[True] * len(rows)]), role, data
-            )
-        )
-    return build_index(parts)
+        labels = [] if role == "segments" else [1]
+        rows = [{"hash": key, "frames": 12, "labels": labels, "ratings": ratings} for key, ratings in videos.items()]
+        facts = pa.Table.from_pylist(rows, FACTS_SCHEMA).append_column("good", [[True] * len(rows)])
+        parts.append(index_rows(number, facts, role))
+    return build_index(parts, data, USUAL)
 
 
 def test_missing_splits_are_carved_from_the_training_files():
-    assert np.bincount(assign_splits(HASHES, "train", CARVED)) / len(HASHES) == pytest.approx(
+    assert np.bincount(assign_splits(HASHES, TRAIN, CARVED, USUAL)) / len(HASHES) == pytest.approx(
         [0.9, 0.05, 0.05], abs=0.006
     )
-    assert (assign_splits(HASHES, "train", GIVEN) == TRAIN).all()
-    assert (assign_splits(HASHES, "segments", GIVEN) == assign_splits(HASHES, "train", CARVED)).all()
+    assert (assign_splits(HASHES, TRAIN, GIVEN, USUAL) == TRAIN).all()
+    assert (assign_splits(HASHES, RATED, GIVEN, USUAL) == assign_splits(HASHES, TRAIN, CARVED, USUAL)).all()
 
 
 def test_resizing_one_split_does_not_move_the_other():
-    wider = DataConfig(train="x", validate_fraction=0.3)
-    assert ((assign_splits(HASHES, "train", CARVED) == TEST) == (assign_splits(HASHES, "train", wider) == TEST)).all()
+    wider = Shares(validate_fraction=0.3, test_fraction=0.05)
+    assert (
+        (assign_splits(HASHES, TRAIN, CARVED, USUAL) == TEST) == (assign_splits(HASHES, TRAIN, CARVED, wider) == TEST)
+    ).all()
 
 
 def test_a_video_found_twice_goes_to_test_before_validate_before_train():
@@ -62,3 +66,9 @@ def test_a_rated_video_keeps_its_side_even_if_it_is_also_a_test_video():
         {"hash": MIDDLE, "split": TRAIN, "start": 10, "length": 2, "label": 2, "score": 0},
     ]
     assert "1 segment rating left out for starting past the last frame" in index.notices
+
+
+def test_a_segment_file_with_no_labels_erases_none():
+    ratings = [Rating(0, 5, 2, 1), Rating(5, 5, 3, 0)]
+    index = index_of(("train", {MIDDLE: []}), ("segments", {MIDDLE: ratings, MIDDLE + 1: ratings}))
+    assert index.videos["labels"].to_pylist() == [[1], [2]]

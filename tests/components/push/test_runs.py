@@ -152,3 +152,33 @@ def test_a_registry_can_be_moved(project, tmp_path):
     assert LoadedExport(find_model(str(tmp_path / "moved"))).outputs(VideoBatch(frames, np.ones(1)))[
         "scores"
     ].shape == (1, 10)
+
+
+def test_withdrawn_weights_stay_out_and_a_new_test_shard_trains_nothing(project, capsys):
+    project.run(**WEAK)
+    project.run(**STRONG)
+    assert cli("registry", "rollback", "--registry", project.registry, "--reason", "too bold").status == 0
+    VIDEOS.write(project.folder / "more", "more", 1, 50)
+    VIDEOS.write_vocabulary(project.folder / "words.csv")
+    capsys.readouterr()
+    for change in {"gate": {"seed": 3}}, {"data": {"test": ["test", "more"]}}, {"data": {"vocabulary": "words.csv"}}:
+        outcome = project.run(**STRONG, **change)
+        assert outcome.status == "rejected"
+        assert "withdrawn when version 3 rolled back (too bold)" in outcome.verdict.reason
+    assert capsys.readouterr().err.count("Train: already done") == 3
+
+
+def test_a_hold_keeps_a_good_model_back_until_its_release(project):
+    project.run(**WEAK)
+    assert cli("registry", "hold", "--registry", project.registry, "--reason", "launch week").status == 0
+    assert "on hold (launch week)" in project.run(**STRONG).verdict.reason
+    assert project.snapshot(**STRONG).unchanged
+    cli("registry", "release", "--registry", project.registry)
+    assert not project.snapshot(**STRONG).unchanged
+    assert project.run(**STRONG).status == "pushed"
+    assert project.snapshot(**STRONG).unchanged
+
+
+def test_a_dummy_feed_is_never_pushed(project):
+    assert "train.dummy_feed" in project.run(train={"dummy_feed": True}).verdict.reason
+    assert Registry(project.registry).champion() is None

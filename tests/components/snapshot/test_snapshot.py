@@ -1,7 +1,11 @@
 import os
+import shutil
 
 import pytest
 
+from filmgate import storage
+from filmgate.components.snapshot.stage import take_snapshot
+from filmgate.config.loading import load_config
 from filmgate.runtime.errors import InputError
 from tests.kit import VIDEOS
 
@@ -10,8 +14,35 @@ def test_the_key_follows_the_data_and_the_settings_that_matter(project):
     key = project.with_data().snapshot().key
     assert project.snapshot(train={"feed_threads": 3}, data={"train": "train"}).key == key
     assert project.snapshot(gate={"min_gain": 0.01}).key != key
-    os.utime(project.folder / "train" / "train0000.tfrecord", (1, 1))
+    VIDEOS.write(project.folder / "train", "train", 1, 99)
     assert project.snapshot().key != key
+
+
+def test_the_key_has_the_order_of_the_outputs_and_the_devices_that_decide_the_batch(project, monkeypatch):
+    def key(*overrides):
+        return take_snapshot(load_config(project.config_file(), overrides), project.workdir).key
+
+    first, second = "outputs.a.type=binary", "outputs.b.type=binary"
+    project.with_data()
+    assert key(first, second) != key(second, first)
+    before = key(), key("train.scaling=more")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    assert (key() == before[0], key("train.scaling=more") == before[1]) == (True, False)
+
+
+def test_the_same_bytes_touched_copied_or_moved_are_the_same_run(project, root):
+    def identity(**data):
+        snapshot = project.snapshot(data=data)
+        return snapshot.key, set(snapshot.part_names)
+
+    before, shard = project.with_data() and identity(), project.folder / "train" / "train0000.tfrecord"
+    os.utime(shard, (1, 1))
+    assert identity() == before
+    shutil.copy(shard, shard.with_stem("copy"))
+    shard.rename(shard.with_stem("moved"))
+    assert identity() == before
+    storage.copy(str(shard.parent), f"{root}/train")
+    assert identity(train=f"{root}/train") == before
 
 
 def test_a_file_matched_twice_is_listed_once(project):

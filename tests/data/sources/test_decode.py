@@ -111,3 +111,9 @@ def test_quantization():
 def test_the_id_hash_never_changes():
     # BLAKE2b with an 8-byte digest, as `printf abcd | b2sum -l 64` prints it.
     assert f"{id_hash('abcd'):016x}" == "f021be6e492f0427"
+
+
+def test_a_record_of_another_kind_says_which_it_is():
+    with pytest.raises(BadRecord) as fault:
+        decode(example(mean_rgb=[1.0, 2.0]), RecordFormat(kind="frame", features=["rgb"]))
+    assert fault.value.detail == "expected rgb, but found video-level records with mean_rgb (2 floats)"

@@ -10,11 +10,10 @@ from benchmarks.fields import with_side_fields
 from filmgate.config.data import RecordFormat
 from filmgate.config.fields import InputConfig
 from filmgate.data.field_types import read_values
-from filmgate.data.layout import dequantize
+from filmgate.data.layout import dequantize, quantize
 from filmgate.data.sources.files import distinct_videos, find_files
-from filmgate.data.sources.row_groups import row_groups
 from filmgate.registry.versions import find_model
-from tests.kit import FRAMES, cli
+from tests.kit import FRAMES, cli, write_arrays
 
 ARRAY = np.arange(6, dtype=np.float16).reshape(3, 2)
 DECLARED = {"run_time": InputConfig(type="numerical"), "live": InputConfig(type="binary")}
@@ -78,7 +77,7 @@ def test_bad_arrays_are_named_and_nothing_is_unpickled(tmp_path):
 
 @pytest.mark.slow
 def test_arrays_with_named_labels_and_fields_go_through_the_pipeline(project, monkeypatch, capsys):
-    monkeypatch.setattr(row_groups, "GROUP_VIDEOS", 200)
+    monkeypatch.setattr("filmgate.data.sources.row_groups.GROUP_VIDEOS", 200)
     rows = ["id,labels,region"]
     for video in with_side_fields(FRAMES.videos("v", 601)):
         np.save(project.folder / video.id, dequantize(video.frames))
@@ -107,3 +106,12 @@ def test_arrays_with_named_labels_and_fields_go_through_the_pipeline(project, mo
 @pytest.mark.parametrize("cell", ["1,200,300.5", "1.200.300,5", "1 200 300,5", "1'200'300.5", "1200300,5"])
 def test_thousands_separators(cell):
     assert read_values({"runtime": cell}, DECLARED)["run_time"] == 1200300.5
+
+
+@pytest.mark.slow
+def test_video_level_bytes_go_through_to_the_push(project):
+    write_arrays(project.folder, "videos", ["cat", "dog"], 200)
+    for path in project.folder.glob("*.npy"):
+        np.save(path, quantize(np.load(path) / 2))
+    project.set(data={"train": "videos.csv", "num_classes": None}, train={"epochs": 10, "learning_rate": 0.02})
+    assert project.run(model={"hidden": 8}).status == "pushed"

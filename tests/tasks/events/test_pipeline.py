@@ -6,7 +6,12 @@ import shutil
 import numpy as np
 import pytest
 
-from filmgate.config import load_config
+from filmgate import storage
+from filmgate.components.evaluate.stage import evaluate
+from filmgate.components.preprocess.stage import preprocess
+from filmgate.components.snapshot.stage import take_snapshot
+from filmgate.components.train.stage import train
+from filmgate.config import SPLITS, load_config
 from filmgate.config.data import RecordFormat
 from filmgate.data.sources.files import distinct_videos, find_files
 from filmgate.data.video import bucket_of
@@ -36,8 +41,8 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def outcomes(project):
-    """A weak model of other classes, with mixup and no displacement, and then a good one."""
-    weak = {"classes": ["Foul", "Goal"], "displacement": False, "nms": "hard", "starts": "weighted"}
+    """A weak model of fewer classes, with mixup and no displacement, and then a good one."""
+    weak = {"classes": ["Goal", "Foul"], "displacement": False, "nms": "hard", "starts": "weighted"}
     return project.run(outputs={"actions": weak}, train={"epochs": 2, "mixup": 0.5}), project.run()
 
 
@@ -128,3 +133,18 @@ def test_bad_games_are_refused_with_the_cause(tmp_path):
 def test_mistakes_in_tasks(project, settings, expected):
     with pytest.raises(InputError, match=expected):
         load_config(project.config_file(**settings))
+
+
+def test_two_workers_start_warm_from_a_champion_in_a_bucket(project, outcomes, root):
+    storage.copy(str(project.folder / "games"), f"{root}/games")
+    storage.copy(project.registry, f"{root}/registry")
+    data = {name: f"{root}/{pattern}" for name, pattern in project.settings["data"].items() if name in SPLITS}
+    gentle = {"warm_start": True, "epochs": 1, "learning_rate": 1e-6, "workers": 2, "backend": "jax"}
+    config = project.config_file(data=data, train=gentle, registry=f"{root}/registry")
+    assert cli("check", "--config", config).status == 0
+
+    snapshot = take_snapshot(load_config(config), f"{root}/work")
+    training = train(snapshot, dataset := preprocess(snapshot))
+    verdict = evaluate(snapshot, dataset, training).verdict
+    assert training.parent == outcomes[1].model
+    assert verdict.metrics == pytest.approx(outcomes[1].verdict.metrics, abs=0.03)

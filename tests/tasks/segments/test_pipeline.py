@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.fields import with_side_fields
+from filmgate.data.sources.records.encode import write_shard
 from filmgate.inference.export import LoadedExport
 from filmgate.registry.versions import Registry, find_model
 from filmgate.runtime.errors import InputError
@@ -72,3 +74,12 @@ def test_the_cap_counts_unrated_windows_too(evaluator):
 def test_segment_settings_need_ratings(project, settings):
     with pytest.raises(InputError, match="split has no segment ratings"):
         project.preprocess(data={"segments": []}, **settings)
+
+
+def test_fine_tuning_beside_a_second_output(tmp_path):
+    write_shard(tmp_path / "train", with_side_fields(FRAMES.videos("v", 100, rated=True)))
+    project = Project(tmp_path).set(data={"train": "train"}, model={"type": "mlp", "hidden": 8})
+    outputs = {"labels": {"type": "labels"}, "hit": {"type": "binary"}}
+    *_, training = project.train(outputs=outputs, train={"segment_epochs": 2, "learning_rate": 0.02})
+    first, last = training.fine_tuning.history
+    assert last.loss < first.loss

@@ -12,6 +12,7 @@ from sklearn import metrics
 from benchmarks.fields import with_side_fields
 from filmgate.config import load_config
 from filmgate.data.sources.records.encode import encode, write_shard
+from filmgate.inference.export import LoadedExport
 from filmgate.registry.stored_model import StoredModel
 from filmgate.registry.versions import Registry
 from filmgate.runtime.errors import InputError
@@ -41,10 +42,10 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def outcomes(project):
-    """Fields alone, then the video alone in a registry of its own, then both."""
+    """Fields alone, the video alone, and both, each in a registry of its own."""
     gate = {"metric": "views/mae"}
     return (
-        project.run(inputs=INPUTS, outputs=OUTPUTS, gate=gate, data={"records": {"kind": "fields"}}),
+        project.run(inputs=INPUTS, outputs=OUTPUTS, gate=gate, data={"records": {"kind": "fields"}}, registry="fields"),
         project.run(outputs={"labels": {"type": "labels"}, **OUTPUTS}, registry="other", train={"mixup": 0.2}),
         project.run(inputs=INPUTS, outputs=OUTPUTS, gate=gate | {"min": {"views/mse": 200}}),
     )
@@ -149,3 +150,16 @@ def test_fields_that_are_not_as_declared(project, inputs, expected):
     with pytest.raises(InputError) as refusal:
         project.preprocess(inputs=inputs)
     assert expected in str(refusal.value)
+
+
+def test_a_prediction_of_nan_fails_sound(project, outcomes, monkeypatch):
+    outputs = LoadedExport.outputs
+    monkeypatch.setattr(LoadedExport, "outputs", lambda *given: (x := outputs(*given)) | {"views": x["views"] * np.nan})
+    verdict = project.run(inputs=INPUTS, outputs=OUTPUTS, gate={"seed": 1}).verdict
+    assert verdict.reason == "Some of the candidate's scores are NaN or infinite."
+
+
+def test_predict_refuses_a_table_without_an_input(project, outcomes, tmp_path):
+    (tmp_path / "new.csv").write_text("id,budgets,region,sponsored\na,1,north,0")
+    answer = cli("predict", "--model", outcomes[0].candidate, "--input", tmp_path, "--output", tmp_path / "out")
+    assert (answer.status, "has no column budget. The nearest is budgets" in answer.stderr) == (2, True)

@@ -1,6 +1,7 @@
 """From a serialized record to a checked video."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,18 @@ def decode(data: bytes, form: RecordFormat) -> Video:
         return Video(video_id, layout, frames, labels, ratings, trimmed, fields)
     except BadRecord as fault:
         fault.video_id = video_id
+        if fault.kind == "missing feature" and form.kind:
+            with suppress(BadRecord):
+                other = decode(data, form.model_copy(update={"kind": None, "features": {}})).layout
+                fault.detail = (
+                    f"expected {' and '.join(form.features) or form.kind + '-level features'}, but found {other}"
+                )
         raise
+
+
+def id_key_of(data: bytes) -> str | None:
+    """Which of the usual keys a record's id is under."""
+    return next((key for key in ID_KEYS if key in SequenceExample.FromString(data).context.feature), None)
 
 
 def _values(context: Mapping[str, Any], key: str) -> list[Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from filmgate.data import Video, quantize
+from filmgate.data import Video, dequantize, quantize
 from filmgate.data.sources.records import tfrecord
 from filmgate.data.sources.records.decode import RATING_KEYS
 from filmgate.data.sources.records.protos import SequenceExample
@@ -33,7 +33,9 @@ def encode(video: Video) -> bytes:
             entry = (
                 record.feature_lists.feature_list[feature.name].feature.add() if per_frame else context[feature.name]
             )
-            if feature.quantized:
+            if feature.quantized and not per_frame:  # a context holds no bytes as features
+                entry.float_list.value.extend(dequantize(row).tolist())
+            elif feature.quantized:
                 entry.bytes_list.value.append((row if row.dtype == np.uint8 else quantize(row)).tobytes())
             else:
                 entry.float_list.value.extend(row.tolist())

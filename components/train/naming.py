@@ -1,0 +1,68 @@
+"""A training's fingerprint. It covers the train and validate splits, and nothing of the test split."""
+
+import hashlib
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow.compute as pc
+
+from filmgate import storage
+from filmgate.config.data import SPLITS
+from filmgate.config.model import Architecture
+from filmgate.config.train import TrainConfig
+from filmgate.data.fields import Fields, FieldSummary
+from filmgate.data.store.arrow import read_table
+from filmgate.data.store.index import FIELD, SEGMENTS, VIDEOS
+from filmgate.data.video import id_hash
+from filmgate.registry.stored_model import ModelCard
+from filmgate.runtime.manifests import Dataset, Snapshot
+from filmgate.runtime.versioned import MANIFEST, fingerprint
+
+VERSION = 2
+
+
+def training_name(
+    snapshot: Snapshot,
+    dataset: Dataset,
+    architecture: Architecture,
+    fields: Fields,
+    config: TrainConfig,
+    parent: ModelCard | None,
+) -> str:
+    outputs = [(name, each.cache_key()) for name, each in fields.outputs.items()]
+    settings = architecture.cache_key(), outputs, config.cache_key(), parent and parent.fingerprint
+    videos = _videos_key(snapshot, dataset)
+    name = fingerprint(
+        "training", VERSION, videos, snapshot.analysis_key(), _categories(fields.summaries), settings, snapshot.devices
+    )
+
+    # The first release named a training by its whole dataset, and left the device count out.
+    trained = set(storage.names(snapshot.folder("training")))
+    for folder in storage.names(snapshot.folder("datasets")) if trained and name not in trained else ():
+        if (released := fingerprint("training", 1, folder, *settings)) in trained:
+            earlier = Dataset.read(snapshot.folder("datasets", folder, MANIFEST))
+            summaries = parent.fields.summaries if parent else earlier.summaries
+            same = len(earlier.class_counts) == len(dataset.class_counts) and _videos_key(snapshot, earlier) == videos
+            other_batch = snapshot.devices and storage.exists(snapshot.folder("training", released, MANIFEST))
+            if same and _categories(summaries) == _categories(fields.summaries) and not other_batch:
+                return released
+    return name
+
+
+def _categories(summaries: Mapping[str, FieldSummary]) -> dict[str, tuple[str, ...]]:
+    return {name: summary.categories for name, summary in summaries.items()}
+
+
+def _videos_key(snapshot: Snapshot, dataset: Dataset) -> str:
+    """A hash of all that training reads of a dataset, whatever the order of its files."""
+    folder, digest = snapshot.folder("datasets", dataset.fingerprint), hashlib.sha256()
+    tables = (read_table(storage.join(folder, name)) for name in (VIDEOS, SEGMENTS))
+    videos, ratings = (table.filter(pc.not_equal(table["split"], SPLITS.index("test"))) for table in tables)
+    videos = videos.sort_by("hash")
+    parts = np.array([id_hash(name) for name in dataset.parts], np.uint64)[videos["part"].to_numpy()]
+    labels = pc.list_value_length(videos["labels"]), pc.list_flatten(videos["labels"])
+    fields = [videos[name] for name in sorted(videos.column_names) if name.startswith(FIELD)]
+    for column in (parts, videos["hash"], videos["split"], *labels, *fields, *ratings.columns):
+        values = np.asarray(column)
+        digest.update("\0".join(values).encode() if values.dtype == object else values.tobytes())
+    return digest.hexdigest()

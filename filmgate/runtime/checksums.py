@@ -1,0 +1,51 @@
+"""A finished folder lists its files with their checksums, so that damage is found before the files are used."""
+
+from collections.abc import Callable, Mapping
+
+from filmgate import storage
+from filmgate.runtime.console import warn
+from filmgate.runtime.errors import Damaged
+from filmgate.runtime.versioned import MANIFEST, Document
+
+CHECKSUMS = "checksums.json"
+
+
+class Checksums(Document):
+    files: dict[str, str]
+    """Each file's size and CRC-32C, by its relative path."""
+
+
+def write_checksums(folder: str, without: str = "") -> None:
+    files = {name: checksum for name, checksum in storage.checksums(folder).items() if name not in (CHECKSUMS, without)}
+    storage.write_bytes(storage.join(folder, CHECKSUMS), Checksums(files=files).encode())
+
+
+def read_checksums(folder: str) -> dict[str, str] | None:
+    """None if the folder has no list that can be read."""
+    try:
+        return Checksums.read(storage.join(folder, CHECKSUMS)).files
+    except (Damaged, FileNotFoundError):
+        return None
+
+
+def mismatches(expected: Mapping[str, str], found: Mapping[str, str]) -> list[str]:
+    """The files that are missing or changed. Files that were added do no harm."""
+    return sorted(name for name, checksum in expected.items() if found.get(name) != checksum)
+
+
+def keep_if_whole(folder: str, whole_without_list: Callable[[str], bool] = lambda folder: True) -> bool:
+    """Whether a stage's folder is finished and whole. A damaged one is removed, so that the stage makes it again.
+
+    A folder from the first release, or one whose writer is just finishing, has no list. It gets one if
+    `whole_without_list` finds nothing wrong.
+    """
+    if not storage.exists(storage.join(folder, MANIFEST)):
+        return False
+    if (expected := read_checksums(folder)) is not None:
+        damaged = mismatches(expected, storage.checksums(folder))
+    elif not (damaged := [] if whole_without_list(folder) else [""]):
+        write_checksums(folder)
+    if damaged:
+        warn(f"{storage.join(folder, damaged[0])} is damaged or missing, so that work is done again")
+        storage.remove(folder)
+    return not damaged
