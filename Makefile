@@ -13,7 +13,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip install --quiet --system-certs --compile-bytecode --python $(BIN)/python \
-		--constraint constraints.txt --editable '.[dev,jax]'
+		--constraint constraints.txt --editable '.[dask,dev,jax,mlflow,vertex]'
 	touch $@
 
 demo: install

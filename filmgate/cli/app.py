@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from filmgate.cli import check, clean, cluster, garden, predict, registry, run, score
+from filmgate.cli import check, clean, cluster, experiments, garden, predict, registry, run, score
 
 app = typer.Typer(
     help="Retrain a video classifier, and ship it only when held-out videos show it to be better.",
@@ -20,6 +20,7 @@ app.command("compile")(cluster.compile_pipeline)
 app.command()(cluster.submit)
 app.command()(cluster.schedule)
 app.command()(clean.clean)
+app.add_typer(experiments.app)
 app.add_typer(registry.app, name="registry")
 
 

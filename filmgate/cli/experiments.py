@@ -1,0 +1,5 @@
+"""`filmgate train`, `runs` and `tune`."""
+
+import typer
+
+app = typer.Typer()
