@@ -1,0 +1,181 @@
+"""An encoder's card, read from the config files that transformers and timm publish with it.
+
+Those files leave out values that equal the library's defaults, so the defaults here are the libraries' own.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from pydantic import ValidationError
+
+from filmgate.encoders import sources
+from filmgate.encoders.cards import (
+    EncoderCard,
+    Family,
+    ImagePreparation,
+    ResNetShape,
+    SoundPreparation,
+    TransformerShape,
+)
+from filmgate.errors import Refusal
+
+Json = dict[str, Any]
+
+PILLOW_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
+TIMM_RESNETS = {
+    "resnet18": ((2, 2, 2, 2), False),
+    "resnet34": ((3, 4, 6, 3), False),
+    "resnet26": ((2, 2, 2, 2), True),
+    "resnet50": ((3, 4, 6, 3), True),
+    "resnet101": ((3, 4, 23, 3), True),
+    "resnet152": ((3, 8, 36, 3), True),
+}
+"""The blocks in each stage, and whether they are bottlenecks. timm's config gives the name alone."""
+
+
+class Design(NamedTuple):
+    family: Family
+    width: int
+    shape: TransformerShape | ResNetShape
+    preparation: ImagePreparation | SoundPreparation
+
+
+def describe(name: str, kind: Literal["image", "sound"] = "image") -> EncoderCard:
+    """The card of the encoder with this Hugging Face name, or in this local or gs:// folder.
+
+    Downloads what is not in the cache, the weights last, so that a wrong family or kind is refused at once.
+    """
+    source = sources.source(name)
+    try:
+        design = _design(source)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))} is {first['input']!r}. " if first["loc"] else ""
+        raise Refusal(f"The config of the encoder {name} is not supported: {cause}{first['msg']}.") from error
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise Refusal(f"The config of the encoder {name} cannot be read: {error!r}") from error
+    if (kind == "sound") != isinstance(design.preparation, SoundPreparation):
+        raise Refusal(f"{name} is a {design.family} model, which cannot be the {kind} encoder.")
+    sha256 = source.sha256(source.fetch(sources.WEIGHTS))
+    return EncoderCard(name=source.name, revision=source.revision, sha256=sha256, **design._asdict())
+
+
+def _design(source: sources.Folder | sources.Hub) -> Design:
+    config = json.loads(source.fetch(sources.CONFIG).read_bytes())
+    if config.get("architecture") in TIMM_RESNETS:
+        return _timm_resnet(config)
+    model_type = config.get("architecture") or config.get("model_type")
+    if model_type not in READERS:
+        raise Refusal(
+            f"The encoder {source.name} is of the family {model_type!r}, which is not known. The known families are "
+            f"siglip, dinov2, resnet and whisper from transformers, and {', '.join(TIMM_RESNETS)} from timm."
+        )
+    return READERS[model_type](config, json.loads(source.fetch(sources.PREPROCESSOR).read_bytes()))
+
+
+def _siglip(config: Json, processor: Json) -> Design:
+    vision = config.get("vision_config", config)
+    size = _side(processor.get("size", 224))
+    preparation = _images(processor, size, size, keep_aspect=False)
+    return Design("siglip", vision.get("hidden_size", 768), _vit(vision, "gelu_pytorch_tanh"), preparation)
+
+
+def _dinov2(config: Json, processor: Json) -> Design:
+    shape = _vit(config | {"hidden_act": "swiglu"} if config.get("use_swiglu_ffn") else config, "gelu")
+    resize = _side(processor["size"])
+    size = _side(processor.get("crop_size", 224)) if processor.get("do_center_crop", True) else resize
+    keep_aspect = isinstance(processor["size"], int) or "shortest_edge" in processor["size"]
+    return Design("dinov2", config.get("hidden_size", 768), shape, _images(processor, size, resize, keep_aspect))
+
+
+def _resnet(config: Json, processor: Json) -> Design:
+    if config.get("hidden_act", "relu") != "relu":
+        raise ValueError(f"hidden_act is {config['hidden_act']}, not relu")
+    shape = ResNetShape(
+        naming="transformers",
+        depths=config.get("depths", (3, 4, 6, 3)),
+        bottleneck=config.get("layer_type", "bottleneck") == "bottleneck",
+        first_stride=2 if config.get("downsample_in_first_stage") else 1,
+        stride_first=config.get("downsample_in_bottleneck", False),
+    )
+    size = _side(processor["size"])
+    crops = size < 384  # ConvNeXt's processor, which ResNets use, squashes from that size on
+    resize = int(size / processor.get("crop_pct", 0.875)) if crops else size
+    return Design("resnet", config.get("hidden_sizes", [2048])[-1], shape, _images(processor, size, resize, crops))
+
+
+def _timm_resnet(config: Json) -> Design:
+    depths, bottleneck = TIMM_RESNETS[config["architecture"]]
+    images = config["pretrained_cfg"]
+    size = images["input_size"][-1]
+    preparation = ImagePreparation(
+        size=size,
+        resize=int(size / images.get("crop_pct", 0.875)),
+        keep_aspect=images.get("crop_mode") != "squash",
+        interpolation=images["interpolation"],
+        mean=images["mean"],
+        std=images["std"],
+        round_margin=True,
+    )
+    shape = ResNetShape(naming="timm", depths=depths, bottleneck=bottleneck)
+    return Design("resnet", config["num_features"], shape, preparation)
+
+
+def _whisper(config: Json, processor: Json) -> Design:
+    shape = TransformerShape(
+        depth=config.get("encoder_layers", 4),
+        heads=config.get("encoder_attention_heads", 6),
+        activation=config.get("activation_function", "gelu"),
+        epsilon=1e-5,
+    )
+    preparation = SoundPreparation(
+        sample_rate=processor.get("sampling_rate", 16000),
+        window_seconds=processor.get("chunk_length", 30),
+        fft_length=processor.get("n_fft", 400),
+        hop_length=processor.get("hop_length", 160),
+        mel_bins=processor.get("feature_size", 80),
+    )
+    return Design("whisper", config.get("d_model", 384), shape, preparation)
+
+
+READERS: dict[str, Callable[[Json, Json], Design]] = {
+    "siglip": _siglip,
+    "siglip_vision_model": _siglip,
+    "dinov2": _dinov2,
+    "resnet": _resnet,
+    "whisper": _whisper,
+}
+
+
+def _vit(config: Json, activation: str) -> TransformerShape:
+    return TransformerShape(
+        depth=config.get("num_hidden_layers", 12),
+        heads=config.get("num_attention_heads", 12),
+        activation=config.get("hidden_act", activation),
+        epsilon=config.get("layer_norm_eps", 1e-6),
+    )
+
+
+def _images(processor: Json, size: int, resize: int, keep_aspect: bool) -> ImagePreparation:
+    normalize = processor.get("do_normalize", True)
+    mean, std = (processor["image_mean"], processor["image_std"]) if normalize else ([0] * 3, [1] * 3)
+    scale = 255 * processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 255
+    return ImagePreparation.model_validate(
+        {
+            "size": size,
+            "resize": resize,
+            "keep_aspect": keep_aspect,
+            "interpolation": PILLOW_FILTERS[processor.get("resample", 3)],
+            "mean": [value / scale for value in mean],
+            "std": [value / scale for value in std],
+        }
+    )
+
+
+def _side(size: int | Json) -> int:
+    """The one number in 224, {"shortest_edge": 224} or {"height": 224, "width": 224}."""
+    sides = {size} if isinstance(size, int) else set(size.values()) - {None}
+    if len(sides) != 1:
+        raise ValueError(f"the image size {size} is not square")
+    return sides.pop()

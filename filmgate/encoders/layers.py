@@ -1,0 +1,149 @@
+"""The layers that the encoders share. Each is made from its pretrained values, and is not trained."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import keras
+import numpy as np
+from keras import ops
+
+from filmgate.encoders.cards import ImagePreparation, TransformerShape
+from filmgate.encoders.checkpoint import Affine, Checkpoint
+
+Tensor: TypeAlias = Any
+
+LONG_SEQUENCE = 1024
+"""Past this many tokens, heads attend one at a time, so that their scores stay in a CPU's cache."""
+
+
+def frozen(value: np.ndarray) -> keras.Variable:
+    return keras.Variable(np.ascontiguousarray(value), dtype="float32", trainable=False)
+
+
+def standardize(pixels: Tensor, preparation: ImagePreparation) -> Tensor:
+    """uint8 [frames, size, size, 3] to float32 (pixels / 255 − mean) / std."""
+    mean, std = (255 * np.array(values, np.float32) for values in (preparation.mean, preparation.std))
+    return (ops.cast(pixels, "float32") - mean) / std
+
+
+def gelu(x: Tensor) -> Tensor:
+    """The exact GELU. TensorFlow's own goes through erfc, which is slower on a CPU."""
+    return x * (0.5 + 0.5 * ops.erf(x * 0.5**0.5))
+
+
+class Pretrained(keras.layers.Layer):
+    """Computes in float32, whatever Keras's global policy is."""
+
+    def __init__(self) -> None:
+        super().__init__(dtype="float32", trainable=False)
+        self.built = True
+
+
+class Dense(Pretrained):
+    """[..., inputs] to [..., outputs]."""
+
+    def __init__(self, affine: Affine) -> None:
+        super().__init__()
+        self.kernel, self.bias = frozen(affine.kernel), frozen(affine.bias)
+
+    def call(self, x: Tensor) -> Tensor:
+        return ops.add(ops.matmul(x, self.kernel), self.bias)
+
+
+class Convolution(Pretrained):
+    """[batch, *space, inputs] to [batch, *space / stride, outputs], padded evenly on both sides as in PyTorch."""
+
+    def __init__(self, affine: Affine, stride: int = 1) -> None:
+        super().__init__()
+        self.kernel, self.bias, self.stride = frozen(affine.kernel), frozen(affine.bias), stride
+
+    def call(self, x: Tensor) -> Tensor:
+        margins = [(side // 2, side // 2) for side in self.kernel.shape[:-2]]
+        if self.stride > 1 and margins[0][0]:  # with a stride, Keras's "same" pads unevenly
+            x = ops.pad(x, [(0, 0), *margins, (0, 0)])
+        padding = "same" if self.stride == 1 else "valid"
+        return ops.add(ops.conv(x, self.kernel, self.stride, padding, "channels_last"), self.bias)
+
+
+class Patches(Pretrained):
+    """Embeds each square patch: [frames, size, size, 3] to [frames, patches, width]."""
+
+    def __init__(self, affine: Affine) -> None:
+        super().__init__()
+        self.side = len(affine.kernel)
+        self.kernel, self.bias = frozen(affine.kernel), frozen(affine.bias)
+
+    def call(self, x: Tensor) -> Tensor:
+        x = ops.add(ops.conv(x, self.kernel, self.side, "valid", "channels_last"), self.bias)
+        return ops.reshape(x, (-1, x.shape[1] * x.shape[2], x.shape[3]))
+
+
+class LayerNorm(Pretrained):
+    def __init__(self, weights: Checkpoint, epsilon: float) -> None:
+        super().__init__()
+        self.scale, self.bias, self.epsilon = frozen(weights["weight"]), frozen(weights["bias"]), epsilon
+
+    def call(self, x: Tensor) -> Tensor:
+        x = x - ops.mean(x, axis=-1, keepdims=True)
+        return x * ops.rsqrt(ops.mean(x * x, axis=-1, keepdims=True) + self.epsilon) * self.scale + self.bias
+
+
+class Attention(Pretrained):
+    """softmax(QKᵀ / √d) V in each head: [batch, queries, width] and [batch, tokens, width] to the former's shape."""
+
+    def __init__(self, projections: Sequence[Affine], heads: int) -> None:
+        """`projections` are those of the query, key, value and output."""
+        super().__init__()
+        query, key, value, output = projections
+        self.heads, self.head_width = heads, len(query.bias) // heads
+        self.query = Dense(query.scaled(self.head_width**-0.5))
+        self.key, self.value, self.merge = Dense(key), Dense(value), Dense(output)
+
+    def call(self, queries: Tensor, tokens: Tensor) -> Tensor:
+        q, k, v = self._split(self.query(queries)), self._split(self.key(tokens)), self._split(self.value(tokens))
+        if tokens.shape[1] > LONG_SEQUENCE:
+            heads = zip(*(ops.split(each, self.heads, axis=1) for each in (q, k, v)), strict=True)
+            attended = ops.concatenate([_attend(*head) for head in heads], axis=1)
+        else:
+            attended = _attend(q, k, v)
+        return self.merge(ops.reshape(ops.transpose(attended, (0, 2, 1, 3)), (-1, *queries.shape[1:])))
+
+    def _split(self, x: Tensor) -> Tensor:
+        return ops.transpose(ops.reshape(x, (-1, x.shape[1], self.heads, self.head_width)), (0, 2, 1, 3))
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return ops.einsum("bhqk,bhkd->bhqd", ops.softmax(ops.einsum("bhqd,bhkd->bhqk", q, k)), v)
+
+
+class FeedForward(Pretrained):
+    def __init__(self, up: Affine, down: Affine, activation: str) -> None:
+        super().__init__()
+        self.up, self.down, self.activation = Dense(up), Dense(down), activation
+
+    def call(self, x: Tensor) -> Tensor:
+        x = self.up(x)
+        if self.activation == "swiglu":
+            gate, value = ops.split(x, 2, axis=-1)
+            return self.down(ops.silu(gate) * value)
+        return self.down(gelu(x) if self.activation == "gelu" else ops.gelu(x, approximate=True))
+
+
+class TransformerBlock(Pretrained):
+    """x + Attention(LN(x)), then x + FeedForward(LN(x)), on [batch, tokens, width]."""
+
+    def __init__(
+        self, shape: TransformerShape, norms: Sequence[Checkpoint], attention: Sequence[Affine], mlp: Sequence[Affine]
+    ) -> None:
+        super().__init__()
+        self.attention_norm, self.mlp_norm = (LayerNorm(norm, shape.epsilon) for norm in norms)
+        self.attention = Attention(attention, shape.heads)
+        self.mlp = FeedForward(mlp[0], mlp[1], shape.activation)
+
+    def call(self, x: Tensor, keep: int | None = None) -> Tensor:
+        """With `keep`, computes only that many of the first tokens."""
+        tokens = queries = self.attention_norm(x)
+        if keep is not None:
+            x, queries = x[:, :keep], tokens[:, :keep]
+        x = x + self.attention(queries, tokens)
+        return x + self.mlp(self.mlp_norm(x))

@@ -1,0 +1,154 @@
+"""An encoder's files on this machine, from the Hugging Face hub, a local folder or a gs:// folder."""
+
+import hashlib
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from filmgate import storage
+from filmgate.console import say
+from filmgate.encoders.cards import EncoderCard
+from filmgate.errors import Failure, Refusal
+
+CONFIG = "config.json"
+PREPROCESSOR = "preprocessor_config.json"
+WEIGHTS = "model.safetensors"
+
+
+class Folder:
+    """A local or gs:// folder. Files from gs:// are kept in Hugging Face's cache of assets."""
+
+    revision = None
+
+    def __init__(self, location: str) -> None:
+        self.name = storage.resolve(location)
+
+    def fetch(self, filename: str) -> Path:
+        file = storage.stat(storage.join(self.name, filename))
+        if file is None:
+            if not storage.exists(self.name):
+                raise Refusal(f"The encoder's folder {self.name} does not exist.")
+            raise _missing(self.name, filename)
+        if storage.is_local(file.uri):
+            return Path(file.uri)
+        from huggingface_hub import cached_assets_path
+
+        key = hashlib.sha256(f"{file.uri} {file.stamp}".encode()).hexdigest()[:32]
+        copy = cached_assets_path("filmgate", "encoders", key) / filename
+        if not copy.exists():
+            storage.copy(file.uri, str(copy))
+        return copy
+
+    def sha256(self, path: Path) -> str:
+        return _sha256(path)
+
+
+class Hub:
+    """A repository on the hub. A file in the cache is used without asking the hub, and all come from one commit."""
+
+    def __init__(self, name: str, revision: str | None = None) -> None:
+        self.name, self.revision = name, revision
+
+    def cached(self, filename: str) -> Path | None:
+        from huggingface_hub import try_to_load_from_cache
+
+        found = try_to_load_from_cache(self.name, filename, revision=self.revision)
+        return Path(found) if isinstance(found, str) else None
+
+    def fetch(self, filename: str) -> Path:
+        path = self.cached(filename) or self._download(filename)
+        self.revision = path.parent.name  # snapshots/COMMIT/FILE
+        return path
+
+    def sha256(self, path: Path) -> str:
+        # The cache links a large file to blobs/SHA256. That may be a link in turn, to a name that is another hash.
+        blob = path.readlink().name if path.is_symlink() else ""
+        return blob if re.fullmatch("[0-9a-f]{64}", blob) else _sha256(path)
+
+    def _download(self, filename: str) -> Path:
+        from huggingface_hub import errors, hf_hub_download
+
+        if filename == WEIGHTS:
+            say(f"Downloading {self.name}")
+        try:
+            return Path(hf_hub_download(self.name, filename, revision=self.revision))
+        except errors.RemoteEntryNotFoundError as error:
+            raise _missing(self.name, filename) from error
+        except errors.GatedRepoError as error:
+            raise Refusal(self._advice("it is gated, so accept its terms on the hub and set HF_TOKEN")) from error
+        except errors.RepositoryNotFoundError as error:
+            cause = "there is no such folder, and no such model on the hub (a private one needs HF_TOKEN)"
+            raise Refusal(self._advice(cause)) from error
+        except errors.RevisionNotFoundError as error:
+            raise Refusal(self._advice(f"the hub has no revision {self.revision}")) from error
+        except Exception as error:  # the hub's client, its HTTP library and Xet share no base class
+            root = error.__cause__ or error
+            raise Failure(self._advice(" ".join(str(root).split()).rstrip(".") or type(root).__name__)) from error
+
+    def _advice(self, cause: str) -> str:
+        return (
+            f"Could not download the encoder {self.name}: {cause}.\n"
+            f"Where the hub is out of reach, run `hf download {self.name} --local-dir FOLDER` on another machine, "
+            "copy the folder to this one or to gs://, and give it in place of the name."
+        )
+
+
+def is_hub_name(name: str) -> bool:
+    """Whether `name` has the form OWNER/MODEL and is not a folder here."""
+    from huggingface_hub.errors import HFValidationError
+    from huggingface_hub.utils import validate_repo_id
+
+    try:
+        validate_repo_id(name)
+    except HFValidationError:
+        return False
+    return "/" in name and not Path(name).is_dir()
+
+
+def source(name: str) -> Folder | Hub:
+    return Hub(name) if is_hub_name(name) else Folder(name)
+
+
+def verified_weights(card: EncoderCard) -> Path:
+    """The local path of the card's weights. Refuses a file with another hash."""
+    origin = source(card.name)
+    path = _pinned_weights(card) if isinstance(origin, Hub) else origin.fetch(WEIGHTS)
+    if (found := origin.sha256(path)) != card.sha256:
+        raise Refusal(
+            f"{card.name} holds other weights than the features were made with: its {WEIGHTS} has the SHA-256 {found}, "
+            f"not {card.sha256}. Give a name or a folder that holds the original weights, or train again with these."
+        )
+    return path
+
+
+def _pinned_weights(card: EncoderCard) -> Path:
+    pinned, latest = Hub(card.name, card.revision), Hub(card.name)
+    for hub in (pinned, latest):
+        if (path := hub.cached(WEIGHTS)) and hub.sha256(path) == card.sha256:
+            return path
+    try:
+        return pinned.fetch(WEIGHTS)
+    except Refusal:
+        if card.revision is None:
+            raise
+        return latest.fetch(WEIGHTS)  # a mirror may keep the latest commit alone
+
+
+def _missing(name: str, filename: str) -> Refusal:
+    if filename == WEIGHTS:
+        return Refusal(
+            f"The encoder {name} has no {WEIGHTS}. Weights are read from that one file alone: never from "
+            "pytorch_model.bin or another pickle, which can run code. Convert them to it, or choose another encoder."
+        )
+    return Refusal(f"The encoder {name} has no {filename}. It needs the publisher's JSON files beside its weights.")
+
+
+def _sha256(path: Path) -> str:
+    found = path.stat()
+    return _hash_once(path, (found.st_ino, found.st_size, found.st_ctime_ns))
+
+
+@lru_cache(maxsize=16)
+def _hash_once(path: Path, stamp: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,56 @@
+"""Each family's preparation and forward pass, against outputs recorded from transformers and timm."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from filmgate.encoders.configs import describe
+from filmgate.encoders.encoder import Encoder
+from filmgate.encoders.preparation import log_mel, resize_and_crop
+from tests.encoders import recorded
+from tests.encoders.tiny_encoders import FAMILIES, write_encoder
+
+
+def check(folder, family, tolerance=5e-4):
+    if family.startswith("whisper"):
+        card, samples = describe(folder, "sound"), recorded.chirp()
+        window = np.pad(samples, (0, card.preparation.window_samples - len(samples)))
+        output = Encoder(card, 1)([log_mel(window, card.preparation)])[0]
+    else:
+        card = describe(folder)
+        output = Encoder(card)([resize_and_crop(recorded.image(), card.preparation)])
+    expected = json.loads(recorded.FILE.read_text())[family]
+    assert (output.shape[-1], output.dtype) == (card.width, np.float32)
+    np.testing.assert_allclose(recorded.excerpt(output), expected, atol=tolerance * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_outputs_are_the_reference_implementations(tmp_path, family):
+    check(write_encoder(tmp_path, family), family)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_half_precision_weights(tmp_path, dtype):
+    folder, weights = write_encoder(tmp_path), tmp_path / "model.safetensors"
+    save_file({name: tensor.astype(dtype) for name, tensor in load_file(weights).items()}, weights)
+    check(folder, "resnet", tolerance=0.03)
+
+
+def test_jax_gives_the_same_without_tensorflow_or_pyav(tmp_path):
+    pytest.importorskip("jax")
+    script = f"""
+import sys
+sys.modules["tensorflow"] = sys.modules["av"] = None
+from tests.encoders.test_forward import check, write_encoder
+for family in ("resnet", "siglip", "dinov2", "whisper"):
+    check(write_encoder({str(tmp_path)!r} + "/" + family, family), family)
+"""
+    environment = os.environ | {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", script], env=environment, cwd=Path(__file__).parents[2], check=True)
