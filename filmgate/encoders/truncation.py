@@ -1,0 +1,66 @@
+"""Tells a file that was cut short by its container's own sizes. FFmpeg plays what is there, and says nothing."""
+
+import os
+from typing import BinaryIO
+
+MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"moof", b"styp")
+MATROSKA = b"\x1a\x45\xdf\xa3"
+MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
+TS_SYNC = b"\x47"
+
+
+def is_cut_short(file: BinaryIO) -> bool:
+    """Whether an MP4, MOV, Matroska, AVI, FLV or MPEG-TS file ends before its structure does."""
+    size = file.seek(0, os.SEEK_END)
+    head = _read(file, 0, 1024)
+    if head[4:8] in (*MP4_BOXES, b"free", b"wide"):
+        return _mp4(file, size)
+    if head.startswith(MATROSKA):
+        return _matroska(head, size)
+    if head.startswith(b"RIFF") and head[8:12] == b"AVI ":
+        stated = int.from_bytes(head[4:8], "little")
+        return stated != 0xFFFFFFFF and 8 + stated > size  # all ones in a file that was written to a pipe
+    if head.startswith(b"FLV\x01"):
+        return _flv(file, size)
+    for packet, offset in ((188, 0), (192, 4)):
+        if head[offset::packet].startswith(TS_SYNC * 4):
+            return size % packet != 0
+    return False
+
+
+def _mp4(file: BinaryIO, size: int) -> bool:
+    position, kinds = 0, set()
+    while position + 8 <= size:
+        header = _read(file, position, 16)
+        length, kind = int.from_bytes(header[:4]), header[4:8]
+        if length == 1:
+            length = int.from_bytes(header[8:])
+        kinds.add(kind)
+        if position + length > size:
+            return kind in MP4_BOXES  # phones append trailers that are not boxes
+        if length < 8:  # 0 stands for the rest of the file
+            break
+        position += length
+    return b"mdat" in kinds and b"moov" not in kinds
+
+
+def _matroska(head: bytes, size: int) -> bool:
+    _, found, rest = head.partition(MATROSKA_SEGMENT)
+    if not (found and rest):
+        return size <= len(head)
+    # An EBML number has as many bytes as its leading zeros and their closing one. All ones means "not known".
+    width = 9 - rest[0].bit_length()
+    unknown = (1 << 7 * width) - 1
+    stated = int.from_bytes(rest[:width]) & unknown
+    return stated != unknown and len(head) - len(rest) + width + stated > size
+
+
+def _flv(file: BinaryIO, size: int) -> bool:
+    """Every tag is followed by its length, which is its header's 11 bytes and the length that the header gives."""
+    length = int.from_bytes(_read(file, size - 4, 4))
+    return length + 4 > size or int.from_bytes(_read(file, size - 4 - length + 1, 3)) + 11 != length
+
+
+def _read(file: BinaryIO, position: int, count: int) -> bytes:
+    file.seek(position)
+    return file.read(count)
