@@ -1,0 +1,48 @@
+"""What passes between the extractor and its decoder process.
+
+A `Request` is answered by a `Sampling`, then each `Frame`, then each `SoundWindow`, then `Decoded`. A `Fault` may end
+the answer at any point.
+"""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from filmgate.encoders.cards import Extraction
+from filmgate.encoders.sampling import Sampling
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    extraction: Extraction
+    threads: int
+
+
+@dataclass(frozen=True)
+class Frame:
+    pixels: np.ndarray
+    """uint8 [size, size, 3]."""
+    repeats: int
+
+
+@dataclass(frozen=True)
+class SoundWindow:
+    spectrogram: np.ndarray | None
+    """float32 [steps, mel bins], or None for silence."""
+
+
+@dataclass(frozen=True)
+class Decoded:
+    thumbnail: bytes
+    no_sound: bool
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    detail: str
+
+
+Message: TypeAlias = Sampling | Frame | SoundWindow | Decoded | Fault

@@ -1,0 +1,113 @@
+"""Decodes files ahead of the encoder, in a thread."""
+
+import os
+import queue
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from filmgate.encoders.cards import Extraction
+from filmgate.encoders.decoder import Decoder
+from filmgate.encoders.messages import Decoded, Fault, Message, Request
+
+LULL_SECONDS = 0.5
+MAX_IDLE = 4
+
+
+class DecoderPool:
+    """Decoder processes that are kept between calls. Calls at the same time get one each."""
+
+    def __init__(self, stall_seconds: float) -> None:
+        self._stall_seconds, self._lock = stall_seconds, threading.Lock()
+        self._idle = [Decoder(stall_seconds)]
+        self._closed = False
+
+    def take(self) -> Decoder:
+        with self._lock:
+            while self._idle:
+                if (decoder := self._idle.pop()).alive:
+                    return decoder
+        return Decoder(self._stall_seconds)
+
+    def give_back(self, decoder: Decoder) -> None:
+        with self._lock:
+            if self._closed or len(self._idle) >= MAX_IDLE:
+                decoder.kill()
+            else:
+                self._idle.append(decoder)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            while self._idle:
+                self._idle.pop().kill()
+
+
+class Prefetch(threading.Thread):
+    """Takes each path once the file before it is decoded, and stays at most `depth` messages ahead of its reader."""
+
+    def __init__(
+        self,
+        paths: Iterable[str | os.PathLike[str]],
+        extraction: Extraction,
+        pool: DecoderPool,
+        threads: int,
+        depth: int,
+    ) -> None:
+        super().__init__(name="decode", daemon=True)
+        self._paths, self._extraction, self._pool, self._threads = paths, extraction, pool, threads
+        self._queue: queue.Queue[Message | BaseException] = queue.Queue(depth)
+        self._cancelled, self._lock = False, threading.Lock()
+        self._decoder: Decoder | None = None
+        self.error: BaseException | None = None
+        """What ended the messages early, such as an error in the iterable of paths."""
+
+    def messages(self) -> Iterator[Message | None]:
+        """The messages of each file in turn, and None whenever there has been none for a while."""
+        while True:
+            try:
+                message = self._queue.get(timeout=LULL_SECONDS)
+            except queue.Empty:
+                yield None
+                continue
+            if isinstance(message, BaseException):
+                self.error = None if isinstance(message, StopIteration) else message
+                return
+            yield message
+
+    def cancel(self) -> None:
+        """Gives up the file in hand, if there is one, and takes no further path."""
+        with self._lock:
+            self._cancelled = True
+            if self._decoder is not None:
+                self._decoder.kill()
+
+    def run(self) -> None:
+        try:
+            for path in self._paths:
+                if not self._cancelled:
+                    self._decode(Request(str(Path(path).absolute()), self._extraction, self._threads))
+                if self._cancelled:
+                    break
+            self._put(StopIteration())
+        except BaseException as error:
+            self._put(error)
+
+    def _decode(self, request: Request) -> None:
+        self._decoder = decoder = self._pool.take()
+        for message in decoder.decode(request):
+            with self._lock:
+                if self._cancelled:
+                    decoder.kill()
+                    return
+                if isinstance(message, Decoded | Fault):  # before the reader hears of it, and so may call again
+                    self._decoder = None
+                    self._pool.give_back(decoder)
+            self._put(message)
+
+    def _put(self, message: Message | BaseException) -> None:
+        while not self._cancelled:
+            with suppress(queue.Full):
+                return self._queue.put(message, timeout=0.1)
+        return None
