@@ -4,6 +4,7 @@ import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 from typing import BinaryIO
 
@@ -55,7 +56,8 @@ def _container(file: BinaryIO) -> InputContainer:
         if PLAYLIST.match(head):
             detail = "it is a playlist, which points at other files or addresses; give the video files themselves"
             raise BadRecord("playlist", detail) from error
-        raise BadRecord("not a video", f"it is in no known video format, and starts with {head[:16]!r}") from error
+        detail = f"it is in no known video format, or its header is damaged; it starts with {head[:16]!r}"
+        raise BadRecord("not a video", detail) from error
 
 
 def video_track(container: InputContainer) -> av.VideoStream:
@@ -90,11 +92,13 @@ def packets(container: InputContainer, track: Stream, on_packet: Callable[[], No
     # MPEG streams may be joined end to end, each with a clock of its own.
     resets = container.format.name in ("mpegts", "mpeg")
     shift, expected = 0, None
+    checks = cycle([True] if track.type == "video" else [True] + [False] * 19)
     for packet in container.demux():
         on_packet()
-        if packet.stream.index != track.index or not packet.size:
+        if packet.stream is not track or not packet.size:
             continue
-        if packet.has_sidedata("encryption_info"):
+        # The look-up is slow. Encryption starts at a key frame, and in sound every packet is one.
+        if packet.is_keyframe and next(checks) and packet.has_sidedata("encryption_info"):
             raise _encrypted(track)
         decoded_at = packet.pts if packet.dts is None else packet.dts
         if decoded_at is None:

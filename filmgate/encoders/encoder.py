@@ -17,8 +17,9 @@ from filmgate.encoders.sources import verified_weights
 from filmgate.encoders.whisper import Whisper
 from filmgate.errors import Refusal
 
-CPU_BATCH = 4
-"""Larger batches are no faster on a CPU, and a lone short clip pays for the padding."""
+CPU_BATCH = {"siglip": 4, "dinov2": 1, "resnet": 1, "whisper": 1}
+"""A CPU's kernels round the rows at the ragged end of a block differently, so a place in the batch can change a
+frame's last digits. Only SigLIP gains much from a batch, and its 4 × 196 tokens leave no such end."""
 
 GPU_BATCH = 64
 
@@ -44,7 +45,7 @@ class Encoder:
         accelerated = has_accelerator()
         # On a CPU, TensorFlow's XLA takes seconds to compile, and makes convolutions slower.
         self.model.jit_compile = accelerated or keras.backend.backend() == "jax"
-        self.batch_size = batch_size or (GPU_BATCH if accelerated else CPU_BATCH)
+        self.batch_size = batch_size or (GPU_BATCH if accelerated else CPU_BATCH[card.family])
         self._lock = threading.Lock()
 
     def __call__(self, inputs: Sequence[np.ndarray]) -> np.ndarray:

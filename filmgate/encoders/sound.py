@@ -1,9 +1,10 @@
 """The sound of a video file, on the same clock as its frames."""
 
-import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, groupby
+from operator import itemgetter
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -15,6 +16,13 @@ from filmgate.records.problems import BadRecord
 
 JITTER_SECONDS = 0.03
 """Sound that starts within this of where the last ended follows on from it, since timestamps are rounded."""
+
+
+class _Run(NamedTuple):
+    """Sound with no gap, in one format. A broadcast may go from stereo to 5.1."""
+
+    start: float
+    format: tuple[str, str, int]
 
 
 def has_sound(video: Video) -> bool:
@@ -60,14 +68,35 @@ def _frames(container: InputContainer, video: Video) -> Iterator[av.AudioFrame]:
 
 
 def _pieces(frames: Iterable[av.AudioFrame], start: float, sample_rate: int) -> Iterator[tuple[int, np.ndarray]]:
-    """Runs of int16 samples, each with the position of its first, counted in samples from `start`."""
-    following = -math.inf
-    # A broadcast may go from stereo to 5.1, and a resampler takes one format.
-    for _, alike in groupby(frames, lambda frame: (frame.format.name, frame.layout.name, frame.sample_rate)):
+    """Arrays of int16 samples, each with the position of its first, counted in samples from `start`."""
+    for run, its_frames in groupby(_in_runs(frames, start), itemgetter(0)):
+        position = round((run.start - start) * sample_rate)
         # As in Whisper's own loader. With floats, FFmpeg would mix the channels louder than full scale.
         resampler = av.AudioResampler("s16", "mono", sample_rate, threads=1)
-        for frame in chain.from_iterable(map(resampler.resample, chain(alike, [None]))):
-            stamped = max(following, 0) if frame.time is None else (frame.time - start) * sample_rate
-            position = round(following if abs(stamped - following) < JITTER_SECONDS * sample_rate else stamped)
-            following = position + frame.samples
-            yield position, frame.to_ndarray()[0]
+        for second in chain(_joined(frame for _, frame in its_frames), [None]):
+            for frame in resampler.resample(second):
+                yield position, frame.to_ndarray()[0]
+                position += frame.samples
+
+
+def _in_runs(frames: Iterable[av.AudioFrame], start: float) -> Iterator[tuple[_Run, av.AudioFrame]]:
+    run, end = None, start
+    for frame in frames:
+        time = end if frame.time is None else frame.time
+        format = (frame.format.name, frame.layout.name, frame.sample_rate)
+        if run is None or format != run.format or abs(time - end) > JITTER_SECONDS:
+            run, end = _Run(time, format), time
+        end += frame.samples / frame.sample_rate
+        yield run, frame
+
+
+def _joined(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    """Frames of about a second. A call to the resampler costs more than the work on a codec's 20 ms."""
+    fifo = av.AudioFifo()
+    for frame in frames:
+        frame.pts = None
+        fifo.write(frame)
+        if fifo.samples >= frame.sample_rate and (second := fifo.read()):
+            yield second
+    if rest := fifo.read():
+        yield rest
