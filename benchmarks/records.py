@@ -38,7 +38,7 @@ def build_store(snapshot: Snapshot) -> Dataset:
     """As preprocess does, but with neutral statistics in place of the analysis."""
     data, names, rows = snapshot.config.data, snapshot.part_names, []
     for number, source in enumerate(snapshot.sources):
-        pack(source.part, source.file, data.records, snapshot.folder("parts"))
+        pack((source.part, source.file), data.records, snapshot.folder("parts"))
         facts = read_table(snapshot.folder("parts", source.part, FACTS))
         rows.append(index_rows(number, facts.append_column("good", [np.ones(len(facts), bool)]), "train"))
     index = build_index(rows, data, None)

@@ -7,6 +7,7 @@ from kfp import compiler, dsl
 from kfp.dsl.graph_component import GraphComponent
 
 from filmgate.components.evaluate.component import evaluate
+from filmgate.components.extract.component import extract
 from filmgate.components.notify.component import notify
 from filmgate.components.preprocess.component import preprocess
 from filmgate.components.push.component import push
@@ -37,16 +38,20 @@ def build_pipeline(
         def step(task: dsl.PipelineTask) -> dsl.PipelineTask:
             return configure(task, image, placement)
 
+        def retrain(pinned: dsl.Artifact) -> None:
+            dataset = step(preprocess(snapshot=pinned, image=image, run=run)).output
+            training = step(train(snapshot=pinned, dataset=dataset, run=run)).output
+            judged = step(evaluate(snapshot=pinned, dataset=dataset, training=training, run=run))
+            step(push(snapshot=pinned, evaluation=judged.outputs["evaluation"], run=run))
+
         last = step(notify(config=config, workdir=workdir, overrides=overrides, run=run))
         with dsl.ExitHandler(last, name="retrain"):
             start = step(snapshot(config=config, workdir=workdir, overrides=overrides, run=run))
-            pinned = start.outputs["snapshot"]
             # kfp.local can branch only on a step's unnamed output.
-            with dsl.If(start.outputs["Output"] == "changed", name="something-changed"):
-                dataset = step(preprocess(snapshot=pinned, image=image, run=run)).output
-                training = step(train(snapshot=pinned, dataset=dataset, run=run)).output
-                judged = step(evaluate(snapshot=pinned, dataset=dataset, training=training, run=run))
-                step(push(snapshot=pinned, evaluation=judged.outputs["evaluation"], run=run))
+            with dsl.If(start.outputs["Output"] == "changed", name="features-changed"):
+                retrain(start.outputs["snapshot"])
+            with dsl.If(start.outputs["Output"] == "changed videos", name="video-files-changed"):
+                retrain(step(extract(snapshot=start.outputs["snapshot"], image=image, run=run)).output)
 
     return filmgate
 

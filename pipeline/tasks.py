@@ -21,9 +21,11 @@ def _place(task: dsl.PipelineTask, placement: Placement) -> None:
     # notify fails whenever the run has, so a retry would only repeat its message.
     if cluster.retries and task.name != "notify":
         task.set_retry(cluster.retries, backoff_duration="5s")
-    match task.name:
+    match task.component_spec.name:
         case "snapshot":
             task.set_env_variable(PLACEMENT, placement.model_dump_json())
+        case "extract":
+            _ask_for(task, cluster.extract)
         case "preprocess":
             _ask_for(task, cluster.preprocess)
         case "train":

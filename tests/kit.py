@@ -56,9 +56,10 @@ class Project:
         return take_snapshot(load_config(self.config_file(**sections)), self.workdir)
 
     def preprocess(self, **sections):
+        from filmgate.components.extract.stage import extract
         from filmgate.components.preprocess.stage import preprocess
 
-        snapshot = self.snapshot(**sections)
+        snapshot = extract(self.snapshot(**sections))
         return snapshot, preprocess(snapshot)
 
     def job(self, **sections):

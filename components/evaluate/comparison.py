@@ -9,8 +9,11 @@ from markupsafe import Markup
 
 from filmgate.components.evaluate.export.soundness import export_difference
 from filmgate.components.evaluate.gate import Growth, Soundness, checks, compatibility, judge
+from filmgate.components.evaluate.other_encoder import ThroughEncoder
 from filmgate.data.fields import Fields
+from filmgate.data.sources.clips import FeatureFolder
 from filmgate.data.store import Videos
+from filmgate.data.store.reader import DatasetReader
 from filmgate.inference.export import LoadedExport
 from filmgate.metrics.resampling import Scores
 from filmgate.registry.stored_model import ModelCard, StoredModel
@@ -23,8 +26,8 @@ from filmgate.tasks.judging import Evaluator, Results, Scorer, evaluators_for
 
 SHOWN_CLASSES = 3
 
-Evaluated = list[tuple[Evaluator, list[Results]]]
-"""Each evaluator with the candidate's results, and then the champion's if it was scored."""
+Evaluated = list[tuple[Sequence[Evaluator], list[Results]]]
+"""For each task, its evaluators and their results: the candidate's, and then the champion's if it was scored."""
 
 
 class ModelComparison:
@@ -36,7 +39,11 @@ class ModelComparison:
         self._incomparable = compatibility.difference(self._card, champion.card) if champion else None
         models = [candidate, champion] if champion and not self._incomparable else [candidate]
         self._videos = self._unseen(models).sample(snapshot.config.gate.max_videos)
-        self._scorers = [LoadedExport(model, dataset.layout) for model in models]
+        theirs, self._other = models[-1].card, None
+        if theirs.extraction and theirs.layout != dataset.layout:
+            folder = FeatureFolder.within(snapshot.workdir, theirs.extraction)
+            self._other = ThroughEncoder(self._data, self._videos, folder)
+        self._scorers = [LoadedExport(model, None if self._other else dataset.layout) for model in models]
         self._added = compatibility.additions(self._card, models[-1].card)
         scorers = self._scorers[:1] if self._added else self._scorers
         self._evaluated = self._evaluate(self._card.fields.outputs, scorers)
@@ -68,7 +75,7 @@ class ModelComparison:
         )
 
     def report_sections(self) -> list[Markup]:
-        return [each.report(results, self._scorers[0], self._card) for each, results in self._evaluated]
+        return [each[0].report(results, self._scorers[0], self._card) for each, results in self._evaluated]
 
     def _unseen(self, models: Sequence[StoredModel]) -> Videos:
         """A video also counts as seen when another of its group was, even by a model that knew of no groups."""
@@ -109,13 +116,21 @@ class ModelComparison:
     def _evaluate(
         self, outputs: Iterable[str], scorers: Sequence[Scorer], classes: Mapping[str, range] = {}
     ) -> Evaluated:
-        evaluators = evaluators_for(self._only(outputs), self._data, self._videos)
-        return [(each, each.evaluate(scorers)) for each in (replace(each, classes=classes) for each in evaluators)]
+        def evaluators(data: DatasetReader, videos: Videos) -> list[Evaluator]:
+            return [replace(each, classes=classes) for each in evaluators_for(self._only(outputs), data, videos)]
+
+        ours = evaluators(self._data, self._videos)
+        if not (self._other and scorers[1:]):
+            return [([each] * len(scorers), each.evaluate(scorers)) for each in ours]
+        pairs = zip(ours, evaluators(self._other, self._other.test), strict=True)
+        return [
+            (pair, [each.evaluate([scorer])[0] for each, scorer in zip(pair, scorers, strict=True)]) for pair in pairs
+        ]
 
     def _scores(self, evaluated: Evaluated, model: int = 0) -> Scores:
         return Scores.together(
-            [each.scores(found[model], self._scorers[model], self._card) for each, found in evaluated]
+            [each[model].scores(found[model], self._scorers[model], self._card) for each, found in evaluated]
         )
 
     def _baseline(self, evaluated: Evaluated) -> Scores:
-        return Scores.together([each.baseline(results[0], self._card) for each, results in evaluated])
+        return Scores.together([each[0].baseline(results[0], self._card) for each, results in evaluated])

@@ -44,7 +44,8 @@ def notify(journal: Journal, webhook: str | None) -> None:
 
 
 def _ending(journal: Journal) -> tuple[str, dict[str, Any]]:
-    snapshot, unfinished = journal.manifest("snapshot", Snapshot), journal.first_unfinished()
+    snapshot = journal.manifest("snapshot", Snapshot)
+    unfinished = journal.first_unfinished(skipped=() if snapshot and snapshot.has_clips else ["extract"])
     if snapshot and (snapshot.unchanged or unfinished is None):
         summary = RunSummary.of(snapshot)
         champion = f"The champion is version {summary.version}." if summary.version else "There is no champion."

@@ -15,9 +15,9 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
 
 from filmgate import storage
-from filmgate.components.preprocess.runner import beam_pipeline
 from filmgate.data import Declared
 from filmgate.data.store import Parts, Store, Videos
+from filmgate.runtime.beam_runner import beam_pipeline
 from filmgate.storage.tensorflow_paths import for_tensorflow
 
 Tensors = dict[str, tf.Tensor]

@@ -14,6 +14,7 @@ from filmgate.config import RecordFormat
 from filmgate.data import BadRecord, Layout, Problem, Video, dequantize
 from filmgate.data.sources import changed_file, read_videos, without_rows
 from filmgate.data.sources.records.tfrecord import Unreadable
+from filmgate.data.sources.rows import RowGroup
 from filmgate.data.store import (
     FACTS,
     FACTS_SCHEMA,
@@ -50,9 +51,12 @@ def scan(
             keep(number, found)
 
     layout = max(by_layout, key=lambda each: len(by_layout[each]), default=None)
+    everything = [row for rows in by_layout.values() for row in rows]
+    transposed = len(by_layout) > 2 and len({row["frames"] for row in everything}) == 1 < everything[0]["frames"]
+    hint = ". Their widths vary and their lengths do not, so the arrays look transposed: save them as [frames, width]"
     rows = by_layout.pop(layout) if layout else []
     for other, strays in by_layout.items():
-        detail = f"expected {layout}, as in the rest of the file, found {other}"
+        detail = f"expected {layout}, as in the rest of the file, found {other}{hint * transposed}"
         problems += [Problem("other features", file.uri, row["record"], row["id"], detail) for row in strays]
     problems.sort(key=lambda problem: problem.record)
     part = Part(
@@ -62,6 +66,7 @@ def scan(
         trimmed=trimmed,
         problems=problems,
         unreadable_bytes=unreadable,
+        first_row=file.first_number if isinstance(file, RowGroup) else 0,
     )
     return part, pa.Table.from_pylist(rows, FACTS_SCHEMA).sort_by("hash")
 
@@ -75,10 +80,13 @@ def _facts(number: int, video: Video) -> dict[str, Any]:
         "labels": video.labels,
         "ratings": video.ratings if video.layout.kind == "frame" else (),
         "fields": pack_fields(video.fields),
+        "peak": 0 if video.frames.dtype == np.uint8 else max(video.frames.max(initial=0), -video.frames.min(initial=0)),
     }
 
 
-def pack(name: str, file: File, form: RecordFormat, root: str) -> None:
+def pack(named: tuple[str, File], form: RecordFormat, root: str) -> None:
+    """`named` is a source with the name of its part."""
+    name, file = named
     folder = storage.join(root, name)
     with system_faults():
         Part.once(folder, lambda: _write_part(file, form, folder))

@@ -100,17 +100,19 @@ def index_rows(number: int, facts: pa.Table, role: Role) -> pa.Table:
         "frames": frames,
         "labels": facts["labels"],
         "ratings": facts["ratings"],
+        "peak": facts["peak"].fill_null(0) if "peak" in facts.column_names else np.zeros(len(facts), np.float32),
     }
     columns |= {name: facts[name] for name in facts.column_names if name.startswith(FIELD)}
     return pa.table(columns).filter(facts["good"])
 
 
-def build_index(rows: list[pa.Table], data: DataConfig, recorded: Shares | None, labelled: bool = True) -> Index:
+def build_index(
+    table: pa.Table, data: DataConfig, recorded: Shares | None, labelled: bool = True, all_labels: bool = False
+) -> Index:
     """Keeps one row for each video: that of a segment file if there is one, else test, else validate, else train.
 
-    A group goes where the first of its videos would in that order.
+    A group goes where the first of its videos would in that order. With `all_labels`, a video has those of every copy.
     """
-    table = pa.concat_tables(rows)
     hashes, roles = table["hash"].to_numpy(), table["role"].to_numpy()
     _, firsts, video = np.unique(hashes, return_index=True, return_inverse=True)
     named = _largest(_group_hashes(table), video) if data.group_key else np.zeros_like(hashes)
@@ -134,6 +136,9 @@ def build_index(rows: list[pa.Table], data: DataConfig, recorded: Shares | None,
         if name == "labels" or name.startswith(FIELD):
             values = table[name].take(best_copies(_has_value(table[name]))[in_order])
             videos = videos.set_column(videos.column_names.index(name), name, values)
+    if all_labels and len(videos) < len(table):
+        merged = _merged_labels(table["labels"], video).take(video[winners[in_order]])
+        videos = videos.set_column(videos.column_names.index("labels"), "labels", merged)
     videos = _with_rated_labels(videos)
 
     # Every copy's ratings count, in the split of the copy that is kept.
@@ -142,7 +147,7 @@ def build_index(rows: list[pa.Table], data: DataConfig, recorded: Shares | None,
     unlabelled, ungrouped = np.sum(~_has_value(videos["labels"])), np.sum(named[firsts] == 0)
     moves = "moved to the split of their group" if data.group_key else "found in more than one split, and kept in one"
     notices = {
-        f"{counted(repeats, 'duplicate')} of a video id left out": repeats,
+        f"{counted(repeats, 'duplicate')} of a video{'' if all_labels else ' id'} left out": repeats,
         f"{counted(moved, 'video')} {moves}": moved,
         f"{counted(unlabelled, 'video')} with no labels": labelled and unlabelled,
         f"{counted(ungrouped, 'video')} with no {data.group_key}, each a group of its own": data.group_key
@@ -169,6 +174,13 @@ def _group_hashes(table: pa.Table) -> np.ndarray:
 
 def _has_value(column: pa.ChunkedArray) -> np.ndarray:
     return pc.list_value_length(column).to_numpy() > 0 if pa.types.is_list(column.type) else present(column.to_numpy())
+
+
+def _merged_labels(labels: pa.ChunkedArray, video: np.ndarray) -> pa.ListArray:
+    """The distinct labels of each video, where `video` has the number of each row's."""
+    owners = video[pc.list_parent_indices(labels).to_numpy()]
+    owners, values = np.unique(np.stack([owners, pc.list_flatten(labels).to_numpy()]), axis=1)
+    return pa.ListArray.from_arrays(np.searchsorted(owners, np.arange(video.max() + 2)), values, labels.type)
 
 
 def _with_rated_labels(videos: pa.Table) -> pa.Table:

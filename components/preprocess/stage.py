@@ -1,26 +1,32 @@
 """From a snapshot to a dataset."""
 
 import json
+import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 
 from filmgate import storage
+from filmgate.components.preprocess.classes import misspelt_classes
 from filmgate.components.preprocess.drift import check_drift
 from filmgate.components.preprocess.fields import FieldReader
+from filmgate.components.preprocess.pack import pack
 from filmgate.components.preprocess.splits import TRAIN, require_splits, small_test_notice
 from filmgate.components.preprocess.validation import DataValidator
 from filmgate.config import SPLITS, Config, Split
 from filmgate.data import FieldSummary, describe, first_examples, present
+from filmgate.data.sources.rows import RowGroup
 from filmgate.data.store import FACTS, SEGMENTS, VIDEOS, Part, Parts, Videos, read_table, write_table
 from filmgate.data.store.part import looks_whole
 from filmgate.runtime import MANIFEST, Failure, counted, fingerprint, say, warn
 from filmgate.runtime.checksums import keep_if_whole
+from filmgate.runtime.errors import InputError
 from filmgate.runtime.journal import Journal
-from filmgate.runtime.manifests import TRANSFORM, Dataset, Snapshot
-from filmgate.storage.backend import File
+from filmgate.runtime.manifests import TRANSFORM, Dataset, Snapshot, with_worker_image
+from filmgate.storage.backend import DRAFT, File
 
 VERSION = 2
 CHECKING_THREADS = 8
@@ -35,6 +41,8 @@ def step(snapshot_path: str, run: str, image: str, output: str) -> None:
 def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
     """Packs, indexes and analyses the data. `needs` are the splits that must not be empty."""
     config, names = snapshot.config, snapshot.part_names
+    if snapshot.has_clips and not snapshot.extraction:
+        raise InputError("The data is video files, and this pipeline has no extract step. Compile it again.")
     _pack_new_files(snapshot)
     roles = [source.role for source in snapshot.sources]
     settings = config.data.cache_key(), snapshot.shares, config.needs_labels, snapshot.analysis_key()
@@ -45,7 +53,13 @@ def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
     reader = snapshot.reader(dataset)
     for task in config.tasks:
         task.check_data(config, reader.videos("train"), dataset.segments)
-    notices = dataset.notices + (small_test_notice(reader.videos("test"), config) if "test" in needs else [])
+    notices = (
+        snapshot.notices + dataset.notices + [x for task in config.tasks for x in task.notices(reader.videos("train"))]
+    )
+    notices += (
+        misspelt_classes(np.array(dataset.class_counts), snapshot.vocabulary) if snapshot.vocabulary_from_data else []
+    )
+    notices += small_test_notice(reader.videos("test"), config) if "test" in needs else []
     for notice in notices:
         warn(notice)
     sizes = ", ".join(f"{split} {count:,}" for split, count in dataset.videos.items())
@@ -56,10 +70,14 @@ def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
 def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Split]) -> Dataset:
     data, root, folder = snapshot.config.data, snapshot.folder("parts"), snapshot.folder("datasets", name)
     pairs = zip(names, snapshot.sources, strict=True)
-    parts = [Part.read(storage.join(root, part, MANIFEST)).found_at(source.file) for part, source in pairs]
-    validator = DataValidator(parts, len(snapshot.vocabulary), snapshot.config)
-    facts, roles = (read_table(storage.join(root, part, FACTS)) for part in names), [x.role for x in snapshot.sources]
-    index = validator.index(facts, roles, snapshot.shares, snapshot.config.needs_labels)
+    parts = [
+        Part.read(storage.join(root, part, MANIFEST)).found_at(source.file, source.first_row) for part, source in pairs
+    ]
+    validator = DataValidator(parts, snapshot.vocabulary.ids, snapshot.config)
+    roles, labelled = [source.role for source in snapshot.sources], snapshot.config.needs_labels
+    index = validator.index(
+        lambda at: read_table(storage.join(root, names[at], FACTS)), roles, snapshot.shares, labelled
+    )
     layout = validator.enforce(data.max_bad_fraction)
     require_splits(index.count(index.videos), data, needs)
     train = index.split(TRAIN)
@@ -117,33 +135,29 @@ def _analyse_fields(config: Config, reader: FieldReader, train: Videos, folder: 
 
 def _pack_new_files(snapshot: Snapshot) -> None:
     """Every part that is used again is first checked against its checksums."""
-    files = {name: source.file for name, source in zip(snapshot.part_names, snapshot.sources, strict=True)}
+    names, root = list(dict.fromkeys(snapshot.part_names)), snapshot.folder("parts")
     with ThreadPoolExecutor(CHECKING_THREADS) as pool:
-        whole = pool.map(lambda name: keep_if_whole(snapshot.folder("parts", name), looks_whole), files)
-        new = {name: file for (name, file), kept in zip(files.items(), whole, strict=True) if not kept}
-    if new:
-        say(f"Preprocess: packing {len(new):,} of {counted(len(files), 'file')}")
-        from filmgate.components.preprocess.runner import pack_all  # Beam is slow to import
+        whole = pool.map(lambda name: keep_if_whole(snapshot.folder("parts", name), looks_whole), names)
+        new = snapshot.files({name for name, kept in zip(names, whole, strict=True) if not kept})
+    if not new:
+        return
+    say(f"Preprocess: packing {len(new):,} of {counted(len(names), 'part')}")
+    from filmgate.runtime.beam_runner import run_on_each  # Beam is slow to import
 
-        _require_room(list(new.values()), snapshot.folder("parts"))
-        pack_all(new, snapshot.config.data.records, snapshot.folder("parts"), snapshot.config.preprocess.beam)
+    _require_room([file for file in new.values() if not getattr(file, "has_clips", False)], root)
+    config, shared = snapshot.config, storage.join(root, f"{DRAFT}{uuid.uuid4().hex[:12]}")
+    try:
+        named = [(name, file.copied_to(shared) if isinstance(file, RowGroup) else file) for name, file in new.items()]
+        run_on_each("Pack", named, partial(pack, form=config.data.records, root=root), config.preprocess.beam)
+    finally:
+        storage.remove(shared)
 
 
 def _require_room(files: list[File], root: str) -> None:
     """A part is a little larger than a plain source, and a file is held twice while it is packed."""
-    needed = 1.02 * sum(file.size for file in files) + max(file.size for file in files)
+    needed = 1.02 * sum(file.size for file in files) + max((file.size for file in files), default=0)
     if needed > (free := storage.free_bytes(root)):
         raise Failure(
             f"The store is a second copy of the data, and needs {needed / 1e6:,.0f} MB more in {root}, where the "
             f"disk has {free / 1e6:,.0f} MB free. Free some space, or choose another work folder."
         )
-
-
-def with_worker_image(snapshot: Snapshot, image: str) -> Snapshot:
-    """Names the `beam` variant of the steps' image in the Beam options. The user's own come later, and so win."""
-    name = image.partition("@")[0]  # a digest would be that of the steps' own image
-    tagged = name if ":" in name.rpartition("/")[2] else f"{name}:latest"
-    config = snapshot.config
-    flags = (f"--sdk_container_image={tagged}-beam", *config.preprocess.beam)
-    preprocess = config.preprocess.model_copy(update={"beam": flags})
-    return snapshot.model_copy(update={"config": config.model_copy(update={"preprocess": preprocess})})

@@ -5,9 +5,9 @@ from typing import Any
 from filmgate import storage
 from filmgate.config import USUAL_SHARE, Config
 from filmgate.data.sources import Vocabulary, without_rows
+from filmgate.data.sources.listing import Source
 from filmgate.registry import ModelCard, Outcome, Registry, StoredModel
 from filmgate.runtime import MANIFEST, fingerprint
-from filmgate.runtime.manifests import Source
 
 
 def adopt_outcome(

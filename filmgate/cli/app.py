@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from filmgate.cli import check, clean, cluster, experiments, garden, predict, registry, run, score
+from filmgate.cli import check, clean, cluster, experiments, extract, garden, init, predict, registry, run, score
 
 app = typer.Typer(
     help="Retrain a video classifier, and ship it only when held-out videos show it to be better.",
@@ -14,7 +14,16 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (run.demo, run.run, check.check, predict.predict, score.score, garden.garden):
+for command in (
+    run.demo,
+    run.run,
+    init.init,
+    check.check,
+    extract.extract,
+    predict.predict,
+    score.score,
+    garden.garden,
+):
     app.command()(command)
 app.command("compile")(cluster.compile_pipeline)
 app.command()(cluster.submit)

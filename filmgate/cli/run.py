@@ -1,8 +1,14 @@
 """`filmgate run` and `filmgate demo`."""
 
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
 from filmgate import storage
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, ConfigFile, Overrides, Workdir, answer, failures, metric_line
 from filmgate.config import Config, load_config
+from filmgate.runtime.console import libraries_silenced
 
 
 def run(
@@ -13,16 +19,32 @@ def run(
         _run(load_config(config, overrides or ()), storage.resolve(workdir), as_json)
 
 
-def demo(workdir: Workdir = DEFAULT_WORKDIR, overrides: Overrides = None, as_json: AsJson = False) -> None:
+def demo(
+    workdir: Workdir = DEFAULT_WORKDIR,
+    videos: Annotated[bool, typer.Option("--videos", help="Draw clips, and tag one. It downloads an encoder.")] = False,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
     """Make a small data set (once), and run the pipeline on it."""
     from filmgate.data.synthetic import demo_config
 
     with failures(as_json):
         workdir = storage.resolve(workdir)
-        _run(load_config(demo_config(workdir), overrides or ()), workdir, as_json)
+        if not videos:
+            return _run(load_config(demo_config(workdir), overrides or ()), workdir, as_json)
+        from filmgate.encoders.drawn import NEW_CLIP, demo_folder
+        from filmgate.inference.tagger import load
+
+        folder = demo_folder(workdir)
+
+        def tags(registry: str) -> dict[str, float]:
+            with libraries_silenced():
+                return {tag.name: tag.score for tag in load(registry).tag([storage.join(folder, NEW_CLIP)])[0].tags}
+
+        return _run(load_config(storage.join(folder, "config.yaml"), overrides or ()), workdir, as_json, tags)
 
 
-def _run(config: Config, workdir: str, as_json: bool) -> None:
+def _run(config: Config, workdir: str, as_json: bool, tag: Callable[[str], dict[str, float]] | None = None) -> None:
     from filmgate.pipeline.local import run_locally
     from filmgate.runtime.summary import RunSummary
 
@@ -35,4 +57,6 @@ def _run(config: Config, workdir: str, as_json: bool) -> None:
         f"  model     {summary.model}",
         f"  report    {summary.report}",
     ]
-    answer(as_json, summary.model_dump(exclude={"format", "headline"}), "\n".join(lines))
+    tagged = {"tags": tag(summary.registry)} if tag and summary.version else {}
+    lines += [f"  a new clip of a star is tagged: {metric_line(tags) or 'nothing'}" for tags in tagged.values()]
+    answer(as_json, summary.model_dump(exclude={"format", "headline"}) | tagged, "\n".join(lines))

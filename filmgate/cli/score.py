@@ -1,5 +1,6 @@
 """`filmgate score`."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
@@ -7,6 +8,9 @@ import typer
 from filmgate import storage
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, OptionalConfig, ProjectWorkdir, answer, failures, metric_line
 from filmgate.config import Config, DataConfig, load_config
+from filmgate.data.sources.clips import DecodedOnly
+from filmgate.data.sources.rows import RowGroup
+from filmgate.data.sources.vocabulary import Vocabulary
 from filmgate.runtime import InputError
 
 
@@ -42,18 +46,27 @@ def _of_games(predictions: str, truth: list[str], config: str | None) -> dict[st
 
 
 def _of_records(predictions: str, truth: list[str], config: str | None, kind: str, workdir: str) -> dict[str, float]:
-    from filmgate.components.snapshot.stage import champion_classes, list_sources, with_classes
+    from filmgate.components.snapshot.stage import champion_classes
     from filmgate.data.sources import find_files, named_classes, with_class_ids
+    from filmgate.data.sources.listing import list_sources, reading_for, with_classes
     from filmgate.tasks.labels.kaggle import score_videos
     from filmgate.tasks.segments.kaggle import score_segments
 
     patterns = tuple(map(storage.resolve_pattern, truth))
     settings = load_config(config) if config else Config(data=DataConfig(train=patterns))
-    data = settings.data
-    files, form = find_files(patterns, data.records), data.records
-    if named_classes(files):
-        if not config:
-            raise InputError("The truth gives its labels by name, so give the --config that says which id each has")
-        _, vocabulary = with_classes(list_sources(data), data, champion_classes(settings, workdir))
-        files = [with_class_ids(file, vocabulary) for file in files]
+    form = settings.data.records if kind == "segments" else settings.data.records.model_copy(update={"kind": "fields"})
+    reading = replace(reading_for(settings, "segments" if kind == "segments" else "test"), required=())
+    files, earlier = find_files(patterns, form, reading), champion_classes(settings, workdir)
+    if any(getattr(file, "labels", None) for file in files):
+        if config:
+            _, vocabulary = with_classes(list_sources(settings, values=False), settings, earlier)
+        elif named_classes(files) and not (earlier and earlier.is_named):
+            raise InputError(
+                "The truth gives its labels by name, so give the --config or --workdir that knows their ids"
+            )
+        else:
+            vocabulary = earlier if earlier and named_classes(files) else Vocabulary.unnamed(1)
+        files = with_class_ids(files, vocabulary, from_data=vocabulary.is_named and not settings.data.vocabulary)
+    decoder = DecodedOnly(*settings.extract.sampling(settings.tasks))
+    files = [replace(file, clips=decoder) if isinstance(file, RowGroup) and file.has_clips else file for file in files]
     return {"videos": score_videos, "segments": score_segments}[kind](predictions, files, form)

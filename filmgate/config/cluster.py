@@ -63,6 +63,7 @@ class ClusterConfig(Section):
     """With several training workers, how long their pods may take to start."""
     webhook_secret: str | None = Field(None, pattern=r"^[a-z0-9][a-z0-9.-]*$")
     """A Kubernetes Secret whose key `url` holds the webhook's address."""
+    extract: Resources = Resources()
     preprocess: Resources = Resources()
     train: TrainResources = TrainResources()
     evaluate: Resources = Resources()

@@ -21,12 +21,14 @@ class RecordFormat(Section):
     kind: Literal["video", "frame", "fields"] | None = None
     """`video` reads the float lists of the context, `frame` the feature lists, and `fields` no features at all."""
     id_key: str | None = None
-    """The key of the video id, if it is neither `id` nor `video_id`."""
+    """The key or the column of the video id, where it cannot be told."""
     label_key: str = "labels"
-    """The key of the class ids."""
+    """The key or the column of the labels."""
     features: dict[str, PositiveInt | None] = {}
     """The features to read: a list of names, or names with the width that each must have. In SoccerNet's
     folders, the one name in `1_NAME.npy`."""
+    frame_rate: float = Field(1, gt=0, le=1000)
+    """Frames a second in records and arrays. It turns segments into times, and timed labels into segments."""
 
     @field_validator("features", mode="before")
     @classmethod
@@ -50,7 +52,7 @@ class DataConfig(Section):
     segments: Patterns = ()
     """Segment-rated videos, which are split three ways by the hash of their ids."""
     vocabulary: str | None = None
-    """A CSV of the classes, with the columns of YouTube-8M's `vocabulary.csv`."""
+    """A [list of the classes](data.md#class-lists)."""
     num_classes: int | None = Field(None, ge=1, le=1_000_000)
     """The class count where there is no vocabulary. Unset, it is that of YouTube-8M's 2018 release."""
     validate_fraction: Share | None = None
@@ -62,6 +64,8 @@ class DataConfig(Section):
     gate resamples them together."""
     max_bad_fraction: Share = 0
     """The share of bad records that a run may go on without."""
+    allow_outliers: bool = False
+    """Keeps videos whose values are far larger than all the others', which are otherwise bad records."""
     records: RecordFormat = RecordFormat()
 
     @model_validator(mode="after")

@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -30,17 +29,29 @@ _Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.yaml_construct
 
 
 def parse(text: str, source: str) -> Any:
-    with suppress(json.JSONDecodeError):
-        return json.loads(text, object_pairs_hook=lambda pairs: _without_duplicates(pairs, source))
     try:
-        settings = yaml.load(text, _Loader)
+        try:
+            settings = json.loads(text, object_pairs_hook=lambda pairs: _without_duplicates(pairs, source))
+        except json.JSONDecodeError:
+            settings = yaml.load(_as_typed(text, source), _Loader)
         _expect_small(settings, source)
         return settings
+    except RecursionError:
+        raise InputError(f"{source}: it nests too deeply") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source}{line}: not valid YAML or JSON: {error.problem}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{source}: not valid YAML or JSON: {error}") from None
+
+
+def _as_typed(text: str, source: str) -> str:
+    """Without the code fence and the no-break spaces that come with text copied from a page."""
+    if re.search(r"[\[{]{200}|(- ){200}", text):  # the parser would take minutes to say so
+        raise InputError(f"{source}: it nests too deeply")
+    return re.sub(
+        r"(?m)^```\w*(?=\r?$)", "", re.sub(r"(?m)(^|(?<=[:-]))[ \xa0]+|\xa0(?=:)", lambda x: " " * len(x[0]), text)
+    )
 
 
 def read(uri: str) -> Any:
@@ -62,7 +73,7 @@ def _expect_small(settings: Any, source: str) -> None:
         inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
         values += [(each, depth + 1) for each in inner]
         if len(values) > MAX_BYTES or depth > 50:
-            raise InputError(f"{source}: its aliases nest or repeat without end")
+            raise InputError(f"{source}: it nests too deeply, or its aliases repeat without end")
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]], source: str) -> dict[str, Any]:

@@ -17,9 +17,18 @@ from filmgate.config.mistakes import explain
 from filmgate.config.schema import Config
 from filmgate.runtime import InputError
 
+
+def _folder_or_name(name: str, folder: str) -> str:
+    """`OWNER/MODEL` is a Hugging Face name, unless there is such a folder."""
+    location = storage.resolve(name, folder)
+    return name if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not storage.exists(location) else location
+
+
 _PATHS: dict[str, Callable[[str, str], str]] = {
     "registry": storage.resolve,
     "data.vocabulary": storage.resolve,
+    "extract.encoder": _folder_or_name,
+    "extract.audio": _folder_or_name,
     **dict.fromkeys(("data.train", "data.validate", "data.test", "data.segments"), storage.resolve_pattern),
 }
 
@@ -69,9 +78,20 @@ def split_garden(layers: Iterable[Layer]) -> tuple[Settings, dict[str, Any]]:
 
 def checked(settings: dict[str, Any], source: str) -> Config:
     try:
-        return Config.model_validate(settings)
+        return _with_frame_rate(Config.model_validate(settings))
     except ValidationError as error:
         raise InputError(f"{source}: {explain(error, Config)}") from None
+
+
+def _with_frame_rate(config: Config) -> Config:
+    """An output that counts frames takes the rate at which they are extracted, unless it states its own."""
+    outputs = dict(config.outputs)
+    for name, each in outputs.items() if (rate := config.extract.frames_per_second) else ():
+        if "frame_rate" in type(each).model_fields.keys() - each.model_fields_set:
+            outputs[name] = each.model_copy(update={"frame_rate": rate})
+        elif getattr(each, "frame_rate", rate) != rate:
+            raise InputError(f"outputs.{name}.frame_rate differs from extract.frames_per_second. Leave one out.")
+    return config.model_copy(update={"outputs": outputs}) if rate else config
 
 
 def parse_override(override: str) -> dict[str, Any]:
@@ -80,7 +100,7 @@ def parse_override(override: str) -> dict[str, Any]:
     if not (key and equals):
         raise InputError(f"An override is KEY=VALUE, such as train.epochs=5; got {override!r}")
     is_path = key in _PATHS or key.endswith(".input_path")
-    is_bare = not text.startswith(("[", '"', "'")) and text not in ("", "null")
+    is_bare = not text.startswith(("[", '"', "'")) and text not in ("", "null", "true", "false")
     value: Any = text if is_path and is_bare else documents.parse(text, key)
     for name in reversed(key.split(".")):
         value = {name: value}

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from filmgate import storage
 from filmgate.config.cluster import CacheConfig, ClusterConfig
 from filmgate.config.data import DataConfig, PreprocessConfig
+from filmgate.config.extract import ExtractConfig
 from filmgate.config.fields import LABELS, ONLY_LABELS, AnyOutput, FieldConfig, InputConfig, Name
 from filmgate.config.gate import GateConfig
 from filmgate.config.mistakes import nearest
@@ -31,6 +32,7 @@ class Config(Section):
     webhook: str | None = Field(None, pattern=r"^https?://[^\s/]\S*$")
     """A URL to which each run posts how it ended. `FILMGATE_WEBHOOK` in the environment takes its place."""
     data: DataConfig
+    extract: ExtractConfig = ExtractConfig()
     preprocess: PreprocessConfig = PreprocessConfig()
     inputs: dict[Name, InputConfig] = {}
     outputs: dict[Name, AnyOutput] = Field(ONLY_LABELS, min_length=1)

@@ -9,7 +9,6 @@ from filmgate.data.spreadsheet import (
     as_text,
     column_key,
     from_text,
-    read_named_rows,
     read_rows,
     whole_number,
 )

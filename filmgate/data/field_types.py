@@ -3,9 +3,10 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -19,6 +20,12 @@ _GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "t"), 1.0) | dict.fromkeys(("false", "no", "n", "f"), 0.0)
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?![.,]\d{3}$)([.,'\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d{3})([eE][-+]?\d+)?")
+
+
+def _signed(text: str) -> str:
+    """A minus as typographers and accountants write it."""
+    text = text.replace("−", "-")
+    return f"-{found[1] or found[2]}" if (found := re.fullmatch(r"\((\d.*)\)|(\d.*)-", text)) else text
 
 
 def _plain(text: str) -> str:
@@ -35,7 +42,7 @@ def _number(value: Value) -> float:
         if value.casefold() in _GAPS:
             return math.nan
         try:
-            value = float(_plain(value))
+            value = float(_plain(_signed(normalize("NFKC", value))))
         except ValueError:
             raise ValueError(
                 "expected a number such as 1234.5, with no unit; a lone comma before three digits is ambiguous"
@@ -70,6 +77,8 @@ class FieldType(NamedTuple):
     dtype: type
     names_in: Callable[[Any], Iterable[str]] | None = None
     """For a value that holds any number of category names, those names. Other values go to tensorflow-transform."""
+    of_spans: Callable[[Sequence[Any]], str] | None = None
+    """For a value that is made of times, its text from a table's timed labels."""
 
     def category_counts(self, column: np.ndarray) -> Counter[str]:
         """How often each category occurs in a column of text."""

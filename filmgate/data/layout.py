@@ -1,9 +1,12 @@
 """What a video's frames are made of."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+
+from filmgate.data.problems import BadRecord
 
 # A stored byte q stands for q * SCALE + OFFSET.
 SCALE = 4 / 255
@@ -49,7 +52,7 @@ class Layout:
 
     def __str__(self) -> str:
         if not self.features:
-            return "records of fields alone"
+            return "video files" if self.kind == "frame" else "records of fields alone"
         return f"{self.kind}-level records with {', '.join(map(str, self.features))}"
 
     def columns_of(self, other: "Layout") -> np.ndarray | None:
@@ -64,3 +67,20 @@ class Layout:
 
 NO_FEATURES = Layout("fields", ())
 YT8M_FRAME = Layout("frame", (Feature("rgb", 1024, True), Feature("audio", 128, True)))
+
+
+def joined_features(
+    kind: Literal["video", "frame"], features: Mapping[str, np.ndarray]
+) -> tuple[Layout, np.ndarray, bool]:
+    """From each feature's [frames, width]: their layout, the frames, and whether one feature had a frame to cut."""
+    for name, values in features.items():
+        if values.dtype != np.uint8 and not np.isfinite(values).all():
+            raise BadRecord("not finite", f"expected finite values, but {name} holds NaN or infinity")
+    lengths = [len(values) for values in features.values()]
+    if max(lengths) - min(lengths) > 1:
+        found = ", ".join(f"{name} has {len(values)}" for name, values in sorted(features.items()))
+        raise BadRecord("uneven lengths", f"expected as many frames of each feature, but {found}")
+    ordered = sorted(features.items(), key=lambda item: (-item[1].shape[1], item[0]))
+    layout = Layout(kind, tuple(Feature(name, values.shape[1], values.dtype == np.uint8) for name, values in ordered))
+    alike = [values if values.dtype == layout.dtype else dequantize(values) for _, values in ordered]
+    return layout, np.concatenate([values[: min(lengths)] for values in alike], axis=1), max(lengths) > min(lengths)

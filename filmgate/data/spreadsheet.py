@@ -3,16 +3,19 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice, zip_longest
+from functools import partial
+from itertools import chain, islice, product
 from typing import BinaryIO, NamedTuple, TextIO
 
 from filmgate.runtime import InputError
 
-_SEPARATORS = ",;\t|"
+NOT_UTF8 = '{} is not UTF-8 text. Save it as "CSV UTF-8".'
+SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
-_HEADER_CHARACTERS = 1 << 17
+_HEADER_CHARACTERS = 1 << 20
 # YouTube ids may start with "-". They can call no function, and other tools must read them as they are.
 _FORMULA = re.compile(r"(?![A-Za-z0-9_-]+\Z)(\s*[=+\-@]|[\t\r])")
 _WHOLE = re.compile(r"([0-9]{1,9}|[1-9][0-9]{0,2}(?:[,.'\s][0-9]{3}){1,2})(?:[.,]00?)?")
@@ -22,10 +25,14 @@ _EXPONENT = re.compile(r"[0-9](?:\.[0-9]+)?[eE]\+?0*[0-8]")
 csv.field_size_limit(2**31 - 1)
 
 
-class _Header(NamedTuple):
+class Header(NamedTuple):
     line: int
     separator: str
-    keys: list[str]
+    names: list[str]
+
+    @property
+    def keys(self) -> list[str]:
+        return [column_key(name) for name in self.names]
 
 
 def as_text(cell: str) -> str:
@@ -47,78 +54,87 @@ def whole_number(cell: str) -> int | None:
     return int(re.sub(r"\D", "", match[1])) if match else None
 
 
-def read_rows(
-    file: BinaryIO, source: str, required: Sequence[str], optional: Sequence[str] = ()
-) -> Iterator[tuple[int, list[str]]]:
-    """Each row's line number, and its cells under the named columns, in the order named.
+def is_total(cell: str) -> bool:
+    """Whether a cell heads the row of sums that a spreadsheet has under its data."""
+    return cell.casefold().rstrip(":") in ("total", "totals", "grand total", "subtotal", "sum")
 
-    The header is the first line with every required name, in any letter case; it also settles the
-    separator. Lines above it, empty rows and other columns are skipped. A missing cell is "".
+
+def read_rows(file: BinaryIO, source: str, required: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number, and its cells under the named columns. It is for Kaggle's files of predictions.
+
+    One of their cells can be larger than the blocks in which `tables.py` reads.
     """
-    with _text(file, source) as lines:
-        header = _find_header(lines, source, [required])
-        keys = [column_key(name) for name in (*required, *optional)]
-        for line, row in _rows(lines, source, header, [*required, *optional], several=len(required) > 1):
-            yield line, [row.get(key, "") for key in keys]
-
-
-def read_named_rows(file: BinaryIO, source: str, any_of: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    """As `read_rows`, but every named column by its `column_key`. The header has at least one of `any_of`."""
-    with _text(file, source) as lines:
-        header = _find_header(lines, source, [[name] for name in any_of])
-        names = list(filter(None, header.keys))
-        yield from _rows(lines, source, header, names, several=len(names) > 1)
+    keys = [column_key(name) for name in required]
+    with utf8_text(file, source) as text:
+        first = first_lines(text, -1)
+        if not (header := find_header(first, lambda found: set(keys) <= set(found))):
+            raise InputError(f"{source}: expected a CSV header with the columns {' and '.join(required)}, found none.")
+        require_distinct(header, keys, source)
+        places = [header.keys.index(key) for key in keys]
+        for line, cells in split_rows(chain(first[header.line :], text), header, source, header.line + 1):
+            if any(map(str.strip, cells := fitted(cells, header, f"{source}, line {line}"))):
+                yield line, [cells[place] for place in places]
 
 
 @contextmanager
-def _text(file: BinaryIO, source: str) -> Iterator[Iterator[str]]:
+def utf8_text(file: BinaryIO, source: str) -> Iterator[TextIO]:
     text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
     try:
         yield text
     except UnicodeDecodeError:
-        raise InputError(f'{source} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+        raise InputError(NOT_UTF8.format(source)) from None
     finally:
         # The caller opened the file, and the wrapper would close it.
         if not file.closed:
             text.detach()
 
 
-def _rows(
-    lines: Iterator[str], source: str, found: _Header, names: Sequence[str], several: bool
-) -> Iterator[tuple[int, dict[str, str]]]:
-    header_line, separator, header = found
-    for name in names:
-        if header.count(column_key(name)) > 1:
-            raise InputError(f"{source}, line {header_line}: two columns are named {name}. Remove one.")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = header_line + 1
+def first_lines(text: TextIO, longest: int = _HEADER_CHARACTERS) -> list[str]:
+    """The lines among which the header is."""
+    return list(islice(iter(partial(text.readline, longest), ""), _TITLE_LINES))
+
+
+def find_header(lines: Sequence[str], merit: Callable[[list[str]], int]) -> Header | None:
+    """The first line, under any separator, whose column keys have the highest merit above 0."""
+    headers = []
+    for (number, line), separator in product(enumerate(lines, 1), SEPARATORS):
+        cells = next(csv.reader([line[:_HEADER_CHARACTERS]], delimiter=separator, skipinitialspace=True), [])
+        # Without its separator a line is one cell, whose key may still be right: "id," reads as "id".
+        if len(cells) > 1 or not set(SEPARATORS) & set(line):
+            headers.append(Header(number, separator, [cell.strip() for cell in cells]))
+    best = max(headers, key=lambda header: merit(header.keys), default=None)
+    return best if best and merit(best.keys) else None
+
+
+def require_distinct(header: Header, keys: Iterable[str], source: str) -> None:
+    counts = Counter(found := header.keys)
+    if twice := next((key for key in keys if key and counts[key] > 1), None):
+        name = header.names[found.index(twice)]
+        raise InputError(f"{source}, line {header.line}: two columns are named {name}. Remove one.")
+
+
+def split_rows(lines: Iterable[str], header: Header, source: str, first: int) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and cells, where `lines` start at the line `first`."""
+    reader, line = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True), first
     try:
         for cells in reader:
-            if any(map(str.strip, cells[len(header) :])):
-                raise InputError(
-                    f"{source}, line {line}: {len(cells)} cells, but the header has {len(header)}. "
-                    f"Put quotes around any cell that holds {separator!r}."
-                )
-            if any(map(str.strip, cells)):
-                if several and len(cells) == 1:
-                    raise InputError(f"{source}, line {line}: no {separator!r} in {cells[0][:40]!r}.")
-                yield line, {key: cell for key, cell in zip_longest(header, cells, fillvalue="") if key}
-            line = header_line + reader.line_num + 1
+            yield line, cells
+            line = first + reader.line_num
     except csv.Error as error:
         raise InputError(f"{source}, line {line}: not valid CSV ({error}). Check its quotes.") from None
 
 
-def _find_header(lines: Iterator[str], source: str, choices: Sequence[Sequence[str]]) -> _Header:
-    for number, line in enumerate(islice(lines, _TITLE_LINES), 1):
-        for separator in _SEPARATORS:
-            cells = next(csv.reader([line[:_HEADER_CHARACTERS]], delimiter=separator), [])
-            header = [column_key(cell) for cell in cells]
-            # Without its separator a line is one cell, whose key may still be right: "id," reads as "id".
-            whole = len(cells) > 1 or not set(_SEPARATORS) & set(line)
-            if whole and any(all(column_key(name) in header for name in names) for names in choices):
-                return _Header(number, separator, header)
-    wanted = " or ".join(" and ".join(names) for names in choices)
-    raise InputError(f"{source}: expected a CSV header with the columns {wanted}, found none.")
+def fitted(cells: list[str], header: Header, place: str) -> list[str]:
+    """A cell for each column. A row may stop short, or end in empty cells."""
+    width, separator = len(header.names), header.separator
+    if any(map(str.strip, cells[width:])):
+        advice = f"Put quotes around any cell that holds {separator!r}."
+        raise InputError(f"{place}: {len(cells)} cells, but the header has {width}. {advice}")
+    if len(cells) == 1 and not cells[0].strip().strip("`"):  # a blank line, or the end of a code fence
+        cells = []
+    if len(cells) == 1 and sum(map(bool, header.names)) > 1:
+        raise InputError(f"{place}: no {separator!r} in {cells[0][:40]!r}.")
+    return (cells + [""] * width)[:width]
 
 
 def column_key(name: str) -> str:

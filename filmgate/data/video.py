@@ -39,11 +39,13 @@ class Video:
     fields: dict[str, Value] = field(default_factory=dict)
     group: str = ""
     """Names the videos that must stay together, such as the halves of a game."""
+    content: str = ""
+    """Of a video file, the checksum of its bytes. Then they, and not its name, make it the video that it is."""
 
     @property
     def hash(self) -> int:
         """Within a group only the middle bits differ, which decide neither the split nor the bucket."""
-        own, middle = id_hash(self.id), 2**32 - BUCKETS
+        own, middle = id_hash(self.content or self.id), 2**32 - BUCKETS
         return id_hash(self.group) & ~middle | own & middle if self.group else own
 
 

@@ -8,6 +8,10 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw
 
+from filmgate import storage
+from filmgate.encoders import FAST_ENCODER
+from filmgate.runtime.console import say
+
 WIDTH, HEIGHT = 128, 96
 FRAMES_PER_SECOND = 8
 SECONDS = 2
@@ -30,6 +34,20 @@ SHAPES = {
     "triangle": [_polygon(3, 1.1)],
 }
 """The polygons of each class."""
+
+
+NEW_CLIP = "new.mp4"
+
+
+def demo_folder(workdir: str) -> str:
+    """A folder with clips, their config and a new clip of a star, made unless it is there."""
+    if not storage.exists(location := storage.join(workdir, "demo-videos")):
+        say(f"Demo: drawing clips in {location}")
+        with storage.staged(location) as folder:
+            draw_clips(folder / "clips")
+            draw_clip(folder / NEW_CLIP, "star", np.random.default_rng(1))
+            (folder / "config.yaml").write_text(f"data:\n  train: clips\nextract:\n  encoder: {FAST_ENCODER}\n")
+    return location
 
 
 def draw_clips(folder: Path, clips_per_class: int = 60, seed: int = 0) -> list[Path]:

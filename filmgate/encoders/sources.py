@@ -1,9 +1,11 @@
 """An encoder's files on this machine, from the Hugging Face hub, a local folder or a gs:// folder."""
 
 import hashlib
+import os
 import re
 from functools import lru_cache
 from pathlib import Path
+from posixpath import basename
 
 from filmgate import storage
 from filmgate.encoders.cards import EncoderCard
@@ -12,6 +14,8 @@ from filmgate.runtime import Failure, InputError, say
 CONFIG = "config.json"
 PREPROCESSOR = "preprocessor_config.json"
 WEIGHTS = "model.safetensors"
+ENCODERS = "FILMGATE_ENCODERS"
+"""Names a folder in which a model's encoders are looked for first, each under the last part of its name."""
 
 
 class Folder:
@@ -110,6 +114,8 @@ def source(name: str) -> Folder | Hub:
 
 def verified_weights(card: EncoderCard) -> Path:
     """The local path of the card's weights. Refuses a file with another hash."""
+    if (root := os.environ.get(ENCODERS)) and storage.exists(copy := storage.join(root, basename(card.name))):
+        card = card.at(copy)
     origin = source(card.name)
     path = _pinned_weights(card) if isinstance(origin, Hub) else origin.fetch(WEIGHTS)
     if (found := origin.sha256(path)) != card.sha256:

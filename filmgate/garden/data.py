@@ -6,15 +6,17 @@ The Garden trains on every training video, even one that it validates on, and ev
 from collections.abc import Sequence
 
 from filmgate.components.preprocess.stage import preprocess
-from filmgate.components.snapshot.stage import read_vocabulary, with_parts
+from filmgate.components.snapshot.stage import with_parts
 from filmgate.config import Config, DataConfig, Role
 from filmgate.config.garden.experiment import Validation
 from filmgate.config.garden.keys import TRAIN, VALIDATION
 from filmgate.data.sources import find_files
+from filmgate.data.sources.class_lists import read_vocabulary
 from filmgate.data.sources.contents import Contents
+from filmgate.data.sources.listing import Source
 from filmgate.runtime import InputError, fingerprint
 from filmgate.runtime.journal import Journal
-from filmgate.runtime.manifests import Dataset, Snapshot, Source
+from filmgate.runtime.manifests import Dataset, Snapshot
 
 
 def training_data(config: Config, workdir: str) -> tuple[Snapshot, Dataset]:
@@ -26,6 +28,7 @@ def validation_data(config: Config, validation: Validation, workdir: str) -> tup
     # Segment files need no video labels. They are split by hash, so the whole range goes to `validate`.
     role: Role = "segments" if validation.on_segments else "validate"
     data = config.data.model_copy(update={"validation": tuple(validation.patterns), "validate_fraction": 1.0})
+    data = data.model_copy(update={"segments": data.validation}) if validation.on_segments else data
     snapshot = _snapshot(config.model_copy(update={"data": data}), workdir, VALIDATION, validation.patterns, role)
     dataset = preprocess(snapshot, needs=("validate",))
     if validation.on_segments and not dataset.segments["validate"]:
@@ -39,7 +42,7 @@ def validation_data(config: Config, validation: Validation, workdir: str) -> tup
 def _snapshot(config: Config, workdir: str, side: str, patterns: Sequence[str], role: Role) -> Snapshot:
     """A snapshot outside any registry. It goes into a journal, from which `clean` learns what is in use."""
     try:
-        sources = [Source(file, role) for file in find_files(patterns)]
+        sources = [Source.of(file, role) for file in find_files(patterns)]
     except InputError as refusal:
         raise InputError(f"{side}.input_path: {refusal}") from None
     sources = with_parts(sources, config.data.records, workdir, Contents(workdir))

@@ -14,6 +14,7 @@ from filmgate import storage
 from filmgate.config import Architecture, RecordFormat, Split
 from filmgate.data import Fields, Layout
 from filmgate.data.sources import Vocabulary
+from filmgate.encoders.cards import Extraction
 from filmgate.runtime import MANIFEST, Damaged, Document, fingerprint
 from filmgate.runtime.checksums import CHECKSUMS, mismatches, read_checksums
 
@@ -38,6 +39,8 @@ class ModelCard(Document):
     fields: Fields = Fields()
     layout: Layout
     records: RecordFormat
+    extraction: Extraction | None = None
+    """What turns a video file into its features, if it was trained on such."""
     vocabulary: Vocabulary
     vocabulary_from_data: bool = False
     """Whether the classes are the names that the data gave, and not a list that the user did."""

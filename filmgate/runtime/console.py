@@ -1,6 +1,9 @@
 """Progress and logs, which go to standard error."""
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 from rich.console import Console
@@ -31,3 +34,22 @@ def counted(count: int, noun: str) -> str:
 def signed(value: float) -> str:
     """A difference, to four decimals unless that would hide it."""
     return f"{value:+.1e}" if 0 < abs(value) < 5e-5 else f"{value + 0.0:+.4f}"
+
+
+@contextmanager
+def libraries_silenced() -> Iterator[None]:
+    """TensorFlow writes to standard error from C++, whatever it is told. Meanwhile, only `say` reaches the user."""
+    if DESCRIPTOR in os.environ or sys.stderr is not sys.__stderr__:
+        yield
+        return
+    os.environ[DESCRIPTOR] = str(real := os.dup(2))
+    console.cache_clear()
+    with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        print(end="", file=sys.stderr, flush=True)
+        os.dup2(real, 2)
+        del os.environ[DESCRIPTOR]
+        console.cache_clear()

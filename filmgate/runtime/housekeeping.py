@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from posixpath import basename
 from typing import get_args
 
 from filmgate import storage
+from filmgate.data.sources.clips import FeatureFolder
 from filmgate.runtime.errors import InputError
 from filmgate.runtime.journal import LOGS, RUNS, Journal
 from filmgate.runtime.manifests import Dataset, Evaluation, Kind, Snapshot, Training
@@ -61,7 +63,10 @@ def _used_by_runs(workdir: str, runs: dict[Item, Snapshot | None], recent: set[I
         journal = Journal(workdir, run.name)
         yield RUNS, run.name
         # From the sources, since a run in progress has no dataset yet.
+        snapshot = journal.manifest("extract", Snapshot) or snapshot
         yield from (("parts", name) for name in snapshot.part_names)
+        if snapshot.extraction:
+            yield "features", basename(FeatureFolder.within(workdir, snapshot.extraction).folder)
         if dataset := journal.manifest("preprocess", Dataset):
             yield "datasets", dataset.fingerprint
         if training := journal.manifest("train", Training):

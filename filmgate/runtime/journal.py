@@ -5,7 +5,7 @@ journal a retry learns that the data was refused, the last step learns how the r
 which work was used.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, TypeVar, get_args
@@ -16,7 +16,7 @@ from filmgate.runtime.step import reporting
 from filmgate.runtime.versioned import Document
 
 D = TypeVar("D", bound=Document)
-Step = Literal["snapshot", "preprocess", "train", "evaluate", "push"]
+Step = Literal["snapshot", "extract", "preprocess", "train", "evaluate", "push"]
 
 RUNS = "runs"
 LOGS = "logs"
@@ -63,8 +63,8 @@ class Journal:
     def failure(self, name: Step) -> StepFailure | None:
         return StepFailure.find(self._uri(f"{name}-failure"))
 
-    def first_unfinished(self) -> Step | None:
-        return next((name for name in STEPS if not storage.exists(self._uri(name))), None)
+    def first_unfinished(self, skipped: Container[Step] = ()) -> Step | None:
+        return next((name for name in STEPS if name not in skipped and not storage.exists(self._uri(name))), None)
 
     def _note(self, name: Step, error: Exception) -> None:
         text = str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}"

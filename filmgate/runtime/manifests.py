@@ -1,20 +1,27 @@
 """What each stage tells the next. They name work by fingerprint, so a work folder can be moved."""
 
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from filmgate import storage
-from filmgate.config import Architecture, Config, Role, Split
+from filmgate.config import Architecture, Config, Split
 from filmgate.data import Fields, FieldSummary, Layout, Problem
 from filmgate.data.sources import RowGroup, Vocabulary
+from filmgate.data.sources.classes import with_class_ids
+from filmgate.data.sources.clips import FeatureFolder
+from filmgate.data.sources.listing import Source, list_sources
+from filmgate.data.sources.rows import without_rows
 from filmgate.data.store import DatasetReader, Parts, released_part_name
+from filmgate.encoders.cards import Extraction
 from filmgate.registry import Registry, Shares, StoredModel, Verdict
+from filmgate.runtime.errors import Failure
 from filmgate.runtime.versioned import Document
 from filmgate.storage import File
 
-Kind = Literal["parts", "datasets", "training", "models", "evaluations"]
+Kind = Literal["features", "parts", "datasets", "training", "models", "evaluations"]
 TRANSFORM = "transform"
 """The folder of the declared inputs' transform, in a dataset and in a stored model."""
 DENSITY = "density"
@@ -22,14 +29,6 @@ DENSITY = "density"
 REPORT = "report.html"
 FINE_TUNING = "segments"
 """The folder of the second phase, within a training's."""
-
-
-@dataclass(frozen=True)
-class Source:
-    file: RowGroup | File
-    role: Role
-    part: str = ""
-    """The name of its part. Format 1 has none, since it named a part by its file's path and time."""
 
 
 class Snapshot(Document):
@@ -50,10 +49,33 @@ class Snapshot(Document):
     """The held-out shares that the registry has recorded. None for a new project."""
     devices: int | None = None
     """How many will train, where that decides the batch."""
+    has_clips: bool = False
+    """Whether any source is a video file, and so needs the extract step."""
+    extraction: Extraction | None = None
+    """What makes the features of video files. For those that are not yet features, the extract step fills it in."""
+    notices: list[str] = Field(default_factory=list)
+    """What had to be guessed about the tables."""
 
     @property
     def part_names(self) -> list[str]:
         return [each.part or released_part_name(each.file, self.config.data.records) for each in self.sources]
+
+    def files(self, wanted: Container[str]) -> dict[str, File]:
+        """The sources of some parts, by the parts' names. Rows are not kept in a manifest, so they are read again."""
+        chosen = {name: source for name, source in zip(self.part_names, self.sources, strict=True) if name in wanted}
+        starts = [source.first_id for source in self.sources if source.first_id is not None]
+        if all(source.first_id is None for source in chosen.values()):
+            return {name: source.file for name, source in chosen.items()}
+        listed = [source.file for source in list_sources(self.config, starts)]
+        groups = {without_rows(x): x for x in with_class_ids(listed, self.vocabulary, self.vocabulary_from_data)}
+        files = {}
+        for name, source in chosen.items():
+            if (file := groups.get(source.file)) is None:
+                raise Failure(f"{source.file.uri} has changed since this run listed it. Run again once it is written.")
+            if isinstance(file, RowGroup) and file.has_clips and self.extraction:
+                file = replace(file, clips=FeatureFolder.within(self.workdir, self.extraction))
+            files[name] = file
+        return files
 
     def analysis_key(self) -> list[Any]:
         """The settings that decide what is found out about a given train split."""
@@ -74,6 +96,16 @@ class Snapshot(Document):
     def reader(self, dataset: "Dataset", means_suffice: bool = False) -> DatasetReader:
         parts = self.parts(dataset.parts, dataset.layout)
         return DatasetReader(self.folder("datasets", dataset.fingerprint), parts, means_suffice)
+
+
+def with_worker_image(snapshot: Snapshot, image: str) -> Snapshot:
+    """Names the `beam` variant of the steps' image in the Beam options. The user's own come later, and so win."""
+    name = image.partition("@")[0]  # a digest would be that of the steps' own image
+    tagged = name if ":" in name.rpartition("/")[2] else f"{name}:latest"
+    config = snapshot.config
+    flags = (f"--sdk_container_image={tagged}-beam", *config.preprocess.beam)
+    preprocess = config.preprocess.model_copy(update={"beam": flags})
+    return snapshot.model_copy(update={"config": config.model_copy(update={"preprocess": preprocess})})
 
 
 class Shift(BaseModel):

@@ -48,7 +48,7 @@ class Placement(Document):
                 )
 
     def _small_disks(self, config: Config) -> Iterator[str]:
-        for step in ("preprocess", "train", "evaluate"):
+        for step in ("extract", "preprocess", "train", "evaluate"):
             disk = getattr(self.cluster, step).disk
             if disk and TypeAdapter(ByteSize).validate_python(f"{disk}B") <= config.cache.gigabytes * 1e9:
                 yield f"cluster.{step}.disk is {disk}, which must exceed cache.gigabytes, {config.cache.gigabytes:g}."

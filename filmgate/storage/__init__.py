@@ -70,6 +70,10 @@ def match(pattern: str) -> list[File]:
     return _backend(pattern).match(pattern)
 
 
+def files_in(folder: str) -> list[File]:
+    return _backend(folder).files_in(folder)
+
+
 def names(folder: str) -> list[str]:
     return _backend(folder).names(folder)
 

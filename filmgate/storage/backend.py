@@ -47,6 +47,9 @@ class Backend(Protocol):
     def match(self, pattern: str) -> list[File]:
         """The files that a glob pattern names; for a folder, the files directly in it."""
 
+    def files_in(self, folder: str) -> list[File]:
+        """The files directly in a folder, which need not exist."""
+
     def names(self, folder: str) -> list[str]:
         """The files and folders directly in a folder, which need not exist."""
 

@@ -40,6 +40,9 @@ class Cloud:
         blobs, _ = objects.listing(literal, deep="/" in rest or "**" in rest)
         return [_file(blob) for blob in blobs if _matches(objects.uri_of(blob).split("/"), pattern.split("/"))]
 
+    def files_in(self, folder: str) -> list[File]:
+        return list(map(_file, objects.listing(f"{folder}/", deep=False)[0]))
+
     def names(self, folder: str) -> list[str]:
         blobs, inner = objects.listing(f"{folder}/", deep=False)
         names = map(posixpath.basename, [*(blob.name for blob in blobs), *inner])

@@ -35,6 +35,10 @@ class Disk:
             raise InputError(f"{broken[0]} is a link to nothing")
         return [file for file in map(self.stat, sorted(paths)) if file]
 
+    def files_in(self, folder: str) -> list[File]:
+        names = os.listdir(folder) if os.path.isdir(folder) else []  # noqa: PTH112, PTH208
+        return [file for name in names if (file := self.stat(f"{folder.rstrip('/')}/{name}"))]
+
     def names(self, folder: str) -> list[str]:
         return sorted(path.name for path in Path(folder).glob("[!.]*"))
 

@@ -48,6 +48,19 @@ class Task(ABC, Generic[C]):
     def check_data(self, config: Config, train: Videos, ratings: Mapping[Split, int]) -> None:
         """Raises an `InputError` if the data lacks what the task needs."""
 
+    def notices(self, train: Videos) -> list[str]:
+        """Sentences on what looks wrong in the data, but can be trained on."""
+        return []
+
+    def uses_times(self, config: Config) -> bool:
+        """Whether a table's timed labels are to be read as segment ratings."""
+        return False
+
+    @property
+    def frame_rate(self) -> float | None:
+        """The frames a second that it takes its videos to have, if that matters to it."""
+        return None
+
     def classes(self, vocabulary: Vocabulary) -> dict[str, tuple[str, ...]]:
         """The class or category names, by id, of each output that has some."""
         summaries = self.fields.summaries

@@ -25,6 +25,7 @@ def store_model(model: StoredModel, name: str, snapshot: Snapshot, dataset: Data
         parameters=training.parameters,
         fields=training.fields,
         records=snapshot.config.data.records,
+        extraction=snapshot.extraction,
         vocabulary=snapshot.vocabulary,
         vocabulary_from_data=snapshot.vocabulary_from_data,
         **{key: value for key, value in dataset if key in ModelCard.model_fields.keys() - {"fingerprint", "format"}},

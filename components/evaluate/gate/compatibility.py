@@ -6,9 +6,14 @@ from filmgate.registry.stored_model import ModelCard
 from filmgate.tasks import classes_of, tasks_of
 
 
+def read_video_files(*cards: ModelCard) -> bool:
+    """Such models take the same input, whatever their encoders."""
+    return all(card.extraction for card in cards)
+
+
 def difference(candidate: ModelCard, champion: ModelCard) -> str | None:
     """Why the two cannot even be scored side by side; None if they can."""
-    if candidate.layout.columns_of(champion.layout) is None:
+    if not read_video_files(candidate, champion) and candidate.layout.columns_of(champion.layout) is None:
         return f"the champion reads {champion.layout}, but the data is {candidate.layout}"
     for kind in ("input", "output"):
         ours, theirs = (meanings(getattr(card.fields, f"{kind}s")) for card in (candidate, champion))
@@ -22,7 +27,7 @@ def difference(candidate: ModelCard, champion: ModelCard) -> str | None:
 
 def obstacle(candidate: ModelCard, champion: ModelCard) -> str | None:
     """Why a candidate with no `difference` would still break the champion's callers; None if it would not."""
-    if candidate.layout != champion.layout:
+    if not read_video_files(candidate, champion) and candidate.layout != champion.layout:
         return f"it needs a new input: it reads {candidate.layout}, and the champion {champion.layout}"
     for name in candidate.fields.inputs:
         if name not in champion.fields.inputs:

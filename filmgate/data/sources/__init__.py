@@ -1,5 +1,8 @@
-"""Where videos come from: record files, and arrays that a table lists."""
+"""Where videos come from: record files, tables, arrays and video files."""
 
+from filmgate.data.sources.class_lists import read_vocabulary
+from filmgate.data.sources.classes import named_classes, with_class_ids
 from filmgate.data.sources.files import changed_file, distinct_videos, find_files, read_videos
-from filmgate.data.sources.row_groups import RowGroup, named_classes, require_columns, with_class_ids, without_rows
+from filmgate.data.sources.reading import Reading
+from filmgate.data.sources.rows import RowGroup, without_rows
 from filmgate.data.sources.vocabulary import Vocabulary

@@ -2,46 +2,75 @@
 
 import re
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from posixpath import basename
+
+import numpy as np
 
 from filmgate import storage
 from filmgate.config import RecordFormat
 from filmgate.data import BadRecord, Declared, Layout, Problem, Video, describe, find_value, read_values
+from filmgate.data.layout import dequantize, quantize
+from filmgate.data.sources.arrays import FEATURE
+from filmgate.data.sources.folders import is_media, media_under, read_folder, root_of
+from filmgate.data.sources.reading import Reading
 from filmgate.data.sources.records.decode import decode, id_key_of
 from filmgate.data.sources.records.tfrecord import read_records
-from filmgate.data.sources.row_groups import RowGroup, read_row_group, require_columns
-from filmgate.data.sources.soccernet import HALF_NAME, halves_under, read_games
-from filmgate.data.sources.table import read_table
+from filmgate.data.sources.row_videos import read_row_group
+from filmgate.data.sources.rows import RowGroup, is_video
+from filmgate.data.sources.soccernet import HALF_NAME, read_games
+from filmgate.data.sources.table import lists_files, read_table
+from filmgate.data.tables import TABLE_NAME
 from filmgate.runtime import InputError, counted, warn
 from filmgate.storage import File
 
 _SHARD_NAME = re.compile(r"\.tfrec", re.IGNORECASE)
-_TABLE_NAME = re.compile(r"\.[ct]sv$", re.IGNORECASE)
 
 
-def find_files(patterns: Iterable[str], form: RecordFormat = RecordFormat()) -> list[File]:  # noqa: B008
-    """What the patterns match, each file once. Tables and SoccerNet games become row groups of their videos."""
-    found: dict[str, File] = {}
-    unmatched = []
+def find_files(
+    patterns: Iterable[str],
+    form: RecordFormat = RecordFormat(),  # noqa: B008 (both are frozen)
+    reading: Reading = Reading(),  # noqa: B008
+) -> list[File]:
+    """What the patterns match, each file once. Tables, folders of videos and SoccerNet's games become row groups."""
+    found, roots, unmatched = dict[str, File](), dict[str, str](), []
     for pattern in patterns:
-        if not (files := _matching(pattern)):
+        if not (files := _matching(pattern, form)):
             unmatched.append(pattern)
         found |= {file.uri: file for file in files}
+        if media := [file.uri for file in files if is_media(file.uri) and not HALF_NAME.match(basename(file.uri))]:
+            roots = dict.fromkeys(media, root_of(pattern)) | roots
     if unmatched:
         raise InputError(f"No file matches {', '.join(unmatched)}")
-    others = (found[uri] for uri in sorted(found) if not HALF_NAME.match(basename(uri)))
-    listed = [each for file in others for each in (read_table(file, form) if _TABLE_NAME.search(file.uri) else [file])]
+    listed, folders = list[File](), defaultdict[str, list[File]](list)
+    for uri, file in sorted(found.items()):
+        if uri in roots:
+            folders[roots[uri]].append(file)
+        elif not HALF_NAME.match(basename(uri)):
+            listed += read_table(file, form, reading) if TABLE_NAME.search(uri) else [file]
+    listed += [group for root, files in folders.items() for group in read_folder(root, files, form, reading)]
     return [*listed, *read_games(found.values(), form)]
 
 
-def _matching(pattern: str) -> list[File]:
-    """A pattern's files. A folder means its shards, or else its tables, or else its games, or else every file."""
+def _matching(pattern: str, form: RecordFormat) -> list[File]:
+    """A pattern's files. A folder means its shards, or else its tables, its games, its videos, or every file."""
     files = storage.match(pattern)
-    if known := _named(files, _SHARD_NAME) or _named(files, _TABLE_NAME):
-        return known if storage.exists(pattern) else files
-    return _named(files, HALF_NAME) or halves_under(pattern) or files
+    if shards := _named(files, _SHARD_NAME):
+        return shards if storage.exists(pattern) else files
+    if len(files) == 1 and files[0].uri == pattern:
+        return files
+    tables, media = _named(files, TABLE_NAME), [file for file in files if is_media(file.uri)]
+    if tables and len(tables) == len(files) and not storage.exists(pattern):
+        return tables
+    below = [] if media and not storage.exists(pattern) else media_under(pattern)
+    if any(is_video(file.uri) for file in below or media):
+        # Among video files, a table may be no more than notes.
+        videos = [file for file in below or media if is_video(file.uri)]
+        return [file for file in tables if lists_files(file, form)] or videos
+    return tables or _named(below or files, HALF_NAME) or below or media or files
 
 
 def _named(files: list[File], name: re.Pattern[str]) -> list[File]:
@@ -70,7 +99,7 @@ def first_id_key(uri: str) -> str | None:
 
 def changed_file(file: File) -> str | None:
     """Which of the files behind a source is no longer as it was listed, if any."""
-    files = [row.array for row in file.items if row.array] if isinstance(file, RowGroup) else [file]
+    files = {each for row in file.rows() for each in row.files} if isinstance(file, RowGroup) else {file}
     return next((each.uri for each in files if storage.stat(each.uri) != each), None)
 
 
@@ -85,12 +114,12 @@ def distinct_videos(
         widths = {feature.name: feature.width for feature in layout.features}
         form = form.model_copy(update={"kind": layout.kind, "features": widths})
     keys = {each.key or name for name, each in (declared or {}).items()}
-    require_columns(files, keys)
     problems, repeats = [], 0
     with closing(_Ids()) as seen:
         for file in files:
             for number, found in read_videos(file, form):
                 if isinstance(found, Video):
+                    found = as_layout(found, layout) if layout else found
                     keys = {key for key in keys if find_value(found.fields, key) is None}
                     found = _fault_of(found, layout, declared or {}) or found
                 if isinstance(found, BadRecord):
@@ -107,6 +136,15 @@ def distinct_videos(
         warn(f"no video has a value for {', '.join(sorted(keys))}, so each is scored with a gap there")
     if repeats:
         warn(f"{counted(repeats, 'duplicate')} of a video id left out")
+
+
+def as_layout(video: Video, layout: Layout) -> Video:
+    """A lone array has no feature names, so it suits any model of its kind and width."""
+    is_lone = [each.name for each in video.layout.features] == [FEATURE]
+    if not is_lone or (video.layout.kind, video.layout.width) != (layout.kind, layout.width) or video.layout == layout:
+        return video
+    convert = np.asarray if video.layout.dtype == layout.dtype else quantize if layout.dtype == "uint8" else dequantize
+    return replace(video, layout=layout, frames=convert(video.frames))
 
 
 def _fault_of(video: Video, layout: Layout | None, declared: Declared) -> BadRecord | None:

@@ -1,6 +1,5 @@
 """SoccerNet's folders and files: `league/season/game/` holds `{1,2}_<features>.npy` and `Labels*.json`."""
 
-import glob
 import json
 import re
 from collections import defaultdict
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 
 from filmgate import storage
 from filmgate.config import RecordFormat
-from filmgate.data.sources.row_groups import Row, RowGroup
+from filmgate.data.sources.rows import Row, RowGroup
 from filmgate.data.sources.timed_labels import UNREADABLE, TimedLabel, format_timed_labels
 from filmgate.runtime import InputError
 from filmgate.storage import File
@@ -105,11 +104,6 @@ def results_file(game: str, spots: Iterable[Event]) -> bytes:
         for half, position, label, confidence in spots
     ]
     return json.dumps({"UrlLocal": game, "predictions": predictions}).encode()
-
-
-def halves_under(pattern: str) -> list[File]:
-    """The feature files at any depth under a folder, or under the folders that a pattern matches."""
-    return storage.match(storage.join(glob.escape(pattern) if storage.exists(pattern) else pattern, "**", "[12]_*.npy"))
 
 
 def read_games(files: Iterable[File], form: RecordFormat) -> list[RowGroup]:

@@ -17,6 +17,11 @@ class TimedLabel(NamedTuple):
     label: str
 
 
+def clock_seconds(text: str) -> float:
+    """From `80`, `1:20` or `0:01:20`."""
+    return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":"))))
+
+
 def parse_timed_labels(text: str) -> list[TimedLabel]:
     if text.startswith(UNREADABLE):
         raise ValueError(text.removeprefix(UNREADABLE))
@@ -24,8 +29,7 @@ def parse_timed_labels(text: str) -> list[TimedLabel]:
     for piece in filter(None, map(str.strip, re.split(r"[;|\n]", "" if text == NO_EVENTS else text))):
         if not (found := _TIMED_LABEL.fullmatch(piece)):
             raise ValueError(f"expected times and labels such as `12.5 Goal; 1:20 Foul`, or {NO_EVENTS} for none")
-        seconds = sum(float(part) * 60**place for place, part in enumerate(reversed(found[1].split(":"))))
-        marks.append(TimedLabel(seconds, found[2]))
+        marks.append(TimedLabel(clock_seconds(found[1]), found[2]))
     return sorted(marks, key=lambda mark: mark.seconds)
 
 

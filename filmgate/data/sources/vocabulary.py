@@ -1,16 +1,8 @@
 """What each class id means."""
 
-import io
 from typing import Self
-from unicodedata import normalize
 
 from pydantic import BaseModel, ConfigDict
-
-from filmgate.data import read_rows, whole_number
-from filmgate.runtime import InputError
-
-_VERTICALS = ("Vertical1", "Vertical2", "Vertical3")
-_NO_VERTICAL = ("", "(Unknown)")
 
 
 class Entity(BaseModel):
@@ -21,6 +13,8 @@ class Entity(BaseModel):
     name: str = ""
     graph_id: str = ""
     verticals: tuple[str, ...] = ()
+    unused: bool = False
+    """Marks id 0 of a list that starts at 1."""
 
     def contradicts(self, other: Self) -> bool:
         if self.graph_id and other.graph_id:
@@ -42,25 +36,16 @@ class Vocabulary(BaseModel):
     def unnamed(cls, num_classes: int) -> Self:
         return cls(classes=(Entity(),) * num_classes)
 
-    @classmethod
-    def parse(cls, data: bytes, source: str) -> Self:
-        """Read a CSV laid out as YouTube-8M's vocabulary.csv. `source` names it in error messages."""
-        entities: dict[int, Entity] = {}
-        lines: dict[int, int] = {}
-        rows = read_rows(io.BytesIO(data), source, ("Index", "Name"), ("KnowledgeGraphId", *_VERTICALS))
-        for line, cells in rows:
-            number, name, graph_id, *verticals = (" ".join(normalize("NFC", cell).split()) for cell in cells)
-            if (index := whole_number(number)) is None:
-                raise InputError(f"{source}, line {line}: expected a class id under Index, got {number[:40]!r}.")
-            if lines.setdefault(index, line) != line:
-                raise InputError(f"{source}, line {line}: class {index} is already on line {lines[index]}.")
-            named = dict.fromkeys(vertical for vertical in verticals if vertical not in _NO_VERTICAL)
-            entities[index] = Entity(name=name, graph_id=graph_id, verticals=tuple(named))
-        _require_every_id(set(entities), source)
-        return cls(classes=tuple(entities[index] for index in range(len(entities))))
-
     def __len__(self) -> int:
         return len(self.classes)
+
+    @property
+    def ids(self) -> range:
+        return range(int(self.classes[0].unused), len(self))
+
+    @property
+    def is_named(self) -> bool:
+        return any(each.name for each in self.classes)
 
     def name(self, index: int) -> str:
         """A name to show, never blank."""
@@ -81,21 +66,3 @@ class Vocabulary(BaseModel):
             f"the class lists differ at {len(changed)} of {len(self)} ids, first at class {first}: "
             f"{self.classes[first]} against {other.classes[first]}"
         )
-
-
-def _require_every_id(ids: set[int], source: str) -> None:
-    if not ids:
-        raise InputError(f"{source} lists no classes.")
-    if max(ids) == len(ids) - 1:
-        return
-    if (min(ids), max(ids)) == (1, len(ids)):
-        advice = "Class ids start at 0, as the records' labels do."
-    else:
-        advice = (
-            "A subset, such as YouTube-8M's 1000-class segment vocabulary, will not do: give the full "
-            "vocabulary, with a row for every class (vocabulary.csv, 3862 rows for the 2018 data)."
-        )
-    missing = next(index for index in range(len(ids)) if index not in ids)
-    raise InputError(
-        f"{source} lists {len(ids)} classes with ids up to {max(ids)}, and none for id {missing}. {advice}"
-    )

@@ -32,6 +32,7 @@ FACTS_SCHEMA = pa.schema(
         "labels": pa.list_(pa.int64()),
         "ratings": pa.list_(RATING),
         "fields": pa.list_(pa.struct({"key": pa.string(), "type": pa.string(), "value": pa.binary()})),
+        "peak": pa.float32(),  # the largest size of any float; the first release left it out
     }
 )
 
@@ -58,11 +59,16 @@ class Part(Document):
     problems: list[Problem]
     unreadable_bytes: int
     """The size of the rest of the file, after damage that cannot be read past."""
+    first_row: int = 0
+    """Of a row group, the line at which it began when it was packed."""
+    moved: int = 0
+    """How many lines later it begins now."""
 
-    def found_at(self, file: File) -> Self:
+    def found_at(self, file: File, first_row: int = 0) -> Self:
         """The same part, with messages that name the place where its source is now."""
-        problems = [replace(problem, file=file.uri) for problem in self.problems]
-        return self.model_copy(update={"source": without_rows(file), "problems": problems})
+        moved = first_row - self.first_row if self.first_row else 0
+        problems = [replace(problem, file=file.uri, record=problem.record + moved) for problem in self.problems]
+        return self.model_copy(update={"source": without_rows(file), "problems": problems, "moved": moved})
 
 
 def part_name(content: str, form: RecordFormat) -> str:

@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,9 @@ from filmgate.data.store.arrow import read_table
 from filmgate.data.store.cache import CachedPartDirectory
 from filmgate.data.store.directory import LocalPartDirectory, PartDirectory, Span
 from filmgate.data.store.index import Videos
-from filmgate.data.store.part import FACTS, FRAMES, MEANS
+from filmgate.data.store.part import FACTS, FRAMES, MEANS, unpack_fields
 from filmgate.data.store.ratings import Ratings
+from filmgate.data.video import Value
 
 # How far inference fetches ahead.
 PARTS_AHEAD = 16
@@ -111,8 +113,17 @@ class DatasetReader:
         return Ratings.read(self.folder)
 
     def ids(self, videos: Videos) -> list[str]:
-        column = cache(lambda part: read_table(storage.join(self.parts.root, self.parts.names[part], FACTS))["id"])
-        return [column(part)[row].as_py() for part, row in zip(videos.part, videos.row, strict=True)]
+        return list(self._facts(videos, "id"))
+
+    def fields(self, videos: Videos) -> Iterator[dict[str, Value]]:
+        """Every field of each video, declared or not."""
+        return map(unpack_fields, self._facts(videos, "fields"))
+
+    def _facts(self, videos: Videos, name: str) -> Iterator[Any]:
+        column = lru_cache(1)(
+            lambda part: read_table(storage.join(self.parts.root, self.parts.names[part], FACTS))[name]
+        )
+        return (column(part)[row].as_py() for part, row in zip(videos.part, videos.row, strict=True))
 
 
 def in_batches(videos: Videos, most_videos: int = BATCH_VIDEOS) -> Iterator[Videos]:

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from filmgate.tasks.training import TaskTraining
 
 
+SAMPLED_VIDEOS = 2000
+
+
 class EventTask(Task[EventConfig]):
     sections: ClassVar = {"spotting": SpottingConfig, "segmentation": SegmentationConfig}
     model_type = "unet"
@@ -48,6 +51,25 @@ class EventTask(Task[EventConfig]):
         for name, each in self.outputs.items():
             if not any(map(parse_timed_labels, train.fields[name])):
                 raise InputError(f"No training video has an event in {each.key or name}")
+            if (reach := _reach(train, name, each))[0] > 1.5:
+                advice = _fitting(name, each, reach)
+                raise InputError(f"Most events of {each.key or name} are far past the end of their videos. {advice}")
+
+    def notices(self, train: Videos) -> list[str]:
+        reaches = {name: _reach(train, name, each) for name, each in self.outputs.items()}
+        odd = {
+            name: "past the end" if x[1] > 1.2 else "all in the first part"
+            for name, x in reaches.items()
+            if x[1] > 1.2 or (x[1] < 0.55 and x[2] >= 20)
+        }
+        return [
+            f"Events of {name} are {where} of their videos. {_fitting(name, self.outputs[name], reaches[name])}"
+            for name, where in odd.items()
+        ]
+
+    @property
+    def frame_rate(self) -> float | None:
+        return next((each.frame_rate for each in self.outputs.values()), None)
 
     def difference(self, vocabulary: Vocabulary, champion: ModelCard) -> str | None:
         for name, ours, theirs in self._settings_beside(champion):
@@ -81,3 +103,16 @@ class EventTask(Task[EventConfig]):
         from filmgate.tasks.events.prediction import predict_events
 
         return predict_events(model, files, output)
+
+
+def _reach(train: Videos, name: str, config: EventConfig) -> tuple[float, float, int]:
+    """How far into its video each last event is, as a share of the frames: the median, the most, and their count."""
+    videos = train[present(train.fields[name])].sample(SAMPLED_VIDEOS)
+    marks = zip(map(parse_timed_labels, videos.fields[name]), videos.frames.tolist(), strict=True)
+    shares = sorted(found[-1].seconds * config.frame_rate / frames for found, frames in marks if found) or [1]
+    return shares[len(shares) // 2], shares[len(shares) * 49 // 50], len(shares)
+
+
+def _fitting(name: str, config: EventConfig, reach: tuple[float, float, int]) -> str:
+    rate = f"a rate of about {config.frame_rate / max(reach[1], 1e-9):.2g} would fit"
+    return f"Times are in seconds, and outputs.{name}.frame_rate is {config.frame_rate:g}; {rate}."

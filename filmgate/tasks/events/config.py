@@ -1,5 +1,6 @@
 """The settings of event outputs."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
@@ -7,7 +8,10 @@ from pydantic import Field, NonNegativeFloat, model_validator
 from filmgate.config import OutputConfig
 from filmgate.config.section import OneOrMore, Share
 from filmgate.data import FieldSummary, FieldType, Value, as_string
-from filmgate.data.sources.timed_labels import parse_timed_labels
+from filmgate.data.sources.rows import Span
+from filmgate.data.sources.timed_labels import TimedLabel, format_timed_labels, parse_timed_labels
+
+BACKGROUND = "background"
 
 
 class EventConfig(OutputConfig):
@@ -40,7 +44,11 @@ class EventConfig(OutputConfig):
 
     @property
     def field_type(self) -> FieldType:
-        return FieldType(_checked_text, "", object, lambda text: (each.label for each in parse_timed_labels(text)))
+        return FieldType(_checked_text, "", object, _names_in, lambda spans: format_timed_labels(self.marks_of(spans)))
+
+    def marks_of(self, spans: Sequence[Span]) -> list[TimedLabel]:
+        """An event is at the start of its span."""
+        return [TimedLabel(span.start, str(span.label)) for span in sorted(spans, key=lambda span: span.start)]
 
     def class_names(self, summary: FieldSummary) -> tuple[str, ...]:
         return self.classes or summary.categories
@@ -77,6 +85,23 @@ class SegmentationConfig(EventConfig):
 
     marks: Literal["ends", "starts"] = "ends"
     """Whether a segment's time is that of its end, as in SoccerNet's camera labels, or of its start."""
+
+    def marks_of(self, spans: Sequence[Span]) -> list[TimedLabel]:
+        """The time between two spans is a segment of its own class."""
+        if all(span.start == span.end for span in spans):
+            return super().marks_of(spans)
+        whole, reached = list[Span](), 0.0
+        for span in sorted(spans, key=lambda span: span.start):
+            whole += [Span(reached, span.start, BACKGROUND)] if span.start > reached else []
+            whole.append(span)
+            reached = max(reached, span.end)
+        if self.marks == "starts":
+            return super().marks_of([*whole, Span(reached, reached, BACKGROUND)])
+        return [TimedLabel(span.end, str(span.label)) for span in whole]
+
+
+def _names_in(text: str) -> list[str]:
+    return [each.label for each in parse_timed_labels(text)]
 
 
 def _checked_text(value: Value) -> str:

@@ -43,8 +43,12 @@ class SegmentTask(Task[OutputConfig]):
         for split, use in uses.items():
             if use and not ratings[split]:
                 raise InputError(
-                    f"The {split} split has no segment ratings, which {use} needs. Give some in data.segments."
+                    f"The {split} split has no segment ratings, which {use} needs. "
+                    "Give some in data.segments, or give the labels times."
                 )
+
+    def uses_times(self, config: Config) -> bool:
+        return bool(config.train.segment_epochs or self.titles.keys() & {config.gate.metric, *config.gate.min})
 
     def training(self) -> TaskTraining:
         from filmgate.tasks.segments.training import SegmentTraining

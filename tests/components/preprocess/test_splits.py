@@ -24,7 +24,7 @@ def index_of(*files, data=GIVEN):
         rows = [{"hash": key, "frames": 12, "labels": labels, "ratings": ratings} for key, ratings in videos.items()]
         facts = pa.Table.from_pylist(rows, FACTS_SCHEMA).append_column("good", [[True] * len(rows)])
         parts.append(index_rows(number, facts, role))
-    return build_index(parts, data, USUAL)
+    return build_index(pa.concat_tables(parts), data, USUAL)
 
 
 def test_missing_splits_are_carved_from_the_training_files():

@@ -1,5 +1,6 @@
 """From a serialized record to a checked video."""
 
+import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -8,10 +9,15 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from filmgate.config import RecordFormat
-from filmgate.data import NO_FEATURES, SEGMENT_FRAMES, BadRecord, Feature, Layout, Rating, Value, Video, dequantize
+from filmgate.data import NO_FEATURES, SEGMENT_FRAMES, BadRecord, Rating, Value, Video
+from filmgate.data.layout import joined_features
 from filmgate.data.sources.records.protos import SequenceExample
 
 ID_KEYS = ("id", "video_id")
+MADE_ID = "record-"
+"""Starts the id of a record that has none of its own."""
+MEDIAPIPE_LABELS = "clip/label/index"
+_EXPONENTS = np.isin(np.arange(256) % 128, [0, *range(0x2B, 0x4A)])
 MAX_FIELD_BYTES = 1 << 16
 RATING_KEYS = ("segment_start_times", "segment_end_times", "segment_labels", "segment_scores")
 
@@ -22,7 +28,7 @@ def decode(data: bytes, form: RecordFormat) -> Video:
     except DecodeError:
         raise BadRecord("not an example", "expected a tf.train.Example or SequenceExample") from None
     context, lists = record.context.feature, record.feature_lists.feature_list
-    video_id = _id(context, form)
+    video_id = _id(context, form, data)
     try:
         labels, fields = _labels(context, form.label_key), _fields(context, form)
         kind = form.kind or ("frame" if lists else "video")
@@ -30,11 +36,7 @@ def decode(data: bytes, form: RecordFormat) -> Video:
             return Video(video_id, NO_FEATURES, np.zeros((1, 0), np.uint8), labels, _ratings(context), fields=fields)
         columns = _frame_columns(lists, form) if kind == "frame" else _video_columns(context, form)
         _check(columns, form, held=sorted(lists if kind == "frame" else context))
-        ordered = sorted(columns.items(), key=lambda item: (-item[1].shape[1], item[0]))
-        features = (Feature(name, values.shape[1], values.dtype == np.uint8) for name, values in ordered)
-        layout = Layout(kind, tuple(features))
-        frames = _join([values for _, values in ordered], layout)
-        trimmed = any(len(values) > len(frames) for values in columns.values())
+        layout, frames, trimmed = joined_features(kind, columns)
         ratings = _ratings(context)
         return Video(video_id, layout, frames, labels, ratings, trimmed, fields)
     except BadRecord as fault:
@@ -58,18 +60,20 @@ def _values(context: Mapping[str, Any], key: str) -> list[Any]:
     return list(getattr(context[key], kind).value) if kind else []
 
 
-def _id(context: Mapping[str, Any], form: RecordFormat) -> str:
+def _id(context: Mapping[str, Any], form: RecordFormat, data: bytes) -> str:
     keys = (form.id_key,) if form.id_key else ID_KEYS
     for key in keys:
         match _values(context, key):
             case [bytes(value)] if value:
                 return value.decode(errors="backslashreplace")
+    if not (form.id_key or any(key in context for key in keys)):
+        return MADE_ID + hashlib.blake2b(data, digest_size=12).hexdigest()
     detail = f"expected one string under {' or '.join(keys)} (see data.records.id_key)"
     raise BadRecord("no id", f"{detail}; the record has {', '.join(sorted(context)) or 'no keys'}")
 
 
 def _labels(context: Mapping[str, Any], key: str) -> tuple[int, ...]:
-    labels = _values(context, key)
+    labels = _values(context, key if key in context else MEDIAPIPE_LABELS)
     if labels and not isinstance(labels[0], int):
         raise BadRecord("bad label", f"expected whole numbers under {key}, found {labels[0]!r:.40}")
     return tuple(sorted(set(labels)))
@@ -155,15 +159,15 @@ def _check(columns: dict[str, np.ndarray], form: RecordFormat, held: list[str]) 
     for name, values in columns.items():
         if (width := form.features.get(name)) not in (None, values.shape[1]):
             raise BadRecord("other width", f"expected {name} to be {width} wide, found {values.shape[1]}")
-        if values.dtype != np.uint8 and not np.isfinite(values).all():
-            raise BadRecord("not finite", f"expected finite values, but {name} holds NaN or infinity")
-    lengths = [len(values) for values in columns.values()]
-    if max(lengths) - min(lengths) > 1:
-        found = ", ".join(f"{name} has {len(values)}" for name, values in sorted(columns.items()))
-        raise BadRecord("uneven lengths", f"expected as many frames of each feature, but {found}")
+        if values.dtype == np.uint8 and _are_floats(values):
+            detail = f"expected a quantized byte for each value of {name}, but its bytes are those of float32 numbers"
+            raise BadRecord("float32 as bytes", f"{detail}. Write them as a float list.")
 
 
-def _join(columns: list[np.ndarray], layout: Layout) -> np.ndarray:
-    length = min(map(len, columns))
-    alike = [values if values.dtype == layout.dtype else dequantize(values) for values in columns]
-    return np.concatenate([values[:length] for values in alike], axis=1)
+def _are_floats(frames: np.ndarray) -> bool:
+    """In float32 of any usual size, every fourth byte is a sign with one of a few exponents, and the third is not."""
+    if frames.shape[1] % 4 or frames.size < 128 or not all(_EXPONENTS[x] for x in frames[0, 3:32:4].tolist()):
+        return False
+    words = frames[: max(1, 4096 // frames.shape[1])].reshape(-1, 4)
+    words = words[words.any(axis=1)]
+    return len(words) >= 32 and bool(_EXPONENTS[words[:, 3]].all()) and _EXPONENTS[words[:, 2]].mean() < 0.6

@@ -1,6 +1,7 @@
-"""Beam pipelines: the packing on the user's runner, anything else on this machine."""
+"""Beam pipelines: extraction and packing on the user's runner, anything else on this machine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import (
@@ -13,10 +14,7 @@ from apache_beam.options.pipeline_options import (
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.runners.runner import create_runner
 
-from filmgate.components.preprocess.pack import pack
-from filmgate.config import RecordFormat
 from filmgate.runtime import Failure, InputError
-from filmgate.storage import File
 
 
 def beam_pipeline(flags: Sequence[str] = ()) -> beam.Pipeline:
@@ -47,18 +45,10 @@ def _use_our_container(options: PipelineOptions) -> None:
         portable.environment_config = options.view_as(WorkerOptions).sdk_container_image
 
 
-def _pack(named: tuple[str, File], form: RecordFormat, root: str) -> None:
-    pack(*named, form, root)
-
-
-def pack_all(files: Mapping[str, File], form: RecordFormat, root: str, flags: Sequence[str]) -> None:
-    """`files` are by the names of their parts. Only names flow through Beam. Workers write straight to the store."""
+def run_on_each(label: str, items: Sequence[Any], work: Callable[[Any], None], flags: Sequence[str]) -> None:
+    """Only names flow through Beam: `work` writes straight to storage."""
     try:
         with beam_pipeline(flags) as pipeline:
-            _ = (
-                pipeline
-                | "List" >> beam.Create(list(files.items()), reshuffle=True)
-                | "Pack" >> beam.Map(_pack, form, root)
-            )
+            _ = pipeline | "List" >> beam.Create(items, reshuffle=True) | label >> beam.Map(work)
     except Failure as failure:
         raise type(failure)(str(failure).partition(" [while running")[0]) from None

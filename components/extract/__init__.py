@@ -1,0 +1,1 @@
+"""Turns video files into features."""

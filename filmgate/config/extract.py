@@ -1,0 +1,40 @@
+"""How video files become features."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field, model_validator
+
+from filmgate.config.section import Section
+from filmgate.encoders import DEFAULT_ENCODER, DEFAULT_SOUND_ENCODER
+
+if TYPE_CHECKING:
+    from filmgate.tasks.task import Task
+
+SHORT_CLIP_FRAMES = 4
+
+
+class ExtractConfig(Section):
+    """The encoders of [video files](videos.md). Data that is already features does not use them."""
+
+    encoder: str = Field(DEFAULT_ENCODER, min_length=1)
+    """The image encoder: a Hugging Face name, or a folder that holds its files."""
+    audio: str | None = Field(None, min_length=1)
+    """A sound encoder, likewise. `true` means Whisper's smallest."""
+    frames_per_second: float | None = Field(None, gt=0, le=120)
+    """Unset, one; or an event task's `frame_rate`."""
+    min_frames: int | None = Field(None, ge=1, le=1000)
+    """A clip too short to give so many frames is sampled faster. Unset, four where the frame rate is too."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _audio_as_a_switch(cls, settings: Any) -> Any:
+        if isinstance(settings, dict) and isinstance(settings.get("audio"), bool):
+            return settings | {"audio": DEFAULT_SOUND_ENCODER if settings["audio"] else None}
+        return settings
+
+    def sampling(self, tasks: "Iterable[Task]") -> tuple[float, int]:
+        """The frames a second and the fewest frames, where a task may need a certain rate."""
+        if needed_rate := next(filter(None, (task.frame_rate for task in tasks)), None):
+            return needed_rate, 1
+        return self.frames_per_second or 1.0, self.min_frames or (1 if self.frames_per_second else SHORT_CLIP_FRAMES)

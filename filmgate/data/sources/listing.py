@@ -1,0 +1,80 @@
+"""The sources that a config names, each in its role."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from filmgate.config.data import Role
+from filmgate.config.schema import Config
+from filmgate.data.sources.class_lists import read_vocabulary
+from filmgate.data.sources.classes import named_classes, with_class_ids
+from filmgate.data.sources.clips import FeatureFolder
+from filmgate.data.sources.files import find_files
+from filmgate.data.sources.reading import Reading
+from filmgate.data.sources.rows import RowGroup
+from filmgate.data.sources.vocabulary import Vocabulary
+from filmgate.encoders.cards import Extraction
+from filmgate.runtime.errors import InputError
+from filmgate.storage.backend import File
+
+
+@dataclass(frozen=True)
+class Source:
+    file: File
+    """A manifest keeps no more of a row group than of a file."""
+    role: Role
+    part: str = ""
+    """The name of its part. Format 1 has none, since it named a part by its file's path and time."""
+    first_row: int = 0
+    first_id: str | None = None
+    """Of a row group, the line and the id with which it begins."""
+
+    @classmethod
+    def of(cls, file: File, role: Role) -> "Source":
+        return cls(file, role, "", file.first_number, file.first_id) if isinstance(file, RowGroup) else cls(file, role)
+
+
+def reading_for(config: Config, role: Role, **settings: Any) -> Reading:
+    inputs = [each.key or name for name, each in config.inputs.items()]
+    return Reading(
+        labels=config.needs_labels or any(each.field_type.of_spans for each in config.declared.values()),
+        declared=config.declared,
+        required=(*inputs, *filter(None, [config.data.group_key])),
+        spans=role == "segments" or any(task.uses_times(config) for task in config.tasks),
+        vocabulary=read_vocabulary(config.data) if config.data.vocabulary else None,
+        **settings,
+    )
+
+
+def list_sources(config: Config, starts: Iterable[str] = (), values: bool = True) -> list[Source]:
+    sources, mistakes, starts = [], [], frozenset(starts)
+    for role, patterns in config.data.patterns.items():
+        reading = reading_for(config, role, starts=starts, values=values) if patterns else Reading()
+        try:
+            sources += [Source.of(file, role) for file in find_files(patterns, config.data.records, reading)]
+        except InputError as refusal:
+            mistakes.append(f"data.{role}: {refusal}")
+    if mistakes:
+        raise InputError("\n".join(mistakes))
+    return sources
+
+
+def with_classes(
+    sources: Sequence[Source], config: Config, earlier: Vocabulary | None = None
+) -> tuple[list[Source], Vocabulary]:
+    """The vocabulary, and the sources with ids for any label names. Without a file, those names are the classes."""
+    files = [source.file for source in sources]
+    named = None if config.data.vocabulary else named_classes(files, earlier)
+    vocabulary = named or read_vocabulary(config.data)
+    resolved = with_class_ids(files, vocabulary, from_data=named is not None)
+    return [replace(source, file=file) for source, file in zip(sources, resolved, strict=True)], vocabulary
+
+
+def table_notices(sources: Iterable[Source]) -> list[str]:
+    return [notice for source in sources if isinstance(source.file, RowGroup) for notice in source.file.notices]
+
+
+def extraction_of(sources: Iterable[Source]) -> Extraction | None:
+    """What made the features that `filmgate extract` has written, if the sources are such."""
+    folders = (each.file.clips for each in sources if isinstance(each.file, RowGroup))
+    return next((folder.extraction for folder in folders if isinstance(folder, FeatureFolder)), None)

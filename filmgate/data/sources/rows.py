@@ -1,0 +1,168 @@
+"""Videos that a table or a folder lists, gathered into row groups that are packed as a record file is.
+
+Rows wait in temporary files, so that a long table takes no more memory than a short one.
+"""
+
+import hashlib
+import math
+import os
+import tempfile
+import uuid
+import weakref
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from posixpath import splitext
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from filmgate import storage
+from filmgate.encoders.limits import VIDEO_SUFFIXES
+from filmgate.runtime.versioned import fingerprint
+from filmgate.storage.backend import File
+
+if TYPE_CHECKING:
+    from filmgate.data.sources.clips import ClipFeatures
+
+GROUP_BYTES = 256 << 20
+GROUP_VIDEOS = 1000
+
+Label = int | str
+
+
+class Span(NamedTuple):
+    """When a label holds, in seconds. An instant starts where it ends."""
+
+    start: float
+    end: float
+    label: Label
+
+
+@dataclass(frozen=True)
+class Row:
+    """A video whose array or video file has not been read yet."""
+
+    number: int
+    id: str
+    array: File | None
+    dataset: str = ""
+    """The array's name within an HDF5 file."""
+    labels: tuple[Label, ...] = ()
+    fields: dict[str, str] = field(default_factory=dict)
+    fault: str = ""
+    """Why the row cannot be used, if it cannot."""
+    group: str = ""
+    features: dict[str, File] = field(default_factory=dict)
+    """In place of `array`, a file for each feature."""
+    inline: tuple[str, tuple[int, ...], str] | None = None
+    """In place of `array`, the dtype, the shape and a hash of values that the table itself gave."""
+    spans: tuple[Span, ...] = ()
+
+    @property
+    def files(self) -> list[File]:
+        return [self.array] if self.array else list(self.features.values())
+
+    def described(self) -> dict[str, Any]:
+        """What its fingerprints cover. The fields that the first release lacked count only where they are used."""
+        return {key: x for key, x in vars(self).items() if x or key not in ("features", "inline", "spans")}
+
+
+_ROWS = TypeAdapter(list[Row])
+
+
+@dataclass(frozen=True)
+class Spool:
+    uri: str
+
+    @classmethod
+    def temporary(cls) -> Self:
+        """An empty file that lasts as long as this object."""
+        descriptor, path = tempfile.mkstemp(prefix="filmgate-rows-")
+        os.close(descriptor)
+        weakref.finalize(spool := cls(path), Path(path).unlink, missing_ok=True)
+        return spool
+
+    def copied_to(self, folder: str) -> Self:
+        storage.copy(self.uri, uri := storage.join(folder, uuid.uuid4().hex))
+        return type(self)(uri)
+
+
+@dataclass(frozen=True, eq=False)
+class RowGroup(File):
+    """Consecutive rows. Its `uri` is the table's or the folder's, and its stamp is a fingerprint of the rows."""
+
+    spool: Spool
+    first_number: int
+    first_id: str
+    labels: Counter[Label]
+    has_clips: bool
+    """Whether any row is of a video file."""
+    values: Spool | None = None
+    """The rows' inline values, end to end."""
+    clips: "ClipFeatures | None" = None
+    """What gives the features of its video files."""
+    reading: str = ""
+    """Says which column was taken for what."""
+    notices: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, uri: str, rows: Sequence[Row], values: Spool | None = None) -> Self:
+        Path((spool := Spool.temporary()).uri).write_bytes(_ROWS.dump_json(list(rows), exclude_defaults=True))
+        files = {file for row in rows for file in row.files}
+        size = max(len(rows), sum(file.size for file in files) + sum(_inline_bytes(row) for row in rows))
+        labels = Counter(label for row in rows for label in row.labels)
+        first, stamp = rows[0] if rows else Row(0, "", None), fingerprint([row.described() for row in rows])
+        return cls(uri, size, stamp, spool, first.number, first.id, labels, any(is_video(x.uri) for x in files), values)
+
+    def rows(self) -> list[Row]:
+        return _ROWS.validate_json(storage.read_bytes(self.spool.uri))
+
+    def with_rows(self, rows: Sequence[Row]) -> Self:
+        return replace(
+            self.of(self.uri, rows, self.values), clips=self.clips, reading=self.reading, notices=self.notices
+        )
+
+    def copied_to(self, folder: str) -> Self:
+        """The same group, for a process on another machine."""
+        return replace(self, spool=self.spool.copied_to(folder), values=self.values and self.values.copied_to(folder))
+
+
+def is_video(uri: str) -> bool:
+    return splitext(uri)[1].lower() in VIDEO_SUFFIXES
+
+
+def without_rows(file: File) -> File:
+    """The file's location, size and stamp alone, which identify its content."""
+    return File(file.uri, file.size, file.stamp)
+
+
+def _inline_bytes(row: Row) -> int:
+    return np.dtype(row.inline[0]).itemsize * math.prod(row.inline[1]) if row.inline else 0
+
+
+def row_groups(
+    uri: str, rows: Iterable[tuple[Row, np.ndarray | None]], starts: Container[str], keep_values: bool
+) -> list[RowGroup]:
+    """Cuts rows, each with any inline values, into groups.
+
+    A group also begins at each id in `starts`, where one began last time, so that a new row changes only its own.
+    """
+    remaining = iter(rows)
+    groups, ahead = [], next(remaining, None)
+    while True:
+        run, size, values = list[Row](), 0, Spool.temporary()
+        with Path(values.uri).open("wb") as file:
+            while ahead and not (run and (len(run) == GROUP_VIDEOS or size >= GROUP_BYTES or ahead[0].id in starts)):
+                (row, array), ahead = ahead, next(remaining, None)
+                if array is not None:
+                    digest = hashlib.blake2b(data := array.tobytes(), digest_size=12).hexdigest()
+                    row = replace(row, id=row.id or digest, inline=(array.dtype.str, array.shape, digest))
+                    file.write(data if keep_values else b"")
+                run.append(row)
+                size += _inline_bytes(row) + sum(each.size for each in row.files if not row.dataset)
+        groups.append(RowGroup.of(uri, run, values if any(row.inline for row in run) else None))
+        if not ahead:
+            return groups
