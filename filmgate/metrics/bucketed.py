@@ -66,7 +66,7 @@ class AveragePrecision:
         ranked, totals = RankedHits.of(scores, hits, starts), positives.sum(axis=1)
         self.value = float(np.nanmean(ranked.average_precision(totals))) if totals.any() else 0.0
 
-        edges = np.unique(np.r_[starts, _cuts(ranked, starts, bins), len(scores)])
+        self._edges = edges = np.unique(np.r_[starts, _cuts(ranked, starts, bins), len(scores)])
         lists = np.searchsorted(starts, edges[:-1], side="right") - 1
         self._first_cell = np.searchsorted(lists, lists)
         self._pairs = _histograms(buckets, edges)

@@ -7,7 +7,7 @@ from filmgate.registry import Registry
 from filmgate.runtime.manifests import Snapshot
 from filmgate.runtime.versioned import Document
 
-_ALWAYS_LISTED = ("gap", "map", "hit_at_one", "perr")
+_ALWAYS_LISTED = ("gap", "map", "hit_at_one", "perr", "map_all")
 """Null for a model with no label head."""
 
 

@@ -20,7 +20,13 @@ TOP_K = 20
 
 class LabelTask(Task[OutputConfig]):
     sections: ClassVar = {LABELS: OutputConfig}
-    titles: ClassVar = {"gap": "GAP", "map": "mAP", "hit_at_one": "Hit@1", "perr": "PERR"}
+    titles: ClassVar = {
+        "gap": "GAP",
+        "map": "mAP",
+        "hit_at_one": "Hit@1",
+        "perr": "PERR",
+        "map_all": "Full-ranking mAP",
+    }
 
     def metrics(self) -> list[str]:
         return list(self.titles)
@@ -50,7 +56,7 @@ class LabelTask(Task[OutputConfig]):
     def evaluators(self, data: DatasetReader, videos: Videos) -> list[Evaluator]:
         from filmgate.tasks.labels.judging import LabelEvaluator
 
-        return [LabelEvaluator(data, videos)]
+        return [LabelEvaluator(data, videos, all_videos=len(videos))]
 
     def columns(self, top_k: int | None) -> dict[str, Column]:
         from filmgate.tasks.labels.kaggle import HEADER, format_pairs

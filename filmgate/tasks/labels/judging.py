@@ -1,7 +1,7 @@
-"""Scores the label head: GAP, mAP, Hit@1 and PERR as the gate resamples them, and the slices that it protects."""
+"""Scores the label head: its metrics as the gate resamples them, and the slices that it protects."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +13,15 @@ from filmgate.data.sources import Vocabulary
 from filmgate.data.store import Videos
 from filmgate.metrics import Ranking
 from filmgate.metrics.bucketed import CLASS_BINS, POOLED_BINS, AveragePrecision, Mean
+from filmgate.metrics.full_ranking import Block, FullRankingPrecision
 from filmgate.metrics.precision import by_group, log_loss
 from filmgate.metrics.resampling import Metric, Scores, SliceScore
 from filmgate.registry import ModelCard
 from filmgate.tasks.judging import Evaluator, Scorer
 from filmgate.tasks.labels import TOP_K
 
+KEPT_SCORES = 1 << 25
+"""The most scores that a model's results hold for `map_all`. Past that, it takes a second pass over the videos."""
 _BANDS = ("Head classes", "Middle classes", "Tail classes")
 
 
@@ -99,36 +102,64 @@ class LabelResults:
     loss: float
     """Summed over videos and classes."""
     hashes: np.ndarray
+    true_scores: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    """The score of each of `ranking.labels`."""
+    blocks: Sequence[Block] = ()
+    """Every other score, batch by batch, if there was room for them all."""
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        ranking = Ranking.concatenate([part.ranking for part in parts])
-        return cls(ranking, sum(part.loss for part in parts), np.concatenate([part.hashes for part in parts]))
+        return cls(
+            Ranking.concatenate([part.ranking for part in parts]),
+            sum(part.loss for part in parts),
+            np.concatenate([part.hashes for part in parts]),
+            np.concatenate([part.true_scores for part in parts]),
+            [block for part in parts for block in part.blocks],
+        )
 
     def metrics(self) -> dict[str, float]:
-        return {"loss": self.loss / len(self.ranking), **self.ranking.metrics()}
+        metrics = {"loss": self.loss / len(self.ranking), **self.ranking.metrics()}
+        return metrics | ({"map_all": self.full_ranking(self.blocks).value} if self.blocks else {})
+
+    def full_ranking(self, blocks: Iterable[Block]) -> Metric:
+        ranking = self.ranking
+        buckets = np.repeat(bucket_of(self.hashes), ranking.label_counts)
+        return FullRankingPrecision(ranking.labels, self.true_scores, buckets, ranking.num_classes, blocks)
 
 
 @dataclass(frozen=True)
 class LabelEvaluator(Evaluator[LabelResults]):
     top_k: int = TOP_K
+    all_videos: int | None = None
+    """How many videos all the workers score together. Without it, no scores are kept."""
 
     def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> LabelResults:
         scores, labels = scorer.outputs(clips)["scores"], batch.label_ids()
         if only := self.classes.get(LABELS):
             labels = np.where((labels >= only.start) & (labels < only.stop), labels - only.start, -1)
             scores = scores[:, only.start : only.stop]
-        right, (videos, places) = 1 - scores, np.nonzero(labels >= 0)
-        right[videos, labels[videos, places]] = scores[videos, labels[videos, places]]
-        loss = float(log_loss(right).sum(dtype=np.float64))
-        return LabelResults(Ranking.of(scores, labels, self.top_k), loss, batch.resampling_hash)
+        ranking, hashes = Ranking.of(scores, labels, self.top_k), batch.resampling_hash
+        true = np.repeat(np.arange(len(ranking)), ranking.label_counts), ranking.labels
+        right, blocks = 1 - scores, []
+        right[true] = scores[true]
+        if self.all_videos is not None and self.all_videos * ranking.num_classes <= KEPT_SCORES:
+            blocks = [(others := scores.copy(), bucket_of(hashes))]
+            others[true] = -1
+        return LabelResults(ranking, float(log_loss(right).sum(dtype=np.float64)), hashes, scores[true], blocks)
 
     def scores(self, results: LabelResults, scorer: Scorer, card: ModelCard) -> Scores:
         vocabulary = Vocabulary(classes=self._counted(card.vocabulary.classes))
-        return label_scores(results.ranking, results.hashes, class_slices(self._counted(card.class_counts), vocabulary))
+        slices = class_slices(self._counted(card.class_counts), vocabulary)
+        scores, keeping = label_scores(results.ranking, results.hashes, slices), replace(self, all_videos=0)
+        again = (block for batch in self.batches() for block in keeping.evaluate_batch(scorer, *batch).blocks)
+        return replace(scores, metrics=scores.metrics | {"map_all": results.full_ranking(results.blocks or again)})
 
     def baseline(self, results: LabelResults, card: ModelCard) -> Scores:
-        return label_scores(results.ranking.with_constant(self._counted(card.class_counts)), results.hashes)
+        ranking = results.ranking.with_constant(self._counted(card.class_counts))
+        scores, present = label_scores(ranking, results.hashes), np.count_nonzero(ranking.class_positives())
+        # Where every video ties, a class's AP is its share of them.
+        tied = Mean(ranking.label_counts / max(1, present), bucket_of(results.hashes))
+        return replace(scores, metrics=scores.metrics | {"map_all": tied})
 
     def _counted(self, by_class: Sequence[Any]) -> Any:
         only = self.classes.get(LABELS, range(len(by_class)))
