@@ -142,8 +142,215 @@ components:
           parameterType: STRING
         pipelinechannel--snapshot-Output:
           parameterType: STRING
+  comp-condition-3:
+    dag:
+      tasks:
+        evaluate-2:
+          cachingOptions: {}
+          componentRef:
+            name: comp-evaluate-2
+          dependentTasks:
+          - extract
+          - preprocess-2
+          - train-2
+          inputs:
+            artifacts:
+              dataset:
+                taskOutputArtifact:
+                  outputArtifactKey: dataset
+                  producerTask: preprocess-2
+              snapshot:
+                taskOutputArtifact:
+                  outputArtifactKey: extracted
+                  producerTask: extract
+              training:
+                taskOutputArtifact:
+                  outputArtifactKey: training
+                  producerTask: train-2
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              pipelinechannel--image:
+                componentInputParameter: pipelinechannel--image
+              run:
+                runtimeValue:
+                  constant: '{{$.pipeline_job_uuid}}'
+          retryPolicy:
+            backoffDuration: 5s
+            backoffFactor: 2.0
+            backoffMaxDuration: 3600s
+            maxRetryCount: 2
+          taskInfo:
+            name: evaluate-2
+        extract:
+          cachingOptions: {}
+          componentRef:
+            name: comp-extract
+          inputs:
+            artifacts:
+              snapshot:
+                componentInputArtifact: pipelinechannel--snapshot-snapshot
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              image:
+                componentInputParameter: pipelinechannel--image
+              pipelinechannel--image:
+                componentInputParameter: pipelinechannel--image
+              run:
+                runtimeValue:
+                  constant: '{{$.pipeline_job_uuid}}'
+          retryPolicy:
+            backoffDuration: 5s
+            backoffFactor: 2.0
+            backoffMaxDuration: 3600s
+            maxRetryCount: 2
+          taskInfo:
+            name: extract
+        preprocess-2:
+          cachingOptions: {}
+          componentRef:
+            name: comp-preprocess-2
+          dependentTasks:
+          - extract
+          inputs:
+            artifacts:
+              snapshot:
+                taskOutputArtifact:
+                  outputArtifactKey: extracted
+                  producerTask: extract
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              image:
+                componentInputParameter: pipelinechannel--image
+              pipelinechannel--image:
+                componentInputParameter: pipelinechannel--image
+              run:
+                runtimeValue:
+                  constant: '{{$.pipeline_job_uuid}}'
+          retryPolicy:
+            backoffDuration: 5s
+            backoffFactor: 2.0
+            backoffMaxDuration: 3600s
+            maxRetryCount: 2
+          taskInfo:
+            name: preprocess-2
+        push-2:
+          cachingOptions: {}
+          componentRef:
+            name: comp-push-2
+          dependentTasks:
+          - evaluate-2
+          - extract
+          inputs:
+            artifacts:
+              evaluation:
+                taskOutputArtifact:
+                  outputArtifactKey: evaluation
+                  producerTask: evaluate-2
+              snapshot:
+                taskOutputArtifact:
+                  outputArtifactKey: extracted
+                  producerTask: extract
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              pipelinechannel--image:
+                componentInputParameter: pipelinechannel--image
+              run:
+                runtimeValue:
+                  constant: '{{$.pipeline_job_uuid}}'
+          retryPolicy:
+            backoffDuration: 5s
+            backoffFactor: 2.0
+            backoffMaxDuration: 3600s
+            maxRetryCount: 2
+          taskInfo:
+            name: push-2
+        train-2:
+          cachingOptions: {}
+          componentRef:
+            name: comp-train-2
+          dependentTasks:
+          - extract
+          - preprocess-2
+          inputs:
+            artifacts:
+              dataset:
+                taskOutputArtifact:
+                  outputArtifactKey: dataset
+                  producerTask: preprocess-2
+              snapshot:
+                taskOutputArtifact:
+                  outputArtifactKey: extracted
+                  producerTask: extract
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              pipelinechannel--image:
+                componentInputParameter: pipelinechannel--image
+              run:
+                runtimeValue:
+                  constant: '{{$.pipeline_job_uuid}}'
+          retryPolicy:
+            backoffDuration: 5s
+            backoffFactor: 2.0
+            backoffMaxDuration: 3600s
+            maxRetryCount: 2
+          taskInfo:
+            name: train-2
+    inputDefinitions:
+      artifacts:
+        pipelinechannel--snapshot-snapshot:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        pipelinechannel--image:
+          parameterType: STRING
+        pipelinechannel--snapshot-Output:
+          parameterType: STRING
   comp-evaluate:
     executorLabel: exec-evaluate
+    inputDefinitions:
+      artifacts:
+        dataset:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        snapshot:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        training:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        run:
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        evaluation:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+        report:
+          artifactType:
+            schemaTitle: system.HTML
+            schemaVersion: 0.0.1
+  comp-evaluate-2:
+    executorLabel: exec-evaluate-2
     inputDefinitions:
       artifacts:
         dataset:
@@ -197,10 +404,33 @@ components:
                   outputParameterKey: Output
                   producerTask: snapshot
           taskInfo:
-            name: something-changed
+            name: features-changed
           triggerPolicy:
             condition: inputs.parameter_values['pipelinechannel--snapshot-Output']
               == 'changed'
+        condition-3:
+          componentRef:
+            name: comp-condition-3
+          dependentTasks:
+          - snapshot
+          inputs:
+            artifacts:
+              pipelinechannel--snapshot-snapshot:
+                taskOutputArtifact:
+                  outputArtifactKey: snapshot
+                  producerTask: snapshot
+            parameters:
+              pipelinechannel--image:
+                componentInputParameter: pipelinechannel--image
+              pipelinechannel--snapshot-Output:
+                taskOutputParameter:
+                  outputParameterKey: Output
+                  producerTask: snapshot
+          taskInfo:
+            name: video-files-changed
+          triggerPolicy:
+            condition: inputs.parameter_values['pipelinechannel--snapshot-Output']
+              == 'changed videos'
         snapshot:
           cachingOptions: {}
           componentRef:
@@ -238,6 +468,25 @@ components:
           parameterType: STRING
         pipelinechannel--workdir:
           parameterType: STRING
+  comp-extract:
+    executorLabel: exec-extract
+    inputDefinitions:
+      artifacts:
+        snapshot:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        image:
+          parameterType: STRING
+        run:
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        extracted:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
   comp-notify:
     executorLabel: exec-notify
     inputDefinitions:
@@ -269,8 +518,46 @@ components:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
+  comp-preprocess-2:
+    executorLabel: exec-preprocess-2
+    inputDefinitions:
+      artifacts:
+        snapshot:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        image:
+          parameterType: STRING
+        run:
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        dataset:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
   comp-push:
     executorLabel: exec-push
+    inputDefinitions:
+      artifacts:
+        evaluation:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        snapshot:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        run:
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        Output:
+          parameterType: STRING
+  comp-push-2:
+    executorLabel: exec-push-2
     inputDefinitions:
       artifacts:
         evaluation:
@@ -330,6 +617,27 @@ components:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
+  comp-train-2:
+    executorLabel: exec-train-2
+    inputDefinitions:
+      artifacts:
+        dataset:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        snapshot:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        run:
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        training:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
 deploymentSpec:
   executors:
     exec-evaluate:
@@ -358,6 +666,68 @@ deploymentSpec:
           \ the gate.\"\"\"\n    from filmgate.components.evaluate.stage import step\n\
           \n    metrics.metadata.update(step(snapshot.path, dataset.path, training.path,\
           \ run, evaluation.path, report.path))\n\n"
+        env:
+        - name: PYTHONSAFEPATH
+          value: '1'
+        - name: KERAS_BACKEND
+          value: tensorflow
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+    exec-evaluate-2:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - evaluate
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef evaluate(\n    snapshot: Input[Artifact],\n    dataset: Input[Artifact],\n\
+          \    training: Input[Artifact],\n    run: str,\n    evaluation: Output[Artifact],\n\
+          \    metrics: Output[Metrics],\n    report: Output[HTML],\n) -> None:\n\
+          \    \"\"\"Exports the candidate, scores it beside the champion, and runs\
+          \ the gate.\"\"\"\n    from filmgate.components.evaluate.stage import step\n\
+          \n    metrics.metadata.update(step(snapshot.path, dataset.path, training.path,\
+          \ run, evaluation.path, report.path))\n\n"
+        env:
+        - name: PYTHONSAFEPATH
+          value: '1'
+        - name: KERAS_BACKEND
+          value: tensorflow
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+    exec-extract:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - extract
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef extract(snapshot: Input[Artifact], run: str, image: str, extracted:\
+          \ Output[Artifact]) -> None:\n    \"\"\"Decodes the video files that are\
+          \ new, and runs the pretrained encoders on them, with Beam.\"\"\"\n    from\
+          \ filmgate.components.extract.stage import step\n\n    step(snapshot.path,\
+          \ run, image, extracted.path)\n\n"
         env:
         - name: PYTHONSAFEPATH
           value: '1'
@@ -422,7 +792,65 @@ deploymentSpec:
         - name: KERAS_BACKEND
           value: tensorflow
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+    exec-preprocess-2:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - preprocess
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef preprocess(snapshot: Input[Artifact], run: str, image: str, dataset:\
+          \ Output[Artifact]) -> None:\n    \"\"\"Validates, packs, splits and analyses\
+          \ the data, with Beam and tensorflow-transform.\"\"\"\n    from filmgate.components.preprocess.stage\
+          \ import step\n\n    step(snapshot.path, run, image, dataset.path)\n\n"
+        env:
+        - name: PYTHONSAFEPATH
+          value: '1'
+        - name: KERAS_BACKEND
+          value: tensorflow
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
     exec-push:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - push
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef push(snapshot: Input[Artifact], evaluation: Input[Artifact],\
+          \ run: str) -> str:\n    \"\"\"Records the outcome, and publishes the candidate\
+          \ if it passed.\"\"\"\n    from filmgate.components.push.stage import step\n\
+          \n    return step(snapshot.path, evaluation.path, run)\n\n"
+        env:
+        - name: PYTHONSAFEPATH
+          value: '1'
+        - name: KERAS_BACKEND
+          value: tensorflow
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+    exec-push-2:
       container:
         args:
         - --executor_input
@@ -481,7 +909,7 @@ deploymentSpec:
         - name: KERAS_BACKEND
           value: tensorflow
         - name: FILMGATE_PLACEMENT
-          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"webhook_secret":null,"preprocess":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]}},"delegates":false}'
+          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"webhook_secret":null,"extract":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]}},"delegates":false}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
     exec-train:
       container:
@@ -513,7 +941,45 @@ deploymentSpec:
         - name: KERAS_BACKEND
           value: tensorflow
         - name: FILMGATE_PLACEMENT
-          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"webhook_secret":null,"preprocess":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]}},"delegates":false}'
+          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"webhook_secret":null,"extract":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]}},"delegates":false}'
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          accelerator:
+            count: '1'
+            resourceCount: '1'
+            resourceType: nvidia.com/gpu
+            type: nvidia.com/gpu
+    exec-train-2:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - train
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef train(snapshot: Input[Artifact], dataset: Input[Artifact], run:\
+          \ str, training: Output[Artifact]) -> None:\n    \"\"\"Fits the model, and\
+          \ keeps the epoch that validates best.\"\"\"\n    from filmgate.components.train.stage\
+          \ import step\n\n    step(snapshot.path, dataset.path, run, training.path)\n\
+          \n"
+        env:
+        - name: PYTHONSAFEPATH
+          value: '1'
+        - name: KERAS_BACKEND
+          value: tensorflow
+        - name: FILMGATE_PLACEMENT
+          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"webhook_secret":null,"extract":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]}},"delegates":false}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           accelerator:
@@ -595,6 +1061,12 @@ platforms:
     deploymentSpec:
       executors:
         exec-train:
+          fieldPathAsEnv:
+          - fieldPath: metadata.name
+            name: FILMGATE_POD_NAME
+          - fieldPath: metadata.namespace
+            name: FILMGATE_POD_NAMESPACE
+        exec-train-2:
           fieldPathAsEnv:
           - fieldPath: metadata.name
             name: FILMGATE_POD_NAME

@@ -66,6 +66,10 @@ class VideoModel(keras.Model):
         self({"frames": keras.KerasTensor((None, 1, sum(widths))), "fields": keras.KerasTensor((None, fields.width))})
 
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> dict[str, Tensor]:
+        return self.from_embedding(self.embed(inputs, training), training)
+
+    def embed(self, inputs: Mapping[str, Tensor], training: bool = False) -> Tensor:
+        """What the heads read: [videos, width], or [videos, time, width] in a model that keeps time."""
         parts = [self._pooled(inputs, self.normalize, training)] if self.normalize is not None else []
         parts += [self.side(inputs["fields"])] if self.side is not None else []
         valid = padding.valid_frames(parts[0], inputs.get("lengths")) if self.architecture.keeps_time else None
@@ -77,6 +81,9 @@ class VideoModel(keras.Model):
             x = dropout(standardized(x) if self.architecture.layer_norm else x, training=training)
         if self.gate is not None:
             x = self.gate(x, valid, training=training)
+        return x
+
+    def from_embedding(self, x: Tensor, training: bool = False) -> dict[str, Tensor]:
         return {name: head(x, training=training) for name, head in self.heads.items()}
 
     def _pooled(self, inputs: Mapping[str, Tensor], normalize: Normalize, training: bool) -> Tensor:

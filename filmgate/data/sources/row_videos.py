@@ -64,12 +64,15 @@ def _of_clip(row: Row, found: Features | BadRecord, group: RowGroup) -> Video:
     assert group.clips
     if isinstance(found, BadRecord):
         raise BadRecord(found.kind, f"{row.array.uri}: {found.detail}")
+    content = content_of(row.array)
     facts: dict[str, Any] = {
-        CONTENT: (content := content_of(row.array)),
+        CONTENT: content,
         SECONDS: found.seconds,
         FRAME_RATE: found.frames_per_second,
     }
-    fields: dict[str, Any] = {**row.fields, **facts, **({NO_SOUND: 1} if found.no_sound else {})}
+    if found.no_sound:
+        facts[NO_SOUND] = 1
+    fields = {**row.fields, **facts}
     return Video(row.id, group.clips.layout, frames_of(found), _labels(row), fields=fields, content=content)
 
 
