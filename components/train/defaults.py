@@ -1,5 +1,11 @@
-"""Fills in what the config leaves unset, from the kind and the amount of data."""
+"""Fills in what the config leaves unset, from the kind and the amount of data.
 
+A project keeps the generation of defaults that it began with, so nothing that a generation chooses may ever change.
+A later generation states its training settings in the config, where the training's fingerprint covers them.
+"""
+
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -7,14 +13,22 @@ import numpy as np
 from pydantic import ValidationError
 
 from filmgate.config import FRAME_MODELS, Architecture, Decay, ModelConfig, ModelType, ScheduleConfig, TrainConfig
+from filmgate.config.data import Split
 from filmgate.config.mistakes import explain
+from filmgate.config.section import Section
 from filmgate.data import Layout
 from filmgate.runtime import InputError
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Section)
 
 CHUNKS_A_BATCH = 32
 """Whatever the amount of data, so that memory does not grow with it."""
+PROBE_VIDEOS = 4000
+"""Under so many video files, an encoder's features get a linear model."""
+PROBE_STEPS = 600
+TELLING_VIDEOS = 200
+"""On a smaller validate split, the epoch with the best score is mostly the luckiest one."""
 
 
 def _by_size(videos: int, small: float, large: float) -> float:
@@ -64,8 +78,28 @@ def _preset(kind: ModelType, videos: int) -> dict[str, Any]:
     return presets[kind] | {"type": kind, "norm_momentum": fading(0.9, 0.99)}
 
 
-def choose_architecture(config: ModelConfig, layout: Layout, videos: int) -> Architecture:
-    kind = config.type or ("dbof" if layout.kind == "frame" else "mlp")
+def _second_preset(kind: ModelType, layout: Layout, videos: int) -> dict[str, Any]:
+    """Where the second generation differs from the first."""
+    if _is_extracted(layout) and kind == "logistic":
+        return {"normalize": "centre", "input_dropout": 0.3}
+    return {}
+
+
+def _is_extracted(layout: Layout) -> bool:
+    """Whether the frames are an encoder's features of video files, whose names end in the extraction's fingerprint."""
+    return any(re.fullmatch(r"image-[0-9a-f]{8}", feature.name) for feature in layout.features)
+
+
+def _usual_type(config: ModelConfig, layout: Layout, videos: int, generation: int) -> ModelType:
+    if layout.kind != "frame":
+        return "mlp"
+    if generation > 1 and _is_extracted(layout) and config.suits("mlp"):
+        return "logistic" if videos < PROBE_VIDEOS and not config.hidden else "mlp"
+    return "dbof"
+
+
+def choose_architecture(config: ModelConfig, layout: Layout, videos: int, generation: int = 1) -> Architecture:
+    kind = config.type or _usual_type(config, layout, videos, generation)
     if kind in FRAME_MODELS and layout.kind != "frame":
         advice = "Event tasks need frames." if kind == "unet" else "Use mlp, moe or logistic."
         raise InputError(f"model.type {kind} pools frames, but the data is {layout}. {advice}")
@@ -73,7 +107,33 @@ def choose_architecture(config: ModelConfig, layout: Layout, videos: int) -> Arc
         ModelConfig(**config.model_dump() | {"type": kind})
     except ValidationError as error:
         raise InputError(f"model: {explain(error, ModelConfig)}") from None
-    return Architecture(**_preset(kind, videos) | config.model_dump(exclude_none=True))
+    preset = _preset(kind, videos) | (_second_preset(kind, layout, videos) if generation > 1 else {})
+    return Architecture(**preset | config.model_dump(exclude_none=True))
+
+
+def choose_training(
+    config: TrainConfig, architecture: Architecture, videos: Mapping[Split, int], generation: int = 1
+) -> TrainConfig:
+    """The config with what a generation chooses for it. `make_plan` fills in the rest."""
+    if generation == 1:
+        return config
+    chosen: dict[str, Any] = {}
+    if architecture.type == "logistic" and architecture.normalize == "centre" and videos["train"] < PROBE_VIDEOS:
+        # A linear model of correlated features takes many steps to converge, however few the videos are.
+        chosen = {"batch_size": 64, "learning_rate": 0.01, "weight_decay": 0.1}
+        if not (config.epochs or config.steps or config.steps_per_epoch):
+            steps = max(PROBE_STEPS, 30 * videos["train"] // (config.batch_size or 64))
+            chosen |= {"steps": steps, "steps_per_epoch": -(-steps // 10)}
+        chosen["schedule"] = _filled(config.schedule, {"decay": "cosine"})
+        if videos["validate"] < TELLING_VIDEOS and not config.patience:
+            chosen["keep"] = "last"
+    if config.optimizer != "adamw":
+        chosen.pop("weight_decay", None)
+    return _filled(config, chosen).model_copy(update={"schedule": chosen.get("schedule", config.schedule)})
+
+
+def _filled(section: S, chosen: Mapping[str, Any]) -> S:
+    return section.model_copy(update={name: x for name, x in chosen.items() if getattr(section, name) is None})
 
 
 @dataclass(frozen=True)

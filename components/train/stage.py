@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 
 from filmgate import storage
-from filmgate.components.train.defaults import choose_architecture
+from filmgate.components.train.defaults import choose_architecture, choose_training
 from filmgate.components.train.launch import launcher, run_workers
 from filmgate.components.train.naming import training_name
 from filmgate.components.train.warm_start import model_fields, starts_warm
@@ -25,10 +25,11 @@ def step(snapshot_path: str, dataset_path: str, run: str, output: str) -> None:
 
 
 def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
-    config, joined = snapshot.config.train, Cluster.from_environment()
+    videos, joined = dataset.videos["train"], Cluster.from_environment()
+    architecture = choose_architecture(snapshot.config.resolved_model, dataset.layout, videos, snapshot.defaults)
+    config = choose_training(snapshot.config.train, architecture, dataset.videos, snapshot.defaults)
     if joined.size > 1:
         config = config.model_copy(update={"workers": joined.size})
-    architecture = choose_architecture(snapshot.config.resolved_model, dataset.layout, dataset.videos["train"])
     champion = snapshot.champion_model()
     start = champion if champion and starts_warm(snapshot, dataset, architecture, champion) else None
     fields = model_fields(snapshot, dataset, champion.card if champion else None, warm=start is not None)

@@ -48,8 +48,9 @@ class Trainer:
         self._scorer = KerasScorer(self._new_model(), on_batch=engine.watchdog.feed)
         output, slash, _ = (metric := tasks[0].metrics()[0]).rpartition("/")
         evaluators = evaluators_for(job.fields, self._data, held_out)
+        deciding = f"{output}{slash}loss", metric
         self.validator = Validator(
-            engine, self._scorer.video, self._scorer, evaluators, (f"{output}{slash}loss", metric)
+            engine, self._scorer.video, self._scorer, evaluators, deciding, keeps_last=config.keep == "last"
         )
 
     def run(self) -> None:

@@ -28,6 +28,7 @@ class Validator:
     evaluators: Sequence[Evaluator]
     deciding: tuple[str, str]
     """The names of the loss and the metric that pick the best epoch."""
+    keeps_last: bool = False
 
     def __call__(self, weights: Sequence[np.ndarray]) -> dict[str, float]:
         """The deciding loss and metric first, if the validate split gives them."""
@@ -45,4 +46,6 @@ class Validator:
     def rank(self, epoch: Epoch) -> tuple[float, ...]:
         """Higher is better: the metric, then the loss. With nothing to validate on, the later epoch."""
         loss, metric = self.deciding
-        return (epoch.validation[metric], -epoch.validation[loss]) if metric in epoch.validation else (epoch.epoch,)
+        if self.keeps_last or metric not in epoch.validation:
+            return (epoch.epoch,)
+        return epoch.validation[metric], -epoch.validation[loss]

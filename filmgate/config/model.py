@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from filmgate.config.section import OneOrMore, Section, Share
 
 ModelType = Literal["logistic", "moe", "mlp", "dbof", "netvlad", "nextvlad", "unet"]
-Normalization = Literal["statistics", "l2", "none"]
+Normalization = Literal["statistics", "centre", "l2", "none"]
 Activation = Literal["relu", "relu6", "gelu", "silu", "sigmoid", "tanh", "linear"]
 Head = Literal["logistic", "moe"]
 Sampling = Literal["random", "run"]
@@ -44,9 +44,10 @@ class ModelConfig(Section):
     """The network. A setting that is left unset is chosen from the type and the size of the data."""
 
     type: ModelType | None = None
-    """Unset, `mlp` for video-level records, `dbof` for frame-level ones, and `unet` for event tasks."""
+    """Unset, [one that suits the data](training.md#defaults)."""
     normalize: Normalization | None = None
-    """`statistics` uses the train split's means and variances; `l2` gives each whole frame unit length."""
+    """`statistics` uses the train split's means and variances, and `centre` its means alone; `l2` gives each whole
+    frame unit length."""
     input_dropout: Share | None = None
     """Dropout on the normalised input."""
     frames: PositiveInt | None = None
@@ -101,6 +102,11 @@ class ModelConfig(Section):
     def _every_setting_has_an_effect(self) -> Self:
         self.refuse_unused(self.type, _ONLY_FOR)
         return self
+
+    def suits(self, kind: ModelType) -> bool:
+        """Whether every setting that is given has an effect on a model of this type."""
+        unused = (name for name, kinds in _ONLY_FOR.items() if kind not in kinds)
+        return all(getattr(self, name) == ModelConfig.model_fields[name].default for name in unused)
 
 
 class Architecture(ModelConfig):

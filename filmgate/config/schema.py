@@ -20,17 +20,21 @@ if TYPE_CHECKING:
     from filmgate.tasks.task import Task
 
 WEBHOOK = "FILMGATE_WEBHOOK"
+LATEST_DEFAULTS = 2
 
 
 class Config(Section):
     """Only `data.train` is required."""
 
-    not_in_cache_key = frozenset({"registry", "webhook", "cache", "cluster"})
+    not_in_cache_key = frozenset({"registry", "webhook", "cache", "cluster", "defaults"})
 
     registry: str | None = None
     """Where pushed models are kept. Unset, `registry` in the work folder."""
     webhook: str | None = Field(None, pattern=r"^https?://[^\s/]\S*$")
     """A URL to which each run posts how it ended. `FILMGATE_WEBHOOK` in the environment takes its place."""
+    defaults: int | None = Field(None, ge=1, le=LATEST_DEFAULTS)
+    """The [generation of defaults](training.md#defaults) for unset model and training settings. Unset, the one that
+    the project began with."""
     data: DataConfig
     extract: ExtractConfig = ExtractConfig()
     preprocess: PreprocessConfig = PreprocessConfig()

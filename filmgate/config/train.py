@@ -84,6 +84,8 @@ class TrainConfig(Section):
     """The decay of a moving average of the weights, which is then what is validated and kept; 0 for none."""
     patience: PositiveInt | None = None
     """Stop after this many epochs without a better validation score. Unset, the schedule runs to its end."""
+    keep: Literal["best", "last"] | None = None
+    """Which epoch's weights are kept. Unset, the best, unless the validate split is too small to tell."""
     validation_videos: PositiveInt = 100_000
     """The most videos scored after each epoch, chosen by id hash."""
     schedule: ScheduleConfig = ScheduleConfig()
@@ -130,6 +132,8 @@ class TrainConfig(Section):
     def _settings_agree(self) -> Self:
         if self.epochs and self.steps:
             raise ValueError("give epochs or steps, not both")
+        if self.patience and self.keep == "last":
+            raise ValueError("patience waits for a better epoch, so it cannot go with `keep: last`")
         if self.weight_decay and self.optimizer != "adamw":
             raise ValueError(f"weight_decay is for adamw; with {self.optimizer}, use l2")
         if self.profile_steps and self.profile_steps[0] > self.profile_steps[1]:

@@ -27,7 +27,8 @@ class Normalize(keras.layers.Layer):
     """Normalises [..., width] frames, in float32.
 
     `statistics` centres each dimension on the train split's mean and weights it by its spread there. It then
-    gives each feature (rgb, audio) a fixed length, so that features in any units train alike.
+    gives each feature (rgb, audio) a fixed length, so that features in any units train alike. `centre` does the
+    same without the weighting, which would favour the few dimensions in which an encoder's features vary most.
     """
 
     def __init__(self, widths: Sequence[int], method: Normalization, **kwargs: Any) -> None:
@@ -38,10 +39,12 @@ class Normalize(keras.layers.Layer):
 
     def adapt(self, means: np.ndarray, variances: np.ndarray) -> None:
         self.centre.assign(means)
-        self.scale.assign(np.concatenate([_scales(each) for each in split_features(np.sqrt(variances), self.widths)]))
+        if self.method != "centre":
+            spreads = split_features(np.sqrt(variances), self.widths)
+            self.scale.assign(np.concatenate([_scales(each) for each in spreads]))
 
     def call(self, x: Tensor) -> Tensor:
-        if self.method != "statistics":
+        if self.method in ("l2", "none"):
             return unit_length(x) if self.method == "l2" else x
         # Audio, an eighth as wide as rgb, gets half its length. The whole has a mean square of 1.
         lengths = np.cbrt(self.widths)
