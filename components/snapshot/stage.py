@@ -50,8 +50,12 @@ def take_snapshot(config: Config, workdir: str) -> Snapshot:
         extraction and extraction.fingerprint(),
         has_clips and _encoders(config, contents),
     ]
-    key = fingerprint("run", held, classes, config.cache_key(), list(config.outputs), devices)
-    outcome = registry.outcome(key) or adopt_outcome(registry, key, config, sources, vocabulary)
+    defaults = config.defaults or registry.defaults()
+    settings = config.cache_key() | ({"defaults": defaults} if defaults > 1 else {})
+    key = fingerprint("run", held, classes, settings, list(config.outputs), devices)
+    outcome = registry.outcome(key)
+    if outcome is None and defaults == 1:
+        outcome = adopt_outcome(registry, key, config, sources, vocabulary)
     sources = with_parts(sources, config.data.records, workdir, contents)
     size = sum(source.file.size for source in sources)
     current = f"the champion is version {champion.number}" if champion else "no champion yet"
@@ -68,6 +72,7 @@ def take_snapshot(config: Config, workdir: str) -> Snapshot:
         vocabulary_from_data=from_data,
         champion=champion.number if champion else None,
         shares=registry.shares(),
+        defaults=defaults,
         devices=devices,
         has_clips=has_clips,
         extraction=extraction,

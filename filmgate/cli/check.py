@@ -50,10 +50,11 @@ def checked(config: Config, patterns: Sequence[str], workdir: str) -> "CheckResu
     files = find_files(patterns, config.data.records, reading_for(config, "train"))
     listed = [Source.of(file, "train") for file in files] or list_sources(config)
     sources, vocabulary = with_classes(listed, config, None if patterns else champion_classes(config, workdir))
-    shares = Registry(config.registry_in(storage.resolve(workdir))).shares()
-    result = checking.check(sources, config, vocabulary, shares, as_run=not patterns)
+    registry = Registry(config.registry_in(storage.resolve(workdir)))
+    result = checking.check(sources, config, vocabulary, registry.shares(), as_run=not patterns)
     if result.splits and result.layout and not result.refusal:
-        choose_architecture(config.resolved_model, result.layout, result.splits["train"])
+        generation = config.defaults or registry.defaults()
+        choose_architecture(config.resolved_model, result.layout, result.splits["train"], generation)
     return result
 
 

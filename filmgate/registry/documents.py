@@ -54,6 +54,12 @@ class Hold(Document):
     created: datetime = Field(default_factory=_now)
 
 
+class Defaults(Document):
+    """The generation of defaults that a project began with."""
+
+    generation: int
+
+
 class Shares(Document):
     """The shares of id hashes that a project holds out. Its first run fixes them."""
 

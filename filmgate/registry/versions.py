@@ -7,8 +7,8 @@ from functools import partial
 from posixpath import basename
 
 from filmgate import storage
-from filmgate.config import USUAL_SHARE
-from filmgate.registry.documents import Hold, Outcome, Shares, Version
+from filmgate.config import LATEST_DEFAULTS, USUAL_SHARE
+from filmgate.registry.documents import Defaults, Hold, Outcome, Shares, Version
 from filmgate.registry.stored_model import EXPORT, WEIGHTS, StoredModel
 from filmgate.registry.verdict import Check
 from filmgate.runtime import InputError
@@ -58,6 +58,11 @@ class Registry:
             return recorded
         begun = self.numbers() or storage.names(self.path("outcomes"))
         return Shares(validate_fraction=USUAL_SHARE, test_fraction=USUAL_SHARE) if begun else None
+
+    def defaults(self) -> int:
+        """A project that began with no record of its generation of defaults has the first."""
+        recorded = Defaults.find(self.path("defaults.json"))
+        return recorded.generation if recorded else 1 if self.shares() else LATEST_DEFAULTS
 
     def command(self, action: str, *options: str) -> str:
         """A command that does the same from any folder, at any time."""

@@ -47,6 +47,8 @@ class Snapshot(Document):
     champion: int | None
     shares: Shares | None = None
     """The held-out shares that the registry has recorded. None for a new project."""
+    defaults: int = 1
+    """The generation of defaults: the config's, or else the project's."""
     devices: int | None = None
     """How many will train, where that decides the batch."""
     has_clips: bool = False
