@@ -6,10 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 from filmgate.config import WEBHOOK, load_config, split_overrides
+from filmgate.registry import Outcome
 from filmgate.runtime import Failure, reporting, warn
 from filmgate.runtime.journal import Journal
-from filmgate.runtime.manifests import Snapshot
+from filmgate.runtime.manifests import Snapshot, Training
 from filmgate.runtime.summary import RunSummary
+from filmgate.runtime.tracking import Tracked, track
 
 TIMEOUT_SECONDS = 10
 # Chat services refuse long messages, and a list of bad records can be long.
@@ -39,8 +41,29 @@ def notify(journal: Journal, webhook: str | None) -> None:
         # Chat services show `text`, in which `<!channel>` or a link would be markup.
         shown = html.escape(f"filmgate: {text}"[:MOST_CHARACTERS], quote=False)
         _post(webhook, {"format": 1, "text": shown, "run": journal.run, **details})
+    with suppress(Failure, OSError):
+        _track(journal, text, details)
     if details["status"] == "failed":
         raise Failure(text)
+
+
+def _track(journal: Journal, text: str, details: dict[str, Any]) -> None:
+    """A run that found nothing changed has nothing new to tell."""
+    snapshot = journal.manifest("snapshot", Snapshot)
+    if not (snapshot and snapshot.config.tracking) or snapshot.unchanged:
+        return
+    outcome = journal.manifest("push", Outcome)
+    run = Tracked(
+        name=journal.run,
+        status=details["status"],
+        config=snapshot.config,
+        training=journal.manifest("train", Training),
+        metrics={f"test/{name}": value for name, value in outcome.verdict.metrics.items()} if outcome else {},
+        verdict=outcome.verdict if outcome else None,
+        report=details.get("report"),
+        reason=text,
+    )
+    track(snapshot.config.tracking, run)
 
 
 def _ending(journal: Journal) -> tuple[str, dict[str, Any]]:

@@ -71,6 +71,24 @@ def _preset(kind: ModelType, videos: int) -> dict[str, Any]:
             "hidden": _width(videos, 256, 2048),
             "hidden_gate_reduction": 8,
         },
+        "attention": {
+            "frames": 10,
+            "clusters": _width(videos, 512, 1024),
+            "hidden": _width(videos, 512, 2048),
+            "batch_norm": False,
+            "layer_norm": True,
+            "input_dropout": fading(0.1),
+            "pooled_dropout": fading(0.2),
+            "dropout": fading(0.2, 0.1),
+        },
+        "transformer": {
+            "frames": 16,
+            "sampling": "run",
+            "clusters": _width(videos, 128, 512),
+            "batch_norm": False,
+            "input_dropout": fading(0.2),
+            "pooled_dropout": fading(0.2),
+        },
         # The train split's statistics are of whole videos, and say little of how frames differ within one.
         "unet": {"normalize": "none", "input_dropout": 0.1},
     }

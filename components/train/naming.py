@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from filmgate import storage
+from filmgate.components.train.distillation import Teaching
 from filmgate.config.data import SPLITS
 from filmgate.config.model import Architecture
 from filmgate.config.train import TrainConfig
@@ -28,9 +29,11 @@ def training_name(
     fields: Fields,
     config: TrainConfig,
     parent: ModelCard | None,
+    teaching: Teaching | None = None,
 ) -> str:
     outputs = [(name, each.cache_key()) for name, each in fields.outputs.items()]
-    settings = architecture.cache_key(), outputs, config.cache_key(), parent and parent.fingerprint
+    settings: list[object] = [architecture.cache_key(), outputs, config.cache_key(), parent and parent.fingerprint]
+    settings += [teaching.cache_key()] if teaching else []
     videos = _videos_key(snapshot, dataset)
     name = fingerprint(
         "training", VERSION, videos, snapshot.analysis_key(), _categories(fields.summaries), settings, snapshot.devices

@@ -10,6 +10,7 @@ from keras import ops
 from filmgate.components.train.defaults import Plan
 from filmgate.config import ScheduleConfig, TrainConfig
 from filmgate.models import Tensor, VideoModel
+from filmgate.models.teacher import Teacher
 
 
 @dataclass(frozen=True)
@@ -17,14 +18,14 @@ class Objective:
     model: keras.Model
     """A `VideoModel`, or the model of a fine-tuning."""
     config: TrainConfig
+    teacher: Teacher | None = None
 
     def __call__(self, batch: Mapping[str, Tensor]) -> Tensor:
         penalties = [layer.penalty() for layer in self.model.lookups]
         penalties += [self.config.l2 / 2 * ops.sum(ops.square(each)) for each in self.model.kernels if self.config.l2]
+        loss = self.model.fit_loss(batch, self.config.label_smoothing, *([self.teacher(batch)] if self.teacher else []))
         # They add to the gradient alone, so that the loss shown compares with the validate split's.
-        return self.model.fit_loss(batch, self.config.label_smoothing) + sum(
-            penalty - ops.stop_gradient(penalty) for penalty in penalties
-        )
+        return loss + sum(penalty - ops.stop_gradient(penalty) for penalty in penalties)
 
 
 class Schedule(keras.optimizers.schedules.LearningRateSchedule):

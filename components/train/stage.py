@@ -5,11 +5,13 @@ from importlib.util import find_spec
 
 from filmgate import storage
 from filmgate.components.train.defaults import choose_architecture, choose_training
+from filmgate.components.train.distillation import Teaching, stored_teaching, student_settings, undistilled
 from filmgate.components.train.launch import launcher, run_workers
 from filmgate.components.train.naming import training_name
 from filmgate.components.train.warm_start import model_fields, starts_warm
-from filmgate.components.train.worker import Job
-from filmgate.registry import WEIGHTS
+from filmgate.components.train.worker import JOB, Job
+from filmgate.data import Fields
+from filmgate.registry import WEIGHTS, StoredModel
 from filmgate.registry.stored_model import is_whole_zip
 from filmgate.runtime import MANIFEST, Cluster, Failure, InputError, say
 from filmgate.runtime.console import warn
@@ -26,14 +28,17 @@ def step(snapshot_path: str, dataset_path: str, run: str, output: str) -> None:
 
 def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
     videos, joined = dataset.videos["train"], Cluster.from_environment()
-    architecture = choose_architecture(snapshot.config.resolved_model, dataset.layout, videos, snapshot.defaults)
-    config = choose_training(snapshot.config.train, architecture, dataset.videos, snapshot.defaults)
+    members, config = student_settings(snapshot)
+    model = snapshot.config.resolved_model.model_copy(update={"ensemble": members})
+    architecture = choose_architecture(model, dataset.layout, videos, snapshot.defaults)
+    config = choose_training(config, architecture, dataset.videos, snapshot.defaults)
     if joined.size > 1:
         config = config.model_copy(update={"workers": joined.size})
     champion = snapshot.champion_model()
     start = champion if champion and starts_warm(snapshot, dataset, architecture, champion) else None
     fields = model_fields(snapshot, dataset, champion.card if champion else None, warm=start is not None)
-    name = training_name(snapshot, dataset, architecture, fields, config, start.card if start else None)
+    teaching = _teaching(snapshot, dataset, fields)
+    name = training_name(snapshot, dataset, architecture, fields, config, start.card if start else None, teaching)
     return Job(
         fingerprint=name,
         folder=snapshot.folder("training", name),
@@ -45,7 +50,19 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
         config=config,
         initial_weights=start.path(WEIGHTS) if start else None,
         parent=start.card.fingerprint if start else None,
+        teaching=teaching,
+        settings=snapshot.training_settings(),
     )
+
+
+def _teaching(snapshot: Snapshot, dataset: Dataset, fields: Fields) -> Teaching | None:
+    if (distill := snapshot.config.distill) is None:
+        return None
+    if snapshot.teacher:
+        return stored_teaching(StoredModel(snapshot.teacher), snapshot, dataset, fields, distill.weight)
+    job = make_job(undistilled(snapshot), dataset)
+    outputs = sorted(fields.outputs)
+    return Teaching(fingerprint=job.fingerprint, architecture=job.architecture, outputs=outputs, weight=distill.weight)
 
 
 def train(snapshot: Snapshot, dataset: Dataset, launch: Callable[[str, int], None] = run_workers) -> Training:
@@ -56,9 +73,12 @@ def train(snapshot: Snapshot, dataset: Dataset, launch: Callable[[str, int], Non
     else:
         if not find_spec(job.config.backend):
             raise InputError(f"train.backend is {job.config.backend}, which is not installed: add filmgate's extra")
-        storage.write_bytes(job.path("job.json"), job.encode())
+        if job.teaching and not job.teaching.weights:
+            ensemble = train(undistilled(snapshot), dataset, launch)
+            job.teaching.weights = snapshot.folder("training", ensemble.fingerprint, ensemble.main.weights)
+        storage.write_bytes(job.path(JOB), job.encode())
         try:
-            launch(job.path("job.json"), job.config.workers)
+            launch(job.path(JOB), job.config.workers)
         except Failure:
             # Another run may have finished the same training, and cleared its checkpoints away under this one.
             if not storage.exists(job.path(MANIFEST)):

@@ -14,12 +14,14 @@ from filmgate.components.train.defaults import Plan, fine_tuning_config, make_pl
 from filmgate.components.train.engines import Engine
 from filmgate.components.train.loop import Loop, OnEpoch
 from filmgate.components.train.optimizer import Objective
+from filmgate.components.train.precision import choose_precision
 from filmgate.components.train.validation import Validator, evaluate_on_workers
 from filmgate.components.train.worker import Job
 from filmgate.data.feed import Examples, Sampler, VideoExamples, with_fields
 from filmgate.data.store import DatasetReader
-from filmgate.models import KerasScorer, VideoModel, load_model
+from filmgate.models import KerasScorer, VideoModel, load_model, model_class
 from filmgate.models.inheritance import inherit_weights
+from filmgate.models.teacher import Teacher
 from filmgate.runtime import MANIFEST, counted, say
 from filmgate.runtime.manifests import FINE_TUNING, Phase, Training
 from filmgate.tasks import tasks_of
@@ -31,7 +33,9 @@ class Trainer:
     def __init__(self, job: Job, engine: Engine) -> None:
         self.job, self.engine = job, engine
         config, architecture = job.config, job.architecture
-        self._data = DatasetReader(job.dataset_folder, job.parts, means_suffice=not architecture.reads_frames)
+        # A student of the mean frame gets the frames that its teacher needs.
+        self._sampled = job.teaching.architecture if job.teaching and not architecture.reads_frames else architecture
+        self._data = DatasetReader(job.dataset_folder, job.parts, means_suffice=not self._sampled.reads_frames)
         self._videos = self._data.videos("train")
         if config.max_files:
             self._videos = self._videos[self._videos.part <= np.unique(self._videos.part)[: config.max_files][-1]]
@@ -40,12 +44,14 @@ class Trainer:
         examples = self._examples()
         self.plan = make_plan(config, architecture, len(examples), engine.devices)
         self.make_batch = examples.feed(self.plan.batch_size, config.seed, engine.cluster, config.mixup)
+        self._scorer = KerasScorer(self._new_model(), on_batch=engine.watchdog.feed)
+        self.precision = choose_precision(engine, self._scorer.video.count_params() * self.plan.batch_size)
         with self._distributed():
             self.model = self._new_model()
             self._initialize(self.model)
+            self._teacher = self._load_teacher()
 
         held_out = self._data.videos("validate").sample(config.validation_videos)
-        self._scorer = KerasScorer(self._new_model(), on_batch=engine.watchdog.feed)
         output, slash, _ = (metric := tasks[0].metrics()[0]).rpartition("/")
         evaluators = evaluators_for(job.fields, self._data, held_out)
         deciding = f"{output}{slash}loss", metric
@@ -53,9 +59,9 @@ class Trainer:
             engine, self._scorer.video, self._scorer, evaluators, deciding, keeps_last=config.keep == "last"
         )
 
-    def run(self) -> None:
+    def run(self, on_epoch: OnEpoch | None = None) -> None:
         """Trains, and stores the best epoch of each phase."""
-        main, evaluate = self._keep(self.fit()), partial(evaluate_on_workers, self.engine)
+        main, evaluate = self._keep(self.fit(on_epoch)), partial(evaluate_on_workers, self.engine)
         asked = (
             task.fine_tuning(self.job.config, self._data, self._videos, self._scorer, evaluate) for task in self._tasks
         )
@@ -76,8 +82,10 @@ class Trainer:
 
     def fit(self, on_epoch: OnEpoch | None = None) -> Loop:
         """The main phase."""
-        self._announce(f"{self.job.architecture.type} with {self.model.count_params():,} parameters", self.plan)
-        objective = Objective(self.model, self.job.config)
+        kind, members = self.job.architecture.type, self.job.architecture.ensemble
+        what = f"{f'{members} × ' * (members > 1)}{kind} with {self.model.count_params():,} parameters"
+        self._announce(f"{what}, and a teacher" if self._teacher else what, self.plan)
+        objective = Objective(self.model, self.job.config, self._teacher)
         loop = Loop(self.engine, objective, self.make_batch, self.validator, self.plan, self.job.folder)
         loop.run(on_epoch)
         return loop
@@ -87,8 +95,8 @@ class Trainer:
             if own := task.examples(self._data, self._videos):
                 return own
         targets = [task.targets(self._videos) for task in self._tasks]
-        sampler = with_fields(Sampler.of(self.job.architecture, self._videos), self.job.fields, targets)
-        return VideoExamples(self._data.whole_videos, self._videos, sampler)
+        sampler = with_fields(Sampler.of(self._sampled, self._videos), self.job.fields, targets)
+        return VideoExamples(self._data.whole_videos, self._videos, sampler, self.job.config.class_balance)
 
     def _fine_tune(self, tuning: FineTuning) -> Loop:
         engine, rate = self.engine, tuning.learning_rate or self.plan.learning_rate / 3
@@ -123,12 +131,12 @@ class Trainer:
     def _announce(self, what: str, plan: Plan) -> None:
         if (engine := self.engine).cluster.is_chief:
             length = f"{counted(plan.epochs, 'epoch')} of {counted(plan.epoch_steps, 'step')}"
-            machinery = f"{keras.backend.backend()}, {engine.precision}, {counted(engine.devices, engine.device_kind)}"
+            machinery = f"{keras.backend.backend()}, {self.precision}, {counted(engine.devices, engine.device_kind)}"
             say(f"Train: {what}; {length} at batch {plan.batch_size}; {machinery}")
 
     def _new_model(self) -> VideoModel:
         job = self.job
-        return VideoModel(
+        return model_class(job.architecture)(
             job.architecture, job.dataset.layout.widths, len(job.dataset.class_counts), job.config.seed, job.fields
         )
 
@@ -139,11 +147,16 @@ class Trainer:
         if self.job.initial_weights:
             inherit_weights(model, load_model(self.job.initial_weights))
 
+    def _load_teacher(self) -> Teacher | None:
+        if (teaching := self.job.teaching) is None:
+            return None
+        return Teacher(load_model(teaching.weights), self.job.fields, teaching.outputs, teaching.weight)
+
     @contextmanager
     def _distributed(self) -> Iterator[None]:
         """Layers take their precision from Keras's setting at the moment they are made."""
         before = keras.config.dtype_policy()
-        keras.config.set_dtype_policy("mixed_bfloat16" if self.engine.precision == "bfloat16" else "float32")
+        keras.config.set_dtype_policy("mixed_bfloat16" if self.precision == "bfloat16" else "float32")
         try:
             with self.engine.scope():
                 yield

@@ -2,13 +2,20 @@
 
 import os
 import sys
+from typing import TYPE_CHECKING, Any
 
 from filmgate import storage
+from filmgate.components.train.distillation import Teaching
 from filmgate.config import Architecture, TrainConfig
 from filmgate.data import Fields
 from filmgate.data.store import Parts
 from filmgate.runtime import Cluster, Document, reporting
 from filmgate.runtime.manifests import Dataset
+
+if TYPE_CHECKING:
+    from filmgate.components.train.loop import OnEpoch
+
+JOB = "job.json"
 
 
 class Job(Document):
@@ -25,17 +32,20 @@ class Job(Document):
     """A `.keras` file to start from."""
     parent: str | None = None
     """The fingerprint of the stored model that the file is of."""
+    teaching: Teaching | None = None
+    settings: dict[str, Any] | None = None
+    """What the user's config said, for lists of trainings."""
 
     def path(self, *names: str) -> str:
         return storage.join(self.folder, *names)
 
 
-def work(job: Job, cluster: Cluster) -> None:
+def work(job: Job, cluster: Cluster, on_epoch: "OnEpoch | None" = None) -> None:
     os.environ["KERAS_BACKEND"] = job.config.backend
     from filmgate.components.train.engines import start_engine
     from filmgate.components.train.trainer import Trainer
 
-    Trainer(job, start_engine(job.config, cluster)).run()
+    Trainer(job, start_engine(job.config, cluster)).run(on_epoch)
 
 
 def main(job_uri: str) -> None:

@@ -1,5 +1,108 @@
 """`filmgate train`, `runs` and `tune`."""
 
+from typing import Annotated, Any
+
 import typer
+import yaml
+from tabulate import tabulate
+
+from filmgate import storage
+from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, ConfigFile, Overrides, Workdir, answer, failures, metric_line
+from filmgate.config import load_config
+from filmgate.runtime import InputError, counted, signed
+from filmgate.runtime.console import libraries_silenced
 
 app = typer.Typer()
+
+USUAL_TRIALS = 20
+SHOWN_CHARACTERS = 8
+
+
+@app.command()
+def train(
+    config: ConfigFile, workdir: Workdir = DEFAULT_WORKDIR, overrides: Overrides = None, as_json: AsJson = False
+) -> None:
+    """Train, and report on the validate split: no test split, no gate, no push."""
+    from filmgate.experiments.trial import Trial
+
+    with failures(as_json), libraries_silenced():
+        trial = Trial.prepare(load_config(config, overrides or ()), storage.resolve(workdir), exports=True)
+        run = trial.train()
+        from filmgate.components.evaluate.stage import stored_candidate  # it imports TensorFlow
+
+        model, metrics = stored_candidate(trial.snapshot, trial.dataset, run.training).folder, run.scores().values
+    videos = {split: trial.dataset.videos[split] for split in ("train", "validate")}
+    text = f"Trained {run.name[:SHOWN_CHARACTERS]}.\n  validate  {metric_line(metrics)}\n  model     {model}"
+    answer(as_json, {"run": run.name, "metrics": metrics, "videos": videos, "model": model}, text)
+
+
+@app.command()
+def runs(
+    pair: Annotated[
+        list[str] | None, typer.Argument(metavar="[A B]", help="Two names, or their starts, to compare B with A.")
+    ] = None,
+    workdir: Workdir = DEFAULT_WORKDIR,
+    as_json: AsJson = False,
+) -> None:
+    """List the trainings in a work folder, or compare two on the validate split."""
+    from filmgate.experiments.runs import differing_settings, find_run, list_runs
+
+    with failures(as_json), libraries_silenced():
+        workdir = storage.resolve(workdir)
+        if pair and len(pair) != 2:
+            raise InputError(f"Give two names to compare, or none to list them all; got {len(pair)}")
+        found = [find_run(workdir, name) for name in pair] if pair else list_runs(workdir)
+        comparisons = found[1].scores().gains_over(found[0].scores()) if pair else []
+    listed: list[dict[str, Any]] = [
+        {"run": run.name, "finished": run.finished, "metrics": run.metrics, "settings": settings}
+        for run, settings in zip(found, differing_settings(found), strict=True)
+    ]
+    rows = [
+        {"run": each["run"][:SHOWN_CHARACTERS], "finished (UTC)": f"{each['finished']:%Y-%m-%d %H:%M}"}
+        | {name: f"{value:.4f}" for name, value in each["metrics"].items()}
+        | each["settings"]
+        for each in listed
+    ]
+    text = tabulate(rows, "keys", disable_numparse=True) or f"{workdir} has no finished training."
+    if not pair:
+        return answer(as_json, {"runs": listed}, text)
+    gains = {each.name: each.gain for each in comparisons if each.gain}
+    lines = [[name, signed(x.value), *map(signed, x.interval or ())] for name, x in gains.items()]
+    table = tabulate(lines, ["metric", "gain of the second", "at least (95%)", "at most (95%)"], disable_numparse=True)
+    return answer(as_json, {"runs": listed, "gains": gains}, f"{text}\n\n{table}")
+
+
+@app.command()
+def tune(
+    config: ConfigFile,
+    output: Annotated[str, typer.Option(metavar="FILE", help="Where to write the best config.")],
+    workdir: Workdir = DEFAULT_WORKDIR,
+    trials: Annotated[
+        int | None, typer.Option(min=1, help=f"Stop when the study has so many; {USUAL_TRIALS} with no other limit.")
+    ] = None,
+    minutes: Annotated[float | None, typer.Option(min=0.001, help="Stop after so long.")] = None,
+    database: Annotated[
+        str | None,
+        typer.Option("--storage", metavar="URL", help="A database for the study, in place of the work folder."),
+    ] = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Search for the settings that do best on the validate split. The same command resumes, or joins in."""
+    from filmgate.experiments.search import Search, describe
+
+    with failures(as_json), libraries_silenced():
+        if storage.exists(output := storage.resolve(output)) and not storage.stat(output):
+            raise InputError(f"--output: {output} is a folder")
+        search = Search(load_config(config, overrides or ()), storage.resolve(workdir), database)
+        best = search.run(trials or (None if minutes else USUAL_TRIALS), minutes)
+        summary = f"The best of {counted(best.trials, 'trial')}: {best.metric} {best.metrics[best.metric]:.4f}"
+        settings = yaml.safe_dump(best.config.model_dump(mode="json", exclude_defaults=True), sort_keys=False)
+        storage.write_bytes(output, f"# {summary} on the validate split.\n{settings}".encode())
+    lines = [
+        f"{summary}. {best.pruned} stopped early.",
+        f"  settings  {describe(best.settings) or 'those of the config'}",
+        f"  validate  {metric_line(best.metrics)}",
+        f"  config    {output}",
+    ]
+    answer(as_json, vars(best) | {"config": output}, "\n".join(lines))

@@ -26,6 +26,7 @@ def _folder_or_name(name: str, folder: str) -> str:
 
 _PATHS: dict[str, Callable[[str, str], str]] = {
     "registry": storage.resolve,
+    "distill.teacher": storage.resolve,
     "data.vocabulary": storage.resolve,
     "extract.encoder": _folder_or_name,
     "extract.audio": _folder_or_name,

@@ -6,13 +6,13 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from filmgate.config.section import OneOrMore, Section, Share
 
-ModelType = Literal["logistic", "moe", "mlp", "dbof", "netvlad", "nextvlad", "unet"]
+ModelType = Literal["logistic", "moe", "mlp", "dbof", "netvlad", "nextvlad", "attention", "transformer", "unet"]
 Normalization = Literal["statistics", "centre", "l2", "none"]
-Activation = Literal["relu", "relu6", "gelu", "silu", "sigmoid", "tanh", "linear"]
+Activation = Literal["relu", "relu6", "squared_relu", "gelu", "silu", "sigmoid", "tanh", "linear"]
 Head = Literal["logistic", "moe"]
 Sampling = Literal["random", "run"]
 
-FRAME_POOLINGS = ("dbof", "netvlad", "nextvlad")
+FRAME_POOLINGS = ("dbof", "netvlad", "nextvlad", "attention", "transformer")
 FRAME_MODELS = (*FRAME_POOLINGS, "unet")
 _ONLY_FOR = {
     "frames": FRAME_POOLINGS,
@@ -21,6 +21,7 @@ _ONLY_FOR = {
     "pooling": ("dbof",),
     "cluster_gate": ("dbof",),
     "cluster_gate_bottleneck": ("dbof",),
+    "depth": ("attention", "transformer"),
     "groups": ("nextvlad",),
     "expansion": ("nextvlad",),
     "channels": ("unet",),
@@ -40,6 +41,15 @@ class LookupConfig(Section):
     """A layer with fewer weights than this stays as it is."""
 
 
+class LossConfig(Section):
+    """Makes the label head's loss asymmetric or focal: pairs that are already scored well count for less."""
+
+    positive_focus: NonNegativeFloat | None = None
+    """The γ of a true label, whose loss is multiplied by (1 − p)^γ."""
+    negative_focus: NonNegativeFloat | None = None
+    """The γ of every other class, whose loss is multiplied by p^γ. With both at 0, it is plain cross-entropy."""
+
+
 class ModelConfig(Section):
     """The network. A setting that is left unset is chosen from the type and the size of the data."""
 
@@ -55,7 +65,9 @@ class ModelConfig(Section):
     sampling: Sampling | None = None
     """`random` draws frames with replacement; `run` takes consecutive ones from a random start."""
     clusters: PositiveInt | None = None
-    """DBoF's projection width, or the VLAD clusters of the widest feature (the others get half)."""
+    """The width that each frame is projected to, or the VLAD clusters of the widest feature (the others get half)."""
+    depth: PositiveInt = 1
+    """The layers that each frame passes through before attention pooling, or the transformer's blocks."""
     pooling: Literal["average", "max", "swap"] = "average"
     """How DBoF pools over time."""
     cluster_gate: bool = False
@@ -71,7 +83,7 @@ class ModelConfig(Section):
     hidden: Annotated[tuple[PositiveInt, ...], OneOrMore] | None = None
     """The width of the hidden layer, or a list of widths."""
     activation: Activation | None = None
-    """The activation of the hidden layers and of DBoF's projection."""
+    """The activation of the hidden layers and of the layers that each frame passes through."""
     batch_norm: bool | None = None
     """Batch normalisation, synchronized across devices. Without it, biases take its place."""
     layer_norm: bool | None = None
@@ -84,6 +96,8 @@ class ModelConfig(Section):
     """Dropout between the pooling and the first hidden layer."""
     dropout: Share | None = None
     """Dropout after each hidden layer."""
+    shortcut: bool = False
+    """Gives the heads the pooled video too, beside the last hidden layer. It suits classes with few videos."""
     hidden_gate: bool | None = None
     """Context gating on the vector that enters the head."""
     hidden_gate_reduction: int | None = Field(None, ge=1)
@@ -96,6 +110,9 @@ class ModelConfig(Section):
     """Context gating on the class probabilities."""
     field_width: PositiveInt = 64
     """The width of the layer that the declared inputs pass through before they join the pooled video."""
+    ensemble: int = Field(1, ge=1, le=64)
+    """Copies of the network that start from other weights, train on the same batches, and are served as one."""
+    loss: LossConfig = LossConfig()
     lookup: LookupConfig | None = None
 
     @model_validator(mode="after")
@@ -132,7 +149,7 @@ class Architecture(ModelConfig):
 
     def shapes(self) -> dict[str, Any]:
         """The settings that give the weights their meaning, without those that only change how they are trained."""
-        training = {"input_dropout", "pooled_dropout", "dropout", "frames", "sampling", "norm_momentum"}
+        training = {"input_dropout", "pooled_dropout", "dropout", "frames", "sampling", "norm_momentum", "loss"}
         return self.model_dump(mode="json", exclude=training)
 
     @property

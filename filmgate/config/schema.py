@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from filmgate import storage
 from filmgate.config.cluster import CacheConfig, ClusterConfig
 from filmgate.config.data import DataConfig, PreprocessConfig
+from filmgate.config.experiments import DistillConfig, TrackingConfig, TuneConfig
 from filmgate.config.extract import ExtractConfig
 from filmgate.config.fields import LABELS, ONLY_LABELS, AnyOutput, FieldConfig, InputConfig, Name
 from filmgate.config.gate import GateConfig
@@ -26,7 +27,7 @@ LATEST_DEFAULTS = 2
 class Config(Section):
     """Only `data.train` is required."""
 
-    not_in_cache_key = frozenset({"registry", "webhook", "cache", "cluster", "defaults"})
+    not_in_cache_key = frozenset({"registry", "webhook", "cache", "cluster", "defaults", "tune", "tracking"})
 
     registry: str | None = None
     """Where pushed models are kept. Unset, `registry` in the work folder."""
@@ -42,6 +43,9 @@ class Config(Section):
     outputs: dict[Name, AnyOutput] = Field(ONLY_LABELS, min_length=1)
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()
+    distill: DistillConfig | None = None
+    tune: TuneConfig = TuneConfig()
+    tracking: TrackingConfig | None = None
     gate: GateConfig = GateConfig()
     cache: CacheConfig = CacheConfig()
     cluster: ClusterConfig = ClusterConfig()
@@ -56,6 +60,18 @@ class Config(Section):
             raise ValueError("data.records.kind is fields, so the model needs some `inputs`")
         for task in self._every_task():
             task.check_config(self)
+        return self
+
+    @model_validator(mode="after")
+    def _training_has_what_it_needs(self) -> Self:
+        if self.distill and not self.distill.teacher and self.model.ensemble == 1:
+            raise ValueError("distill needs a teacher: give distill.teacher, or a model.ensemble of 2 or more")
+        if not self.needs_labels and (self.train.class_balance or self.model.loss.cache_key()):
+            raise ValueError("train.class_balance and model.loss need the label head among the outputs")
+        if self.distill and self.distill.mixup:
+            student = self.model_copy(update={"train": self.train.model_copy(update={"mixup": self.distill.mixup})})
+            for task in self.tasks:
+                task.check_config(student)
         return self
 
     @model_validator(mode="after")
@@ -103,6 +119,10 @@ class Config(Section):
         """The gate's settings, with the main task's main metric unless another is given."""
         given = self.gate.metric != GateConfig().metric
         return self.gate if given else self.gate.model_copy(update={"metric": self.tasks[0].metrics()[0]})
+
+    def without_test_files(self) -> Self:
+        """For listing sources alone: under this config, a test split would be carved out of the training files."""
+        return self.model_copy(update={"data": self.data.model_copy(update={"test": ()})})
 
     def registry_in(self, workdir: str) -> str:
         return self.registry or storage.join(workdir, "registry")

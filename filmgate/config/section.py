@@ -69,6 +69,14 @@ class Section(BaseModel):
         return cache_key
 
 
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings by dotted key."""
+    found: dict[str, Any] = {}
+    for name, value in settings.items():
+        found |= flattened(value, f"{prefix}{name}.") if value and isinstance(value, dict) else {prefix + name: value}
+    return found
+
+
 def is_section(kind: Any) -> bool:
     return isinstance(kind, type) and issubclass(kind, Section)
 

@@ -80,6 +80,9 @@ class TrainConfig(Section):
     """Moves each target this share of the way to one half."""
     mixup: NonNegativeFloat = 0
     """The α of mixup's Beta(α, α), drawn for each video; 0 for no mixup."""
+    class_balance: float = Field(0, ge=0, le=1)
+    """Draws each video in proportion to its rarest class's count to the minus this: 0 for each video once a pass,
+    1 for every class about as often."""
     ema: Share | None = None
     """The decay of a moving average of the weights, which is then what is validated and kept; 0 for none."""
     patience: PositiveInt | None = None
@@ -99,7 +102,7 @@ class TrainConfig(Section):
     backend: Literal["tensorflow", "jax"] = "tensorflow"
     """The engine. `jax` needs the extra of that name."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """What layers compute in; `auto` is bfloat16 on GPUs that have it. Weights and losses stay float32."""
+    """What layers compute in; `auto` is bfloat16 on GPUs and CPUs that have it. Weights and losses stay float32."""
     mode: Literal["auto", "xla", "graph", "eager"] = "auto"
     """How the step runs. `graph` is TensorFlow without XLA; `eager` is for debugging."""
     workers: int = Field(1, ge=1, le=1024)

@@ -12,6 +12,7 @@ from typing import Protocol, Self, TypeVar
 import numpy as np
 
 from filmgate.config import Architecture, Sampling
+from filmgate.data.balance import balancing_weights, resampled
 from filmgate.data.fields import Fields
 from filmgate.data.store import Store, Videos
 from filmgate.runtime import Cluster
@@ -74,12 +75,13 @@ class VideoExamples:
     store: Store
     videos: Videos
     sampler: Sample
+    balance: float = 0
 
     def __len__(self) -> int:
         return len(self.videos)
 
     def feed(self, batch_size: int, seed: int, cluster: Cluster, mixup: float) -> Callable[[int], Batch]:
-        return Feed(self.store, self.videos, self.sampler, batch_size, seed, cluster, mixup).batch
+        return Feed(self.store, self.videos, self.sampler, batch_size, seed, cluster, mixup, self.balance).batch
 
 
 class Feed:
@@ -98,9 +100,11 @@ class Feed:
         seed: int = 0,
         cluster: Cluster = Cluster(),  # noqa: B008 (it is frozen)
         mixup: float = 0,
+        balance: float = 0,
     ) -> None:
         self._store, self._videos, self._sampler = store, store.view(videos), sampler
         self._seed, self._cluster, self._mixup = seed, cluster, mixup
+        self._weights = balancing_weights(videos, balance) if balance else None
         self._size = batch_size // cluster.size
         self._pass_steps = len(videos) // batch_size
         self._by_part = np.split(np.arange(len(videos)), np.flatnonzero(np.diff(videos.part)) + 1)
@@ -127,6 +131,7 @@ class Feed:
         """A pass's videos in order, their parts in order, and the place at which each window starts."""
         rng = np.random.default_rng([self._seed, 1, number])
         rows = np.concatenate([self._by_part[part] for part in rng.permutation(len(self._by_part))])
+        rows = rows if self._weights is None else resampled(rows, self._weights, rng)
         size = len(rows) // self._cluster.size
         share = rows[self._cluster.index * size :][:size]
         firsts = np.flatnonzero(np.diff(self._videos.part[share], prepend=-1))

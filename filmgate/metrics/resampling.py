@@ -55,6 +55,10 @@ class Resampler:
         # The first row is the whole test set, to show how far a metric's approximation is off.
         self._weights = np.vstack([np.ones(BUCKETS), halves]).astype(np.float32)
 
+    def values(self, metric: Metric) -> np.ndarray:
+        """A metric on the whole, and then on each half-sample."""
+        return metric.resample(self._weights)
+
     def estimate(self, metric: Metric, videos: int) -> Estimate:
         return _bounded(metric.value, metric.resample(self._weights), min(videos, self._groups), RISK)
 

@@ -6,6 +6,7 @@ import keras
 
 from filmgate import storage
 from filmgate.data import Fields
+from filmgate.models.ensemble import model_class
 from filmgate.models.head import Head
 from filmgate.models.linear import Linear
 from filmgate.models.model import INPUTS, VideoModel

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import keras
 import numpy as np
+from keras import ops
 
 from filmgate.models.padding import Tensor
 
@@ -25,6 +26,12 @@ class Head(keras.layers.Layer):
     def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
         """The loss of each video, [videos]."""
         raise NotImplementedError
+
+    def taught_loss(self, raw: Tensor, teacher: Tensor, weight: float, **targets: Tensor) -> Tensor:
+        """The loss where `weight` of it is the squared distance from a teacher's raw outputs (Ba and Caruana, 2014)."""
+        distance = ops.sum(ops.square(raw - teacher), axis=-1) / 2
+        distance = ops.mean(distance, axis=1) if len(distance.shape) > 1 else distance
+        return weight * distance + (1 - weight) * self.loss(raw, **targets)
 
     def predictions(self, raw: Tensor) -> dict[str, Tensor]:
         """What the export gives, by name."""

@@ -10,6 +10,11 @@ from filmgate.runtime.console import warn
 
 def inherit_weights(model: VideoModel, parent: VideoModel) -> None:
     """Whatever the parent has no weights for keeps those that it was initialized with."""
+    for ours, theirs in zip(model.networks(), parent.networks(), strict=True):
+        _inherit(ours, theirs)
+
+
+def _inherit(model: VideoModel, parent: VideoModel) -> None:
     for ours, theirs in zip(_trunk(model), _trunk(parent), strict=True):
         is_side_kernel = model.side is not None and ours is model.side.dense.kernel
         ours.assign(theirs.numpy()[_input_rows(model.fields, parent.fields)] if is_side_kernel else theirs.numpy())

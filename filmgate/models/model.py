@@ -1,7 +1,7 @@
 """The whole model: inputs, pooling, combiner, heads."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -10,6 +10,7 @@ from keras import ops
 from filmgate.config import Architecture
 from filmgate.data import Fields
 from filmgate.models import padding
+from filmgate.models.attention import AttentionPooling
 from filmgate.models.dbof import DBoF
 from filmgate.models.gating import ContextGate
 from filmgate.models.head import Head
@@ -18,11 +19,21 @@ from filmgate.models.linear import Linear
 from filmgate.models.mixup import blend, mixed_inputs
 from filmgate.models.norm import LayerOptions, Projection, standardized
 from filmgate.models.padding import Tensor
+from filmgate.models.transformer import TemporalTransformer
 from filmgate.models.unet import UNet
 from filmgate.models.vlad import NetVLAD, NeXtVLAD, PerFeature
 from filmgate.tasks import tasks_of
 
 INPUTS = ("frames", "lengths", "fields")
+SHORTCUT_SCALE = 0.5
+"""The heads' weights on the shortcut then learn more slowly than those on the hidden layer."""
+
+
+class Lesson(NamedTuple):
+    """A teacher's raw outputs on a batch, by name, and their share of the loss."""
+
+    raw: Mapping[str, Tensor]
+    weight: float
 
 
 @keras.saving.register_keras_serializable("filmgate")
@@ -43,7 +54,19 @@ class VideoModel(keras.Model):
     ) -> None:
         super().__init__(name=architecture.type, autocast=False)
         self.architecture, self.widths, self.classes, self.seed = architecture, tuple(widths), classes, seed
-        self.fields = fields = fields or Fields()
+        self.fields = fields or Fields()
+        self._make_layers()
+        frames, encoded = keras.KerasTensor((None, 1, sum(widths))), keras.KerasTensor((None, self.fields.width))
+        self({"frames": frames, "fields": encoded})
+
+    def _make_layers(self) -> None:
+        architecture, widths, classes, seed, fields = (
+            self.architecture,
+            self.widths,
+            self.classes,
+            self.seed,
+            self.fields,
+        )
         options = LayerOptions(
             architecture.batch_norm, architecture.norm_momentum, architecture.norm_epsilon, architecture.lookup
         )
@@ -63,7 +86,6 @@ class VideoModel(keras.Model):
         parts = (task.training().heads(architecture, options, classes) for task in tasks_of(fields))
         heads = {name: head for part in parts for name, head in part.items()}
         self.heads: dict[str, Head] = {name: heads[name] for name in fields.outputs}
-        self({"frames": keras.KerasTensor((None, 1, sum(widths))), "fields": keras.KerasTensor((None, fields.width))})
 
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> dict[str, Tensor]:
         return self.from_embedding(self.embed(inputs, training), training)
@@ -75,10 +97,12 @@ class VideoModel(keras.Model):
         valid = padding.valid_frames(parts[0], inputs.get("lengths")) if self.architecture.keeps_time else None
         if self.architecture.keeps_time:
             parts[1:] = [side[:, None] + ops.zeros_like(parts[0][..., :1]) for side in parts[1:]]
-        x = ops.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
+        x = pooled = ops.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
         for layer, dropout in zip(self.hidden, self.dropouts[2:], strict=True):
             x = layer(x, valid, training=training)
             x = dropout(standardized(x) if self.architecture.layer_norm else x, training=training)
+        if self.architecture.shortcut and self.hidden:
+            x = ops.concatenate([x, SHORTCUT_SCALE * ops.cast(pooled, x.dtype)], axis=-1)
         if self.gate is not None:
             x = self.gate(x, valid, training=training)
         return x
@@ -95,16 +119,22 @@ class VideoModel(keras.Model):
             x = self.pooling(x, valid, training=training)
         return self.dropouts[1](x, training=training)
 
-    def fit_loss(self, batch: Mapping[str, Tensor], smoothing: float) -> Tensor:
+    def fit_loss(self, batch: Mapping[str, Tensor], smoothing: float, lesson: Lesson | None = None) -> Tensor:
         """The weighted sum of the heads' mean losses. Where the batch has `mix`, mixup blends it."""
-        inputs, share = {name: batch[name] for name in INPUTS if name in batch}, batch.get("mix")
-        raw = self(inputs if share is None else mixed_inputs(inputs, share), training=True)
-        losses = []
+        raw, share, losses = self(inputs_of(batch), training=True), batch.get("mix"), []
         for name, head in self.heads.items():
             targets = {key: x if share is None else blend(x, share) for key, x in head.targets(batch).items()}
             targets = head.smoothed(targets, smoothing) if smoothing else targets
-            losses.append(self.fields.outputs[name].weight * ops.mean(head.loss(raw[name], **targets)))
+            if lesson and name in lesson.raw:
+                loss = head.taught_loss(raw[name], lesson.raw[name], lesson.weight, **targets)
+            else:
+                loss = head.loss(raw[name], **targets)
+            losses.append(self.fields.outputs[name].weight * ops.mean(loss))
         return sum(losses)
+
+    def networks(self) -> list["VideoModel"]:
+        """An ensemble's members, or else the model itself."""
+        return [self]
 
     def predictions(self, raw: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {key: x for name, head in self.heads.items() for key, x in head.predictions(raw[name]).items()}
@@ -144,6 +174,12 @@ class VideoModel(keras.Model):
         return cls(architecture, config["widths"], config["classes"], config["seed"], fields)
 
 
+def inputs_of(batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """What a model is given of a training batch."""
+    inputs = {name: batch[name] for name in INPUTS if name in batch}
+    return mixed_inputs(inputs, batch["mix"]) if "mix" in batch else inputs
+
+
 def _sublayers(layer: keras.layers.Layer) -> Iterator[keras.layers.Layer]:
     """The layers in a layer's attributes, at any depth."""
     for value in keras.tree.flatten([value for name, value in vars(layer).items() if not name.startswith("_")]):
@@ -155,10 +191,9 @@ def _pooling(architecture: Architecture, widths: Sequence[int], options: LayerOp
     """The layer that pools single frames, or None for a model of the mean frame."""
     if not architecture.reads_frames:
         return None
-    if architecture.type == "unet":
-        return UNet(architecture, options)
-    if architecture.type == "dbof":
-        return DBoF(architecture, options)
+    layers = {"unet": UNet, "dbof": DBoF, "attention": AttentionPooling, "transformer": TemporalTransformer}
+    if architecture.type in layers:
+        return layers[architecture.type](architecture, options)
     pools = []
     for width in widths:
         share = 1 if width == max(widths) else 2

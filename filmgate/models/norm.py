@@ -1,5 +1,6 @@
 """Normalisation. Batch statistics are synchronized across devices, and leave padding out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +68,11 @@ def standardized(x: Tensor) -> Tensor:
     return ops.cast((ops.cast(x, "float32") - mean) * ops.rsqrt(variance + 1e-3), x.dtype)
 
 
+def activation_named(name: str) -> Callable[[Tensor], Tensor]:
+    """One of Keras's, or max(x, 0)² (So et al., "Primer", 2021)."""
+    return (lambda x: ops.square(ops.relu(x))) if name == "squared_relu" else keras.activations.get(name)
+
+
 class Projection(keras.layers.Layer):
     """activation(BN(xW)), or activation(xW + b) in a model without batch normalisation."""
 
@@ -76,7 +82,7 @@ class Projection(keras.layers.Layer):
         super().__init__(**kwargs)
         self.dense = Linear(units, options.lookup, use_bias=not options.batch_norm, taps=taps)
         self.batch_norm = BatchNorm(options) if options.batch_norm else None
-        self.activation = keras.activations.get(activation)
+        self.activation = activation_named(activation)
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
         x = self.dense(x)

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 from keras import ops
 
 Tensor: TypeAlias = Any
+UNSEEN = -1e9
+"""The attention logit of padding. It is finite, so that a stretch of padding alone gives no NaN."""
 
 
 def valid_frames(frames: Tensor, lengths: Tensor | None) -> Tensor | None:

@@ -11,6 +11,7 @@ from filmgate.data.feed import Batch
 from filmgate.data.store import Videos
 from filmgate.metrics.top import top_classes
 from filmgate.models import Head, LayerOptions, Linear, Tensor
+from filmgate.models.focal import asymmetric_loss
 from filmgate.models.gating import ContextGate
 from filmgate.tasks.labels import TOP_K, LabelTask
 from filmgate.tasks.training import TaskTraining, Tensors
@@ -29,6 +30,7 @@ class LabelHead(Head):
         super().__init__(**kwargs)
         mixture = architecture.head == "moe"
         self.classes, self.count = classes, architecture.experts if mixture else 1
+        self.focus = architecture.loss.positive_focus or 0, architecture.loss.negative_focus or 0
         self.experts = Linear(self.count * classes, options.lookup)
         self.gates = Linear((self.count + 1) * classes, options.lookup, use_bias=False) if mixture else None
         self.output_gate = ContextGate(options) if architecture.output_gate else None
@@ -65,10 +67,20 @@ class LabelHead(Head):
 
     def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
         """Each video's cross-entropy, summed over the classes."""
-        return ops.sum(ops.softplus(raw) - targets["truth"] * raw, axis=-1)
+        if any(self.focus):
+            return ops.sum(asymmetric_loss(raw, targets["truth"], *self.focus), axis=-1)
+        return _cross_entropy(raw, targets["truth"])
+
+    def taught_loss(self, raw: Tensor, teacher: Tensor, weight: float, **targets: Tensor) -> Tensor:
+        """Against the teacher's scores it is always the plain cross-entropy, which is least where they are met."""
+        return weight * _cross_entropy(raw, ops.sigmoid(teacher)) + (1 - weight) * self.loss(raw, **targets)
 
     def predictions(self, raw: Tensor) -> dict[str, Tensor]:
         return {"scores": ops.sigmoid(raw)}
+
+
+def _cross_entropy(logits: Tensor, truth: Tensor) -> Tensor:
+    return ops.sum(ops.softplus(logits) - truth * logits, axis=-1)
 
 
 class LabelTraining(TaskTraining[LabelTask]):

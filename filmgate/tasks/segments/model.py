@@ -13,6 +13,7 @@ from filmgate.config import LABELS
 from filmgate.data import Layout, VideoBatch
 from filmgate.data.feed import Batch
 from filmgate.models import INPUTS, KerasScorer, Linear, Tensor, VideoModel
+from filmgate.models.ensemble import model_from_config
 from filmgate.tasks.segments.judging import windows
 from filmgate.tasks.training import Signature, Tensors
 
@@ -59,7 +60,7 @@ class SegmentModel(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        return cls(VideoModel.from_config(config["local"]))
+        return cls(model_from_config(config["local"]))
 
 
 class SegmentSignature(Signature):

@@ -1,0 +1,79 @@
+"""Ensembles and students, from the config to the stored model."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from filmgate.components.evaluate.stage import evaluate
+from filmgate.components.train.stage import make_job
+from filmgate.data.sources.records.encode import write_shard
+from filmgate.registry import StoredModel
+from filmgate.runtime import InputError
+from tests.kit import FRAMES, Project
+from tests.tasks.events.games import ACTIONS, write_game
+
+pytestmark = pytest.mark.slow
+
+ENSEMBLE = {"type": "attention", "clusters": 16, "frames": 5, "ensemble": 2, "loss": {"negative_focus": 1}}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("distil")).with_data(FRAMES, videos=150)
+    return project.set(train={"epochs": 5, "learning_rate": 0.02, "class_balance": 0.3})
+
+
+@pytest.fixture(scope="module")
+def teacher(project):
+    outcome = project.run(model=ENSEMBLE)
+    assert (outcome.status, outcome.verdict.metrics["gap"] > 0.7) == ("pushed", True)
+    return StoredModel(outcome.candidate)
+
+
+def test_the_configs_ensemble_teaches_one_member_and_is_not_trained_twice(project, teacher, capsys):
+    *_, student = project.train(model=ENSEMBLE, distill={"epochs": 4, "mixup": 0.5})
+    assert capsys.readouterr().err.count("parameters") == 1
+    assert (student.parameters * 2, len(student.main.history)) == (teacher.card.parameters, 4)
+    assert student.main.history[-1].validation["gap"] > 0.65
+
+
+def test_a_student_learns_from_a_stored_teacher_alone_and_has_seen_what_that_has(project, teacher):
+    mislabelled = (replace(video, labels=(0,)) for video in FRAMES.videos("other", 400))
+    write_shard(project.folder / "other.tfrecord", mislabelled)
+    snapshot, dataset, training = project.train(
+        data={"train": "other.tfrecord"},
+        model={"type": "transformer", "clusters": 16, "frames": 8},
+        train={"keep": "last"},
+        distill={"teacher": project.registry, "weight": 1},
+        gate={"drift": {"action": "ignore"}},
+    )
+    evaluation = evaluate(snapshot, dataset, training)
+    assert evaluation.verdict.metrics["gap"] > 0.6
+    assert not [check for check in evaluation.verdict.checks if check.rule == "sound" and check.rejects]
+    seen = StoredModel(snapshot.folder("models", evaluation.model)).seen()
+    assert np.isin(teacher.seen(), seen).all()
+    assert len(seen) == len(teacher.seen()) + 400
+
+
+def test_a_teacher_of_other_classes_is_refused(project, teacher):
+    with pytest.raises(InputError, match="cannot teach this model: its classes of labels are others"):
+        make_job(*project.preprocess(data={"num_classes": 11}, distill={"teacher": teacher.folder}))
+    with pytest.raises(InputError, match="holds no trained model"):
+        project.snapshot(distill={"teacher": "nowhere"})
+
+
+def test_an_ensemble_of_event_models_teaches_one(tmp_path):
+    for seed, split in enumerate(["train", "train", "validate", "test"]):
+        write_game(tmp_path / "games" / "league" / split / f"game {seed}", seed)
+    *_, student = Project(tmp_path).train(
+        data={split: f"games/league/{split}" for split in ("train", "validate", "test")},
+        outputs={
+            "actions": {"type": "spotting", "key": "Labels-v2.json", "classes": list(ACTIONS), "chunk_seconds": 20}
+        },
+        model={"channels": [8], "ensemble": 2},
+        train={"epochs": 3, "learning_rate": 0.02, "batch_size": 4},
+        distill={},
+    )
+    assert student.architecture.ensemble == 1
+    assert student.main.history[-1].loss < student.main.history[0].loss
