@@ -26,7 +26,7 @@ def step(
     return evaluation.verdict.metrics
 
 
-def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training) -> Evaluation:
+def stored_candidate(snapshot: Snapshot, dataset: Dataset, training: Training) -> StoredModel:
     classes = snapshot.vocabulary.model_dump(exclude_defaults=True)
     model = fingerprint("model", MODEL_VERSION, training.fingerprint, classes)
     candidate = StoredModel(snapshot.folder("models", model))
@@ -35,7 +35,12 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training) -> Evalua
             warn(f"{candidate.describe(damage)}, so it is exported again")
             storage.remove(candidate.folder)
         store_model(candidate, model, snapshot, dataset, training)
+    return candidate
 
+
+def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training) -> Evaluation:
+    candidate = stored_candidate(snapshot, dataset, training)
+    model = candidate.card.fingerprint
     registry, champion = Registry(snapshot.registry), snapshot.champion_model()
     objections, rival = registry.objections(candidate), (snapshot.champion, champion and champion.card.fingerprint)
     settings = snapshot.config.gate.cache_key(), registry.location, objections

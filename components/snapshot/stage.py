@@ -10,7 +10,7 @@ from filmgate.data.sources.contents import Contents
 from filmgate.data.sources.listing import Source, extraction_of, list_sources, table_notices, with_classes
 from filmgate.data.sources.rows import without_rows
 from filmgate.data.store import part_name, released_part_name
-from filmgate.registry import Registry
+from filmgate.registry import Registry, find_model
 from filmgate.registry.decisions import way_back
 from filmgate.registry.publishing import repair
 from filmgate.runtime import Damaged, counted, fingerprint, say
@@ -27,13 +27,17 @@ def step(config: str, workdir: str, overrides: str, run: str, output: str) -> st
     return "unchanged" if snapshot.unchanged else "changed videos" if snapshot.has_clips else "changed"
 
 
-def take_snapshot(config: Config, workdir: str) -> Snapshot:
+def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot:
+    """That of a `trial` leaves the test files unopened, and the registry as it is."""
     workdir = storage.resolve(workdir)
     if placement := Placement.current():
         placement.admit(config, workdir)
     contents, registry = Contents(workdir), Registry(config.registry_in(workdir))
-    listed = list_sources(config, contents.starts, values=False)
-    damage = repair(registry)
+    listed = list_sources(config.without_test_files() if trial else config, contents.starts, values=False)
+    if trial:  # the test files may be among the training files too
+        tested = {file.uri for pattern in config.data.test for file in storage.match(pattern)}
+        listed = [each for each in listed if each.role == "segments" or each.file.uri not in tested]
+    damage = [] if trial else repair(registry)
     # The champion is read first: a push that lands in between is then seen as an outcome, not missed.
     champion = registry.champion()
     model = registry.model(champion.model) if champion else None
@@ -52,9 +56,13 @@ def take_snapshot(config: Config, workdir: str) -> Snapshot:
     ]
     defaults = config.defaults or registry.defaults()
     settings = config.cache_key() | ({"defaults": defaults} if defaults > 1 else {})
+    place = config.distill.teacher if config.distill else None
+    teacher = find_model(place) if place else None
+    if teacher:  # the champion stays out of the key, even as the teacher
+        settings["teacher"] = "champion" if place == registry.location else teacher.card.fingerprint
     key = fingerprint("run", held, classes, settings, list(config.outputs), devices)
     outcome = registry.outcome(key)
-    if outcome is None and defaults == 1:
+    if outcome is None and defaults == 1 and not trial:
         outcome = adopt_outcome(registry, key, config, sources, vocabulary)
     sources = with_parts(sources, config.data.records, workdir, contents)
     size = sum(source.file.size for source in sources)
@@ -73,6 +81,7 @@ def take_snapshot(config: Config, workdir: str) -> Snapshot:
         champion=champion.number if champion else None,
         shares=registry.shares(),
         defaults=defaults,
+        teacher=teacher.folder if teacher else None,
         devices=devices,
         has_clips=has_clips,
         extraction=extraction,

@@ -49,6 +49,8 @@ class Snapshot(Document):
     """The held-out shares that the registry has recorded. None for a new project."""
     defaults: int = 1
     """The generation of defaults: the config's, or else the project's."""
+    teacher: str | None = None
+    """The folder of the stored model that `distill.teacher` led to."""
     devices: int | None = None
     """How many will train, where that decides the batch."""
     has_clips: bool = False
@@ -68,7 +70,8 @@ class Snapshot(Document):
         starts = [source.first_id for source in self.sources if source.first_id is not None]
         if all(source.first_id is None for source in chosen.values()):
             return {name: source.file for name, source in chosen.items()}
-        listed = [source.file for source in list_sources(self.config, starts)]
+        config = self.config if any(x.role == "test" for x in self.sources) else self.config.without_test_files()
+        listed = [source.file for source in list_sources(config, starts)]
         groups = {without_rows(x): x for x in with_class_ids(listed, self.vocabulary, self.vocabulary_from_data)}
         files = {}
         for name, source in chosen.items():
@@ -84,6 +87,11 @@ class Snapshot(Document):
         declared = self.config.declared.items()
         fields = {name: each.model_dump(include={"type", "key", "max_categories"}) for name, each in declared}
         return [self.config.preprocess.cache_key(), len(self.vocabulary), fields, sorted(self.config.inputs)]
+
+    def training_settings(self) -> dict[str, Any]:
+        """What the config says that can change a training."""
+        settings = {name: value for name, value in self.config.cache_key().items() if name != "gate"}
+        return settings | {"defaults": self.defaults} | ({"distill.teacher": self.teacher} if self.teacher else {})
 
     def champion_model(self) -> StoredModel | None:
         registry = Registry(self.registry)

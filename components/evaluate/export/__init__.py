@@ -33,6 +33,7 @@ def store_model(model: StoredModel, name: str, snapshot: Snapshot, dataset: Data
     index = snapshot.folder("datasets", dataset.fingerprint)
     splits = Videos.read(index, "train"), Videos.read(index, "validate")
     seen = [hashes for videos in splits for hashes in (videos.hash, videos.group)]
+    seen += [StoredModel(snapshot.teacher).seen()] if snapshot.teacher else []
     transform = storage.join(index, TRANSFORM)
     if training.parent:
         parent = Registry(snapshot.registry).model(training.parent)
