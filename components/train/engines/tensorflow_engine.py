@@ -17,6 +17,9 @@ from filmgate.data.feed import Batch
 from filmgate.runtime import Cluster, InputError
 from filmgate.runtime.private_apis import skip_gradient_sum
 
+FUSED_PARAMETERS = 200_000
+"""For a smaller model on a CPU, compiling the optimizer would take longer than it saves."""
+
 
 class TensorFlowEngine(Engine):
     def __init__(self, config: TrainConfig, cluster: Cluster) -> None:
@@ -48,13 +51,19 @@ class TensorFlowEngine(Engine):
         self._objective, weights = objective, objective.model.trainable_weights
         skip_gradient_sum(optimizer)
 
+        def apply(gradients: list[tf.Tensor]) -> None:
+            optimizer.apply(gradients, weights)
+
         def update(batch: Any) -> tf.Tensor:
             loss, *gradients = self._loss_and_gradients(batch)
-            optimizer.apply(gradients, weights)
+            apply(gradients)
             return loss
 
-        mode = self.config.mode
-        # On a CPU, TensorFlow's own kernels are faster than XLA's.
+        mode, is_large = self.config.mode, objective.model.count_params() >= FUSED_PARAMETERS
+        if mode == "auto" and self.devices == 1 and self.device_kind == "CPU" and is_large:
+            # XLA turns the optimizer's dozen passes over the weights into a few.
+            apply = tf.function(apply, jit_compile=True, autograph=False)
+        # On a CPU, TensorFlow's own kernels are faster than XLA's for the rest.
         if mode == "xla" or (mode == "auto" and self.devices == 1 and self.device_kind == "GPU"):
             update = tf.function(update, jit_compile=True, autograph=False)
         self._step, self._gradients = self._distributed(update), self._distributed(self._loss_and_gradients)
