@@ -4,6 +4,7 @@ A project keeps the generation of defaults that it began with, so nothing that a
 A later generation states its training settings in the config, where the training's fingerprint covers them.
 """
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,8 +25,10 @@ S = TypeVar("S", bound=Section)
 
 CHUNKS_A_BATCH = 32
 """Whatever the amount of data, so that memory does not grow with it."""
-PROBE_VIDEOS = 4000
-"""Under so many video files, an encoder's features get a linear model."""
+MANY_VIDEOS = 5000
+"""From here on, the second generation has larger models. Under it, an encoder's features get a linear one."""
+SHORT_FRAMES = 30
+"""Attention pooling is the default for clips up to this long. It has not been measured on longer ones."""
 PROBE_STEPS = 600
 TELLING_VIDEOS = 200
 """On a smaller validate split, the epoch with the best score is mostly the luckiest one."""
@@ -40,7 +43,7 @@ def _width(videos: int, small: int, large: int) -> int:
     return 2 ** round(_by_size(videos, np.log2(small), np.log2(large)))
 
 
-def _preset(kind: ModelType, videos: int) -> dict[str, Any]:
+def _preset(kind: ModelType, videos: int, length: float) -> dict[str, Any]:
     def fading(small: float, large: float = 0) -> float:
         return round(_by_size(videos, small, large), 2)
 
@@ -72,14 +75,14 @@ def _preset(kind: ModelType, videos: int) -> dict[str, Any]:
             "hidden_gate_reduction": 8,
         },
         "attention": {
-            "frames": 10,
+            "frames": round(np.clip(length / 2, 2, 30)),
             "clusters": _width(videos, 512, 1024),
             "hidden": _width(videos, 512, 2048),
             "batch_norm": False,
             "layer_norm": True,
-            "input_dropout": fading(0.1),
+            "activation": "silu",
             "pooled_dropout": fading(0.2),
-            "dropout": fading(0.2, 0.1),
+            "dropout": 0.1,
         },
         "transformer": {
             "frames": 16,
@@ -98,8 +101,11 @@ def _preset(kind: ModelType, videos: int) -> dict[str, Any]:
 
 def _second_preset(kind: ModelType, layout: Layout, videos: int) -> dict[str, Any]:
     """Where the second generation differs from the first."""
-    if _is_extracted(layout) and kind == "logistic":
+    if kind == "logistic" and _is_extracted(layout):
         return {"normalize": "centre", "input_dropout": 0.3}
+    if kind == "mlp" and videos >= MANY_VIDEOS:
+        dropout = round(_by_size(videos, 0.4, 0.1), 2)
+        return {"activation": "squared_relu", "hidden": _width(videos, 1024, 4096), "input_dropout": dropout}
     return {}
 
 
@@ -108,16 +114,22 @@ def _is_extracted(layout: Layout) -> bool:
     return any(re.fullmatch(r"image-[0-9a-f]{8}", feature.name) for feature in layout.features)
 
 
-def _usual_type(config: ModelConfig, layout: Layout, videos: int, generation: int) -> ModelType:
+def _usual_type(config: ModelConfig, layout: Layout, videos: int, generation: int, length: float) -> ModelType:
     if layout.kind != "frame":
         return "mlp"
-    if generation > 1 and _is_extracted(layout) and config.suits("mlp"):
-        return "logistic" if videos < PROBE_VIDEOS and not config.hidden else "mlp"
-    return "dbof"
+    kinds: list[ModelType] = ["dbof", "attention"]
+    if generation > 1 and _is_extracted(layout):
+        kinds.insert(0, "mlp" if videos >= MANY_VIDEOS or config.hidden else "logistic")
+    elif generation > 1 and videos >= MANY_VIDEOS and length <= SHORT_FRAMES:
+        kinds.reverse()
+    return next(filter(config.suits, kinds), "dbof")
 
 
-def choose_architecture(config: ModelConfig, layout: Layout, videos: int, generation: int = 1) -> Architecture:
-    kind = config.type or _usual_type(config, layout, videos, generation)
+def choose_architecture(
+    config: ModelConfig, layout: Layout, videos: int, generation: int = 1, length: float = math.inf
+) -> Architecture:
+    """`videos` is the size of the train split, and `length` its mean number of frames."""
+    kind = config.type or _usual_type(config, layout, videos, generation, length)
     if kind in FRAME_MODELS and layout.kind != "frame":
         advice = "Event tasks need frames." if kind == "unet" else "Use mlp, moe or logistic."
         raise InputError(f"model.type {kind} pools frames, but the data is {layout}. {advice}")
@@ -125,29 +137,25 @@ def choose_architecture(config: ModelConfig, layout: Layout, videos: int, genera
         ModelConfig(**config.model_dump() | {"type": kind})
     except ValidationError as error:
         raise InputError(f"model: {explain(error, ModelConfig)}") from None
-    preset = _preset(kind, videos) | (_second_preset(kind, layout, videos) if generation > 1 else {})
+    preset = _preset(kind, videos, length) | (_second_preset(kind, layout, videos) if generation > 1 else {})
     return Architecture(**preset | config.model_dump(exclude_none=True))
 
 
-def choose_training(
-    config: TrainConfig, architecture: Architecture, videos: Mapping[Split, int], generation: int = 1
-) -> TrainConfig:
-    """The config with what a generation chooses for it. `make_plan` fills in the rest."""
-    if generation == 1:
-        return config
+def choose_training(config: TrainConfig, architecture: Architecture, videos: Mapping[Split, int]) -> TrainConfig:
+    """The config with what the models of the second generation need. `make_plan` fills in the rest."""
     chosen: dict[str, Any] = {}
-    if architecture.type == "logistic" and architecture.normalize == "centre" and videos["train"] < PROBE_VIDEOS:
+    if architecture.type == "attention":
+        chosen = {"learning_rate": round(_by_size(videos["train"], 4e-3, 1e-3), 4)}
+    if architecture.type == "logistic" and architecture.normalize == "centre" and videos["train"] < MANY_VIDEOS:
         # A linear model of correlated features takes many steps to converge, however few the videos are.
-        chosen = {"batch_size": 64, "learning_rate": 0.01, "weight_decay": 0.1}
+        chosen = {"batch_size": 64, "learning_rate": 0.01, "weight_decay": 0.1 if config.optimizer == "adamw" else None}
         if not (config.epochs or config.steps or config.steps_per_epoch):
             steps = max(PROBE_STEPS, 30 * videos["train"] // (config.batch_size or 64))
             chosen |= {"steps": steps, "steps_per_epoch": -(-steps // 10)}
-        chosen["schedule"] = _filled(config.schedule, {"decay": "cosine"})
         if videos["validate"] < TELLING_VIDEOS and not config.patience:
             chosen["keep"] = "last"
-    if config.optimizer != "adamw":
-        chosen.pop("weight_decay", None)
-    return _filled(config, chosen).model_copy(update={"schedule": chosen.get("schedule", config.schedule)})
+        config = config.model_copy(update={"schedule": _filled(config.schedule, {"decay": "cosine"})})
+    return _filled(config, chosen)
 
 
 def _filled(section: S, chosen: Mapping[str, Any]) -> S:
@@ -186,12 +194,14 @@ def make_plan(config: TrainConfig, architecture: Architecture, videos: int, devi
     batch_size = max(1, min(wanted * scale, videos) // devices) * devices
     pass_steps = videos // batch_size
     epoch_steps = config.steps_per_epoch or pass_steps
-    passes = 6 if architecture.reads_frames else 10
+    attends = architecture.type in ("attention", "transformer")
+    passes = round(_by_size(videos, 14, 6)) if attends else 6 if architecture.reads_frames else 10
     steps = config.steps or epoch_steps * (config.epochs or min(max(passes, 250 // pass_steps), 30))
     rate = config.learning_rate or _by_size(videos, 2e-3, 2e-4 if vlad else 1e-3)
 
     # A moving average of the weights beats a decay, but batch statistics would not match it.
-    averaged = config.schedule.decay is None and config.ema != 0 and not architecture.reads_frames
+    may_average = not architecture.batch_norm if attends else not architecture.reads_frames
+    averaged = config.schedule.decay is None and config.ema != 0 and may_average
     # The weights forget in four passes, so decay is strong on little data and all but gone on much.
     weight_decay = min(1 / (4 * pass_steps * rate * scale), 3) if config.optimizer == "adamw" else 0
     return Plan(

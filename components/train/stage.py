@@ -30,8 +30,9 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
     videos, joined = dataset.videos["train"], Cluster.from_environment()
     members, config = student_settings(snapshot)
     model = snapshot.config.resolved_model.model_copy(update={"ensemble": members})
-    architecture = choose_architecture(model, dataset.layout, videos, snapshot.defaults)
-    config = choose_training(config, architecture, dataset.videos, snapshot.defaults)
+    length = dataset.frames["train"] / videos
+    architecture = choose_architecture(model, dataset.layout, videos, snapshot.defaults, length)
+    config = choose_training(config, architecture, dataset.videos)
     if joined.size > 1:
         config = config.model_copy(update={"workers": joined.size})
     champion = snapshot.champion_model()
