@@ -23,6 +23,7 @@ from filmgate.config.data import SPLITS, RecordFormat
 from filmgate.data.sources.files import distinct_videos, find_files
 from filmgate.data.sources.soccernet import CLASSES, FRAME_RATE
 from filmgate.data.sources.timed_labels import TimedLabel, format_timed_labels
+from filmgate.inference.reading import VideoReader
 from filmgate.runtime.cluster import Cluster
 from filmgate.runtime.manifests import Snapshot
 from filmgate.tasks.judging import evaluators_for
@@ -136,7 +137,8 @@ def stage_peaks(videos: int, width: int) -> dict[str, float]:
         stored = StoredModel(
             snapshot.folder("models", measured("evaluate", evaluate, snapshot, dataset, training).model)
         )
-        measured("predict", predict_events, stored, find_files([data["test"]]), f"{name}/results")
+        reader = VideoReader(stored.card)
+        measured("predict", predict_events, stored, reader.read(reader.find([data["test"]])), f"{name}/results")
     return peaks
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from markupsafe import Markup
 
 from filmgate.components.evaluate.export.soundness import export_difference
 from filmgate.components.evaluate.gate import Growth, Soundness, checks, compatibility, judge
 from filmgate.components.evaluate.other_encoder import ThroughEncoder
+from filmgate.components.evaluate.report.thumbnails import thumbnails_of
 from filmgate.data.fields import Fields
 from filmgate.data.sources.clips import FeatureFolder
 from filmgate.data.store import Videos
@@ -22,7 +22,7 @@ from filmgate.registry.versions import Registry
 from filmgate.runtime.console import counted, say
 from filmgate.runtime.manifests import Dataset, Snapshot
 from filmgate.tasks import classes_of, tasks_of
-from filmgate.tasks.judging import Evaluator, Results, Scorer, evaluators_for
+from filmgate.tasks.judging import Evaluator, Results, Review, Scorer, evaluators_for
 
 SHOWN_CLASSES = 3
 
@@ -35,6 +35,7 @@ class ModelComparison:
 
     def __init__(self, snapshot: Snapshot, dataset: Dataset, candidate: StoredModel) -> None:
         self._snapshot, self._card, self._data = snapshot, candidate.card, snapshot.reader(dataset)
+        self._candidate = candidate
         self._champion = champion = snapshot.champion_model()
         self._incomparable = compatibility.difference(self._card, champion.card) if champion else None
         models = [candidate, champion] if champion and not self._incomparable else [candidate]
@@ -71,11 +72,17 @@ class ModelComparison:
             incomparable,
             growth=growth,
             groups=self._videos.groups,
+            retagged=champion is not None and _only_tags_differ(card, champion),
             promote=Registry(snapshot.registry).promote_command(card.fingerprint),
         )
 
-    def report_sections(self) -> list[Markup]:
-        return [each[0].report(results, self._scorers[0], self._card) for each, results in self._evaluated]
+    def reviews(self) -> list[Review]:
+        """Each task's sections of the report, and its tables."""
+        thumbnails, scorer, found = thumbnails_of(self._snapshot, self._data), self._scorers[0], []
+        for (evaluator, *_), results in self._evaluated:
+            review = evaluator.review(results, scorer, self._candidate, thumbnails)
+            found.append(replace(review, section=evaluator.report(results, scorer, self._card) + review.section))
+        return found
 
     def _unseen(self, models: Sequence[StoredModel]) -> Videos:
         """A video also counts as seen when another of its group was, even by a model that knew of no groups."""
@@ -134,3 +141,7 @@ class ModelComparison:
 
     def _baseline(self, evaluated: Evaluated) -> Scores:
         return Scores.together([each[0].baseline(results[0], self._card) for each, results in evaluated])
+
+
+def _only_tags_differ(card: ModelCard, champion: StoredModel) -> bool:
+    return card.tags != champion.card.tags and bool(champion.identity().intersection(card.identity))

@@ -1,9 +1,12 @@
 """From trained weights to a stored candidate, a verdict and a report."""
 
+from datetime import UTC, datetime
+
 from filmgate import storage
 from filmgate.components.evaluate.comparison import ModelComparison
 from filmgate.components.evaluate.export import store_model
-from filmgate.components.evaluate.report import render_page
+from filmgate.components.evaluate.report import About, render_page
+from filmgate.data.table_writer import save_table
 from filmgate.registry import Registry, StoredModel
 from filmgate.runtime import fingerprint, say
 from filmgate.runtime.checksums import keep_if_whole
@@ -20,15 +23,17 @@ def step(
 ) -> dict[str, float]:
     snapshot = Snapshot.read(snapshot_path)
     with Journal(snapshot.workdir, run).step("evaluate") as publish:
-        evaluation = evaluate(snapshot, Dataset.read(dataset_path), Training.read(training_path))
+        evaluation = evaluate(snapshot, Dataset.read(dataset_path), Training.read(training_path), run)
         storage.copy(snapshot.folder("evaluations", evaluation.fingerprint, REPORT), report)
         publish(evaluation, output)
     return evaluation.verdict.metrics
 
 
-def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training) -> Evaluation:
+def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str = "") -> Evaluation:
     classes = snapshot.vocabulary.model_dump(exclude_defaults=True)
-    model = fingerprint("model", MODEL_VERSION, training.fingerprint, classes)
+    model = fingerprint(
+        "model", MODEL_VERSION, training.fingerprint, classes, *filter(None, [snapshot.config.tags.cache_key()])
+    )
     candidate = StoredModel(snapshot.folder("models", model))
     if damage := candidate.damage():
         if candidate.exists:
@@ -38,7 +43,7 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training) -> Evalua
 
     registry, champion = Registry(snapshot.registry), snapshot.champion_model()
     objections, rival = registry.objections(candidate), (snapshot.champion, champion and champion.card.fingerprint)
-    settings = snapshot.config.gate.cache_key(), registry.location, objections
+    settings = snapshot.key, snapshot.config.gate.cache_key(), registry.location, objections
     name = fingerprint("evaluation", VERSION, model, dataset.fingerprint, rival, settings)
     folder = snapshot.folder("evaluations", name)
 
@@ -47,7 +52,12 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training) -> Evalua
             champion.require_whole()
         comparison = ModelComparison(snapshot, dataset, candidate)
         verdict, history = comparison.verdict().overruled(objections), registry.versions()[: snapshot.champion or 0]
-        page = render_page(verdict, comparison.report_sections(), training, dataset, history)
+        reviews = comparison.reviews()
+        tables = {f"{snapshot.key}/{title}.csv": table for each in reviews for title, table in each.tables.items()}
+        for path, table in tables.items():
+            save_table(storage.join(folder, path), table)
+        about = About(run, datetime.now(UTC), snapshot.config, model, list(tables))
+        page = render_page(verdict, [each.section for each in reviews], training, dataset, history, about)
         storage.write_bytes(storage.join(folder, REPORT), page.encode())
         return Evaluation(fingerprint=name, model=model, verdict=verdict, videos=dataset.videos, shares=dataset.shares)
 

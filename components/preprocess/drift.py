@@ -39,12 +39,10 @@ def check_drift(snapshot: Snapshot, dataset: Dataset) -> Drift | None:
 def shifts(config: DriftConfig, champion: ModelCard, videos: Videos, means: np.ndarray) -> list[Shift]:
     """The distances from the champion's training data, each with how much of it sampling alone could explain."""
     noise = 3 * np.sqrt(1 / len(videos) + 1 / champion.videos["train"])
-    spreads = np.sqrt(champion.feature_variances)
-    moved = (means - champion.feature_means) / np.maximum(spreads, 1e-3 * spreads.max(initial=0) + 1e-12)
     usual_length = champion.frames["train"] / champion.videos["train"]
     distances = {
         "label shares": (*_label_distance(champion, videos), config.labels),
-        "feature means": (np.sqrt(np.sum(moved**2) / max(1, len(moved))), noise, config.features),
+        "feature means": (champion.feature_distance(means), noise, config.features),
         "video length": (
             abs(videos.frames.mean() / usual_length - 1),
             noise * videos.frames.std() / usual_length,

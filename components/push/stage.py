@@ -27,6 +27,9 @@ def push(snapshot: Snapshot, evaluation: Evaluation) -> Outcome:
         key=snapshot.key, model=evaluation.model, candidate=candidate.folder, verdict=verdict, videos=evaluation.videos
     )
     storage.copy(snapshot.folder("evaluations", evaluation.fingerprint, REPORT), registry.report(snapshot.key))
+    if storage.exists(tables := snapshot.folder("evaluations", evaluation.fingerprint, snapshot.key)):
+        for name in storage.names(tables):
+            storage.copy(storage.join(tables, name), storage.join(registry.tables(snapshot.key), name))
     if not verdict.passed:
         registry.record(outcome)
         say("Push: recorded the rejection")

@@ -6,7 +6,21 @@ from typing import Annotated
 
 import typer
 
-from filmgate.cli import check, clean, cluster, experiments, extract, garden, init, predict, registry, run, score
+from filmgate.cli import (
+    check,
+    clean,
+    cluster,
+    experiments,
+    extract,
+    garden,
+    init,
+    predict,
+    registry,
+    run,
+    score,
+    serve,
+    status,
+)
 
 app = typer.Typer(
     help="Retrain a video classifier, and ship it only when held-out videos show it to be better.",
@@ -21,6 +35,8 @@ for command in (
     check.check,
     extract.extract,
     predict.predict,
+    serve.serve,
+    status.status,
     score.score,
     garden.garden,
 ):

@@ -25,7 +25,7 @@ Reason = Annotated[str, typer.Option(help="Why, for the record.")]
 def list_versions(location: Location = DEFAULT_REGISTRY, as_json: AsJson = False) -> None:
     """List the versions. The last is the champion."""
     with failures(as_json):
-        versions, held = (registry := _open(location)).versions(), registry.hold()
+        versions, held = (registry := open_registry(location)).versions(), registry.hold()
     result = {
         "champion": versions[-1].number if versions else None,
         "versions": [each.model_dump(mode="json", exclude={"format", "outcome", "identity"}) for each in versions],
@@ -53,7 +53,7 @@ def rollback(
     from filmgate.registry import decisions
 
     with failures(as_json):
-        _announce(decisions.roll_back(_open(location), to, _stated(reason), then_hold), as_json)
+        _announce(decisions.roll_back(open_registry(location), to, _stated(reason), then_hold), as_json)
 
 
 @app.command()
@@ -69,7 +69,7 @@ def promote(
     from filmgate.registry import decisions
 
     with failures(as_json):
-        _announce(decisions.promote(_open(location), model, _stated(reason)), as_json)
+        _announce(decisions.promote(open_registry(location), model, _stated(reason)), as_json)
 
 
 @app.command()
@@ -78,7 +78,7 @@ def hold(location: Location = DEFAULT_REGISTRY, reason: Reason = NO_REASON, as_j
     from filmgate.registry import decisions
 
     with failures(as_json):
-        decisions.hold(registry := _open(location), _stated(reason))
+        decisions.hold(registry := open_registry(location), _stated(reason))
     answer(as_json, {"held": True}, f"Runs will push nothing until {registry.command('release')}.")
 
 
@@ -88,7 +88,7 @@ def release(location: Location = DEFAULT_REGISTRY, as_json: AsJson = False) -> N
     from filmgate.registry import decisions
 
     with failures(as_json):
-        decisions.release(_open(location))
+        decisions.release(open_registry(location))
     answer(as_json, {"held": False}, "Runs may push again.")
 
 
@@ -102,7 +102,7 @@ def verify(
     from filmgate.registry import publishing
 
     with failures(as_json):
-        registry = _open(location)
+        registry = open_registry(location)
         if repair:
             publishing.repair_all(registry)
         problems = publishing.verify(registry)
@@ -121,12 +121,12 @@ def prune(
     from filmgate.registry import pruning
 
     with failures(as_json):
-        gone = pruning.prune(_open(location), keep, dry_run)
+        gone = pruning.prune(open_registry(location), keep, dry_run)
     total = f"{'Would remove' if dry_run else 'Removed'} {counted(len(gone), 'item')}."
     answer(as_json, {"dry_run": dry_run, "removed": gone}, "\n".join([*gone, total]))
 
 
-def _open(location: str) -> "Registry":
+def open_registry(location: str) -> "Registry":
     from filmgate.registry import Registry
 
     registry = Registry(storage.resolve(location))

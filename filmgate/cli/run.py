@@ -33,13 +33,14 @@ def demo(
         if not videos:
             return _run(load_config(demo_config(workdir), overrides or ()), workdir, as_json)
         from filmgate.encoders.drawn import NEW_CLIP, demo_folder
-        from filmgate.inference.tagger import load
+        from filmgate.inference.model import load
 
         folder = demo_folder(workdir)
 
         def tags(registry: str) -> dict[str, float]:
             with libraries_silenced():
-                return {tag.name: tag.score for tag in load(registry).tag([storage.join(folder, NEW_CLIP)])[0].tags}
+                (tagged,) = load(registry).tag(storage.join(folder, NEW_CLIP))
+            return {tag["name"]: tag["score"] for tag in tagged["tags"]}
 
         return _run(load_config(storage.join(folder, "config.yaml"), overrides or ()), workdir, as_json, tags)
 

@@ -13,6 +13,7 @@ from filmgate.config.gate import GateConfig
 from filmgate.config.mistakes import nearest
 from filmgate.config.model import ModelConfig
 from filmgate.config.section import Section
+from filmgate.config.tags import TagsConfig
 from filmgate.config.train import TrainConfig
 from filmgate.data.spreadsheet import column_key
 
@@ -39,6 +40,7 @@ class Config(Section):
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()
     gate: GateConfig = GateConfig()
+    tags: TagsConfig = TagsConfig()
     cache: CacheConfig = CacheConfig()
     cluster: ClusterConfig = ClusterConfig()
 

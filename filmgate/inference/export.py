@@ -1,6 +1,7 @@
 """Scores videos with a model's export, which is what is served."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -28,18 +29,29 @@ class LoadedExport:
             except (OSError, ValueError, DecodeError, tf.errors.OpError) as error:
                 raise Failure(f"The export in {model.folder} is damaged: {str(error).partition(chr(10))[0]}") from None
 
+    def inputs(self, signature: str) -> dict[str, tf.TensorSpec]:
+        return self._loaded.signatures[signature].structured_input_signature[1]
+
+    def results(self, signature: str) -> dict[str, tf.TensorSpec]:
+        return self._loaded.signatures[signature].structured_outputs
+
+    @property
+    def signatures(self) -> list[str]:
+        return list(self._loaded.signatures)
+
     def outputs(self, clips: VideoBatch) -> dict[str, np.ndarray]:
         """Every head's predictions, by name."""
         return self.call(TENSORS, clips)
 
     def from_records(self, records: Sequence[bytes]) -> dict[str, np.ndarray]:
         """The outputs of the default signature, which takes serialized records."""
-        outputs = self._loaded.signatures[RECORDS](example_bytes=tf.constant(records))
-        return {name: values.numpy() for name, values in outputs.items()}
+        return self.run(RECORDS, {"example_bytes": records})
 
     def call(self, signature: str, clips: VideoBatch, **own: np.ndarray) -> dict[str, np.ndarray]:
-        function, given = self._loaded.signatures[signature], {**clips.fields, "lengths": clips.lengths, **own}
-        given["frames"] = clips.frames[..., self._columns]
-        _, specs = function.structured_input_signature
-        outputs = function(**{key: tf.constant(given[key], spec.dtype) for key, spec in specs.items()})
-        return {key: values.numpy() for key, values in outputs.items()}
+        frames = clips.frames[..., self._columns]
+        return self.run(signature, {**clips.fields, "frames": frames, "lengths": clips.lengths, **own})
+
+    def run(self, signature: str, given: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """Any of `given` that the signature does not take is ignored."""
+        tensors = {key: tf.constant(given[key], spec.dtype) for key, spec in self.inputs(signature).items()}
+        return {key: values.numpy() for key, values in self._loaded.signatures[signature](**tensors).items()}

@@ -1,74 +1,102 @@
-"""Predictions for files of videos, a batch at a time."""
+"""Files of predictions, written a batch at a time. Each writer returns the number of videos."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TextIO
 
 import numpy as np
+import pyarrow as pa
 
 from filmgate import storage
-from filmgate.data import RowWriter, Video, VideoBatch, as_columns, read_values
-from filmgate.data.sources import distinct_videos
-from filmgate.data.store import BATCH_FRAMES, BATCH_VIDEOS
+from filmgate.data import RowWriter, Video, from_text
+from filmgate.data.table_writer import is_parquet, table_writer
+from filmgate.inference.batches import batches
+from filmgate.inference.model import Model
 from filmgate.registry import StoredModel
 from filmgate.runtime import InputError
-from filmgate.storage import File
 from filmgate.tasks import tasks_of
 
+_TYPES = {"id": pa.string(), "class": pa.int32(), "name": pa.string(), "score": pa.float32()}
+_TIMES = {"start": pa.float64(), "end": pa.float64()}
 
-def predict(model: StoredModel, files: Sequence[File], output: str, top_k: int | None = None) -> int:
-    """Writes all the predictions or none, and returns the number of videos."""
+
+def write_kaggle(model: StoredModel, videos: Iterable[Video], output: str, top_k: int | None = None) -> int:
+    """A row for each video; or, for a task that has one, its own format."""
     tasks = tasks_of(model.card.fields)
     columns = {header: column for task in tasks for header, column in task.columns(top_k).items()}
     if not columns:
-        if top_k:
-            raise InputError("--top-k is for a model with a label head")
-        return sum(task.write_predictions(model, files, output) for task in tasks)
-    with output_stream(output, files) as stream:
+        if top_k or is_parquet(output):
+            raise InputError("For --top-k or Parquet, this model needs --format tags")
+        return sum(task.write_predictions(model, videos, output) for task in tasks)
+    with ExitStack() as stack:
+        if is_parquet(output):
+            write = stack.enter_context(
+                table_writer(output, pa.schema(dict.fromkeys(["VideoId", *columns], pa.string())))
+            )
+        else:
+            writer = RowWriter(stack.enter_context(output_stream(output)), ["VideoId", *columns])
         from filmgate.inference.export import LoadedExport
 
-        export, writer, count = LoadedExport(model), RowWriter(stream, ["VideoId", *columns]), 0
-        for ids, clips in padded_batches(model, files):
-            outputs = export.outputs(clips)
-            writer.write(ids, *(column(ids, outputs) for column in columns.values()))
-            count += len(ids)
+        export, count = LoadedExport(model), 0
+        for batch in batches(videos, model.card):
+            outputs, count = export.outputs(batch.clips), count + len(batch.ids)
+            cells = [column(batch.ids, outputs) for column in columns.values()]
+            if is_parquet(output):
+                write([batch.ids, *(list(map(from_text, each)) for each in cells)])
+            else:
+                writer.write(batch.ids, *cells)
     return count
 
 
 @contextmanager
-def output_stream(output: str, inputs: Sequence[File]) -> Iterator[TextIO]:
+def output_stream(output: str) -> Iterator[TextIO]:
     """A CSV file that appears only once it is whole."""
-    if output in {file.uri for file in inputs}:
-        raise InputError(f"--output {output} is one of the input files")
     with storage.staged(output) as path, path.open("w", encoding="utf-8", newline="") as stream:
         yield stream
 
 
-def padded_batches(
-    model: StoredModel, files: Sequence[File], most_frames: int = BATCH_FRAMES
-) -> Iterator[tuple[list[str], VideoBatch]]:
-    """The ids and the raw values of each batch of videos."""
-    card = model.card
-    for batch in _batches(distinct_videos(files, card.records, card.layout, card.fields.inputs), most_frames):
-        fields = as_columns([read_values(video.fields, card.fields.inputs) for video in batch], card.fields.inputs)
-        yield [video.id for video in batch], VideoBatch(*_padded(batch), fields)
+def write_tags(model: Model, videos: Iterable[Video], output: str, top_k: int | None, timed: bool) -> int:
+    keys = ["name", "start", "end", "score"] if timed or model.main.has_times else ["class", "name", "score"]
+    count = 0
+    with table_writer(output, pa.schema({key: (_TYPES | _TIMES)[key] for key in ("id", *keys)})) as write:
+        for batch in model.batches(videos, timed):
+            found = zip(batch.ids, model.tags(batch, top_k, timed), strict=True)
+            rows, count = [{"id": video, **tag} for video, tags in found for tag in tags], count + len(batch.ids)
+            write([[row[key] for row in rows] for key in ("id", *keys)])
+    return count
 
 
-def _batches(videos: Iterable[Video], most_frames: int) -> Iterator[list[Video]]:
-    batch: list[Video] = []
-    longest = 0
-    for video in videos:
-        longest = max(longest, len(video.frames))
-        if batch and (len(batch) == BATCH_VIDEOS or (len(batch) + 1) * longest > most_frames):
-            yield batch
-            batch, longest = [], len(video.frames)
-        batch.append(video)
-    yield batch
+def write_scores(model: Model, videos: Iterable[Video], output: str, timed: bool, calibrated: bool) -> int:
+    """A row for each video or, `timed`, for each segment. Any other outputs follow the classes."""
+    predictors = [model.main] if timed else [each for each in model.predictors if each.names]
+    first, count = {"id": pa.string()} | (_TIMES if timed else {}), 0
+    names = _distinct([name for each in predictors for name in each.names], first)
+    with table_writer(output, pa.schema(first | dict.fromkeys(names, pa.float32()))) as write:
+        for batch in model.batches(videos, timed):
+            count += len(batch.ids)
+            if timed:
+                found = model.stretches(batch)
+                columns = [[batch.ids[at] for at in found.videos], found.starts.round(3), found.ends.round(3)]
+                blocks = [found.scores]
+            else:
+                columns, outputs = [batch.ids], model.outputs(batch)
+                blocks = [each.scores(outputs) for each in predictors]
+            blocks = [each.probabilities(x) if calibrated else x for each, x in zip(predictors, blocks, strict=True)]
+            write([*columns, *np.ascontiguousarray(np.column_stack(blocks).T)])
+    return count
 
 
-def _padded(batch: Sequence[Video]) -> tuple[np.ndarray, np.ndarray]:
-    lengths = np.array([len(video.frames) for video in batch])
-    frames = np.zeros((len(batch), lengths.max(), batch[0].layout.width), batch[0].layout.dtype)
-    for row, video in zip(frames, batch, strict=True):
-        row[: len(video.frames)] = video.frames
-    return frames, lengths
+def _distinct(names: Sequence[str], taken: Iterable[str]) -> list[str]:
+    """Where two columns would have one name, each gets its id as well."""
+    counts = Counter([*names, *taken])
+    return [name if counts[name] == 1 else f"{name} ({place})" for place, name in enumerate(names)]
+
+
+def write_embeddings(model: Model, videos: Iterable[Video], output: str) -> int:
+    count = 0
+    with table_writer(output, pa.schema({"id": pa.string(), "embedding": pa.list_(pa.float32())})) as write:
+        for batch in model.batches(videos):
+            write([batch.ids, list(model.embeddings(batch))])
+            count += len(batch.ids)
+    return count

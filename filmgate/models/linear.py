@@ -50,7 +50,7 @@ class Linear(keras.layers.Layer):
     def coefficients(self) -> Tensor:
         """A lookup layer's P."""
         kernel = ops.convert_to_tensor(self.kernel)
-        return kernel * ops.cast(ops.abs(kernel) >= self.epsilon, kernel.dtype)
+        return kernel * ops.cast(ops.abs(kernel) >= self.epsilon, kernel.dtype) if self.epsilon else kernel
 
     def penalty(self) -> Tensor:
         """λ ε Σ|P|, which drives entries under ε, where no gradient reaches them."""

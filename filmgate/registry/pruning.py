@@ -27,8 +27,8 @@ def prune(registry: Registry, keep: int, dry_run: bool = False) -> list[str]:
         models, published = [name for name in models if name not in kept], registry.published()
         gone = [registry.serving(x.number) for x in versions if x.model not in kept and x.number in published]
         gone += [registry.model(name).folder for name in models]
-        reports = (registry.report(each.key) for each in registry.outcomes()[:-REPORTS] if each.model not in kept)
-        gone += filter(storage.exists, dict.fromkeys(reports))
+        keys = dict.fromkeys(each.key for each in registry.outcomes()[:-REPORTS] if each.model not in kept)
+        gone += filter(storage.exists, (uri for key in keys for uri in (registry.report(key), registry.tables(key))))
         if not dry_run:
             for name in models:
                 storage.write_bytes(registry.path("pruned", name), b"")

@@ -12,9 +12,11 @@ from pydantic import Field
 
 from filmgate import storage
 from filmgate.config import Architecture, RecordFormat, Split
+from filmgate.config.tags import TagsConfig
 from filmgate.data import Fields, Layout
 from filmgate.data.sources import Vocabulary
 from filmgate.encoders.cards import Extraction
+from filmgate.registry.thresholds import THRESHOLDS, Thresholds
 from filmgate.runtime import MANIFEST, Damaged, Document, fingerprint
 from filmgate.runtime.checksums import CHECKSUMS, mismatches, read_checksums
 
@@ -44,11 +46,18 @@ class ModelCard(Document):
     vocabulary: Vocabulary
     vocabulary_from_data: bool = False
     """Whether the classes are the names that the data gave, and not a list that the user did."""
+    tags: TagsConfig = TagsConfig()
     videos: dict[Split, int]
     frames: dict[Split, int]
     class_counts: list[int]
     feature_means: list[float]
     feature_variances: list[float]
+
+    def feature_distance(self, means: np.ndarray) -> float:
+        """How far some feature means are from the train split's, in standard deviations (root mean square)."""
+        spreads = np.sqrt(self.feature_variances)
+        moved = (means - self.feature_means) / np.maximum(spreads, 1e-3 * spreads.max(initial=0) + 1e-12)
+        return float(np.sqrt(np.sum(moved**2) / max(1, len(moved))))
 
 
 @dataclass(frozen=True)
@@ -93,6 +102,10 @@ class StoredModel:
     @cached_property
     def card(self) -> ModelCard:
         return ModelCard.read(self.path(MANIFEST))
+
+    @cached_property
+    def thresholds(self) -> Thresholds:
+        return Thresholds.find(self.path(f"{EXPORT}/{THRESHOLDS}")) or Thresholds()
 
     def seen(self) -> np.ndarray:
         """The sorted hashes of the video ids and the groups that it was trained or validated on."""

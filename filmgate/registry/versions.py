@@ -49,6 +49,10 @@ class Registry:
     def report(self, key: str) -> str:
         return self.path("reports", f"{key}.html")
 
+    def tables(self, key: str) -> str:
+        """The folder of a report's CSV files."""
+        return self.path("reports", key)
+
     def hold(self) -> Hold | None:
         return Hold.find(self.path("hold.json"))
 
@@ -123,18 +127,20 @@ def lineage(versions: Sequence[Version]) -> tuple[list[Version], list[tuple[Vers
 
 def find_model(location: str) -> StoredModel:
     """The whole model that a location means: a registry's champion, a model's folder, or a folder of `serving/`."""
-    (model := _model_at(location)).require_whole()
-    return model
+    return find_version(location)[0]
 
 
-def _model_at(location: str) -> StoredModel:
-    above = storage.parent(location)
+def find_version(location: str) -> tuple[StoredModel, int | None]:
+    """The same, with its version's number unless the location is the model's own folder."""
+    above, registry = storage.parent(location), Registry(location)
     if basename(above) == "serving" and basename(location).isdecimal():
-        registry = Registry(storage.parent(above))
-        return registry.model(registry.version(int(basename(location))).model)
-    if champion := Registry(location).champion():
-        return Registry(location).model(champion.model)
-    model = StoredModel(above if basename(location) == EXPORT else location)
-    if not any(storage.exists(model.path(name)) for name in (EXPORT, WEIGHTS)):
+        version: Version | None = (registry := Registry(storage.parent(above))).version(int(basename(location)))
+    else:
+        version = registry.champion()
+    model = (
+        registry.model(version.model) if version else StoredModel(above if basename(location) == EXPORT else location)
+    )
+    if not version and not any(storage.exists(model.path(name)) for name in (EXPORT, WEIGHTS)):
         raise InputError(f"{location} holds no trained model: expected a registry with a version, or a model's folder")
-    return model
+    model.require_whole()
+    return model, version.number if version else None

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
@@ -37,8 +37,22 @@ def signed(value: float) -> str:
 
 
 @contextmanager
+def progress_bar(title: str, total: float) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes how much more is done. The bar shows on a terminal alone."""
+    if not console().is_terminal:
+        yield lambda amount: None
+        return
+    from rich.progress import Progress
+
+    with Progress(console=console(), transient=True) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda amount: bar.advance(task, amount)
+
+
+@contextmanager
 def libraries_silenced() -> Iterator[None]:
     """TensorFlow writes to standard error from C++, whatever it is told. Meanwhile, only `say` reaches the user."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if DESCRIPTOR in os.environ or sys.stderr is not sys.__stderr__:
         yield
         return

@@ -1,17 +1,19 @@
 """Scoring a model on held-out videos. Validation and the gate use the same evaluators."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from markupsafe import Markup
 
 from filmgate.data import Fields, VideoBatch
 from filmgate.data.store import DatasetReader, Store, Videos
 from filmgate.metrics.resampling import Scores
-from filmgate.registry import ModelCard
+from filmgate.registry import ModelCard, StoredModel
+from filmgate.registry.thresholds import OutputThresholds
 from filmgate.tasks import tasks_of
 
 
@@ -36,6 +38,19 @@ class Results(Protocol):
 
     def metrics(self) -> dict[str, float]:
         """The metrics, and a mean loss for each output, which is finite only if all its predictions were."""
+
+
+Thumbnails = Callable[[Videos], list[str]]
+"""A picture of each video as a data URI, or "" where there is none."""
+
+
+@dataclass(frozen=True)
+class Review:
+    """A look at single videos and classes."""
+
+    section: Markup = field(default_factory=Markup)
+    tables: dict[str, pa.Table] = field(default_factory=dict)
+    """Each is saved beside the report, as NAME.csv."""
 
 
 R = TypeVar("R", bound=Results)
@@ -77,6 +92,14 @@ class Evaluator(ABC, Generic[R]):
     def report(self, results: Sequence[R], candidate: Scorer, card: ModelCard) -> Markup:
         """Sections of the report, from the candidate's results and then the champion's, if it was scored."""
         return Markup()
+
+    def review(self, results: Sequence[R], candidate: Scorer, model: StoredModel, thumbnails: Thumbnails) -> Review:
+        """The candidate's mistakes, from the same results."""
+        return Review()
+
+    def thresholds(self, scorer: Scorer, precision: float | None) -> dict[str, OutputThresholds]:
+        """For each output whose tags need thresholds, those that suit these videos."""
+        return {}
 
 
 def evaluators_for(fields: Fields, data: DatasetReader, videos: Videos) -> list[Evaluator]:

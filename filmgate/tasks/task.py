@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
 
 from filmgate.config import Config, ModelType, OutputConfig, Split
-from filmgate.data import Fields
-from filmgate.storage import File
+from filmgate.data import Fields, Video
 
 if TYPE_CHECKING:
     from filmgate.data.sources import Vocabulary
     from filmgate.data.store import DatasetReader, Videos
     from filmgate.registry import ModelCard, StoredModel
     from filmgate.tasks.judging import Evaluator
+    from filmgate.tasks.prediction import Predictor
     from filmgate.tasks.training import TaskTraining
 
 C = TypeVar("C", bound=OutputConfig)
@@ -96,10 +96,16 @@ class Task(ABC, Generic[C]):
     def evaluators(self, data: DatasetReader, videos: Videos) -> Sequence[Evaluator]:
         """What scores a model on these held-out videos, in validation and at the gate."""
 
+    def predictor(self, model: StoredModel) -> Predictor:
+        """What gives a stored model's named scores and tags."""
+        from filmgate.tasks.prediction import Predictor
+
+        return Predictor(self, model)
+
     def columns(self, top_k: int | None) -> dict[str, Column]:
-        """Its columns in a file of predictions, by header."""
+        """Its columns in Kaggle's file of predictions, by header."""
         return {}
 
-    def write_predictions(self, model: StoredModel, files: Sequence[File], output: str) -> int:
-        """For a task whose predictions are not a row a video: writes them, and returns the number of videos."""
+    def write_predictions(self, model: StoredModel, videos: Iterable[Video], output: str) -> int:
+        """For a task with a format of its own in place of Kaggle's: writes it, and returns the number of videos."""
         return 0

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import filmgate
 from filmgate.components.evaluate.stage import evaluate
 from filmgate.components.preprocess.stage import preprocess
 from filmgate.components.push.stage import push
@@ -23,6 +24,7 @@ from filmgate.models.scorer import KerasScorer
 from filmgate.registry.stored_model import StoredModel
 from filmgate.registry.versions import Registry
 from filmgate.tasks.segments.judging import segment_scores
+from tests.inference.serving import served
 from tests.kit import ROOT, cli, trained_weights, work_here
 
 pytestmark = pytest.mark.slow
@@ -64,6 +66,16 @@ def test_predict_writes_what_it_did(released, project, source):
     cli("predict", "--model", folder / "work/registry", "--input", folder / source, "--output", released / "out.csv")
     text, numbers = words(folder / "predictions.txt")
     assert words(released / "out.csv") == (text, pytest.approx(numbers, rel=1e-6, abs=1e-6))
+
+
+@pytest.mark.parametrize(("project", "source"), [("records", "test"), ("table", "videos.csv"), ("games", "league")])
+def test_a_model_with_no_thresholds_tags_and_embeds(released, project, source):
+    model, videos = filmgate.load(released / project / "work/registry"), released / project / source
+    assert 0.5 in model.thresholds
+    assert len(model.tag(videos)) == len(model.embed(videos)) == len(model.scores(videos)) > 0
+    assert all(tag["name"] in model.classes for video in model.tag(videos, top_k=2) for tag in video["tags"])
+    with served(released / project / "work/registry") as server:
+        assert server.get("/model").json()["classes"] == model.classes
 
 
 @pytest.mark.parametrize(("project", "config"), RUNS)

@@ -7,15 +7,21 @@ import numpy as np
 
 from filmgate import storage
 from filmgate.components.evaluate.export.signatures import export
-from filmgate.data.store import Videos
+from filmgate.data.store import DatasetReader, Videos
+from filmgate.inference.export import LoadedExport
+from filmgate.inference.warm_up import WARM_UP, warm_up_file
 from filmgate.models import load_model
 from filmgate.registry import CONFIG, EXPORT, SEEN, TUNED_WEIGHTS, WEIGHTS, ModelCard, Registry, StoredModel
 from filmgate.registry.stored_model import CLASS_NAMES, is_whole_zip, weight_digests
+from filmgate.registry.thresholds import THRESHOLDS, Thresholds
 from filmgate.runtime import MANIFEST, InputError
 from filmgate.runtime.checksums import write_checksums
 from filmgate.runtime.manifests import TRANSFORM, Dataset, Snapshot, Training
 from filmgate.storage.tensorflow_paths import for_tensorflow
 from filmgate.tasks import classes_of
+from filmgate.tasks.judging import evaluators_for
+
+THRESHOLD_VIDEOS = 100_000
 
 
 def store_model(model: StoredModel, name: str, snapshot: Snapshot, dataset: Dataset, training: Training) -> None:
@@ -28,6 +34,7 @@ def store_model(model: StoredModel, name: str, snapshot: Snapshot, dataset: Data
         extraction=snapshot.extraction,
         vocabulary=snapshot.vocabulary,
         vocabulary_from_data=snapshot.vocabulary_from_data,
+        tags=snapshot.config.tags,
         **{key: value for key, value in dataset if key in ModelCard.model_fields.keys() - {"fingerprint", "format"}},
     )
     index = snapshot.folder("datasets", dataset.fingerprint)
@@ -59,4 +66,13 @@ def store_model(model: StoredModel, name: str, snapshot: Snapshot, dataset: Data
         (folder / CONFIG).write_text(snapshot.config.model_dump_json(indent=2), encoding="utf-8")
         identity = [training.fingerprint, *weight_digests(str(folder))]
         (folder / MANIFEST).write_bytes(card.model_copy(update={"identity": identity}).encode())
+        served = LoadedExport(StoredModel(str(folder)))
+        (folder / EXPORT / THRESHOLDS).write_bytes(_thresholds(served, snapshot.reader(dataset)).encode())
+        (folder / EXPORT / WARM_UP).write_bytes(warm_up_file(served))
         write_checksums(str(folder))
+
+
+def _thresholds(served: LoadedExport, data: DatasetReader) -> Thresholds:
+    card, videos = served.model.card, data.videos("validate").sample(THRESHOLD_VIDEOS)
+    fitted = (each.thresholds(served, card.tags.precision) for each in evaluators_for(card.fields, data, videos))
+    return Thresholds(outputs={name: output for each in fitted for name, output in each.items()})

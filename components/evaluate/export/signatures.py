@@ -28,7 +28,10 @@ def export(
     *,
     transform: Path | None = None,
 ) -> None:
-    """`transform` is the folder of tensorflow-transform's graph, for a model with declared inputs."""
+    """`transform` is the folder of tensorflow-transform's graph, for a model with declared inputs.
+
+    The models' lookup layers cannot be used afterwards.
+    """
     signatures = _Signatures(layout, form, model, tuned, transform)
     specs = {
         name: tf.TensorSpec((None,), tf.string if each.type == "category" else tf.float32, name)
@@ -110,14 +113,25 @@ def _one_hot(ids: tf.Tensor, values: tf.Tensor, summary: FieldSummary) -> tf.Ten
 
 
 class _Sparse:
-    """A lookup layer's coefficients that are not zero, each with its distance from the one before."""
+    """A lookup layer's coefficients that are not zero, each with its distance from the one before.
+
+    Only those are stored. The first call spreads them out, into a variable that is saved empty.
+    """
 
     def __init__(self, layer: Linear) -> None:
         self.kernel, flat = layer.kernel, np.asarray(layer.coefficients()).ravel()
         gaps = np.diff(np.flatnonzero(flat), prepend=0)
         self._gaps = tf.Variable(gaps.astype(np.min_scalar_type(gaps.max(initial=0))), trainable=False)
         self._values = tf.Variable(flat[flat != 0], trainable=False)
+        self._dense = tf.Variable(tf.zeros(0), trainable=False, shape=tf.TensorShape(None))
+        layer.epsilon = 0  # what it is given from here on needs no threshold
 
     def dense(self) -> tf.Tensor:
+        kept = self._dense.read_value()
+        return tf.ensure_shape(tf.cond(tf.size(kept) > 0, lambda: kept, self._spread), self.kernel.shape)
+
+    def _spread(self) -> tf.Tensor:
         places = tf.cumsum(tf.cast(self._gaps, tf.int64))
-        return tf.reshape(tf.scatter_nd(places[:, None], self._values, [np.prod(self.kernel.shape)]), self.kernel.shape)
+        flat = tf.scatter_nd(places[:, None], self._values, [np.prod(self.kernel.shape)])
+        self._dense.assign(dense := tf.reshape(flat, self.kernel.shape))
+        return dense

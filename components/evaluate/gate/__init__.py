@@ -45,13 +45,15 @@ def judge(
     *,
     growth: Growth | None = None,
     groups: np.ndarray | None = None,
+    retagged: bool = False,
     promote: str = "`filmgate registry promote`",
 ) -> Verdict:
     """Run every check that applies. All scores must be of the same videos and slices.
 
     `incomparable` says why the candidate cannot stand in for the champion, which may then have no scores.
     `baseline`, the model that predicts each class's training frequency, is needed only where there is no champion.
-    `groups` has each test video's group, if they have groups.
+    `groups` has each test video's group, if they have groups. `retagged` says that the candidate has the champion's
+    weights, with other thresholds.
     """
     has_champion, overall = bool(champion or incomparable), candidate.finite()
     ours = growth.shared.finite() if growth else overall
@@ -73,12 +75,14 @@ def judge(
         checks.faithful_export(soundness.difference if math.isfinite(soundness.difference) else None),
         *([checks.dummy_training()] if soundness.dummy_feed else []),
         *([checks.stands_in(incomparable, promote)] if has_champion else []),
-        checks.enough_videos(config, videos, champion is not None, count, promote),
+        checks.enough_videos(config, videos, champion is not None and not retagged, count, promote),
     ]
     if videos:
         floors = _compare_metrics(config, resampler, overall, None) if growth and config.min else rows
         found += [checks.floor(floors[name], overall.metrics[name], at) for name, at in config.min.items()]
-        if champion:
+        if champion and retagged:
+            found.append(checks.same_weights())
+        elif champion:
             found += growth.additions if growth else []
             if growth and any(check.outcome == "passed" for check in growth.additions):
                 scale = abs(champion.metrics[metric].value) if metric in growth.relative else 1

@@ -151,6 +151,11 @@ def addition_works(what: str, metric: str, ours: Metric | None, baseline: Metric
     )
 
 
+def same_weights() -> Check:
+    detail = "The candidate has the champion's weights, with thresholds for the new `tags` settings."
+    return Check(rule="better", subject="tags", outcome="passed", detail=detail)
+
+
 def dummy_training() -> Check:
     detail = "With train.dummy_feed the model saw one batch alone. Such a run is for timing, and is never pushed."
     return Check(rule="sound", subject="training", outcome="failed", detail=detail)

@@ -1,20 +1,45 @@
 """One self-contained HTML page that says what the gate decided, and why."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
+import yaml
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from filmgate.config import Config
 from filmgate.registry import Comparison, Verdict, Version
 from filmgate.runtime.manifests import Dataset, Phase, Training
 from filmgate.tasks import title
 from filmgate.tasks.report import BLUE, GREY, render, svg_chart
 
 
+@dataclass(frozen=True)
+class About:
+    """Which run a report is of."""
+
+    run: str
+    when: datetime
+    config: Config
+    model: str
+    tables: Sequence[str]
+    """The CSV files' paths from the report."""
+
+    @property
+    def settings(self) -> str:
+        return yaml.safe_dump(self.config.model_dump(mode="json", exclude_defaults=True), allow_unicode=True)
+
+
 def render_page(
-    verdict: Verdict, sections: Sequence[Markup], training: Training, dataset: Dataset, history: Sequence[Version] = ()
+    verdict: Verdict,
+    sections: Sequence[Markup],
+    training: Training,
+    dataset: Dataset,
+    history: Sequence[Version] = (),
+    about: About | None = None,
 ) -> str:
     """The page, to be saved as UTF-8. `sections` are the tasks' own."""
     phases = filter(None, (training.main, training.fine_tuning))
@@ -27,6 +52,7 @@ def render_page(
         curves=[(phase, training_curves(phase, verdict.metric)) for phase in phases],
         dataset=dataset,
         history=history,
+        about=about,
         reach=_reach,
     )
 

@@ -1,7 +1,7 @@
 """The features of video files: kept in a folder by the files' bytes, or made as they are read."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from posixpath import basename, splitext
 from typing import TYPE_CHECKING, Any, Protocol
@@ -110,13 +110,15 @@ def extracted_beside(table: str) -> FeatureFolder | None:
 @dataclass(frozen=True)
 class LiveFeatures:
     extractor: "Extractor"
+    on_progress: Callable[[object], None] = lambda progress: None
+    """Called after each batch of frames. It may raise, to give up."""
 
     @property
     def layout(self) -> Layout:
         return layout_of(self.extractor.extraction)
 
     def read(self, files: Sequence[File]) -> Iterator[Features | BadRecord]:
-        return self.extractor.extract(_local_paths(files))
+        return self.extractor.extract(_local_paths(files), self.on_progress)
 
 
 class DecodedOnly:

@@ -3,7 +3,7 @@
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from posixpath import basename
@@ -12,7 +12,7 @@ import numpy as np
 
 from filmgate import storage
 from filmgate.config import RecordFormat
-from filmgate.data import BadRecord, Declared, Layout, Problem, Video, describe, find_value, read_values
+from filmgate.data import BadRecord, Declared, Layout, Problem, Value, Video, describe, find_value, read_values
 from filmgate.data.layout import dequantize, quantize
 from filmgate.data.sources.arrays import FEATURE
 from filmgate.data.sources.folders import is_media, media_under, read_folder, root_of
@@ -27,6 +27,8 @@ from filmgate.data.tables import TABLE_NAME
 from filmgate.runtime import InputError, counted, warn
 from filmgate.storage import File
 
+QUANTIZED_RANGE = 8
+"""Quantizing clips values at 2. Floats far past that are something else, such as bytes from 0 to 255."""
 _SHARD_NAME = re.compile(r"\.tfrec", re.IGNORECASE)
 
 
@@ -104,24 +106,30 @@ def changed_file(file: File) -> str | None:
 
 
 def distinct_videos(
-    files: Sequence[File], form: RecordFormat, layout: Layout | None = None, declared: Declared | None = None
+    files: Sequence[File],
+    form: RecordFormat,
+    layout: Layout | None = None,
+    declared: Declared | None = None,
+    *,
+    given: Mapping[str, Value] = {},
+    advance: Callable[[float], None] = lambda size: None,
 ) -> Iterator[Video]:
     """Each video once, with the features of `layout` if one is given.
 
-    After a bad record it yields no more, but reads on, so that its refusal names every bad file.
+    After a bad record it yields no more, but reads on, so that its refusal names every bad file. `given` are
+    fields that every video has, and `advance` is told how many more of the files' bytes are done.
     """
-    if layout:
-        widths = {feature.name: feature.width for feature in layout.features}
-        form = form.model_copy(update={"kind": layout.kind, "features": widths})
+    form = form_for(form, layout) if layout else form
     keys = {each.key or name for name, each in (declared or {}).items()}
     problems, repeats = [], 0
     with closing(_Ids()) as seen:
         for file in files:
-            for number, found in read_videos(file, form):
+            for number, found in _with_progress(file, form, advance):
                 if isinstance(found, Video):
+                    found = replace(found, fields={**found.fields, **given}) if given else found
                     found = as_layout(found, layout) if layout else found
                     keys = {key for key in keys if find_value(found.fields, key) is None}
-                    found = _fault_of(found, layout, declared or {}) or found
+                    found = fault_of(found, layout, declared or {}) or found
                 if isinstance(found, BadRecord):
                     problems.append(Problem(found.kind, file.uri, number, found.video_id, found.detail))
                 elif not seen.add(found.id):
@@ -138,16 +146,38 @@ def distinct_videos(
         warn(f"{counted(repeats, 'duplicate')} of a video id left out")
 
 
+def form_for(form: RecordFormat, layout: Layout) -> RecordFormat:
+    """The format that reads a layout's features, and no others."""
+    return form.model_copy(
+        update={"kind": layout.kind, "features": {each.name: each.width for each in layout.features}}
+    )
+
+
+def _with_progress(
+    file: File, form: RecordFormat, advance: Callable[[float], None]
+) -> Iterator[tuple[int, Video | BadRecord]]:
+    left, per_row = float(file.size), file.size / max(1, len(file.rows())) if isinstance(file, RowGroup) else 0
+    for number, found in read_videos(file, form):
+        advance(step := min(left, per_row or (found.frames.nbytes if isinstance(found, Video) else 0)))
+        left -= step
+        yield number, found
+    advance(left)
+
+
 def as_layout(video: Video, layout: Layout) -> Video:
     """A lone array has no feature names, so it suits any model of its kind and width."""
-    is_lone = [each.name for each in video.layout.features] == [FEATURE]
-    if not is_lone or (video.layout.kind, video.layout.width) != (layout.kind, layout.width) or video.layout == layout:
+    if video.layout == layout or [each.name for each in video.layout.features] != [FEATURE]:
+        return video
+    same_kind = video.layout.kind == layout.kind or (layout.kind == "video" and len(video.frames) == 1)
+    if not same_kind or video.layout.width != layout.width:
         return video
     convert = np.asarray if video.layout.dtype == layout.dtype else quantize if layout.dtype == "uint8" else dequantize
+    if convert is quantize and np.abs(video.frames).max() > QUANTIZED_RANGE:
+        return video
     return replace(video, layout=layout, frames=convert(video.frames))
 
 
-def _fault_of(video: Video, layout: Layout | None, declared: Declared) -> BadRecord | None:
+def fault_of(video: Video, layout: Layout | None, declared: Declared) -> BadRecord | None:
     if layout not in (None, video.layout):
         return BadRecord("other features", f"found {video.layout}", video.id)
     try:

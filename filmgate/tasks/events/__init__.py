@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from filmgate.data import present
+from filmgate.data import Video, present
 from filmgate.data.sources.timed_labels import parse_timed_labels
 from filmgate.runtime import InputError
 from filmgate.tasks.events.config import EventConfig, SegmentationConfig, SpottingConfig
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from filmgate.data.sources import Vocabulary
     from filmgate.data.store import DatasetReader, Videos
     from filmgate.registry import ModelCard, StoredModel
-    from filmgate.storage import File
     from filmgate.tasks.judging import Evaluator
+    from filmgate.tasks.prediction import Predictor
     from filmgate.tasks.training import TaskTraining
 
 
@@ -93,16 +93,21 @@ class EventTask(Task[EventConfig]):
 
         return EventTraining(self)
 
+    def predictor(self, model: StoredModel) -> Predictor:
+        from filmgate.tasks.events.tagging import EventPredictor
+
+        return EventPredictor(self, model)
+
     def evaluators(self, data: DatasetReader, videos: Videos) -> list[Evaluator]:
         from filmgate.tasks.events.judging import EVALUATORS
 
         labelled = {name: videos[present(videos.fields[name])] for name in self.outputs}
         return [EVALUATORS[each.type](data, labelled[name], self, name) for name, each in self.outputs.items()]
 
-    def write_predictions(self, model: StoredModel, files: Sequence[File], output: str) -> int:
+    def write_predictions(self, model: StoredModel, videos: Iterable[Video], output: str) -> int:
         from filmgate.tasks.events.prediction import predict_events
 
-        return predict_events(model, files, output)
+        return predict_events(model, videos, output)
 
 
 def _reach(train: Videos, name: str, config: EventConfig) -> tuple[float, float, int]:

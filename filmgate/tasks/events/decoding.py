@@ -1,7 +1,8 @@
 """From a long video to detections: windows, displacement, then non-maximum suppression."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
@@ -77,3 +78,10 @@ def suppressed(confidences: np.ndarray, kind: str, window: float, floor: float) 
         for side in (-1, 1):
             left[rows[:, None], times[:, None] + side * distances] *= factors
     return kept[:, reach + 1 : -reach - 1].T
+
+
+def runs(chances: np.ndarray) -> Iterator[tuple[int, int, int, float]]:
+    """The start, the end, the class and the mean probability of each run of frames with the same likeliest class."""
+    labels = chances.argmax(axis=1)
+    for start, end in pairwise(np.flatnonzero(np.diff(labels, prepend=-1, append=-1)).tolist()):
+        yield start, end, int(labels[start]), round(float(chances[start:end, labels[start]].mean()), 6)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self, cast
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from filmgate.data import BUCKETS, Fields, VideoBatch, bucket_of
@@ -13,12 +14,14 @@ from filmgate.data.store import Videos
 from filmgate.metrics.bucketed import Formula, FromCounts
 from filmgate.metrics.precision import log_loss
 from filmgate.metrics.resampling import Scores
-from filmgate.registry import ModelCard
+from filmgate.metrics.thresholds import fit_thresholds
+from filmgate.registry import ModelCard, StoredModel
+from filmgate.registry.thresholds import OutputThresholds
 from filmgate.tasks.events import EventTask, metrics
 from filmgate.tasks.events.config import EventConfig, SegmentationConfig, SpottingConfig
 from filmgate.tasks.events.decoding import Outputs, detect, displacement_of, slide
 from filmgate.tasks.events.targets import Events, frame_classes, offsets
-from filmgate.tasks.judging import Evaluator, Scorer, joined
+from filmgate.tasks.judging import Evaluator, Review, Scorer, Thumbnails, joined
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,17 @@ class EventEvaluator(Evaluator[EventResults]):
     def baseline(self, results: EventResults, card: ModelCard) -> Scores:
         return self.evaluate([ConstantScorer(self.task.fields)])[0].scores()
 
+    def review(
+        self, results: Sequence[EventResults], candidate: Scorer, model: StoredModel, thumbnails: Thumbnails
+    ) -> Review:
+        """Each video's own metrics, which takes a second pass."""
+        rows = [
+            self.evaluate_batch(candidate, one, VideoBatch(self.store.whole(one), one.frames, one.fields)).metrics()
+            for one in self.store.batches(self.videos, most_videos=1)
+        ]
+        table = pa.Table.from_pylist(rows).add_column(0, "id", [self.data.ids(self.videos)])
+        return Review(tables={f"{self.output}-videos": table})
+
     @property
     def counted(self) -> range:
         return self.classes.get(self.output, range(len(self.task.class_names(self.output))))
@@ -92,6 +106,23 @@ class EventEvaluator(Evaluator[EventResults]):
 
 class SpottingEvaluator(EventEvaluator):
     formulas = metrics.FORMULAS
+
+    def thresholds(self, scorer: Scorer, precision: float | None) -> dict[str, OutputThresholds]:
+        found = fit_thresholds(metrics.detection_pairs(self.evaluate([scorer])[0].counts.sum(axis=0)), precision)
+        return {} if found is None else {self.output: OutputThresholds(thresholds=found.tolist())}
+
+    def review(
+        self, results: Sequence[EventResults], candidate: Scorer, model: StoredModel, thumbnails: Thumbnails
+    ) -> Review:
+        from filmgate.tasks.report import render
+
+        names, pairs = self.task.class_names(self.output), metrics.detection_pairs(results[0].counts.sum(axis=0))
+        tags, right = pairs.above(thresholds := model.thresholds.of(self.output, len(names)))
+        shares = {"precision": right / np.maximum(tags, 1), "recall": right / np.maximum(pairs.positives, 1)}
+        table = pa.table({"name": names, "events": pairs.positives, "threshold": thresholds, **shares})
+        section = render(__package__, "tags.html", output=self.output, rows=table.to_pylist())
+        videos = super().review(results, candidate, model, thumbnails).tables
+        return Review(section, videos | {f"{self.output}-classes": table})
 
     def _count(self, outputs: Outputs, events: Events, config: EventConfig) -> tuple[np.ndarray, float]:
         assert isinstance(config, SpottingConfig)

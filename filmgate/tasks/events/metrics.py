@@ -4,6 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from filmgate.metrics.thresholds import Pairs
+
 TIGHT = (1, 2, 3, 4, 5)
 LOOSE = tuple(range(5, 61, 5))
 TOLERANCES = sorted({*TIGHT, *LOOSE})
@@ -45,6 +47,14 @@ def _hits(events: list[int], unused: np.ndarray, reach: int) -> np.ndarray:
 
 def _by_threshold(confidences: np.ndarray) -> np.ndarray:
     return np.bincount(np.searchsorted(THRESHOLDS, confidences, "right") - 1, minlength=len(THRESHOLDS))
+
+
+def detection_pairs(totals: np.ndarray) -> Pairs:
+    """Summed counts as detections by class and confidence, each right if it is within the widest tight tolerance."""
+    counts = totals.reshape(-1, *_SHAPE)
+    classes, bins = np.nonzero(detections := counts[:, _DETECTIONS])
+    hits = counts[classes, _HITS + TOLERANCES.index(TIGHT[-1]), bins]
+    return Pairs(classes, THRESHOLDS[bins], hits, detections[classes, bins], counts[:, _EVENTS, 0])
 
 
 def average_map(totals: np.ndarray, tolerances: tuple[int, ...]) -> np.ndarray:

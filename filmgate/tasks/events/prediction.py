@@ -3,8 +3,8 @@
 import math
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby, pairwise
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +12,21 @@ import numpy as np
 
 from filmgate import storage
 from filmgate.data import Fields, Video, VideoBatch, as_columns, read_values
-from filmgate.data.sources import distinct_videos
 from filmgate.data.sources.soccernet import RESULTS, Event, results_file
 from filmgate.registry import StoredModel
 from filmgate.runtime import InputError
-from filmgate.storage import File
 from filmgate.tasks.events import EventTask
-from filmgate.tasks.events.decoding import Outputs, detect, slide
+from filmgate.tasks.events.decoding import Outputs, detect, runs, slide
 
 
-def predict_events(model: StoredModel, files: Sequence[File], output: str) -> int:
+def predict_events(model: StoredModel, videos: Iterable[Video], output: str) -> int:
     """Returns the number of videos. Bad input writes nothing, since a scorer takes whichever games it finds."""
     from filmgate.inference.export import LoadedExport
 
     if storage.stat(output):
         raise InputError(f"--output {output} is a file, but a model of events writes a folder")
     served, card, count = LoadedExport(model), model.card, 0
-    videos, names = (
-        distinct_videos(files, card.records, card.layout, card.fields.inputs),
-        _file_names(EventTask(card.fields)),
-    )
+    names = _file_names(EventTask(card.fields))
     with tempfile.TemporaryDirectory() as drafts:
         for game, halves in groupby(videos, lambda video: video.group or video.id):
             spots: dict[str, list[Event]] = defaultdict(list)
@@ -76,7 +71,5 @@ def _detections(outputs: Outputs, name: str, task: Any) -> Iterator[tuple[int, i
 
 def _segments(outputs: Outputs, name: str, task: Any) -> Iterator[tuple[int, int, float]]:
     """Each run of frames of one class, marked as the labels are, with its mean probability."""
-    labels = outputs[name].argmax(axis=1)
-    for start, end in pairwise(np.flatnonzero(np.diff(labels, prepend=-1, append=-1)).tolist()):
-        chance = round(float(outputs[name][start:end, labels[start]].mean()), 6)
-        yield start if task.marks == "starts" else end, labels[start], chance
+    for start, end, label, chance in runs(outputs[name]):
+        yield start if task.marks == "starts" else end, label, chance

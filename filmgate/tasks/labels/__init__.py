@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from filmgate.config import Config
     from filmgate.data.sources import Vocabulary
     from filmgate.data.store import DatasetReader, Videos
-    from filmgate.registry import ModelCard
+    from filmgate.registry import ModelCard, StoredModel
     from filmgate.tasks.judging import Evaluator
+    from filmgate.tasks.prediction import Predictor
     from filmgate.tasks.training import TaskTraining
 
 TOP_K = 20
@@ -52,6 +53,11 @@ class LabelTask(Task[OutputConfig]):
         from filmgate.tasks.labels.training import LabelTraining
 
         return LabelTraining(self)
+
+    def predictor(self, model: StoredModel) -> Predictor:
+        from filmgate.tasks.labels.tagging import LabelPredictor
+
+        return LabelPredictor(self, model)
 
     def evaluators(self, data: DatasetReader, videos: Videos) -> list[Evaluator]:
         from filmgate.tasks.labels.judging import LabelEvaluator

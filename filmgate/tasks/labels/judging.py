@@ -16,8 +16,9 @@ from filmgate.metrics.bucketed import CLASS_BINS, POOLED_BINS, AveragePrecision,
 from filmgate.metrics.full_ranking import Block, FullRankingPrecision
 from filmgate.metrics.precision import by_group, log_loss
 from filmgate.metrics.resampling import Metric, Scores, SliceScore
-from filmgate.registry import ModelCard
-from filmgate.tasks.judging import Evaluator, Scorer
+from filmgate.registry import ModelCard, StoredModel
+from filmgate.registry.thresholds import OutputThresholds
+from filmgate.tasks.judging import Evaluator, Review, Scorer, Thumbnails
 from filmgate.tasks.labels import TOP_K
 
 KEPT_SCORES = 1 << 25
@@ -169,3 +170,15 @@ class LabelEvaluator(Evaluator[LabelResults]):
         from filmgate.tasks.labels.report import class_sections
 
         return class_sections(card.vocabulary, *(each.ranking for each in results))
+
+    def review(
+        self, results: Sequence[LabelResults], candidate: Scorer, model: StoredModel, thumbnails: Thumbnails
+    ) -> Review:
+        from filmgate.tasks.labels.review import label_review
+
+        return label_review(self, results, candidate, model, thumbnails)
+
+    def thresholds(self, scorer: Scorer, precision: float | None) -> dict[str, OutputThresholds]:
+        from filmgate.tasks.labels.tagging import label_thresholds
+
+        return label_thresholds(replace(self, all_videos=None).evaluate([scorer])[0].ranking, precision)

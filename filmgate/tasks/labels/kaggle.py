@@ -11,9 +11,10 @@ from filmgate import storage
 from filmgate.config import RecordFormat
 from filmgate.data import from_text, read_rows
 from filmgate.data.sources import distinct_videos
+from filmgate.inference.batches import require_finite
 from filmgate.metrics import Ranking
 from filmgate.metrics.top import top_classes
-from filmgate.runtime import Failure, InputError, counted, warn
+from filmgate.runtime import InputError, counted, warn
 from filmgate.storage import File
 
 HEADER = ("VideoId", "LabelConfidencePairs")
@@ -34,8 +35,7 @@ class Prediction(NamedTuple):
 def format_pairs(ids: Sequence[str], all_scores: np.ndarray, top_k: int) -> list[str]:
     """A cell for each video, from its scores [videos, classes]."""
     classes, scores = top_classes(all_scores, top_k)
-    if len(broken := np.flatnonzero(~np.isfinite(scores).all(axis=1))):
-        raise Failure(f"The model's scores for video {ids[broken[0]]!r} are not finite.")
+    require_finite(ids, scores)
     # The shortest digits that keep every score distinct: rounding would make ties, and move the metrics.
     rows = zip(classes.tolist(), scores.astype(str).tolist(), strict=True)
     return [" ".join(map("{} {}".format, *row)) for row in rows]

@@ -12,10 +12,13 @@ from filmgate.tasks.task import Task
 if TYPE_CHECKING:
     from filmgate.config import Config, Split
     from filmgate.data.store import DatasetReader, Videos
+    from filmgate.registry import StoredModel
     from filmgate.tasks.judging import Evaluator
+    from filmgate.tasks.prediction import Predictor
     from filmgate.tasks.training import TaskTraining
 
 SIGNATURE = "segments"
+BATCHED_SIGNATURE = "segments_by_video"
 
 
 class SegmentTask(Task[OutputConfig]):
@@ -54,6 +57,11 @@ class SegmentTask(Task[OutputConfig]):
         from filmgate.tasks.segments.training import SegmentTraining
 
         return SegmentTraining(self)
+
+    def predictor(self, model: StoredModel) -> Predictor:
+        from filmgate.tasks.segments.tagging import SegmentPredictor
+
+        return SegmentPredictor(self, model)
 
     def evaluators(self, data: DatasetReader, videos: Videos) -> list[Evaluator]:
         from filmgate.tasks.segments.judging import SegmentEvaluator

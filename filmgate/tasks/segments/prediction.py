@@ -1,6 +1,6 @@
 """Each class's best segments in record files, in memory that does not grow with the number of videos."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 
 from filmgate import storage
 from filmgate.config import LABELS
-from filmgate.data import SEGMENT_FRAMES
+from filmgate.data import SEGMENT_FRAMES, Video
 from filmgate.data.store import BATCH_VIDEOS
-from filmgate.inference.predict import output_stream, padded_batches
+from filmgate.inference.batches import batches, require_finite
+from filmgate.inference.predict import output_stream
 from filmgate.registry import StoredModel
-from filmgate.runtime import Failure, InputError
-from filmgate.storage import File
+from filmgate.runtime import InputError
 from filmgate.tasks.segments.best import SUBMISSION_LIMIT, BestSegments
 from filmgate.tasks.segments.judging import segment_scores
 from filmgate.tasks.segments.judging import windows as windows_of
@@ -23,7 +23,7 @@ from filmgate.tasks.segments.kaggle import SegmentWriter, escaped, read_classes
 
 
 def predict_segments(
-    model: StoredModel, files: Sequence[File], output: str, limit: int | None, classes: str | None
+    model: StoredModel, videos: Iterable[Video], output: str, limit: int | None, classes: str | None
 ) -> int:
     """Writes the whole file or nothing, and returns the number of videos. `classes` is a CSV of those to keep."""
     if model.card.layout.kind != "frame":
@@ -32,7 +32,7 @@ def predict_segments(
         raise InputError("--segments needs a model with the label head")
     labels = _labels(classes, len(model.card.vocabulary))
     with (
-        output_stream(output, files) as stream,
+        output_stream(output) as stream,
         TemporaryDirectory(prefix=".segments-", dir=storage.scratch(storage.parent(output))) as scratch,
         BestSegments(len(labels), limit or SUBMISSION_LIMIT, scratch) as best,
     ):
@@ -40,12 +40,13 @@ def predict_segments(
 
         served, names = LoadedExport(model), _WindowNames(Path(scratch))
         # The head takes as much memory for a window as for a video.
-        for ids, clips in padded_batches(model, files, BATCH_VIDEOS * SEGMENT_FRAMES):
-            windows = windows_of(clips.lengths)
-            scores = segment_scores(served, clips, windows).take(labels, axis=1)
-            if len(broken := windows[~np.isfinite(scores).all(axis=1), 0]):
-                raise Failure(f"The model's scores for video {ids[broken[0]]!r} are not finite.")
-            best.add(scores, names.add(ids, windows))
+        for batch in batches(videos, model.card, BATCH_VIDEOS * SEGMENT_FRAMES):
+            if (batch.frame_rates != 1).any():
+                raise InputError("Kaggle's format is of segments at one frame a second. Use --format tags.")
+            windows = windows_of(batch.clips.lengths)
+            scores = segment_scores(served, batch.clips, windows).take(labels, axis=1)
+            require_finite([batch.ids[video] for video in windows[:, 0]], scores)
+            best.add(scores, names.add(batch.ids, windows))
         writer = SegmentWriter(stream)
         for column, label in enumerate(labels):
             writer.write(label, names.format(best.best(column)[0]))

@@ -12,14 +12,15 @@ from filmgate.data.feed import Batch, Sampler, VideoExamples, with_fields
 from filmgate.data.store import DatasetReader, Videos
 from filmgate.runtime import counted
 from filmgate.tasks.judging import Scorer
-from filmgate.tasks.segments import SIGNATURE, SegmentTask
+from filmgate.tasks.segments import BATCHED_SIGNATURE, SIGNATURE, SegmentTask
+from filmgate.tasks.segments.batched import BatchedSegmentSignature
 from filmgate.tasks.segments.judging import SegmentEvaluator
 from filmgate.tasks.segments.model import CONTEXT, RATING, SegmentModel, SegmentSignature
 from filmgate.tasks.training import Evaluate, FineTuning, TaskTraining
 
 
 class SegmentTraining(TaskTraining[SegmentTask]):
-    signatures: ClassVar = {SIGNATURE: SegmentSignature()}
+    signatures: ClassVar = {SIGNATURE: SegmentSignature(), BATCHED_SIGNATURE: BatchedSegmentSignature()}
 
     def fine_tuning(
         self, config: TrainConfig, data: DatasetReader, train: Videos, trained: Scorer, evaluate: Evaluate

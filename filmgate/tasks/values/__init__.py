@@ -16,7 +16,9 @@ from filmgate.tasks.task import Column, Task
 
 if TYPE_CHECKING:
     from filmgate.data.store import DatasetReader, Videos
+    from filmgate.registry import StoredModel
     from filmgate.tasks.judging import Evaluator
+    from filmgate.tasks.prediction import Predictor
     from filmgate.tasks.training import TaskTraining
 
 
@@ -50,6 +52,11 @@ class ValueTask(Task[OutputConfig]):
         from filmgate.tasks.values.training import ValueTraining
 
         return ValueTraining(self)
+
+    def predictor(self, model: StoredModel) -> Predictor:
+        from filmgate.tasks.values.tagging import ValuePredictor
+
+        return ValuePredictor(self, model)
 
     def evaluators(self, data: DatasetReader, videos: Videos) -> list[Evaluator]:
         from filmgate.tasks.values.judging import ValueEvaluator

@@ -13,8 +13,10 @@ from filmgate.data.store import Videos
 from filmgate.metrics.bucketed import POOLED_BINS, AveragePrecision, FromMeans, Means
 from filmgate.metrics.precision import RankedHits, best_first, log_loss
 from filmgate.metrics.resampling import Metric, Scores
-from filmgate.registry import ModelCard
-from filmgate.tasks.judging import Evaluator, Scorer
+from filmgate.metrics.thresholds import Pairs, fit_thresholds
+from filmgate.registry import ModelCard, StoredModel
+from filmgate.registry.thresholds import OutputThresholds
+from filmgate.tasks.judging import Evaluator, Review, Scorer, Thumbnails
 from filmgate.tasks.values import ValueTask
 
 SPLIT_VIDEOS = 10_000
@@ -176,3 +178,20 @@ class ValueEvaluator(Evaluator[ValueResults]):
         samples = {split: replace(self, videos=self.data.videos(split).sample(SPLIT_VIDEOS)) for split in SPLITS[:2]}
         found = {split: each.evaluate([candidate])[0] for split, each in samples.items()} | {"test": results[0]}
         return render(__package__, "splits.html", statistics={split: each.metrics() for split, each in found.items()})
+
+    def review(
+        self, results: Sequence[ValueResults], candidate: Scorer, model: StoredModel, thumbnails: Thumbnails
+    ) -> Review:
+        from filmgate.tasks.values.review import value_review
+
+        return value_review(self, results, candidate, thumbnails)
+
+    def thresholds(self, scorer: Scorer, precision: float | None) -> dict[str, OutputThresholds]:
+        names, fitted = [name for name, each in self.task.outputs.items() if each.type == "binary"], {}
+        answers = self.evaluate([scorer])[0].answers if names else {}
+        for name in names:
+            truth, scores = answers[name].truth.astype(float), np.nan_to_num(answers[name].predicted)
+            pairs = Pairs(np.zeros(len(truth), int), scores, truth, np.ones_like(truth), truth.sum(keepdims=True))
+            if (found := fit_thresholds(pairs, precision)) is not None:
+                fitted[name] = OutputThresholds(thresholds=found.tolist())
+        return fitted

@@ -77,7 +77,7 @@ def test_bad_arrays_are_named_and_nothing_is_unpickled(tmp_path):
 
 @pytest.mark.slow
 def test_arrays_with_named_labels_and_fields_go_through_the_pipeline(project, monkeypatch, capsys):
-    monkeypatch.setattr("filmgate.data.sources.row_groups.GROUP_VIDEOS", 200)
+    monkeypatch.setattr("filmgate.data.sources.rows.GROUP_VIDEOS", 200)
     rows = ["id,labels,region"]
     for video in with_side_fields(FRAMES.videos("v", 601)):
         np.save(project.folder / video.id, dequantize(video.frames))
@@ -100,7 +100,7 @@ def test_arrays_with_named_labels_and_fields_go_through_the_pipeline(project, mo
 
     table.write_text("\n".join(rows))
     project.preprocess()
-    assert "packing 1 of 4 files" in capsys.readouterr().err
+    assert "packing 1 of 4 parts" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("cell", ["1,200,300.5", "1.200.300,5", "1 200 300,5", "1'200'300.5", "1200300,5"])

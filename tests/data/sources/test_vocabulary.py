@@ -1,5 +1,9 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 
+from filmgate.data.sources.class_lists import read_class_list
 from filmgate.data.sources.vocabulary import Entity, Vocabulary
 from filmgate.runtime.errors import InputError
 from tests.kit import ROOT
@@ -15,8 +19,10 @@ Index,TrainVideoCount,KnowledgeGraphId,Name,Vertical1,Vertical2
 """
 
 
-def parse(text):
-    return Vocabulary.parse(text.encode(), "classes.csv")
+def parse(text, name="classes.csv", encoding="utf-8"):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, name).write_bytes(text.encode(encoding))
+        return read_class_list(f"{folder}/{name}")
 
 
 def test_rows_in_any_order_with_blank_names():
@@ -51,6 +57,30 @@ def test_as_spreadsheets_save_it(text):
     assert parse(text) == parse(CSV)
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "first"),
+    [
+        ("a.csv", 'label_id,label_name\n1,"Dog, barking"\n0,Cat\n2,Owl\n', 0),
+        ("a.csv", 'label,label_id\nCat,1\n"Dog, barking",2\nOwl,3\n', 1),
+        ("a.csv", 'index,mid,display_name\n0,/m/a,"Cat"\n1,/m/b,"Dog, barking"\n2,/m/c,"Owl"\n', 0),
+        ("a.txt", "Cat\nDog, barking\n\nOwl\n", 0),
+        ("a.txt", "1 Cat\n2 Dog, barking\n3 Owl\n", 1),
+        ("a.txt", "c000 Cat\nc001 Dog, barking\nc002 Owl\n", 0),
+        ("a.json", '{"Owl": 2, "Cat": 0, "Dog, barking": 1}', 0),
+        ("a.json", '["Cat", "Dog, barking", "Owl"]', 0),
+    ],
+)
+def test_class_lists_as_they_are_published(name, text, first):
+    vocabulary = parse(text, name)
+    assert {at: vocabulary.name(at) for at in vocabulary.ids} == dict(enumerate(["Cat", "Dog, barking", "Owl"], first))
+
+
+@real_data
+def test_the_list_of_audioset():
+    vocabulary = read_class_list(str(DATA / "audioset" / "class_labels_indices.csv"))
+    assert (len(vocabulary), vocabulary.name(1)) == (527, "Male speech, man speaking")
+
+
 def test_ids_with_a_thousands_separator():
     vocabulary = parse("Index;Name\n" + "".join(f"{index:,};n{index}\n" for index in range(1002)))
     assert vocabulary.name(1001) == "n1001"
@@ -59,13 +89,12 @@ def test_ids_with_a_thousands_separator():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "header with the columns Index and Name"),
-        ("<html>404</html>", "header with the columns Index and Name"),
+        ("", "lists no classes"),
+        ("<html>404</html>", "columns such as Index and Name"),
         ("Index,Name\n", "lists no classes"),
         ("Index,Name,name\n0,a,b\n", "line 1: two columns are named Name"),
-        ('Index,Name\n0,"a\nb"\n-1,c\n', "line 4: expected a class id under Index, got '-1'"),
+        ('Index,Name\n0,"a\nb"\n-1,c\n', "line 4: expected a class id, got '-1'"),
         ("Index,Name\n0,a\n0,b\n", "line 3: class 0 is already on line 2"),
-        ("Index,Name\n1,a\n2,b\n", "Class ids start at 0"),
         ("Index,Name\n0,a\n7,b\n", "none for id 1.*give the full vocabulary"),
         ("Index,Name\n0,Paris, Texas\n", "line 2: 3 cells, but the header has 2"),
         ('Index,Name\n0,"a\n1,b\n', "line 2: not valid CSV"),
@@ -79,7 +108,7 @@ def test_refusals_name_the_file_and_the_cause(text, message):
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_other_encodings_are_refused(encoding):
     with pytest.raises(InputError, match="CSV UTF-8"):
-        Vocabulary.parse(CSV.encode(encoding), "classes.csv")
+        parse(CSV, encoding=encoding)
 
 
 def test_names_may_be_filled_in_or_respelt():
@@ -98,7 +127,7 @@ def test_a_changed_meaning_is_explained():
 
 @real_data
 def test_the_real_vocabulary():
-    vocabulary = Vocabulary.parse((DATA / "vocabulary.csv").read_bytes(), "vocabulary.csv")
+    vocabulary = read_class_list(str(DATA / "vocabulary.csv"))
     assert (len(vocabulary), vocabulary.name(0), vocabulary.name(7)) == (3862, "Game", "Car")
     assert sum(not entity.name for entity in vocabulary.classes) == 56
 
@@ -106,4 +135,4 @@ def test_the_real_vocabulary():
 @real_data
 def test_the_real_segment_vocabulary_is_refused():
     with pytest.raises(InputError, match=r"1000 classes with ids up to 1831.*vocabulary\.csv, 3862 rows"):
-        Vocabulary.parse((DATA / "segment_vocabulary.csv").read_bytes(), "segment_vocabulary.csv")
+        read_class_list(str(DATA / "segment_vocabulary.csv"))

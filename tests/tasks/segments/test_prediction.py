@@ -46,7 +46,7 @@ def test_scoring_the_predictions_gives_the_gates_figure(project, tmp_path):
 
 
 def test_every_window_is_ranked_by_its_score_whatever_the_batch(project, tmp_path, monkeypatch):
-    monkeypatch.setattr("filmgate.inference.predict.BATCH_VIDEOS", 2)
+    monkeypatch.setattr("filmgate.inference.batches.BATCH_VIDEOS", 2)
     videos = [replace(v, frames=v.frames[:n]) for v, n in zip(FRAMES.videos("v", 3), (10, 3, 7), strict=True)]
     write_shard(tmp_path / "in", videos)
     served, scores = LoadedExport(find_model(project.registry)), {}

@@ -1,0 +1,28 @@
+"""Pictures of video files, which extraction stored with their features."""
+
+from base64 import b64encode
+
+from filmgate import storage
+from filmgate.data import BadRecord
+from filmgate.data.sources.clips import CONTENT, FeatureFolder, extracted_beside
+from filmgate.data.store import DatasetReader, Videos
+from filmgate.runtime.manifests import Snapshot
+from filmgate.tasks.judging import Thumbnails
+
+
+def thumbnails_of(snapshot: Snapshot, data: DatasetReader) -> Thumbnails:
+    if not snapshot.extraction:
+        return lambda videos: [""] * len(videos)
+    beside = map(extracted_beside, {source.file.uri for source in snapshot.sources})
+    folders = [FeatureFolder.within(snapshot.workdir, snapshot.extraction), *filter(None, beside)]
+
+    def picture(content: str) -> str:
+        for folder in folders:
+            if storage.exists(folder.path(content)) and not isinstance(found := folder.get(content), BadRecord):
+                return f"data:image/jpeg;base64,{b64encode(found.thumbnail).decode()}"
+        return ""
+
+    def thumbnails(videos: Videos) -> list[str]:
+        return [picture(str(fields.get(CONTENT))) for fields in data.fields(videos)]
+
+    return thumbnails

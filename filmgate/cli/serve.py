@@ -1,0 +1,54 @@
+"""`filmgate serve`."""
+
+import ipaddress
+import os
+import socket
+from typing import Annotated
+
+import typer
+
+from filmgate import storage
+from filmgate.cli.common import ModelLocation, failures
+from filmgate.inference.server.limits import Limits
+from filmgate.runtime import InputError, warn
+from filmgate.runtime.console import libraries_silenced
+
+TOKEN = "FILMGATE_SERVE_TOKEN"
+
+
+def serve(
+    model: ModelLocation,
+    host: Annotated[
+        str, typer.Option(help=f"The address to listen on. ${TOKEN} may hold a bearer token.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8080,
+    max_upload_mb: Annotated[int, typer.Option(min=1, help="Past it, 413.")] = Limits.upload_bytes >> 20,
+    max_requests: Annotated[int, typer.Option(min=1, help="In hand at once. Past it, 429.")] = Limits.requests,
+    timeout: Annotated[float, typer.Option(min=0.001, help="Seconds for a request. Past it, 503.")] = Limits.seconds,
+    poll: Annotated[float, typer.Option(min=0.05, help="Seconds between looks at the registry.")] = 1,
+) -> None:
+    """Tag videos over HTTP, with whichever version is the registry's champion."""
+    with failures(as_json=False):
+        token = os.environ.get(TOKEN, "").strip() or None
+        if TOKEN in os.environ and not token:
+            raise InputError(f"${TOKEN} is set, but empty")
+        with _bound(host, port) as listener:
+            if not (token or ipaddress.ip_address(listener.getsockname()[0]).is_loopback):
+                warn(f"anyone who can reach {host} can use this server. ${TOKEN} would ask them for a token.")
+            with libraries_silenced():
+                from filmgate.inference.server.app import serve as run
+
+            run(storage.resolve(model), listener, Limits(max_upload_mb << 20, max_requests, timeout), token, poll)
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """It takes the port before the model loads, but does not listen until that is done."""
+    # asyncio turns Nagle's delay off only where the protocol is stated.
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}") from None
+    return listener

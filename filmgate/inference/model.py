@@ -1,0 +1,148 @@
+"""A stored model, ready to tag videos. The command line, Python and the server all go through it."""
+
+import os
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, TypedDict
+
+import numpy as np
+
+from filmgate import storage
+from filmgate.data import SEGMENT_FRAMES, Video
+from filmgate.data.store import BATCH_FRAMES, BATCH_VIDEOS
+from filmgate.inference.batches import InputBatch, batches, require_finite
+from filmgate.inference.reading import NO_INPUTS, Inputs, VideoReader, Videos
+from filmgate.registry import WEIGHTS, StoredModel
+from filmgate.registry.versions import find_version
+from filmgate.runtime import InputError
+from filmgate.runtime.console import counted, libraries_silenced
+from filmgate.tasks import tasks_of
+from filmgate.tasks.prediction import Outputs, Stretches, Tag
+
+if TYPE_CHECKING:
+    from filmgate.models import VideoModel
+
+
+class Tagged(TypedDict):
+    id: str
+    tags: list[Tag]
+
+
+def load(location: str | os.PathLike[str]) -> "Model":
+    """The champion of a registry, or the model in a folder, on a disk or on `gs://`.
+
+    >>> model = filmgate.load("filmgate-work/registry")
+    >>> model.tag(["new.mp4"])
+    [{'id': 'new', 'tags': [{'class': 2, 'name': 'star', 'score': 0.98}]}]
+    """
+    with libraries_silenced():
+        return Model(*find_version(storage.resolve(os.fspath(location))))
+
+
+class Model:
+    """Each method takes `videos`: a pattern, a folder, a table or a file, or a list of those or of arrays.
+
+    Results are in the order of the list, and a pattern's videos in the order of `ids`. An array is [frames, width], or
+    [width] for a video-level model. `inputs` gives a model's declared inputs, for videos that no table describes.
+    Bad input raises `filmgate.InputError`.
+    """
+
+    classes: list[str]
+    """The names, by id."""
+    thresholds: np.ndarray
+    """The score from which each class is a tag."""
+    version: int | None
+    """Its number in the registry, if it came from one."""
+
+    def __init__(self, stored: StoredModel, version: int | None = None) -> None:
+        from filmgate.inference.export import LoadedExport
+
+        self.stored, self.version, self.reader = stored, version, VideoReader(stored.card)
+        self.export = LoadedExport(stored)
+        self.predictors = [task.predictor(stored) for task in tasks_of(stored.card.fields)]
+        self.main = self.predictors[0]
+        self.classes, self.thresholds = self.main.names, self.main.thresholds
+
+    def __repr__(self) -> str:
+        card, version = self.stored.card, f" version {self.version}" if self.version else ""
+        reads = f"video files through {card.extraction.image.name}" if card.extraction else card.layout
+        return f"<filmgate model{version}: {card.architecture.type}, {counted(len(self.classes), 'class')}, of {reads}>"
+
+    def ids(self, videos: Videos, inputs: Inputs = NO_INPUTS) -> list[str]:
+        """The id of each row that the other methods give."""
+        return [video.id for video in self.reader.videos(videos, inputs)]
+
+    def scores(self, videos: Videos, inputs: Inputs = NO_INPUTS, *, calibrated: bool = False) -> np.ndarray:
+        """[videos, classes], as the gate judged them; or, `calibrated`, as probabilities."""
+        rows = [self.main.scores(self.outputs(batch)) for batch in self.batches(self.reader.videos(videos, inputs))]
+        scores = np.concatenate(rows) if rows else np.zeros((0, len(self.classes)), np.float32)
+        return self.main.probabilities(scores) if calibrated else scores
+
+    def tag(
+        self, videos: Videos, inputs: Inputs = NO_INPUTS, *, top_k: int | None = None, timed: bool = False
+    ) -> list[Tagged]:
+        """Each video's id, and its classes that reach their thresholds (or its `top_k` best), best first.
+
+        With `timed`, and always for a model of events, each tag has a start and an end, in the order of time.
+        """
+        if top_k is not None and top_k < 1:
+            raise InputError(f"top_k must be at least 1, got {top_k}")
+        return [
+            {"id": video, "tags": tags}
+            for batch in self.batches(self.reader.videos(videos, inputs), timed)
+            for video, tags in zip(batch.ids, self.tags(batch, top_k, timed), strict=True)
+        ]
+
+    def embed(self, videos: Videos, inputs: Inputs = NO_INPUTS) -> np.ndarray:
+        """[videos, width]: what the model's heads read. Videos that it finds alike are near each other."""
+        rows = list(map(self.embeddings, self.batches(self.reader.videos(videos, inputs))))
+        return np.concatenate(rows) if rows else np.zeros((0, 0), np.float32)
+
+    # The rest is for the command line and the server, which stream batches.
+
+    def batches(self, videos: Iterable[Video], timed: bool = False) -> Iterator[InputBatch]:
+        return batches(videos, self.stored.card, BATCH_VIDEOS * SEGMENT_FRAMES if timed else BATCH_FRAMES)
+
+    def outputs(self, batch: InputBatch) -> Outputs:
+        outputs = self.main.run(self.export, batch.clips)
+        require_finite(batch.ids, self.main.scores(outputs))
+        return outputs
+
+    def tags(self, batch: InputBatch, top_k: int | None, timed: bool) -> list[list[Tag]]:
+        if np.isnan(self.thresholds).all():
+            raise InputError("This model predicts no classes, and so no tags. Ask for its scores.")
+        if self.main.has_times or not timed:
+            return self.main.tags(self.outputs(batch), top_k)
+        found, tags = self.stretches(batch), [list[Tag]() for _ in batch.ids]
+        chosen = self.main.chosen(found.scores, top_k)
+        for label in np.flatnonzero(chosen.any(axis=0)).tolist():
+            # Neighbouring stretches of one class make one tag, with the best of their scores.
+            for start, end in pairwise(
+                np.flatnonzero(np.diff(2 * found.videos + chosen[:, label], prepend=-1, append=-1))
+            ):
+                if chosen[start, label]:
+                    score, times = found.scores[start:end, label].max(), (found.starts[start], found.ends[end - 1])
+                    tags[found.videos[start]].append(self.main.tag(label, score, *times))
+        return [sorted(each, key=lambda tag: (tag["start"], -tag["score"])) for each in tags]
+
+    def stretches(self, batch: InputBatch) -> Stretches:
+        if not (found := next(filter(None, (each.stretches(self.export, batch) for each in self.predictors)), None)):
+            raise InputError(f"Segments need a label head on frames, and this is a model of {self.stored.card.layout}")
+        require_finite([batch.ids[video] for video in found.videos], found.scores)
+        return found
+
+    def embeddings(self, batch: InputBatch) -> np.ndarray:
+        clips = batch.clips
+        inputs = {"frames": clips.frames, "lengths": clips.lengths.astype(np.int32)}
+        found = np.asarray(self._network.embed(inputs | self.stored.card.fields.encode(clips.fields)))
+        if found.ndim == 3:  # it keeps time
+            found = np.stack([video[:length].mean(axis=0) for video, length in zip(found, clips.lengths, strict=True)])
+        return require_finite(batch.ids, found)
+
+    @cached_property
+    def _network(self) -> "VideoModel":
+        """The export has no embeddings, but every stored model has its Keras file."""
+        from filmgate.models import load_model
+
+        return load_model(self.stored.path(WEIGHTS))

@@ -1,0 +1,115 @@
+"""From paths, patterns and arrays to videos as one model takes them."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Literal
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from filmgate import storage
+from filmgate.data import BadRecord, Value, Video
+from filmgate.data.layout import joined_features
+from filmgate.data.sources import Reading, RowGroup, distinct_videos, find_files
+from filmgate.data.sources.arrays import FEATURE, array_faults, video_array
+from filmgate.data.sources.clips import LiveFeatures
+from filmgate.data.sources.files import as_layout, fault_of, form_for
+from filmgate.data.sources.records.decode import decode
+from filmgate.registry import ModelCard
+from filmgate.runtime import InputError
+from filmgate.storage import File
+
+if TYPE_CHECKING:
+    from filmgate.encoders.extractor import Extractor
+
+Path = str | os.PathLike[str]
+Videos = Path | np.ndarray | Iterable[Path | np.ndarray]
+"""A pattern, a folder or a file; or a list of those, or of arrays."""
+Inputs = Mapping[str, Value]
+NO_INPUTS: Inputs = MappingProxyType({})
+
+# Versions of a model mostly have the same encoders, and share them for as long as any is in use.
+_EXTRACTORS: "WeakValueDictionary[str, Extractor]" = WeakValueDictionary()
+
+
+class VideoReader:
+    def __init__(self, card: ModelCard) -> None:
+        self._card, self._form = card, form_for(card.records, card.layout)
+
+    @cached_property
+    def extractor(self) -> "Extractor":
+        from filmgate.encoders.extractor import Extractor
+
+        assert self._card.extraction
+        key = self._card.extraction.fingerprint()
+        return _EXTRACTORS.get(key) or _EXTRACTORS.setdefault(key, Extractor(self._card.extraction))
+
+    def find(self, patterns: Iterable[str], inputs: Inputs = NO_INPUTS) -> list[File]:
+        """A table must have a column for each of the model's inputs that is not given."""
+        card, names = self._card, [each.name for each in self._card.layout.features]
+        form = card.records
+        if len(names) > 1 and not card.extraction:
+            form = form.model_copy(update={"features": dict.fromkeys(names)})
+        required = tuple(each.key or name for name, each in card.fields.inputs.items() if name not in inputs)
+        return find_files(patterns, form, Reading(labels=False, declared=card.fields.inputs, required=required))
+
+    def read(
+        self,
+        files: Sequence[File],
+        inputs: Inputs = NO_INPUTS,
+        advance: Callable[[float], None] = lambda size: None,
+        on_frames: Callable[[object], None] = lambda progress: None,
+    ) -> Iterator[Video]:
+        """Each video once. `advance` is told of bytes that are done, and `on_frames` of each batch that is encoded."""
+        card = self._card
+        ready = [
+            replace(file, clips=LiveFeatures(self.extractor, on_frames))
+            if isinstance(file, RowGroup) and file.has_clips and card.extraction
+            else file
+            for file in files
+        ]
+        given = self._fields(inputs)
+        yield from distinct_videos(ready, card.records, card.layout, card.fields.inputs, given=given, advance=advance)
+
+    def videos(self, videos: Videos, inputs: Inputs = NO_INPUTS) -> Iterator[Video]:
+        """In the order given. An array's id is its place in the list."""
+        is_one = isinstance(videos, np.ndarray) and videos.ndim <= 1 + (self._card.layout.kind == "frame")
+        listed = [videos] if is_one or isinstance(videos, str | os.PathLike) else videos
+        for place, each in enumerate(listed):
+            if isinstance(each, str | os.PathLike):
+                yield from self.read(self.find([storage.resolve_pattern(os.fspath(each))], inputs), inputs)
+            else:
+                yield self._of_array(str(place), each, inputs)
+
+    def of_record(self, record: bytes, inputs: Inputs = NO_INPUTS) -> Video:
+        """Raises a `BadRecord` for one that the model cannot take."""
+        video = decode(record, self._form)
+        video = replace(video, fields=video.fields | self._fields(inputs)) if inputs else video
+        if fault := fault_of(video, self._card.layout, self._card.fields.inputs):
+            raise fault
+        return video
+
+    def _of_array(self, name: str, array: object, inputs: Inputs) -> Video:
+        card = self._card
+        if missing := card.fields.inputs.keys() - inputs.keys():
+            raise InputError(f"The model also needs the input {min(missing)}: give it in `inputs`")
+        try:
+            with array_faults("the list"):
+                values = video_array(np.asarray(array))
+            kind: Literal["frame", "video"] = "frame" if values.ndim == 2 else "video"
+            layout, frames, _ = joined_features(kind, {FEATURE: np.atleast_2d(values)})
+            video = as_layout(Video(name, layout, frames, fields=self._fields(inputs)), card.layout)
+            if fault := fault_of(video, card.layout, card.fields.inputs):
+                raise fault
+        except BadRecord as fault:
+            raise InputError(f"Array {name}, for a model of {card.layout}: {fault.detail}") from None
+        return video
+
+    def _fields(self, inputs: Inputs) -> dict[str, Value]:
+        declared = self._card.fields.inputs
+        if unknown := inputs.keys() - declared.keys():
+            raise InputError(f"The model has no input {min(unknown)!r}. It has {', '.join(declared) or 'none'}.")
+        return {declared[name].key or name: value for name, value in inputs.items()}

@@ -1,0 +1,1 @@
+"""`filmgate serve`: a model over HTTP."""

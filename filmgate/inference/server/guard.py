@@ -1,0 +1,97 @@
+"""What every request passes through: the token, the limits, and the turning of errors into answers."""
+
+import asyncio
+import hmac
+import time
+import traceback
+from dataclasses import dataclass
+
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from filmgate.inference.batches import NotFinite
+from filmgate.inference.server.limits import JSON_BYTES, Limits, Refused
+from filmgate.inference.server.monitoring import Monitor
+from filmgate.runtime import Failure, InputError, warn
+from filmgate.runtime.errors import system_faults
+
+OPEN_PATHS = ("/", "/healthz")
+"""Neither says anything of the model without the token."""
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+
+
+def error_response(status: int, message: str) -> JSONResponse:
+    """As TensorFlow Serving words it."""
+    return JSONResponse({"error": message.encode(errors="replace").decode()[:4000]}, status, _HEADERS.get(status))
+
+
+@dataclass
+class Guard:
+    app: ASGIApp
+    limits: Limits
+    token: str | None
+    monitor: Monitor
+    in_hand: int = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        started, status, is_work = time.perf_counter(), 0, scope["method"] == "POST"
+
+        async def noting(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        self.in_hand += is_work
+        try:
+            self._admit(scope, is_work)
+            with system_faults():
+                async with asyncio.timeout(self.limits.seconds):
+                    await self.app(scope, self._bounded(scope, receive), noting)
+        except Exception as error:
+            if not status:
+                await error_response(*self._explain(error))(scope, receive, noting)
+        finally:
+            self.in_hand -= is_work
+        route = getattr(scope.get("endpoint"), "__name__", "other")
+        return self.monitor.answered(route, status, time.perf_counter() - started)
+
+    def _admit(self, scope: Scope, is_work: bool) -> None:
+        if self.token and scope["path"] not in OPEN_PATHS:
+            scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(), self.token.encode()):
+                raise Refused(401, "This server needs the header `Authorization: Bearer TOKEN`.")
+        if is_work and self.in_hand > self.limits.requests:
+            raise Refused(429, f"The server has {self.limits.requests} requests in hand already. Try again shortly.")
+
+    def _bounded(self, scope: Scope, receive: Receive) -> Receive:
+        most = self.limits.upload_bytes if scope["path"] == "/tag" else min(JSON_BYTES, self.limits.upload_bytes)
+        stated, size = int(Headers(scope=scope).get("content-length", 0)), 0
+
+        async def counting() -> Message:
+            nonlocal size
+            if stated <= most:
+                size += len((message := await receive()).get("body", b""))
+                if size <= most:
+                    return message
+            raise Refused(413, f"The request is larger than the limit of {most / 2**20:g} MB.")
+
+        return counting
+
+    def _explain(self, error: Exception) -> tuple[int, str]:
+        match error:
+            case Refused():
+                return error.http_status, str(error)
+            case InputError() | NotFinite():
+                return 400, str(error)
+            case ClientDisconnect():
+                return 400, "The request was cut short."
+            case TimeoutError():
+                return 503, f"The request was not done within the limit of {self.limits.seconds:g} s."
+            case Failure():
+                return 500, str(error)
+        warn("".join(traceback.format_exception(error)))
+        return 500, "The server met an error, which is in its log."

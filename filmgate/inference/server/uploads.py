@@ -1,0 +1,104 @@
+"""From uploaded files to tags."""
+
+import glob
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
+from zipfile import BadZipFile, ZipFile
+
+from filmgate.data import BadRecord, Video
+from filmgate.data.sources.records.tfrecord import read_records
+from filmgate.data.sources.rows import is_video
+from filmgate.inference.reading import Inputs, VideoReader
+from filmgate.inference.server.following import Served
+from filmgate.inference.server.limits import Refused, require_size
+from filmgate.runtime import InputError
+
+Answer = dict[str, Any]
+
+ARRAYS = (".npy", ".npz")
+REFUSED = (".csv", ".tsv", ".parquet", ".h5", ".hdf5")
+"""These can name other files."""
+
+
+def read_uploads(
+    reader: VideoReader, files: Sequence[tuple[str, BinaryIO]], inputs: Inputs, most_bytes: int, deadline: float
+) -> list[Video]:
+    """A file's name gives its kind and its video's id, and is never used as a path."""
+    videos, frames = list[Video](), 0
+
+    def in_time(_: object) -> None:
+        if time.monotonic() > deadline:
+            raise TimeoutError
+
+    for given, file in files:
+        name = PurePosixPath(given.replace("\\", "/")).name or "upload"
+        for video in _videos(reader, PurePosixPath(name), file, inputs, most_bytes, in_time):
+            in_time(video)
+            videos.append(video)
+            require_size(len(videos), frames := frames + len(video.frames))
+    if not videos:
+        raise InputError("The file is empty")
+    return videos
+
+
+def _videos(
+    reader: VideoReader,
+    name: PurePosixPath,
+    file: BinaryIO,
+    inputs: Inputs,
+    most_bytes: int,
+    in_time: Callable[[object], None],
+) -> Iterator[Video]:
+    if (suffix := name.suffix.lower()) in REFUSED:
+        raise Refused(415, f"{name}: expected a video, a .npy or .npz array, or records. A {suffix} file is not taken.")
+    if suffix not in ARRAYS and not is_video(name.name):
+        yield from _records(reader, name, file, inputs)
+        return
+    with TemporaryDirectory(prefix="filmgate-upload-") as folder:
+        with (path := Path(folder, f"upload{suffix}")).open("wb") as copy:
+            shutil.copyfileobj(file, copy)
+        if suffix == ".npz" and _unpacked_size(path) > most_bytes:
+            raise Refused(413, f"{name} unpacks to more than the limit of {most_bytes / 2**20:g} MB.")
+        try:
+            videos = list(reader.read(reader.find([glob.escape(str(path))], inputs), inputs, on_frames=in_time))
+        except InputError as error:
+            reason = str(error).rpartition("'): ")[2]
+            raise InputError(f"{name}: {reason.replace(f'{path}: ', '').replace(str(path), 'it')}") from None
+    yield from (replace(video, id=name.stem) for video in videos)
+
+
+def _unpacked_size(path: Path) -> int:
+    try:
+        with ZipFile(path) as archive:
+            return sum(each.file_size for each in archive.infolist())
+    except BadZipFile:
+        return 0  # the reader will say what is wrong
+
+
+def _records(reader: VideoReader, name: PurePosixPath, file: BinaryIO, inputs: Inputs) -> Iterator[Video]:
+    for number, record in enumerate(read_records(file), 1):
+        try:
+            if isinstance(record, BadRecord):
+                raise record
+            yield reader.of_record(record, inputs)
+        except BadRecord as fault:
+            hint = " A video or an array needs its suffix." if fault.kind == "not a TFRecord file" else ""
+            raise InputError(f"{name}, record {number}: {fault.detail}.{hint}") from None
+
+
+def tag_together(served: Served, top_k: int | None, timed: bool, requests: list[list[Video]]) -> list[list[Answer]]:
+    """With `timed`, each video also gets a `timeline`, from the one encoding of its frames."""
+    model, videos, answers = served.model, list(chain.from_iterable(requests)), list[Answer]()
+    for batch in model.batches(videos, timed):
+        found: dict[str, Sequence[Any]] = {"id": batch.ids, "tags": model.tags(batch, top_k, timed=False)}
+        found |= {"timeline": model.tags(batch, top_k, timed)} if timed else {}
+        answers += [dict(zip(found, row, strict=True)) for row in zip(*found.values(), strict=True)]
+    served.drift.see((video.frames for video in videos), [] if top_k else [each["tags"] for each in answers])
+    remaining = iter(answers)
+    return [list(islice(remaining, len(each))) for each in requests]

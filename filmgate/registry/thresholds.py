@@ -1,0 +1,29 @@
+"""What turns a model's scores into tags and probabilities. It is stored in the export."""
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from filmgate.runtime import Document
+
+THRESHOLDS = "assets.extra/thresholds.json"
+FALLBACK = 0.5
+"""The threshold of a class for which none was fitted, as in every model of format 1."""
+
+
+class OutputThresholds(BaseModel):
+    """Each list has an entry for each class."""
+
+    thresholds: list[float]
+    tag_rates: list[float] = Field(default_factory=list)
+    """Tags a video on the validate split."""
+    slope: float = 1
+    offsets: list[float] = Field(default_factory=list)
+    """A score's probability is σ(slope × logit(score) + offset)."""
+
+
+class Thresholds(Document):
+    outputs: dict[str, OutputThresholds] = Field(default_factory=dict)
+
+    def of(self, output: str, classes: int) -> np.ndarray:
+        fitted = self.outputs.get(output)
+        return np.array(fitted.thresholds) if fitted else np.full(classes, FALLBACK)
