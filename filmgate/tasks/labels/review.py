@@ -112,6 +112,7 @@ def label_review(
     )
     doubted = {
         "id": pa.array([train.ids[at] for at in suspects.videos], pa.string()),
+        "class": suspects.classes,
         "label": pa.array(names).take(suspects.classes),
         "score": suspects.scores,
         "preferred": pa.array(names).take(rivals[suspects.videos]),

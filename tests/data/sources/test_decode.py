@@ -87,7 +87,7 @@ def test_a_fault_is_named_with_its_video(fields, form, kind):
     assert "expected" in fault.value.detail
 
 
-@pytest.mark.parametrize(("record", "kind"), [(b"\xff\xff", "not an example"), (b"", "no id")])
+@pytest.mark.parametrize(("record", "kind"), [(b"\xff\xff", "not an example"), (b"", "missing feature")])
 def test_a_record_that_is_no_video(record, kind):
     with pytest.raises(BadRecord) as fault:
         read(record)
