@@ -30,7 +30,7 @@ ADDITIONS = {
 
 def main(data: Literal["yt8m", "audioset"], train: str, vocabulary: str, workdir: str) -> None:
     """TRAIN is a pattern. Trainings that WORKDIR already has are not repeated."""
-    # Naming test files keeps a test split from being carved out of TRAIN. They are not opened.
+    # The recipe names test files, which are not opened, so no test split is carved out of TRAIN.
     given = [f"data.train={train}", f"data.vocabulary={vocabulary}", "data.validate_fraction=0.15"]
     rows = []
     for name, settings in ADDITIONS[data].items():

@@ -65,7 +65,8 @@ def baseline(job: Job) -> float:
         for batch in map(trainer.make_batch, range(sys.maxsize)):
             targets = np.zeros((plan.batch_size, model.classes + 1), np.float32)
             np.put_along_axis(targets, batch.pop("labels"), 1, axis=1)
-            yield batch | {"frames": dequantize(batch["frames"])}, {LABELS: targets[:, :-1]}
+            frames = dequantize(batch["frames"]) if batch["frames"].dtype == np.uint8 else batch["frames"]
+            yield batch | {"frames": frames}, {LABELS: targets[:, :-1]}
 
     ends: list[float] = []
     clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))

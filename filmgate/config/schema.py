@@ -14,6 +14,7 @@ from filmgate.config.gate import GateConfig
 from filmgate.config.mistakes import nearest
 from filmgate.config.model import ModelConfig
 from filmgate.config.section import Section
+from filmgate.config.tags import TagsConfig
 from filmgate.config.train import TrainConfig
 from filmgate.data.spreadsheet import column_key
 
@@ -47,6 +48,7 @@ class Config(Section):
     tune: TuneConfig = TuneConfig()
     tracking: TrackingConfig | None = None
     gate: GateConfig = GateConfig()
+    tags: TagsConfig = TagsConfig()
     cache: CacheConfig = CacheConfig()
     cluster: ClusterConfig = ClusterConfig()
 

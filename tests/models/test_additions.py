@@ -10,7 +10,7 @@ from filmgate.models import LayerOptions, VideoModel, model_class
 from filmgate.models.attention import AttentionPooling
 from filmgate.models.focal import asymmetric_loss
 from filmgate.models.inheritance import inherit_weights
-from filmgate.models.teacher import recoding
+from filmgate.models.teacher import Teacher, recoding
 
 FRAMES = np.random.default_rng(0).normal(size=(2, 11, 6)).astype(np.float32)
 
@@ -77,3 +77,17 @@ def test_a_teacher_gets_the_inputs_as_it_encoded_them_itself():
     raw = {"budget": np.float32([1, np.nan, 8, 0]), "region": np.array(["east", "", "south", "north"], object)}
     matrix, encoded = recoding(student, teacher), student.encode(raw | {"age": raw["budget"]})["fields"]
     assert encoded @ matrix[:-1] + matrix[-1] == pytest.approx(teacher.encode(raw)["fields"])
+
+
+def test_a_student_of_numbers_is_drawn_to_what_the_teacher_predicts_in_the_fields_own_unit():
+    def regressor(mean, spread, bias):
+        summary = FieldSummary(videos=9, stored="float", mean=mean, spread=spread)
+        fields = Fields(outputs={"views": {"type": "numerical"}}, summaries={"views": summary})
+        model = VideoModel(Architecture(type="logistic"), [6], 1, fields=fields)
+        model.heads["views"].dense.set_weights([np.zeros((6, 1)), np.array([bias])])
+        return model
+
+    student, batch = regressor(100, 10, 0), {"frames": FRAMES, "views": np.float32([110, 110])}
+    lesson = Teacher(regressor(50, 40, 2), student.fields, ["views"], weight=0.75)(batch)
+    # The teacher says 130, which is 3 of the student's spreads away, and the truth is 1 away.
+    assert float(student.fit_loss(batch, 0, lesson)) == pytest.approx(0.75 * 3**2 / 2 + 0.25 * 1**2)

@@ -10,16 +10,20 @@ from scipy.special import logit
 from filmgate.config import LABELS, TrainConfig
 from filmgate.data.feed import Batch, Sampler, VideoExamples, with_fields
 from filmgate.data.store import DatasetReader, Videos
-from filmgate.runtime import counted
+from filmgate.runtime import counted, warn
 from filmgate.tasks.judging import Scorer
-from filmgate.tasks.segments import SIGNATURE, SegmentTask
+from filmgate.tasks.segments import BATCHED_SIGNATURE, SIGNATURE, SegmentTask
+from filmgate.tasks.segments.batched import BatchedSegmentSignature
 from filmgate.tasks.segments.judging import SegmentEvaluator
 from filmgate.tasks.segments.model import CONTEXT, RATING, SegmentModel, SegmentSignature
 from filmgate.tasks.training import Evaluate, FineTuning, TaskTraining
 
+KNOWN_RATINGS = 0.98
+"""Ratings that a model ranks this well before fine-tuning only repeat what the video labels taught it."""
+
 
 class SegmentTraining(TaskTraining[SegmentTask]):
-    signatures: ClassVar = {SIGNATURE: SegmentSignature()}
+    signatures: ClassVar = {SIGNATURE: SegmentSignature(), BATCHED_SIGNATURE: BatchedSegmentSignature()}
 
     def fine_tuning(
         self, config: TrainConfig, data: DatasetReader, train: Videos, trained: Scorer, evaluate: Evaluate
@@ -27,7 +31,9 @@ class SegmentTraining(TaskTraining[SegmentTask]):
         if not config.segment_epochs:
             return None
         rated = data.ratings.rated(train)
-        results = (evaluate(SegmentEvaluator(data, rated, whole), [trained])[0] for whole in (False, True))
+        results = [evaluate(SegmentEvaluator(data, rated, whole), [trained])[0] for whole in (False, True)]
+        if (fit := results[0].metrics()["segment_map"]) > KNOWN_RATINGS:
+            warn(f"the model already has a segment_map of {fit:.3f} on its training ratings, so they can teach little")
         local, context = (logit(np.clip(each.rated.score, 1e-7, 1 - 1e-7)).astype(np.float32) for each in results)
         rating, segments = data.ratings.of(rated)[0].score, data.ratings.as_videos(rated)
         segments = replace(segments, fields=segments.fields | {CONTEXT: context, RATING: rating})

@@ -1,0 +1,29 @@
+"""The default training on a CPU, beside a plain float32 Keras loop of the same model."""
+
+import os
+
+import typer
+from tabulate import tabulate
+
+from benchmarks.running import recipe
+from benchmarks.training import baseline, product
+from filmgate.components.train.stage import make_job
+from filmgate.config import load_config
+from filmgate.experiments.trial import Trial
+
+
+def main(train: str, vocabulary: str, workdir: str, steps: int = 40, rounds: int = 3) -> None:
+    """Videos a second over STEPS steps. `float32` is what a CPU without bfloat16 gets."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    short = ["train.epochs=2", f"train.steps_per_epoch={steps}", "train.validation_videos=1"]
+    config = load_config(recipe("video-level"), [f"data.train={train}", f"data.vocabulary={vocabulary}", *short])
+    trial = Trial.prepare(config, workdir)
+    job, rows = make_job(trial.snapshot, trial.dataset), []
+    for _ in range(rounds):
+        plain, default, float32 = baseline(job), product(job)[0], product(job, precision="float32")[0]
+        rows.append([round(plain), round(default), round(float32), default / plain, float32 / plain])
+    print(tabulate(rows, ["plain loop", "default", "float32", "default / plain", "float32 / plain"], "github", ".2f"))
+
+
+if __name__ == "__main__":
+    typer.run(main)
