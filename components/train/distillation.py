@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from filmgate.config.experiments import DistillConfig
 from filmgate.config.model import Architecture
 from filmgate.config.train import TrainConfig
 from filmgate.data.fields import Fields, meanings
@@ -18,11 +19,12 @@ class Teaching(BaseModel):
     outputs: list[str]
     """Those that it teaches."""
     weight: float
+    regularization: float
     weights: str = ""
     """Its `.keras` file. An ensemble's is known once it is trained."""
 
     def cache_key(self) -> list[object]:
-        return [self.fingerprint, self.outputs, self.weight]
+        return [self.fingerprint, self.outputs, self.weight, self.regularization]
 
 
 def undistilled(snapshot: Snapshot) -> Snapshot:
@@ -40,8 +42,13 @@ def student_settings(snapshot: Snapshot) -> tuple[int, TrainConfig]:
     return config.model.ensemble if distill.teacher else 1, config.train.model_copy(update=own)
 
 
+def with_less_dropout(architecture: Architecture, share: float) -> Architecture:
+    rates = ("input_dropout", "pooled_dropout", "dropout")
+    return architecture.model_copy(update={name: share * getattr(architecture, name) for name in rates})
+
+
 def stored_teaching(
-    teacher: StoredModel, snapshot: Snapshot, dataset: Dataset, fields: Fields, weight: float
+    teacher: StoredModel, snapshot: Snapshot, dataset: Dataset, fields: Fields, config: DistillConfig
 ) -> Teaching:
     card = teacher.card
     shared = [name for name, _ in sorted(meanings(fields.outputs).items() & meanings(card.fields.outputs).items())]
@@ -51,7 +58,8 @@ def stored_teaching(
         fingerprint=card.fingerprint,
         architecture=card.architecture,
         outputs=shared,
-        weight=weight,
+        weight=config.weight,
+        regularization=config.regularization,
         weights=teacher.path(WEIGHTS),
     )
 

@@ -5,7 +5,13 @@ from importlib.util import find_spec
 
 from filmgate import storage
 from filmgate.components.train.defaults import choose_architecture, choose_training
-from filmgate.components.train.distillation import Teaching, stored_teaching, student_settings, undistilled
+from filmgate.components.train.distillation import (
+    Teaching,
+    stored_teaching,
+    student_settings,
+    undistilled,
+    with_less_dropout,
+)
 from filmgate.components.train.launch import launcher, run_workers
 from filmgate.components.train.naming import training_name
 from filmgate.components.train.warm_start import model_fields, starts_warm
@@ -32,6 +38,8 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
     model = snapshot.config.resolved_model.model_copy(update={"ensemble": members})
     length = dataset.frames["train"] / videos
     architecture = choose_architecture(model, dataset.layout, videos, snapshot.defaults, length)
+    if distill := snapshot.config.distill:
+        architecture = with_less_dropout(architecture, distill.regularization)
     config = choose_training(config, architecture, dataset.videos)
     if joined.size > 1:
         config = config.model_copy(update={"workers": joined.size})
@@ -60,10 +68,16 @@ def _teaching(snapshot: Snapshot, dataset: Dataset, fields: Fields) -> Teaching 
     if (distill := snapshot.config.distill) is None:
         return None
     if snapshot.teacher:
-        return stored_teaching(StoredModel(snapshot.teacher), snapshot, dataset, fields, distill.weight)
+        return stored_teaching(StoredModel(snapshot.teacher), snapshot, dataset, fields, distill)
     job = make_job(undistilled(snapshot), dataset)
     outputs = sorted(fields.outputs)
-    return Teaching(fingerprint=job.fingerprint, architecture=job.architecture, outputs=outputs, weight=distill.weight)
+    return Teaching(
+        fingerprint=job.fingerprint,
+        architecture=job.architecture,
+        outputs=outputs,
+        weight=distill.weight,
+        regularization=distill.regularization,
+    )
 
 
 def train(snapshot: Snapshot, dataset: Dataset, launch: Callable[[str, int], None] = run_workers) -> Training:

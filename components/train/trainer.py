@@ -43,6 +43,8 @@ class Trainer:
         self._tasks = [task.training() for task in tasks]
         examples = self._examples()
         self.plan = make_plan(config, architecture, len(examples), engine.devices)
+        if job.teaching:
+            self.plan = replace(self.plan, weight_decay=self.plan.weight_decay * job.teaching.regularization)
         self.make_batch = examples.feed(self.plan.batch_size, config.seed, engine.cluster, config.mixup)
         self._scorer = KerasScorer(self._new_model(), on_batch=engine.watchdog.feed)
         self.precision = choose_precision(engine, self._scorer.video.count_params() * self.plan.batch_size)

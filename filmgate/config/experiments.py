@@ -21,6 +21,8 @@ class DistillConfig(Section):
     and teaches a model the size of one member."""
     weight: float = Field(0.9, gt=0, le=1)
     """The share of the loss that is against the teacher's outputs. The rest is against the true ones."""
+    regularization: float = Field(0.25, ge=0, le=1)
+    """The share of the dropout and the weight decay that the student keeps. A teacher's outputs need less."""
     epochs: PositiveInt | None = None
     """The student's passes, where they differ from `train`'s."""
     mixup: NonNegativeFloat | None = None

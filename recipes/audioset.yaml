@@ -1,0 +1,14 @@
+# filmgate run --config recipes/audioset.yaml
+# FIGURES
+data:
+  train: ../audioset/bal_train/*.tfrecord
+  test: ../audioset/eval/*.tfrecord
+  vocabulary: ../audioset/class_labels_indices.csv
+  validate_fraction: 0.01
+defaults: 2
+model:
+  ensemble: 2
+train:
+  keep: last # 200 clips cannot tell the last epochs apart
+gate:
+  metric: map_all
