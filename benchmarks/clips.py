@@ -50,22 +50,22 @@ class EncodedClips:
         for split, sources in zip(SPLITS, (54, 4, self.test_sources), strict=True):
             for source, scene in enumerate(draw(sources)):
                 for number, shot in enumerate(0.4 * draw(CLIPS_A_SOURCE)):
-                    frames = centres[label := source % CLASSES] + scene + shot + 0.5 * draw(rng.integers(4, 11))
-                    found[split].append(Video(f"{split}-{source}-{number}", layout, np.float32(frames), (label,)))
+                    frames = centres[label := source % CLASSES] + scene + shot + 0.5 * draw(int(rng.integers(4, 11)))
+                    found[split].append(Video(f"{split}-{source}-{number}", layout, frames.astype("float32"), (label,)))
         return found
 
     def means(self, split: Split) -> tuple[np.ndarray, list[int]]:
         videos = self.videos[split]
         return np.stack([video.frames.mean(axis=0) for video in videos]), [video.labels[0] for video in videos]
 
-    def fit(self, folder: Path, **settings: object) -> tuple[float, Training]:
+    def fit(self, folder: Path) -> tuple[float, Training]:
         """The accuracy on the test sources of what the smallest config trains."""
         from filmgate.models import KerasScorer, load_model
 
         data = {split: str(folder / f"{split}.tfrecord") for split in SPLITS}
         for split, videos in self.videos.items():
             write_shard(Path(data[split]), videos)
-        config = load_config(json.dumps({"data": data | {"num_classes": CLASSES}, **settings}))
+        config = load_config(json.dumps({"data": data | {"num_classes": CLASSES}}))
         dataset = preprocess(snapshot := take_snapshot(config, str(folder / "work")))
         training = train(snapshot, dataset, lambda uri, _: work(Job.read(uri), Cluster()))
         model = load_model(snapshot.folder("training", training.fingerprint, training.main.weights))
@@ -88,7 +88,7 @@ def best_probe(clips: EncodedClips) -> float:
     )
 
 
-def main(transformer: bool = False) -> None:
+def main() -> None:
     """Accuracy on held-out sources, from 270 training clips and 20 that validate."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
     rows = []
@@ -96,8 +96,7 @@ def main(transformer: bool = False) -> None:
         clips = EncodedClips(width, decay, seed)
         with tempfile.TemporaryDirectory() as folder:
             rows.append([width, decay, best_probe(clips), clips.fit(Path(folder))[0]])
-            rows[-1] += [clips.fit(Path(folder), model={"type": "transformer"})[0]] if transformer else []
-    print(tabulate(rows, ["width", "decay", "scikit-learn", "default", "transformer"], "github", floatfmt=".3f"))
+    print(tabulate(rows, ["width", "decay", "scikit-learn", "default"], "github", floatfmt=".3f"))
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ def _section(name: str, section: type[Section], description: str | None) -> Iter
 
 
 def _table(rows: list[str]) -> list[str]:
-    return ["| Key | Default | Meaning |", "|---|---|---|", *rows, ""]
+    return ["| Key | Default | Meaning |", "|---|---|---|", *rows, ""] if rows else []
 
 
 def _row(key: str, field: FieldInfo, types: Iterable[str] = ()) -> str:

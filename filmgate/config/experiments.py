@@ -33,8 +33,11 @@ class Span(Section):
     """A range of values to search. It is of whole numbers if both ends are."""
 
     low: int | float
+    """The least value."""
     high: int | float
+    """The greatest value."""
     log: bool = False
+    """Draws evenly on a logarithmic scale."""
 
     @model_validator(mode="after")
     def _rises(self) -> Self:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from filmgate import storage
 from filmgate.components.train.worker import Job
+from filmgate.config import RecordFormat
 from filmgate.data.sources import Vocabulary
 from filmgate.data.store import DatasetReader, Videos
 from filmgate.metrics.resampling import Metric, Resampler, Scores, effective_groups
@@ -83,9 +84,14 @@ def score_validate_split(workdir: str, job: Job, training: Training) -> Validati
     data = DatasetReader(folder, parts, means_suffice=not training.architecture.reads_frames)
     phases = filter(None, (training.main, training.fine_tuning))
     scorer = KerasScorer(*(load_model(storage.join(workdir, "training", job.fingerprint, x.weights)) for x in phases))
-    # Evaluators read a card for its slices alone, which are not kept.
-    classes = Vocabulary.unnamed(len(dataset.class_counts))
-    card = ModelCard.model_construct(vocabulary=classes, class_counts=dataset.class_counts, fields=training.fields)
+    card = ModelCard(
+        **{key: value for key, value in dataset if key in ModelCard.model_fields.keys() - {"format"}},
+        architecture=training.architecture,
+        parameters=training.parameters,
+        fields=training.fields,
+        records=RecordFormat(),
+        vocabulary=Vocabulary.unnamed(len(dataset.class_counts)),  # names only make slices, which are not kept
+    )
     videos = data.videos("validate").sample(job.config.validation_videos)
     evaluators = evaluators_for(training.fields, data, videos)
     return ValidationScores.of(
