@@ -29,7 +29,7 @@ def step(
     return evaluation.verdict.metrics
 
 
-def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str = "") -> Evaluation:
+def stored_candidate(snapshot: Snapshot, dataset: Dataset, training: Training) -> StoredModel:
     classes = snapshot.vocabulary.model_dump(exclude_defaults=True)
     model = fingerprint(
         "model", MODEL_VERSION, training.fingerprint, classes, *filter(None, [snapshot.config.tags.cache_key()])
@@ -40,7 +40,12 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str 
             warn(f"{candidate.describe(damage)}, so it is exported again")
             storage.remove(candidate.folder)
         store_model(candidate, model, snapshot, dataset, training)
+    return candidate
 
+
+def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str = "") -> Evaluation:
+    candidate = stored_candidate(snapshot, dataset, training)
+    model = candidate.card.fingerprint
     registry, champion = Registry(snapshot.registry), snapshot.champion_model()
     objections, rival = registry.objections(candidate), (snapshot.champion, champion and champion.card.fingerprint)
     settings = snapshot.key, snapshot.config.gate.cache_key(), registry.location, objections

@@ -80,10 +80,15 @@ class TrainConfig(Section):
     """Moves each target this share of the way to one half."""
     mixup: NonNegativeFloat = 0
     """The α of mixup's Beta(α, α), drawn for each video; 0 for no mixup."""
+    class_balance: float = Field(0, ge=0, le=1)
+    """Draws each video in proportion to its rarest class's count to the minus this: 0 for each video once a pass,
+    1 for every class about as often."""
     ema: Share | None = None
     """The decay of a moving average of the weights, which is then what is validated and kept; 0 for none."""
     patience: PositiveInt | None = None
     """Stop after this many epochs without a better validation score. Unset, the schedule runs to its end."""
+    keep: Literal["best", "last"] | None = None
+    """Which epoch's weights are kept. Unset, the best, unless the validate split is too small to tell."""
     validation_videos: PositiveInt = 100_000
     """The most videos scored after each epoch, chosen by id hash."""
     schedule: ScheduleConfig = ScheduleConfig()
@@ -97,7 +102,7 @@ class TrainConfig(Section):
     backend: Literal["tensorflow", "jax"] = "tensorflow"
     """The engine. `jax` needs the extra of that name."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """What layers compute in; `auto` is bfloat16 on GPUs that have it. Weights and losses stay float32."""
+    """What layers compute in; `auto` is bfloat16 on GPUs and CPUs that have it. Weights and losses stay float32."""
     mode: Literal["auto", "xla", "graph", "eager"] = "auto"
     """How the step runs. `graph` is TensorFlow without XLA; `eager` is for debugging."""
     workers: int = Field(1, ge=1, le=1024)
@@ -130,6 +135,8 @@ class TrainConfig(Section):
     def _settings_agree(self) -> Self:
         if self.epochs and self.steps:
             raise ValueError("give epochs or steps, not both")
+        if self.patience and self.keep == "last":
+            raise ValueError("patience waits for a better epoch, so it cannot go with `keep: last`")
         if self.weight_decay and self.optimizer != "adamw":
             raise ValueError(f"weight_decay is for adamw; with {self.optimizer}, use l2")
         if self.profile_steps and self.profile_steps[0] > self.profile_steps[1]:
