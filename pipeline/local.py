@@ -6,11 +6,10 @@ import subprocess
 import sys
 import tempfile
 import uuid
-from contextlib import redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 from kfp import local
 from kfp.local import subprocess_task_handler
@@ -19,41 +18,46 @@ from kfp.local.status import Status
 from filmgate import storage
 from filmgate.config import WEBHOOK, Config
 from filmgate.pipeline.graph import build_pipeline
+from filmgate.pipeline.tasks import STEP_ENVIRONMENT
+from filmgate.pipeline.warm import WarmSteps
 from filmgate.runtime import DESCRIPTOR, FAILURE_FILE, LIFELINE, Failure, failure_of
 from filmgate.runtime.journal import LOGS, Journal
 from filmgate.runtime.manifests import Snapshot
 from filmgate.runtime.private_apis import step_launcher
 
 
-@dataclass
-class _StepLauncher:
+class _StepLauncher(ExitStack):
     """Starts each step as a process that shares the terminal, and keeps the first failure."""
 
-    log: TextIO
-    failure_file: Path
-    secrets: dict[str, str]
-    failure: Failure | None = None
+    def __init__(self, log: TextIO, failure_file: Path, secrets: dict[str, str]) -> None:
+        super().__init__()
+        self.failure: Failure | None = None
+        self._failure_file, self._warm, self._started = failure_file, cast(WarmSteps | None, None), set[str]()
+        terminal, (lifeline, held) = os.dup(2), os.pipe()
+        for descriptor in (terminal, lifeline, held):
+            self.callback(os.close, descriptor)
+        channels = {DESCRIPTOR: str(terminal), LIFELINE: str(lifeline), FAILURE_FILE: str(failure_file)}
+        self._environment = secrets | os.environ | STEP_ENVIRONMENT | channels
+        self._options: dict[str, Any] = {"stdout": log, "stderr": log, "pass_fds": [terminal, lifeline]}
+        if sys.platform == "linux":  # macOS's libraries do not survive a fork
+            self._warm = WarmSteps(env=self._environment, **self._options)
+            self.callback(self._warm.close)
 
     def __call__(self, full_command: list[str], env_vars: dict[str, str], **_: Any) -> "_StepLauncher":
-        shell, flags, script, *arguments = full_command
-        self._command = [shell, flags, script.replace("python3", shlex.quote(sys.executable)), *arguments]
-        self._settings = env_vars
+        self._command, self._settings = full_command, env_vars
         return self
 
     def run(self) -> Status:
-        lifeline, held = os.pipe()
-        with os.fdopen(os.dup(2)) as terminal, os.fdopen(lifeline), os.fdopen(held, "w"):
-            channels = {DESCRIPTOR: str(terminal.fileno()), LIFELINE: str(lifeline)}
-            channels[FAILURE_FILE] = str(self.failure_file)
-            status = subprocess.call(
-                self._command,
-                env=self.secrets | os.environ | self._settings | channels,
-                stdout=self.log,
-                stderr=self.log,
-                pass_fds=[terminal.fileno(), lifeline],
-            )
+        shell, flags, script, source, *arguments = self._command
+        self._started.add(arguments[arguments.index("--function_to_execute") + 1])
+        # A night with nothing new ends before TensorFlow is imported, and does not wait for it.
+        is_quiet = self._started <= {"snapshot", "notify"}
+        status = self._warm.run(source, arguments, self._settings) if self._warm and not is_quiet else None
+        if status is None:
+            command = [shell, flags, script.replace("python3", shlex.quote(sys.executable)), source, *arguments]
+            status = subprocess.call(command, env=self._environment | self._settings, **self._options)
         if status and not self.failure:  # the first explains the rest
-            self.failure = failure_of(status, self.failure_file) or Failure(f"A step ended with status {status}.")
+            self.failure = failure_of(status, self._failure_file) or Failure(f"A step ended with status {status}.")
         return Status.FAILURE if status else Status.SUCCESS
 
 
@@ -71,7 +75,7 @@ def run_locally(config: Config, workdir: str) -> Snapshot:
         settings = Path(root, "config.json")
         settings.write_text(config.model_dump_json(exclude_defaults=True, exclude={"webhook"}), encoding="utf-8")
         launcher = _StepLauncher(log.file, Path(root, "failure"), {WEBHOOK: config.webhook or ""})  # type: ignore[arg-type]
-        with step_launcher(subprocess_task_handler, launcher), redirect_stdout(log), redirect_stderr(log):
+        with launcher, step_launcher(subprocess_task_handler, launcher), redirect_stdout(log), redirect_stderr(log):
             runner = local.SubprocessRunner(use_venv=False)
             local.init(runner, pipeline_root=root, workspace_root=f"{root}/workspace", raise_on_error=False)
             build_pipeline(None, run=run)(config=str(settings), workdir=workdir)

@@ -5,12 +5,15 @@ from kfp import dsl, kubernetes
 from filmgate.config import GPU, WEBHOOK, Resources
 from filmgate.runtime.placement import PLACEMENT, POD_NAME, POD_NAMESPACE, SCRATCH, Placement
 
+# The first keeps a file in the current folder from shadowing a module.
+STEP_ENVIRONMENT = {"PYTHONSAFEPATH": "1", "KERAS_BACKEND": "tensorflow"}
+
 
 def configure(task: dsl.PipelineTask, image: str, placement: Placement | None) -> dsl.PipelineTask:
     # KFP's cache ignores the data behind a pattern. Stages skip finished work themselves.
     task.set_caching_options(False).set_container_image(image)
-    # Keeps a file in the current folder from shadowing a module.
-    task.set_env_variable("PYTHONSAFEPATH", "1").set_env_variable("KERAS_BACKEND", "tensorflow")
+    for name, value in STEP_ENVIRONMENT.items():
+        task.set_env_variable(name, value)
     if placement:
         _place(task, placement)
     return task

@@ -25,13 +25,16 @@ from filmgate.data.store import (
     write_matrix,
     write_table,
 )
+from filmgate.data.store.blocks import STRIPES
 from filmgate.runtime import Failure, system_faults
 from filmgate.storage import File
 
 # The feed makes one call for each block that a batch touches, so blocks are large. Evaluation downloads whole
-# blocks, so the lowest hashes, from which the test split is carved, get blocks of their own.
+# blocks, so the lowest and the highest hashes, from which the held-out splits are carved, get blocks of their own.
 BLOCK_BYTES = 64 << 20
-LOW_HASHES = 2**60
+HASH_EDGES = np.array([2**60, 2**64 - 2**60], np.uint64)
+STRIPED_FRAMES = 32
+"""A part whose videos are this long on average is striped."""
 
 
 def scan(
@@ -110,14 +113,15 @@ def _write_part(file: File, form: RecordFormat, folder: str) -> Part:
         if (layout := part.layout) and layout.features:
             starts = np.array([offsets[number] for number in facts["record"].to_pylist()])
             lengths = facts["frames"].to_numpy().astype(np.int64)
-            low = facts["hash"].to_numpy() < LOW_HASHES
+            sides = np.searchsorted(HASH_EDGES, facts["hash"].to_numpy(), "right")
             files = {FRAMES: (starts, lengths, layout.dtype)}
             if layout.kind == "frame":
                 ends = starts + lengths * layout.width * np.dtype(layout.dtype).itemsize
                 files[MEANS] = (ends, np.ones_like(lengths), "float32")
             for name, (positions, rows, dtype) in files.items():
-                blocks = _blocks(spool, positions, rows, low, layout.width, dtype)
-                write_matrix(storage.join(folder, name), blocks, layout.width, dtype)
+                blocks = _blocks(spool, positions, rows, sides, layout.width, dtype)
+                stripes = STRIPES if rows.mean() >= STRIPED_FRAMES else 1
+                write_matrix(storage.join(folder, name), blocks, layout.width, dtype, stripes)
     return part
 
 
@@ -130,11 +134,11 @@ def _mean(frames: np.ndarray) -> np.ndarray:
 
 
 def _blocks(
-    spool: IO[bytes], positions: np.ndarray, rows: np.ndarray, low: np.ndarray, width: int, dtype: str
+    spool: IO[bytes], positions: np.ndarray, rows: np.ndarray, sides: np.ndarray, width: int, dtype: str
 ) -> Iterator[np.ndarray]:
     """Whole videos read back from the spool, about `BLOCK_BYTES` at a time."""
     firsts = np.concatenate([[0], np.cumsum(rows)])
-    block_of = firsts[:-1] * width * np.dtype(dtype).itemsize // BLOCK_BYTES + ~low
+    block_of = firsts[:-1] * width * np.dtype(dtype).itemsize // BLOCK_BYTES + sides
     edges = np.flatnonzero(np.diff(block_of, prepend=-1, append=-1))
     buffer = np.empty((np.diff(firsts[edges]).max(), width), dtype)
     for first, end in pairwise(edges):

@@ -1,5 +1,6 @@
 """From a dataset to trained weights."""
 
+import os
 from collections.abc import Callable
 from importlib.util import find_spec
 
@@ -9,7 +10,7 @@ from filmgate.components.train.distillation import Teaching, stored_teaching, st
 from filmgate.components.train.launch import launcher, run_workers
 from filmgate.components.train.naming import training_name
 from filmgate.components.train.warm_start import model_fields, starts_warm
-from filmgate.components.train.worker import JOB, Job
+from filmgate.components.train.worker import JOB, Job, work
 from filmgate.data import Fields
 from filmgate.registry import WEIGHTS, StoredModel
 from filmgate.registry.stored_model import is_whole_zip
@@ -18,12 +19,20 @@ from filmgate.runtime.console import warn
 from filmgate.runtime.errors import Damaged
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import FINE_TUNING, Dataset, Snapshot, Training
+from filmgate.runtime.step import FORKED
 
 
 def step(snapshot_path: str, dataset_path: str, run: str, output: str) -> None:
     snapshot = Snapshot.read(snapshot_path)
     with Journal(snapshot.workdir, run).step("train") as publish:
-        publish(train(snapshot, Dataset.read(dataset_path), launcher(run)), output)
+        publish(train(snapshot, Dataset.read(dataset_path), _here if FORKED in os.environ else launcher(run)), output)
+
+
+def _here(job_uri: str, workers: int) -> None:
+    """This process has TensorFlow already, which a lone worker would only import again."""
+    if workers > 1 or (job := Job.read(job_uri)).config.backend != "tensorflow":
+        return run_workers(job_uri, workers)
+    return work(job, Cluster())
 
 
 def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:

@@ -95,8 +95,9 @@ class Trainer:
             if own := task.examples(self._data, self._videos):
                 return own
         targets = [task.targets(self._videos) for task in self._tasks]
-        sampler = with_fields(Sampler.of(self._sampled, self._videos), self.job.fields, targets)
-        return VideoExamples(self._data.whole_videos, self._videos, sampler, self.job.config.class_balance)
+        sampler = with_fields(frames := Sampler.of(self._sampled, self._videos), self.job.fields, targets)
+        balance = self.job.config.class_balance
+        return VideoExamples(self._data.whole_videos, self._videos, sampler, balance, frames.stride)
 
     def _fine_tune(self, tuning: FineTuning) -> Loop:
         engine, rate = self.engine, tuning.learning_rate or self.plan.learning_rate / 3

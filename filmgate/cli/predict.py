@@ -8,6 +8,7 @@ from filmgate import storage
 from filmgate.cli.common import AsJson, ModelLocation, answer, failures
 from filmgate.runtime import InputError
 from filmgate.runtime.console import counted, libraries_silenced, progress_bar
+from filmgate.runtime.imports import import_tensorflow
 
 Format = Literal["kaggle", "tags", "scores", "probabilities", "embeddings"]
 _ONLY_FOR = {
@@ -58,6 +59,7 @@ def predict(
         files = (reader := VideoReader(stored.card)).find(map(storage.resolve_pattern, inputs))
         if output in {file.uri for file in files}:
             raise InputError(f"--output {output} is one of the input files")
+        import_tensorflow(keras=kind == "embeddings" or stored.card.extraction is not None)
         with progress_bar("Predicting", sum(file.size for file in files)) as advance:
             videos = reader.read(files, advance=advance)
             if kind == "kaggle" and segments:

@@ -10,7 +10,7 @@ ModelType = Literal["logistic", "moe", "mlp", "dbof", "netvlad", "nextvlad", "at
 Normalization = Literal["statistics", "centre", "l2", "none"]
 Activation = Literal["relu", "relu6", "squared_relu", "gelu", "silu", "sigmoid", "tanh", "linear"]
 Head = Literal["logistic", "moe"]
-Sampling = Literal["random", "run"]
+Sampling = Literal["random", "run", "stride"]
 
 FRAME_POOLINGS = ("dbof", "netvlad", "nextvlad", "attention", "transformer")
 FRAME_MODELS = (*FRAME_POOLINGS, "unet")
@@ -63,7 +63,8 @@ class ModelConfig(Section):
     frames: PositiveInt | None = None
     """Frames sampled from each video in training. Inference uses them all."""
     sampling: Sampling | None = None
-    """`random` draws frames with replacement; `run` takes consecutive ones from a random start."""
+    """`random` draws frames with replacement; `run` takes consecutive ones from a random start; `stride` takes evenly
+    spaced ones, others in each epoch, and so [reads as little as an eighth of the store](data.md#the-store)."""
     clusters: PositiveInt | None = None
     """The width that each frame is projected to, or the VLAD clusters of the widest feature (the others get half)."""
     depth: PositiveInt = 1

@@ -15,6 +15,8 @@ from filmgate.config import Architecture, Sampling
 from filmgate.data.balance import balancing_weights, resampled
 from filmgate.data.fields import Fields
 from filmgate.data.store import Store, Videos
+from filmgate.data.store.blocks import STRIPES
+from filmgate.data.store.directory import EVERY_ROW
 from filmgate.runtime import Cluster
 
 Batch = dict[str, np.ndarray]
@@ -31,11 +33,17 @@ class Sampler:
 
     frames: int = 1
     method: Sampling = "random"
+    stride: int = 1
+    """An epoch needs only every so many rows of the store."""
 
     @classmethod
     def of(cls, architecture: Architecture, videos: Videos) -> Self:
         if not architecture.reads_frames:
             return cls()
+        if architecture.sampling == "stride":
+            spare = videos.frames.mean() / architecture.frames
+            stride = max((each for each in (2, 4, STRIPES) if 0.75 * each <= spare), default=1)
+            return cls(architecture.frames, "stride", stride)
         # A run longer than every video would only add padding.
         longest = int(videos.frames.max()) if architecture.sampling == "run" else architecture.frames
         return cls(min(architecture.frames, longest), architecture.sampling)
@@ -46,6 +54,9 @@ class Sampler:
             # Sorted, so that memory is read forwards.
             positions = np.sort((rng.random((len(videos), self.frames)) * lengths).astype(np.int32))
             return {"frames": store.gather(videos, positions)}
+        if self.method == "stride":
+            places = (np.arange(self.frames) + rng.random(lengths.shape)) * lengths / self.frames
+            return {"frames": store.gather(videos, np.minimum(places.astype(np.int32), lengths - 1))}
         starts = rng.integers(np.maximum(lengths - self.frames, 0) + 1)
         positions = np.minimum(starts + np.arange(self.frames), lengths - 1)
         return {"frames": store.gather(videos, positions), "lengths": np.minimum(videos.frames, self.frames)}
@@ -76,12 +87,15 @@ class VideoExamples:
     videos: Videos
     sampler: Sample
     balance: float = 0
+    stride: int = 1
 
     def __len__(self) -> int:
         return len(self.videos)
 
     def feed(self, batch_size: int, seed: int, cluster: Cluster, mixup: float) -> Callable[[int], Batch]:
-        return Feed(self.store, self.videos, self.sampler, batch_size, seed, cluster, mixup, self.balance).batch
+        return Feed(
+            self.store, self.videos, self.sampler, batch_size, seed, cluster, mixup, self.balance, self.stride
+        ).batch
 
 
 class Feed:
@@ -101,9 +115,10 @@ class Feed:
         cluster: Cluster = Cluster(),  # noqa: B008 (it is frozen)
         mixup: float = 0,
         balance: float = 0,
+        stride: int = 1,
     ) -> None:
         self._store, self._videos, self._sampler = store, store.view(videos), sampler
-        self._seed, self._cluster, self._mixup = seed, cluster, mixup
+        self._seed, self._cluster, self._mixup, self._stride = seed, cluster, mixup, stride
         self._weights = balancing_weights(videos, balance) if balance else None
         self._size = batch_size // cluster.size
         self._pass_steps = len(videos) // batch_size
@@ -116,8 +131,11 @@ class Feed:
         with self._lock:
             order, parts, starts = self._run_request(number)
         window = np.searchsorted(starts, place * self._size, "right") - 1
-        self._store.expect(parts[window * WINDOW_PARTS :][: 2 * WINDOW_PARTS])
-        return self._videos[np.sort(order[place * self._size : (place + 1) * self._size])]
+        # With an odd multiplier, every stripe has its turn, and one pass's frames are far from the last's.
+        rows = EVERY_ROW[(self._seed + 3 * number) % self._stride :: self._stride]
+        self._store.expect(parts[window * WINDOW_PARTS :][: 2 * WINDOW_PARTS], rows)
+        videos = self._videos[np.sort(order[place * self._size : (place + 1) * self._size])]
+        return videos.strided(rows) if self._stride > 1 else videos
 
     def batch(self, step: int) -> Batch:
         videos = self.videos(step)

@@ -13,6 +13,8 @@ FAILURE_FILE = "FILMGATE_FAILURE_FILE"
 """Where the parent wants to find the reason of a failure, since KFP passes on none."""
 LIFELINE = "FILMGATE_LIFELINE_FD"
 """Names a pipe that closes when the local launcher ends, however it ends."""
+FORKED = "FILMGATE_FORKED"
+"""Set in a local step that starts with TensorFlow imported."""
 
 
 def inherited() -> list[int]:

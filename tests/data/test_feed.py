@@ -16,7 +16,7 @@ class Positions:
     def view(self, videos):
         return videos
 
-    def expect(self, parts):
+    def expect(self, parts, rows):
         pass
 
     def gather(self, videos, positions):

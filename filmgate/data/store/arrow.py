@@ -1,8 +1,8 @@
 """Uncompressed Arrow files, which are read by mapping them into memory."""
 
 import mmap
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable
 from functools import reduce
 from pathlib import Path
 
@@ -11,27 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from filmgate import storage
-from filmgate.runtime import Document
+from filmgate.data.store.blocks import BLOCKS, BlockTable, Stripe
 
-BLOCKS = ".blocks.json"
-"""Added to a matrix file's name, it names the table of its blocks."""
-
-
-@dataclass(frozen=True)
-class Block:
-    """Some rows of a matrix file, and where their values lie in it."""
-
-    first: int
-    rows: int
-    offset: int
-    size: int
-    checksum: int
-
-
-class BlockTable(Document):
-    """With this, one block can be downloaded and checked without the rest of its file."""
-
-    blocks: list[Block]
+ADVISED_BYTES = 128 << 10
 
 
 def write_table(uri: str, table: pa.Table) -> None:
@@ -43,19 +25,26 @@ def read_table(uri: str) -> pa.Table:
     return pa.ipc.open_file(pa.py_buffer(storage.read_bytes(uri))).read_all()
 
 
-def write_matrix(uri: str, blocks: Iterable[np.ndarray], width: int, dtype: str) -> None:
+def write_matrix(uri: str, blocks: Iterable[np.ndarray], width: int, dtype: str, stripes: int = 1) -> None:
     """Writes a matrix a block of rows at a time, each block as one record batch."""
     schema = pa.schema({"frame": pa.list_(pa.from_numpy_dtype(np.dtype(dtype)), width)})
-    table, first = [], 0
+    table, first, spare = [], 0, np.empty((0, width), dtype)
     with storage.staged(uri) as path, pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, schema) as writer:
         for block in blocks:
+            starts = [(stripe - first) % stripes for stripe in range(stripes)]
+            pieces = [block[start::stripes] for start in starts]
+            if stripes > 1:
+                spare = spare if len(spare) >= len(block) else np.empty_like(block)
+                block = np.concatenate(pieces, out=spare[: len(block)])
             rows = pa.FixedSizeListArray.from_arrays(block.reshape(-1), width)
             writer.write_batch(pa.record_batch([rows], schema=schema))
             # The values end the batch, but for padding to a multiple of 8 bytes.
             offset = file.tell() - block.nbytes - -block.nbytes % 8
-            table.append(Block(first, len(block), offset, block.nbytes, _checksum(block)))
+            for start, piece in zip(starts, np.split(block, np.cumsum(list(map(len, pieces)))), strict=False):
+                table.append(Stripe(first + start, len(piece), offset, piece.nbytes, _checksum(piece)))
+                offset += piece.nbytes
             first += len(block)
-    storage.write_bytes(uri + BLOCKS, BlockTable(blocks=table).encode())
+    storage.write_bytes(uri + BLOCKS, BlockTable(stripes=stripes, blocks=table).encode())
 
 
 def is_whole_matrix(uri: str) -> bool:
@@ -74,16 +63,6 @@ def _checksum(block: np.ndarray) -> int:
     return reduce(google_crc32c.extend, (data[at : at + 2**16].tobytes() for at in range(0, len(data), 2**16)), 0)
 
 
-def by_block(rows: np.ndarray, starts: np.ndarray) -> Iterator[tuple[int, slice]]:
-    """Each block that holds any of `rows` [videos, frames], with those videos, which are in the file's order.
-
-    `starts` has the first row of each block, and then the row count.
-    """
-    edges = np.searchsorted(rows[:, 0], starts)
-    for block in np.flatnonzero(np.diff(edges)).tolist():
-        yield block, slice(edges[block], edges[block + 1])
-
-
 def take_rows(block: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     # In its default mode, `take` copies through a buffer of its own.
     np.take(block, rows, axis=0, out=out, mode="clip")
@@ -93,19 +72,30 @@ class Matrix:
     """The rows of a matrix file, still on the disk."""
 
     def __init__(self, path: Path) -> None:
+        self._path, self._table = path, BlockTable.read(f"{path}{BLOCKS}")
         with pa.memory_map(str(path)) as file:
-            reader = pa.ipc.open_file(file)
-            columns = [reader.get_batch(i).column(0) for i in range(reader.num_record_batches)]
-        self._blocks = [column.values.to_numpy().reshape(len(column), -1) for column in columns]
-        self._starts = np.cumsum([0, *map(len, columns)])
+            self._bytes = np.frombuffer(file.read_buffer(), np.uint8)
 
     def take(self, rows: np.ndarray, out: np.ndarray) -> None:
         """Copies `rows` [videos, frames] to `out`. The videos must be in the file's order."""
-        for block, videos in by_block(rows, self._starts):
-            take_rows(self._blocks[block], rows[videos] - self._starts[block], out[videos])
+        for block, videos in self._table.by_block(rows):
+            stripes = self._table.stripes_of(block)
+            values = self._bytes[stripes[0].offset : stripes[-1].offset + stripes[-1].size].view(out.dtype)
+            take_rows(values.reshape(-1, out.shape[-1]), self._table.places(block, rows[videos]), out[videos])
 
     def page_in(self, rows: range) -> None:
         """Brings rows into memory by reading one value from each page, which costs little if they are there."""
-        for block, start in zip(self._blocks, self._starts, strict=False):
-            values = block[max(0, rows.start - int(start)) : max(0, rows.stop - int(start))].reshape(-1)
-            values[:: mmap.PAGESIZE // values.itemsize].max(initial=0)
+        step = self._table.stripes
+        for stripe in self._table.holding(rows):
+            first, end = (min(max(0, -((stripe.first - row) // step)), stripe.rows) for row in (rows.start, rows.stop))
+            start, stop = (stripe.offset + row * (stripe.size // stripe.rows) for row in (first, end))
+            if step > 1 and hasattr(os, "posix_fadvise"):
+                _ask_for(self._path, start, stop)
+            self._bytes[start : stop : mmap.PAGESIZE].max(initial=0)
+
+
+def _ask_for(path: Path, start: int, stop: int) -> None:
+    """Left to its page faults, the kernel would read ahead into the next stripe. It heeds only small requests whole."""
+    with path.open("rb") as file:
+        for at in range(start, stop, ADVISED_BYTES):
+            os.posix_fadvise(file.fileno(), at, min(ADVISED_BYTES, stop - at), os.POSIX_FADV_WILLNEED)

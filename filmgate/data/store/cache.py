@@ -1,4 +1,4 @@
-"""Matrix files in the cloud, read a block at a time through a cache of bounded size on the local disk."""
+"""Matrix files in the cloud, read a stripe at a time through a cache of bounded size on the local disk."""
 
 import tempfile
 import threading
@@ -14,7 +14,8 @@ import numpy as np
 import pyarrow as pa
 
 from filmgate import storage
-from filmgate.data.store.arrow import BLOCKS, Block, BlockTable, by_block, take_rows
+from filmgate.data.store.arrow import take_rows
+from filmgate.data.store.blocks import BLOCKS, BlockTable, Stripe
 from filmgate.data.store.directory import Prefetcher, Span
 from filmgate.runtime import warn
 from filmgate.runtime.errors import Damaged
@@ -28,7 +29,7 @@ MOST_BLOCKS = 30_000
 
 class _Key(NamedTuple):
     part: int
-    block: Block
+    block: Stripe
 
 
 class CachedPartDirectory:
@@ -40,7 +41,7 @@ class CachedPartDirectory:
 
     def __init__(self, uris: Sequence[str], most_bytes: float) -> None:
         self._uris, self._most_bytes = uris, most_bytes
-        self._blocks = cache(lambda part: BlockTable.read(uris[part] + BLOCKS).blocks)
+        self._table = cache(lambda part: BlockTable.read(uris[part] + BLOCKS))
         self._kept: OrderedDict[_Key, Future[pa.Buffer]] = OrderedDict()
         self._bytes = 0
         self._expected: set[_Key] = set()
@@ -50,20 +51,20 @@ class CachedPartDirectory:
         self._tables = ThreadPoolExecutor(THREADS, thread_name_prefix="tables")
 
     def take(self, part: int, rows: np.ndarray, out: np.ndarray) -> None:
-        blocks = self._blocks(part)
-        for number, videos in by_block(rows, np.cumsum([0, *(block.rows for block in blocks)])):
-            block = blocks[number]
-            values = np.frombuffer(self._get(_Key(part, block)), out.dtype).reshape(block.rows, -1)
-            take_rows(values, rows[videos] - block.first, out[videos])
+        table = self._table(part)
+        for block, videos in table.by_block(rows):
+            turns, stripes = rows[videos], rows[videos] % table.stripes
+            for number in (numbers := np.flatnonzero(np.bincount(stripes.ravel())).tolist()):
+                stripe = table.stripes_of(block)[number]
+                values = np.frombuffer(self._get(_Key(part, stripe)), out.dtype).reshape(stripe.rows, -1)
+                if len(numbers) == 1:
+                    take_rows(values, (turns - stripe.first) // table.stripes, out[videos])
+                else:
+                    out[videos][stripes == number] = values[(turns[stripes == number] - stripe.first) // table.stripes]
 
     def expect(self, spans: Sequence[Span]) -> None:
-        tables = self._tables.map(self._blocks, [span.part for span in spans])
-        keys = [
-            _Key(part, block)
-            for (part, rows), blocks in zip(spans, tables, strict=True)
-            for block in blocks
-            if block.first < rows.stop and rows.start < block.first + block.rows
-        ]
+        tables = zip(spans, self._tables.map(self._table, [span.part for span in spans]), strict=True)
+        keys = [_Key(part, stripe) for (part, rows), table in tables for stripe in table.holding(rows)]
         totals = takewhile(lambda total: total <= self._most_bytes, accumulate(key.block.size for key in keys))
         near = [key for key, _ in zip(keys, islice(totals, MOST_BLOCKS), strict=False)]
         with self._lock:

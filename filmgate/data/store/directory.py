@@ -47,9 +47,12 @@ class Prefetcher(Generic[T]):
                 self._fetch(item)
 
 
+EVERY_ROW = range(sys.maxsize)
+
+
 class Span(NamedTuple):
     part: int
-    rows: range = range(sys.maxsize)
+    rows: range = EVERY_ROW
 
 
 class PartDirectory(Protocol):
@@ -75,7 +78,7 @@ class LocalPartDirectory:
     def expect(self, spans: Sequence[Span]) -> None:
         # Reading further ahead than the memory holds would push out what is being read now.
         room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
-        totals = accumulate(self._size(span.part) for span in spans)
+        totals = accumulate(self._size(span.part) // span.rows.step for span in spans)
         near = [span for span, total in zip(spans, totals, strict=True) if total <= room]
         self._paged = {part: self._paged[part] for part, rows in near if _covers(self._paged.get(part), rows)}
         self._ahead.replace(span for span in near if span.part not in self._paged)
@@ -86,4 +89,10 @@ class LocalPartDirectory:
 
 
 def _covers(outer: range | None, inner: range) -> bool:
-    return outer is not None and outer.start <= inner.start and inner.stop <= outer.stop
+    return (
+        outer == inner
+        or outer is not None
+        and outer.step == 1
+        and outer.start <= inner.start
+        and inner.stop <= outer.stop
+    )

@@ -36,6 +36,8 @@ class Videos:
     """The raw value of each declared field."""
     groups: np.ndarray | None = None
     """With `data.group_key`, the hash of each video's group."""
+    step: int = 1
+    """How many rows of its part lie from one of a video's frames to the next."""
 
     @classmethod
     def of(cls, table: pa.Table) -> Self:
@@ -79,6 +81,12 @@ class Videos:
     def as_means(self) -> Self:
         """The same videos as rows of the files of mean frames."""
         return replace(self, first=self.row, frames=np.ones_like(self.frames))
+
+    def strided(self, rows: range) -> Self:
+        """The same videos, with only their frames in such rows of their parts. One with none keeps its last."""
+        skipped = np.minimum((rows.start - self.first) % rows.step, self.frames - 1)
+        frames = -((skipped - self.frames) // rows.step)
+        return replace(self, first=self.first + skipped, frames=frames.astype(self.frames.dtype), step=rows.step)
 
     @property
     def most_labels(self) -> int:

@@ -51,6 +51,8 @@ def unpack_fields(packed: list[dict[str, Any]]) -> dict[str, Value]:
 
 
 class Part(Document):
+    format: int = 2
+    """Format 2 may have stripes. Both hold the same values, and so have the same name."""
     source: File
     layout: Layout | None
     """The layout of most of the file's records; None if it has no good one."""

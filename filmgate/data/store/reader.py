@@ -14,7 +14,7 @@ from filmgate.config import CacheConfig, Split
 from filmgate.data import Layout
 from filmgate.data.store.arrow import read_table
 from filmgate.data.store.cache import CachedPartDirectory
-from filmgate.data.store.directory import LocalPartDirectory, PartDirectory, Span
+from filmgate.data.store.directory import EVERY_ROW, LocalPartDirectory, PartDirectory, Span
 from filmgate.data.store.index import Videos
 from filmgate.data.store.part import FACTS, FRAMES, MEANS, unpack_fields
 from filmgate.data.store.ratings import Ratings
@@ -47,17 +47,17 @@ class Store:
         self._directory: PartDirectory = (
             LocalPartDirectory(uris) if local else CachedPartDirectory(uris, parts.cache.gigabytes * 1e9)
         )
-        self._expected: list[int] | None = None
+        self._expected: tuple[list[int], range] | None = None
         self._lock = threading.Lock()
         self.width = parts.layout.width
         self.dtype = "float32" if self._means else parts.layout.dtype
 
-    def expect(self, parts: Sequence[int]) -> None:
-        """Says which parts will be read next, in order, so that they can be fetched ahead."""
+    def expect(self, parts: Sequence[int], rows: range = EVERY_ROW) -> None:
+        """Says which parts will be read next, in order, and which of their rows, so that they can be fetched ahead."""
         with self._lock:
-            if self._expected != (parts := list(parts)):
-                self._fetch([Span(part) for part in parts])
-                self._expected = parts
+            if self._expected != (expected := (list(parts), rows)):
+                self._fetch([Span(part, rows) for part in parts])
+                self._expected = expected
 
     def batches(self, videos: Videos, most_videos: int = BATCH_VIDEOS) -> Iterator[Videos]:
         """`in_batches`, for videos that are about to be read. Only the rows from the first to the last are fetched."""
@@ -82,7 +82,7 @@ class Store:
 
     def gather(self, videos: Videos, positions: np.ndarray) -> np.ndarray:
         """The frames at `positions` [videos, frames] of each video, as [videos, frames, width]."""
-        rows = videos.first[:, None] + positions
+        rows = videos.first[:, None] + positions * videos.step
         out = np.empty((*rows.shape, self.width), self.dtype)
         if not self.width:
             return out

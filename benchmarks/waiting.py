@@ -1,0 +1,109 @@
+"""What a user waits for on real video-level records, from the start of a command to its end."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import typer
+from tabulate import tabulate
+
+from filmgate.config import YT8M_CLASSES
+from filmgate.metrics import video_metrics
+
+TARGET = 0.69
+app = typer.Typer(help=__doc__)
+
+
+def _timed(python: str, *arguments: object) -> tuple[float, dict[str, Any]]:
+    started = time.perf_counter()
+    command = [python, "-P", "-m", "filmgate", *map(str, arguments), "--json"]
+    done = subprocess.run(command, capture_output=True, check=True)
+    return time.perf_counter() - started, json.loads(done.stdout)
+
+
+def _run(python: str, folder: str, train: Path, test: Path, **sections: object) -> tuple[float, dict[str, Any]]:
+    data = {"train": str(train.resolve()), "test": str(test.resolve())}
+    (config := Path(folder, "config.json")).write_text(json.dumps({"data": data, **sections}))
+    return _timed(python, "run", "--config", config, "--workdir", folder)
+
+
+def _span(values: Any, digits: int = 1) -> str:
+    return f"{min(values):.{digits}f} to {max(values):.{digits}f}"
+
+
+@app.command()
+def releases(train: Path, test: Path, unlabelled: Path, other_python: str, rounds: int = 3) -> None:
+    """`run` and `predict`, in turns with the first release, which OTHER_PYTHON has. Both train that one's default."""
+    found: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for name in ["first", "this"] * rounds:
+        python, sections = (other_python, {}) if name == "first" else (sys.executable, {"defaults": 1})
+        with tempfile.TemporaryDirectory() as folder:
+            seconds, result = _run(python, folder, train, test, **sections)
+            options = "--model", result["registry"], "--input", unlabelled, "--output", f"{folder}/out.csv"
+            figures = {
+                "run": seconds,
+                "predict": _timed(python, "predict", *options)[0],
+                "GAP": result["metrics"]["gap"],
+            }
+        print(name, figures, file=sys.stderr)
+        for key, value in figures.items():
+            found[key, name].append(value)
+    rows = []
+    for key, digits in {"run": 1, "predict": 1, "GAP": 4}.items():
+        first, this = found[key, "first"], found[key, "this"]
+        rows.append([key, _span(first, digits), _span(this, digits), _span(np.divide(this, first), 2)])
+    print(tabulate(rows, ["", "the first release", "this one", "ratio"], "github"))
+
+
+@app.command()
+def target(train: Path, test: Path, epochs: int = 3, seeds: int = 3) -> None:
+    """A whole `run`, gate and push included, that is just long enough to reach the target."""
+    for seed in range(seeds):
+        with tempfile.TemporaryDirectory() as folder:
+            seconds, result = _run(sys.executable, folder, train, test, train={"epochs": epochs, "seed": seed})
+        print(f"Seed {seed}: test GAP {result['metrics']['gap']:.4f} after {seconds:.0f} s")
+
+
+@app.command()
+def starter(train: Path, test: Path, most_epochs: int = 150) -> None:
+    """The Starter's logistic recipe on tf.data, until it reaches the target. Its looks at the test set are not timed."""
+    started = time.perf_counter()
+    import keras
+    import tensorflow as tf
+
+    widths = {"mean_rgb": 1024, "mean_audio": 128}
+    wanted = {name: tf.io.FixedLenFeature([width], tf.float32) for name, width in widths.items()}
+
+    def parse(records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        found = tf.io.parse_example(records, wanted | {"labels": tf.io.VarLenFeature(tf.int64)})
+        features = tf.nn.l2_normalize(tf.concat([found[name] for name in widths], axis=1), axis=1)
+        return features, tf.cast(tf.sparse.to_indicator(found["labels"], YT8M_CLASSES), tf.float32)
+
+    def batches(folder: Path, size: int) -> tf.data.Dataset:
+        records = tf.data.TFRecordDataset(sorted(map(str, folder.iterdir()))).shuffle(5 * size)
+        return records.batch(size).map(parse, tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)
+
+    def loss(truth: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(truth, logits), axis=1)
+
+    model = keras.Sequential([keras.layers.Dense(YT8M_CLASSES, kernel_regularizer=keras.regularizers.L2(0.5e-8))])
+    model.compile(keras.optimizers.Adam(0.01, clipnorm=1.0, epsilon=1e-8), loss)
+    seconds, (features, truth) = time.perf_counter() - started, next(iter(batches(test, 100_000)))
+    for epoch in range(5, most_epochs + 1, 5):
+        started = time.perf_counter()
+        model.fit(batches(train, 1024), epochs=5, verbose=0)
+        seconds += time.perf_counter() - started
+        gap = video_metrics(tf.sigmoid(model(features)).numpy(), truth.numpy())["gap"]
+        print(f"Epoch {epoch}: test GAP {gap:.4f} after {seconds:.0f} s", flush=True)
+        if gap >= TARGET:
+            return
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,20 @@
+"""Imports TensorFlow without the libraries that it takes up wherever it finds them, which double its time."""
+
+import sys
+from importlib import import_module
+
+_UNUSED = ("jax", "sklearn")
+_FOR_TRAINING = ("keras", "tf_keras", "pandas", "scipy")
+
+
+def import_tensorflow(*, keras: bool) -> None:
+    """For a process of filmgate's own. Each of those libraries can still be imported afterwards."""
+    hidden = [name for name in _UNUSED + (() if keras else _FOR_TRAINING) if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        import_module("tensorflow")
+        if keras:
+            import_module("keras")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
