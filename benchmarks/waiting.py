@@ -72,7 +72,7 @@ def target(train: Path, test: Path, epochs: int = 3, seeds: int = 3) -> None:
 
 @app.command()
 def starter(train: Path, test: Path, most_epochs: int = 150) -> None:
-    """The Starter's logistic recipe on tf.data, until it reaches the target. Its looks at the test set are not timed."""
+    """The Starter's logistic recipe on tf.data, until it reaches the target. Scoring the test set is not timed."""
     started = time.perf_counter()
     import keras
     import tensorflow as tf

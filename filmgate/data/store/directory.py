@@ -89,10 +89,6 @@ class LocalPartDirectory:
 
 
 def _covers(outer: range | None, inner: range) -> bool:
-    return (
-        outer == inner
-        or outer is not None
-        and outer.step == 1
-        and outer.start <= inner.start
-        and inner.stop <= outer.stop
-    )
+    if outer is None or outer.step > 1:
+        return outer == inner
+    return outer.start <= inner.start and inner.stop <= outer.stop
