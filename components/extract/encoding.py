@@ -70,8 +70,9 @@ def _encode(files: dict[str, File], folder: FeatureFolder) -> None:
 
 @contextmanager
 def _progress(files: Mapping[str, File], folder: FeatureFolder) -> Iterator[None]:
-    """Workers may be anywhere, so it watches what they store. A file's size stands for the time that it takes."""
-    total, ended, on_terminal = sum(file.size for file in files.values()), threading.Event(), console().is_terminal
+    """Workers may be anywhere, so it watches what they store. Half of the time goes by a file's size, and half not."""
+    usual = sum(file.size for file in files.values()) / len(files)
+    total, ended, on_terminal = 2 * usual * len(files), threading.Event(), console().is_terminal
     columns = BarColumn(bar_width=24), TextColumn("{task.description}", markup=False)
     bar = Progress(*columns, console=console(), transient=True, disable=not on_terminal)
     task = bar.add_task("Loading the encoders", total=total)
@@ -79,7 +80,7 @@ def _progress(files: Mapping[str, File], folder: FeatureFolder) -> Iterator[None
     def watch() -> None:
         first: tuple[int, float] | None = None
         while not ended.wait(1 if on_terminal and storage.is_local(folder.folder) else LINE_SECONDS):
-            if done := [files[content].size for content in folder.contents() & files.keys()]:
+            if done := [usual + files[content].size for content in folder.contents() & files.keys()]:
                 size, started = first = first or (sum(done), time.monotonic())
                 status = f"{len(done):,}/{len(files):,} videos"
                 if sum(done) > size:

@@ -47,9 +47,14 @@ def fit_thresholds(pairs: Pairs, precision: float | None = None) -> np.ndarray |
             cuts[label] += (own - shared) * positives / (positives + PRIOR_POSITIVES)
     thresholds = expit(cuts)
     tags, right = pairs.above(thresholds)
-    if precision and right.sum() < precision * tags.sum():
+    if precision and not _reaches(right.sum(), tags.sum(), precision):
         thresholds = expit(cuts + max(0, _cut(x - cuts[pairs.classes], pairs.hits, pairs.counts, total, precision)))
     return thresholds
+
+
+def _reaches(right: np.ndarray, tags: np.ndarray, precision: float) -> np.ndarray:
+    """With a standard error to spare, since a cut that is chosen on some videos does a little worse on others."""
+    return right >= np.minimum(tags, precision * tags + np.sqrt(tags * precision * (1 - precision)))
 
 
 def _cut(x: np.ndarray, hits: np.ndarray, counts: np.ndarray, positives: float, precision: float | None) -> float:
@@ -59,7 +64,7 @@ def _cut(x: np.ndarray, hits: np.ndarray, counts: np.ndarray, positives: float, 
     right, tags = np.cumsum(gained), np.cumsum(np.bincount(place, counts))
     if precision is None:
         last = int(np.argmax(right / (tags + positives)))
-    elif len(enough := np.flatnonzero((right >= precision * tags) & (gained > 0))):
+    elif len(enough := np.flatnonzero(_reaches(right, tags, precision) & (gained > 0))):
         last = int(enough[-1])
     else:
         return float(-values[0] + 1)
