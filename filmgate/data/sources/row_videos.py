@@ -5,20 +5,20 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import repeat
-from typing import Any, BinaryIO, Literal
+from typing import BinaryIO, Literal
 
 import numpy as np
 
 from filmgate import storage
 from filmgate.config.data import RecordFormat
+from filmgate.data import Value
 from filmgate.data.layout import NO_FEATURES, joined_features
 from filmgate.data.problems import BadRecord
 from filmgate.data.sources.arrays import FEATURE, ArrayFiles, array_faults, video_array
-from filmgate.data.sources.clips import CONTENT, FRAME_RATE, NO_SOUND, content_of, frames_of
+from filmgate.data.sources.clips import CONTENT, FRAME_RATE, NO_SOUND, SECONDS, content_of, frames_of
 from filmgate.data.sources.rows import Row, RowGroup, Span, is_video
 from filmgate.data.video import SEGMENT_FRAMES, Rating, Video
 from filmgate.encoders.assembly import Features
-from filmgate.encoders.drawn import SECONDS
 from filmgate.runtime.errors import InputError
 
 
@@ -65,7 +65,7 @@ def _of_clip(row: Row, found: Features | BadRecord, group: RowGroup) -> Video:
     if isinstance(found, BadRecord):
         raise BadRecord(found.kind, f"{row.array.uri}: {found.detail}")
     content = content_of(row.array)
-    facts: dict[str, Any] = {
+    facts: dict[str, Value] = {
         CONTENT: content,
         SECONDS: found.seconds,
         FRAME_RATE: found.frames_per_second,
