@@ -1,13 +1,20 @@
-"""The devices that a training will find, counted without importing an engine."""
+"""The devices and cores that a step has, counted without importing an engine."""
 
+import math
 import os
 import re
 import shutil
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 from filmgate.config import TrainConfig
 from filmgate.runtime.cluster import Cluster
+from filmgate.runtime.cuda import wheel_folders
+from filmgate.runtime.errors import Failure, InputError
 from filmgate.runtime.placement import Placement
+
+CGROUP = Path("/sys/fs/cgroup")
 
 
 def visible_gpus() -> list[str]:
@@ -32,3 +39,36 @@ def training_devices(config: TrainConfig) -> int:
     virtual = re.search(r"host_platform_device_count=(\d+)", os.environ.get("XLA_FLAGS", ""))
     cpus = os.environ.get("JAX_NUM_CPU_DEVICES") or (virtual[1] if virtual else 1)
     return workers * (int(cpus) if config.backend == "jax" else 1)
+
+
+def gpus_asked(step: str) -> int:
+    """How many this step's pod asked for. A local run asks for none, and uses what there is."""
+    placement = Placement.current()
+    return getattr(placement.cluster, step).gpus if placement else 0
+
+
+def require_gpus(step: str, found: int) -> None:
+    """Both back ends fall back to the CPU in silence, which on a cluster means days of idle GPUs."""
+    if found >= (asked := gpus_asked(step)):
+        return
+    problem = f"cluster.{step}.gpus is {asked}, but the step finds {found}."
+    if not wheel_folders():
+        raise InputError(f"{problem} The image has no CUDA: build a CUDA FLAVOUR, or set cluster.{step}.gpus to 0.")
+    raise Failure(f"{problem} The node's driver is missing or too old, or the image's FLAVOUR is the other back end's.")
+
+
+def training_cores() -> int:
+    """The cores that a worker can count on. In a container, `os.cpu_count` gives the whole node's."""
+    placement = Placement.current()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(cores, _cpu_limit(), (placement and placement.cluster.train.cpus) or math.inf))
+
+
+def _cpu_limit() -> float:
+    """From cgroup v2 or v1, which write `max` and -1 for none."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            quota, period = (int(word) for name in names for word in (CGROUP / name).read_text().split())
+            if quota > 0:
+                return quota / period
+    return math.inf

@@ -1,0 +1,24 @@
+"""TensorFlow in a process that scores or encodes videos. It is imported only when it is set up."""
+
+from filmgate.runtime.cuda import preload_cuda
+from filmgate.runtime.devices import gpus_asked, require_gpus
+
+
+def set_up_inference() -> None:
+    """Lets TensorFlow find the GPUs, and keeps their float32 exact.
+
+    Recent GPUs multiply in TF32 by default, whose 10-bit mantissa is far coarser than the gate's soundness check.
+    """
+    preload_cuda()
+    import tensorflow as tf
+
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+
+
+def require_step_gpus(step: str) -> None:
+    """Stops a step whose pod asked for GPUs that TensorFlow does not find."""
+    if gpus_asked(step):
+        set_up_inference()
+        import tensorflow as tf
+
+        require_gpus(step, len(tf.config.list_physical_devices("GPU")))
