@@ -10,6 +10,7 @@ from filmgate.runtime.checksums import keep_if_whole
 from filmgate.runtime.console import warn
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import REPORT, Dataset, Evaluation, Snapshot, Training
+from filmgate.runtime.tensorflow_setup import require_step_gpus, set_up_inference
 
 MODEL_VERSION = 1
 VERSION = 2
@@ -20,6 +21,7 @@ def step(
 ) -> dict[str, float]:
     snapshot = Snapshot.read(snapshot_path)
     with Journal(snapshot.workdir, run).step("evaluate") as publish:
+        require_step_gpus("evaluate")
         evaluation = evaluate(snapshot, Dataset.read(dataset_path), Training.read(training_path))
         storage.copy(snapshot.folder("evaluations", evaluation.fingerprint, REPORT), report)
         publish(evaluation, output)
@@ -27,6 +29,7 @@ def step(
 
 
 def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training) -> Evaluation:
+    set_up_inference()
     classes = snapshot.vocabulary.model_dump(exclude_defaults=True)
     model = fingerprint("model", MODEL_VERSION, training.fingerprint, classes)
     candidate = StoredModel(snapshot.folder("models", model))

@@ -16,6 +16,7 @@ from filmgate.encoders.configs import describe
 from filmgate.runtime.console import say
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import Snapshot, with_worker_image
+from filmgate.runtime.tensorflow_setup import require_step_gpus
 from filmgate.runtime.versioned import fingerprint
 from filmgate.storage.backend import File
 
@@ -23,6 +24,7 @@ from filmgate.storage.backend import File
 def step(snapshot_path: str, run: str, image: str, output: str) -> None:
     snapshot = Snapshot.read(snapshot_path)
     with Journal(snapshot.workdir, run).step("extract") as publish:
+        require_step_gpus("extract")
         publish(extract(snapshot, with_worker_image(snapshot, image).config.preprocess.beam), output)
 
 

@@ -10,6 +10,7 @@ from filmgate import storage
 from filmgate.data import Layout, VideoBatch
 from filmgate.registry import EXPORT, StoredModel
 from filmgate.runtime import Failure
+from filmgate.runtime.tensorflow_setup import set_up_inference
 from filmgate.storage.tensorflow_paths import for_tensorflow
 
 RECORDS = "serving_default"
@@ -20,6 +21,7 @@ class LoadedExport:
     """A `Scorer` of frames in the model's own layout, or in a given one that holds at least its features."""
 
     def __init__(self, model: StoredModel, layout: Layout | None = None) -> None:
+        set_up_inference()
         self.model, self.fields, own = model, model.card.fields, model.card.layout
         self._columns = layout.columns_of(own) if layout and layout != own else slice(None)
         with storage.fetched(model.path(EXPORT)) as folder, for_tensorflow(folder) as name:
