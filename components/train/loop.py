@@ -1,7 +1,6 @@
 """The training loop: batches, validation, checkpoints and logs. It knows no back end."""
 
 import math
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
@@ -21,6 +20,7 @@ from filmgate.components.train.optimizer import Objective, Schedule, kept_weight
 from filmgate.components.train.validation import Validator
 from filmgate.data.feed import Batch, prefetched
 from filmgate.runtime import InputError, say
+from filmgate.runtime.devices import training_cores
 from filmgate.runtime.manifests import Epoch
 
 # A loss is read this many steps after its step was sent, so that reading it never idles the device.
@@ -115,7 +115,7 @@ class Loop:
         if self._config.dummy_feed:
             batch = make(0)
             return (batch for _ in steps)
-        return prefetched(make, steps, self._config.feed_threads or max(1, (os.cpu_count() or 1) // 2))
+        return prefetched(make, steps, self._config.feed_threads or max(1, training_cores() // 2))
 
     def _epoch(self, batches: Iterator[Any]) -> tuple[Epoch, list[np.ndarray]]:
         first = self.position.history[-1].step if self.position.history else 0
