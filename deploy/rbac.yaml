@@ -8,7 +8,7 @@ metadata:
 rules:
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [create, get, deletecollection]
+    verbs: [create, get, patch, deletecollection]
   - apiGroups: [""]
     resources: [services]
     verbs: [create]
@@ -18,6 +18,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

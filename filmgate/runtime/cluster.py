@@ -7,6 +7,9 @@ from typing import Self
 
 from filmgate.runtime.errors import InputError
 
+GAVE_UP = 75
+"""A worker's exit status when it stops waiting for the others, which tells its launcher to start them all again."""
+
 
 @dataclass(frozen=True)
 class Cluster:

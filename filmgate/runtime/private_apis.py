@@ -1,4 +1,4 @@
-"""The two places where a library has no public way to do what is needed. A test holds each."""
+"""The three places where a library has no public way to do what is needed. A test holds each."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,3 +25,15 @@ def step_launcher(module: Any, launcher: Any) -> Iterator[None]:
         yield
     finally:
         module.SubprocessTaskHandler = original
+
+
+def set_join_timeout(workers: int, seconds: float) -> None:
+    """Sets how long a `MultiWorkerMirroredStrategy` waits for its workers. It takes no such argument."""
+    from tensorflow.python.distribute.collective_all_reduce_strategy import context, coordination_config_pb2
+
+    context.context().configure_coordination_service(
+        "standalone",
+        service_leader="/job:worker/task:0",
+        cluster_register_timeout_in_ms=round(1000 * seconds),
+        coordinated_jobs=[coordination_config_pb2.CoordinatedJob(name="worker", num_tasks=workers)],
+    )

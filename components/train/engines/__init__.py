@@ -16,26 +16,34 @@ from filmgate.components.train.optimizer import Objective
 from filmgate.config import TrainConfig
 from filmgate.data.feed import Batch
 from filmgate.runtime import Cluster, Failure, report
+from filmgate.runtime.cluster import GAVE_UP
+from filmgate.runtime.devices import require_gpus
+from filmgate.runtime.placement import Placement
+
+JOIN_MARGIN_SECONDS = 30
+"""The libraries wait this much longer than the watchdog, whose message is the clearer one."""
 
 
 class Watchdog:
     """A collective whose peer has died may block for ever inside the engine, where no exception reaches."""
 
-    def __init__(self) -> None:
-        self.feed()
+    def __init__(self, seconds: float, join_seconds: float) -> None:
+        """It allows `join_seconds` until it is first fed, and `seconds` from then on."""
+        self._seconds, self._deadline = seconds, time.monotonic() + join_seconds
+        self._complaint = f"waited {join_seconds:g} s for the others to start"
 
     def feed(self) -> None:
-        self._fed = time.monotonic()
+        self._deadline = time.monotonic() + self._seconds
+        self._complaint = f"made no progress for {self._seconds:g} s (train.timeout_seconds), so another may be lost"
 
-    def start(self, seconds: float, worker: int) -> None:
-        threading.Thread(target=self._watch, args=(seconds, worker), name="watchdog", daemon=True).start()
+    def start(self, worker: int) -> None:
+        threading.Thread(target=self._watch, args=(worker,), name="watchdog", daemon=True).start()
 
-    def _watch(self, seconds: float, worker: int) -> None:
-        while (left := self._fed + seconds - time.monotonic()) > 0:
-            time.sleep(left)
-        message = f"Worker {worker} made no progress for {seconds:g} s (train.timeout_seconds), so another is"
-        report(Failure(f"{message} probably lost. Run again to resume from the last checkpoint."))
-        os._exit(Failure.status)
+    def _watch(self, worker: int) -> None:
+        while (left := self._deadline - time.monotonic()) > 0:
+            time.sleep(min(left, self._seconds))
+        report(Failure(f"Worker {worker} {self._complaint}."))
+        os._exit(GAVE_UP)
 
 
 class Engine(ABC):
@@ -45,9 +53,13 @@ class Engine(ABC):
     fast_bfloat16: bool
 
     def __init__(self, config: TrainConfig, cluster: Cluster) -> None:
-        self.config, self.cluster, self.watchdog = config, cluster, Watchdog()
+        # On a cluster, the last worker's node may still have to be made.
+        placement = Placement.current()
+        join_seconds = config.timeout_seconds + (60 * placement.cluster.start_minutes if placement else 0)
+        self.config, self.cluster, self.watchdog = config, cluster, Watchdog(config.timeout_seconds, join_seconds)
+        self._join_seconds = join_seconds + JOIN_MARGIN_SECONDS
         if cluster.size > 1:
-            self.watchdog.start(config.timeout_seconds, cluster.index)
+            self.watchdog.start(cluster.index)
 
     @property
     def precision(self) -> str:
@@ -99,7 +111,11 @@ def start_engine(config: TrainConfig, cluster: Cluster) -> Engine:
     if keras.backend.backend() == "jax":
         from filmgate.components.train.engines.jax_engine import JaxEngine
 
-        return JaxEngine(config, cluster)
-    from filmgate.components.train.engines.tensorflow_engine import TensorFlowEngine
+        engine: Engine = JaxEngine(config, cluster)
+    else:
+        from filmgate.components.train.engines.tensorflow_engine import TensorFlowEngine
 
-    return TensorFlowEngine(config, cluster)
+        engine = TensorFlowEngine(config, cluster)
+    require_gpus("train", engine.devices // cluster.size if engine.device_kind == "GPU" else 0)
+    engine.watchdog.feed()  # every worker has joined
+    return engine

@@ -1,5 +1,6 @@
 """The JAX engine: one jitted step over batches that are sharded across every device."""
 
+import math
 import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -29,7 +30,11 @@ class JaxEngine(Engine):
         if cluster.size > 1:
             jax.config.update("jax_cpu_collectives_implementation", "gloo")
             jax.distributed.initialize(
-                cluster.addresses[0], cluster.size, cluster.index, cluster_detection_method="deactivate"
+                cluster.addresses[0],
+                cluster.size,
+                cluster.index,
+                cluster_detection_method="deactivate",
+                initialization_timeout=math.ceil(self._join_seconds),
             )
         mesh, device = Mesh(np.array(jax.devices()), "batch"), jax.local_devices()[0]
         self._sharded, self._replicated = (

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +17,28 @@ from filmgate.components.train.optimizer import Objective
 from filmgate.config import TrainConfig
 from filmgate.data.feed import Batch
 from filmgate.runtime import Cluster, InputError
-from filmgate.runtime.private_apis import skip_gradient_sum
+from filmgate.runtime.cuda import preload_cuda
+from filmgate.runtime.private_apis import set_join_timeout, skip_gradient_sum
+
+# More than the steps that the loop has in flight, so that no read waits its turn.
+LOSS_READERS = 8
+
+
+@dataclass(frozen=True)
+class _PendingLoss:
+    """A copy from a GPU waits for all the work that was sent before it, later steps too. So it is asked for at once."""
+
+    read: Future[float]
+
+    def __float__(self) -> float:
+        return self.read.result()
 
 
 class TensorFlowEngine(Engine):
     def __init__(self, config: TrainConfig, cluster: Cluster) -> None:
         super().__init__(config, cluster)
+        preload_cuda()
+        self._readers = ThreadPoolExecutor(LOSS_READERS, thread_name_prefix="loss")
         if config.compute_threads:
             tf.config.threading.set_intra_op_parallelism_threads(config.compute_threads)
         gpus = tf.config.list_physical_devices("GPU")
@@ -35,6 +53,7 @@ class TensorFlowEngine(Engine):
     def _choose_strategy(self) -> tf.distribute.Strategy:
         if self.cluster.size > 1:
             os.environ["TF_CONFIG"] = self.cluster.tf_config()
+            set_join_timeout(self.cluster.size, self._join_seconds)
             return tf.distribute.MultiWorkerMirroredStrategy()
         devices = tf.config.list_logical_devices(self.device_kind)
         if len(devices) > 1:
@@ -89,7 +108,8 @@ class TensorFlowEngine(Engine):
         return self._strategy.experimental_distribute_values_from_function(share)
 
     def step(self, batch: Any) -> Any:
-        return self._step(batch)
+        loss = self._step(batch)
+        return _PendingLoss(self._readers.submit(float, loss)) if self.device_kind == "GPU" else loss
 
     def gradients(self, batch: Any) -> Sequence[Any]:
         others = self._objective.model.non_trainable_variables

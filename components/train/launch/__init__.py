@@ -1,4 +1,4 @@
-"""Starts a job's workers, and ends them all when one fails."""
+"""Starts a job's workers. When one fails it ends them all, and when one is lost it starts them again."""
 
 import os
 import socket
@@ -8,9 +8,12 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
+from filmgate.components.train.launch.relaunch import WorkerLost, until_trained
 from filmgate.runtime import FAILURE_FILE, Cluster, Failure, InputError, failure_of, inherited, warn
+from filmgate.runtime.cluster import GAVE_UP
 from filmgate.runtime.devices import visible_gpus
 from filmgate.runtime.placement import Placement
 
@@ -33,6 +36,12 @@ def launcher(run: str) -> Callable[[str, int], None]:
 
 def run_workers(job_uri: str, count: int) -> None:
     """Runs them on this machine. Where `TF_CONFIG` is set, one process joins that cluster."""
+    # A worker cannot rejoin others that something else has started.
+    retries = 0 if Cluster.from_environment().size > 1 else (Placement.current() or Placement()).cluster.retries
+    until_trained(partial(_attempt, job_uri, count), job_uri, retries)
+
+
+def _attempt(job_uri: str, count: int) -> None:
     with ExitStack() as stack:
         notes = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         workers = []
@@ -44,13 +53,19 @@ def run_workers(job_uri: str, count: int) -> None:
             stack.callback(worker.kill)
             workers.append(worker)
         while (statuses := [worker.poll() for worker in workers]) != [0] * len(workers):
-            # An input error explains the failures that follow from it.
-            for index in sorted(range(len(workers)), key=lambda each: statuses[each] != InputError.status):
-                if status := statuses[index]:
-                    ending = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-                    lost = Failure(f"Training worker {index} {ending}. Run again to resume from the last checkpoint.")
-                    raise failure_of(status, notes / str(index)) or lost
+            if failures := [_failure(at, status, notes, count) for at, status in enumerate(statuses) if status]:
+                # A reason that a worker gives explains the losses that follow from it.
+                raise max(failures, key=lambda failure: (failure.status, not isinstance(failure, WorkerLost)))
             time.sleep(0.05)
+
+
+def _failure(index: int, status: int, notes: Path, count: int) -> Failure:
+    if reported := failure_of(status, notes / str(index)):
+        return WorkerLost(str(reported)) if status == GAVE_UP else reported
+    if status < 0:
+        return WorkerLost(f"Training worker {index} was killed by signal {-status}.")
+    # A worker whose peer has gone crashes in its next all-reduce.
+    return (WorkerLost if count > 1 else Failure)(f"Training worker {index} ended with status {status}.")
 
 
 def _environments(count: int) -> list[dict[str, str]]:

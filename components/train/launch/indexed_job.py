@@ -10,10 +10,27 @@ from filmgate.runtime.placement import SCRATCH
 Manifest = dict[str, Any]
 
 PORT = 2222
-CONTAINER = "worker"
+CONTAINER = "main"
+"""As in the step's pod, whose settings may name it."""
 INDEX = "batch.kubernetes.io/job-completion-index"
 RUN_LABEL = "filmgate/run"
 JOB_LABEL = "job-name"
+
+_POD_SETTINGS = (
+    "serviceAccountName",
+    "imagePullSecrets",
+    "securityContext",
+    "priorityClassName",
+    "runtimeClassName",
+    "dnsPolicy",
+    "dnsConfig",
+    "hostAliases",
+)
+_CONTAINER_SETTINGS = ("image", "imagePullPolicy", "envFrom", "securityContext")
+# What Argo and KFP add for their own programs. Kubernetes gives each pod a token of its own.
+_THEIR_VARIABLES = ("ARGO_", "KFP_")
+_THEIR_VOLUMES = ("var-run-argo", "kfp-launcher", "kube-api-access-")
+_MOUNTS = {"filmgate-scratch": SCRATCH, "filmgate-shared-memory": "/dev/shm"}
 
 
 @dataclass(frozen=True)
@@ -25,21 +42,28 @@ class IndexedJob:
     resources: Resources
 
     def job(self, launcher: Manifest) -> Manifest:
-        """Its pods have the image and the identity of the `launcher` pod, and go when that pod is deleted."""
+        """Its pods have the `launcher` pod's image, identity, environment and volumes, and go when it is deleted."""
         spec = launcher["spec"]
-        step = next(container for container in spec["containers"] if container["name"] == "main")
+        step = next(container for container in spec["containers"] if container["name"] == CONTAINER)
+        mounts = [
+            mount
+            for mount in step.get("volumeMounts", [])
+            if not (mount["name"].startswith(_THEIR_VOLUMES) or mount["mountPath"] in _MOUNTS.values())
+        ]
+        mounted = {mount["name"] for mount in mounts}
         pod = {
             "restartPolicy": "Never",
             "subdomain": self.name,
-            "containers": [self._container(step["image"])],
+            "containers": [self._container(step, mounts)],
             "nodeSelector": self.resources.node_selector,
             "tolerations": self.resources.tolerated(),
             "volumes": [
-                {"name": "scratch", "emptyDir": {"sizeLimit": self.resources.disk}},
+                *(volume for volume in spec.get("volumes", []) if volume["name"] in mounted),
+                {"name": "filmgate-scratch", "emptyDir": {"sizeLimit": self.resources.disk}},
                 # NCCL needs more shared memory than a container's 64 MB.
-                {"name": "shared-memory", "emptyDir": {"medium": "Memory"}},
+                {"name": "filmgate-shared-memory", "emptyDir": {"medium": "Memory"}},
             ],
-            **{key: spec[key] for key in ("serviceAccountName", "imagePullSecrets", "securityContext") if key in spec},
+            **{key: spec[key] for key in _POD_SETTINGS if key in spec},
         }
         return {
             "apiVersion": "batch/v1",
@@ -49,7 +73,7 @@ class IndexedJob:
                 "completionMode": "Indexed",
                 "completions": self.workers,
                 "parallelism": self.workers,
-                # A worker cannot rejoin the others. KFP retries the step, and all resume from the checkpoint.
+                # A worker cannot rejoin the others. The step starts another Job, which resumes from the checkpoint.
                 "backoffLimit": 0,
                 "ttlSecondsAfterFinished": 3600,
                 # A sidecar would keep the pod from ever finishing.
@@ -75,7 +99,7 @@ class IndexedJob:
         owners = [{"apiVersion": version, "kind": kind, **identity}]
         return {"name": self.name, "labels": {RUN_LABEL: self.run}, "ownerReferences": owners}
 
-    def _container(self, image: str) -> Manifest:
+    def _container(self, step: Manifest, mounts: list[Manifest]) -> Manifest:
         wanted = self.resources
         limits = _stated({GPU: wanted.gpus, "memory": wanted.memory})
         addresses = tuple(f"{self.name}-{index}.{self.name}:{PORT}" for index in range(self.workers))
@@ -85,22 +109,24 @@ class IndexedJob:
             FAILURE_FILE: "/dev/termination-log",
         }
         index = {"name": "WORKER_INDEX", "valueFrom": {"fieldRef": {"fieldPath": f"metadata.annotations['{INDEX}']"}}}
+        inherited = [
+            each
+            for each in step.get("env", [])
+            if not (each["name"].startswith(_THEIR_VARIABLES) or each["name"] in settings)
+        ]
         return {
             "name": CONTAINER,
-            "image": image,
             # Kubernetes expands $(NAME) in a command, and reads $$ as $.
             "command": ["python", "-P", "-m", "filmgate.components.train.worker", self.job_uri.replace("$", "$$")],
-            "env": [index, *({"name": name, "value": value} for name, value in settings.items())],
+            "env": [*inherited, index, *({"name": name, "value": value} for name, value in settings.items())],
             "resources": {
                 "limits": limits,
                 "requests": limits | _stated({"cpu": wanted.cpus, "ephemeral-storage": wanted.disk}),
             },
             "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
             "terminationMessagePolicy": "FallbackToLogsOnError",
-            "volumeMounts": [
-                {"name": "scratch", "mountPath": SCRATCH},
-                {"name": "shared-memory", "mountPath": "/dev/shm"},
-            ],
+            "volumeMounts": [*mounts, *({"name": name, "mountPath": path} for name, path in _MOUNTS.items())],
+            **{key: step[key] for key in _CONTAINER_SETTINGS if step.get(key)},
         }
 
 

@@ -3,12 +3,14 @@
 import json
 import math
 import os
+import re
 import signal
 import sys
 import time
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, Self
 
 from kubernetes import client, config
@@ -16,13 +18,19 @@ from urllib3 import Retry
 from urllib3.exceptions import HTTPError
 
 from filmgate.components.train.launch.indexed_job import CONTAINER, INDEX, JOB_LABEL, RUN_LABEL, IndexedJob, Manifest
+from filmgate.components.train.launch.relaunch import WorkerLost, until_trained
 from filmgate.config import ClusterConfig
-from filmgate.runtime import Failure, InputError, counted, fingerprint, say
+from filmgate.runtime import Failure, InputError, counted, fingerprint, say, warn
 from filmgate.runtime.placement import POD_NAME, POD_NAMESPACE
 
 POLL_SECONDS = 2.0
 REQUEST_SECONDS = 60
-RESUME = "Another attempt resumes from the last checkpoint."
+LEASE_SECONDS = 300
+"""Kubernetes ends the workers when the step has been silent for so long."""
+
+
+class _NoRight(InputError):
+    """The step's account lacks a right."""
 
 
 class PodLauncher:
@@ -33,6 +41,7 @@ class PodLauncher:
         self._namespace, self._pod, self._cluster = namespace, pod, cluster
         self._run = fingerprint(run)
         self._last_line, self._last_read = "", time.monotonic()
+        self._warned: set[str] = set()
 
     @classmethod
     def in_this_pod(cls, cluster: ClusterConfig, run: str) -> Self:
@@ -43,22 +52,27 @@ class PodLauncher:
         return cls(client.ApiClient(settings), os.environ[POD_NAMESPACE], os.environ[POD_NAME], cluster, run)
 
     def __call__(self, job_uri: str, count: int) -> None:
-        plan = IndexedJob(f"filmgate-{uuid.uuid4().hex[:10]}", self._run, job_uri, count, self._cluster.train)
         with ExitStack() as stack:
-            # A run that is stopped gets SIGTERM, which by default would leave the GPUs taken.
+            # By default, SIGTERM would leave the GPUs taken until the lease ran out.
             before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
             stack.callback(signal.signal, signal.SIGTERM, before)
-            self._delete_jobs()  # of an attempt that was killed outright
             stack.callback(self._clean_up)
-            launcher = self._request(self._core.read_namespaced_pod, name=self._pod)
-            job = self._request(self._batch.create_namespaced_job, body=plan.job(launcher))
-            self._request(self._core.create_namespaced_service, body=plan.service(job))
-            say(f"Train: started the Job {plan.name}, with {counted(count, 'worker')}")
-            self._follow(plan)
+            until_trained(partial(self._attempt, job_uri, count), job_uri, self._cluster.retries)
 
-    def _follow(self, plan: IndexedJob) -> None:
-        deadline = time.monotonic() + 60 * self._cluster.start_minutes
+    def _attempt(self, job_uri: str, count: int) -> None:
+        self._delete_jobs()  # of the last attempt, or of a step that was killed outright
+        plan = IndexedJob(f"filmgate-{uuid.uuid4().hex[:10]}", self._run, job_uri, count, self._cluster.train)
+        launcher, began = self._request(self._core.read_namespaced_pod, name=self._pod), time.monotonic()
+        job = self._request(self._batch.create_namespaced_job, body=plan.job(launcher))
+        self._request(self._core.create_namespaced_service, body=plan.service(job))
+        say(f"Train: started the Job {plan.name}, with {counted(count, 'worker')}")
+        self._follow(plan, began)
+
+    def _follow(self, plan: IndexedJob, began: float) -> None:
+        renewed = -math.inf
         while True:
+            if (age := time.monotonic() - began) > renewed + LEASE_SECONDS / 10:
+                self._renew_lease(plan, renewed := age)
             # The Job is read first, so that the pods are at least as far on as it says.
             status = self._request(self._batch.read_namespaced_job, name=plan.name)["status"]
             pods = self._request(self._core.list_namespaced_pod, label_selector=f"{JOB_LABEL}={plan.name}")["items"]
@@ -69,16 +83,52 @@ class PodLauncher:
             if failures := [_failure(pod) for pod in pods if pod["status"]["phase"] == "Failed"]:
                 # An input error explains the failures that follow from it.
                 raise max(failures, key=lambda failure: failure.status)
+            if any(condition.get("reason") == "DeadlineExceeded" for condition in status.get("conditions", [])):
+                raise WorkerLost(
+                    f"Kubernetes ended the workers, having not heard from this step for {LEASE_SECONDS} s."
+                )
             if status.get("failed"):
-                raise Failure(f"A training worker's pod was deleted, as when its node is taken away. {RESUME}")
+                raise WorkerLost("A training worker's pod was deleted, as when its node is taken away.")
             if status.get("succeeded") == plan.workers:
                 return
-            if len(started) + status.get("succeeded", 0) < plan.workers and time.monotonic() > deadline:
-                raise Failure(
-                    f"Only {len(started)} of {plan.workers} training workers started within "
-                    f"{self._cluster.start_minutes:g} minutes (cluster.start_minutes). {_pending_reasons(pods)}"
-                )
+            if len(started) + status.get("succeeded", 0) < plan.workers:
+                refusal = self._refusal(plan) if len(pods) < plan.workers else ""
+                if age > 60 * self._cluster.start_minutes:
+                    raise Failure(
+                        f"Only {len(started)} of {plan.workers} training workers started within "
+                        f"{self._cluster.start_minutes:g} minutes (cluster.start_minutes). "
+                        f"{refusal or _pending_reasons(pods)}"
+                    )
             time.sleep(POLL_SECONDS)
+
+    def _renew_lease(self, plan: IndexedJob, age: float) -> None:
+        """Moves the Job's deadline on. Terminating a run neither passes SIGTERM to the step nor deletes its pod."""
+        lease = {"spec": {"activeDeadlineSeconds": math.ceil(age + LEASE_SECONDS)}}
+        try:
+            self._request(self._batch.patch_namespaced_job, name=plan.name, body=lease)
+        except _NoRight:
+            self._warn_once("the workers would outlive a terminated run. Apply deploy/rbac.yaml again.")
+
+    def _refusal(self, plan: IndexedJob) -> str:
+        """Why a pod was not made, which only the Job's events tell. A quota may free up, but a policy will not."""
+        selector = f"involvedObject.name={plan.name},reason=FailedCreate"
+        try:
+            events = self._request(self._core.list_namespaced_event, field_selector=selector)["items"]
+        except _NoRight:
+            return "To be told why, apply deploy/rbac.yaml again."
+        if not events:
+            return ""
+        said = re.sub(r'^Error creating: (pods "\S+" is forbidden: )?', "", events[-1]["message"])
+        refusal = f"Kubernetes refuses a worker's pod: {said}"
+        if re.search(r"violates PodSecurity|denied (the )?request|must specify|usage per (Container|Pod)", said):
+            raise InputError(refusal)
+        self._warn_once(refusal)
+        return refusal
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            warn(message)
 
     def _relay(self, pod: str) -> None:
         """Says the chief's new lines. Asking again for the recent ones outlasts cut connections and rotated logs."""
@@ -120,8 +170,8 @@ class PodLauncher:
             said = error.body.decode(errors="replace") if isinstance(error.body, bytes) else error.body
             with suppress(ValueError, KeyError, TypeError):
                 said = json.loads(said)["message"]
-            if error.status == 403:
-                raise InputError(
+            if error.status == 403 and " cannot " in said:  # a quota answers 403 too
+                raise _NoRight(
                     f"Kubernetes refuses: {said}. Training on several pods needs deploy/rbac.yaml."
                 ) from None
             raise (InputError if error.status == 422 else Failure)(
@@ -146,7 +196,7 @@ def _failure(pod: Manifest) -> Failure:
     if ending.get("exitCode") == InputError.status and message:
         return InputError(message)
     reason = pod["status"].get("reason") or ending.get("reason") or "Error"
-    return Failure(f"Training worker {_index(pod)} failed ({reason}). {RESUME}\n{message}".strip())
+    return WorkerLost(f"Training worker {_index(pod)} failed ({reason}).\n{message}".strip())
 
 
 def _pending_reasons(pods: list[Manifest]) -> str:

@@ -5,6 +5,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 from kubernetes import client, utils
 
 from filmgate.components.train.launch import pods
@@ -12,6 +13,7 @@ from filmgate.components.train.launch.indexed_job import INDEX
 from filmgate.config.cluster import ClusterConfig
 from filmgate.runtime.cluster import Cluster
 from filmgate.runtime.errors import Failure, InputError
+from filmgate.runtime.placement import PLACEMENT
 from tests.components.train.control_plane import control_plane, until
 from tests.kit import ROOT
 from tests.pipeline.test_submit import HARDWARE
@@ -20,6 +22,31 @@ pytestmark = pytest.mark.kubernetes
 
 NAMESPACE = "films"
 RBAC = ROOT / "deploy" / "rbac.yaml"
+# As Argo and KFP make it, with a key and a user that an administrator has added.
+MOUNTS = {"var-run-argo": "/var/run/argo", "kfp-launcher": "/kfp-launcher", "key": "/secret"}
+STEP = {
+    "serviceAccountName": "pipeline-runner",
+    "securityContext": {"fsGroup": 7},
+    "containers": [
+        {
+            "name": "main",
+            "image": "mine:1",
+            "env": [
+                {"name": "ARGO_TEMPLATE", "value": "{}"},
+                {"name": "TMPDIR", "value": "/tmp"},
+                {"name": "HTTPS_PROXY", "valueFrom": {"secretKeyRef": {"name": "proxy", "key": "url"}}},
+                {"name": PLACEMENT, "value": "{}"},
+            ],
+            "envFrom": [{"configMapRef": {"name": "settings"}}],
+            "securityContext": {"runAsUser": 1234, "readOnlyRootFilesystem": True},
+            "volumeMounts": [{"name": name, "mountPath": path} for name, path in MOUNTS.items()],
+        }
+    ],
+    "volumes": [
+        *({"name": name, "emptyDir": {}} for name in ("var-run-argo", "kfp-launcher", "tmp-dir-argo")),
+        {"name": "key", "secret": {"secretName": "google"}},
+    ],
+}
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +61,7 @@ def plane(tmp_path_factory):
             "daemonEndpoints": {"kubeletEndpoint": {"Port": plane.kubelet.server_port}},
         }
         core.create_node({"metadata": {"name": "node"}, "status": status})
-        step = {"serviceAccountName": "pipeline-runner", "containers": [{"name": "main", "image": "mine:1"}]}
-        core.create_namespaced_pod(NAMESPACE, {"metadata": {"name": "step"}, "spec": step})
+        core.create_namespaced_pod(NAMESPACE, {"metadata": {"name": "step"}, "spec": STEP})
         yield plane
 
 
@@ -47,7 +73,7 @@ class Stage:
         self.batch = client.BatchV1Api(plane.api("admin"))
 
     def launch(self, script, user="runner", **settings):
-        cluster = ClusterConfig(**{"train": HARDWARE, "start_minutes": 2} | settings)
+        cluster = ClusterConfig(**{"train": HARDWARE, "start_minutes": 2, "retries": 0} | settings)
         launcher = pods.PodLauncher(self.plane.api(user), NAMESPACE, "step", cluster, "tonight")
         with ThreadPoolExecutor(1) as pool:
             played = pool.submit(lambda: script and script(*until(self.both_workers)))
@@ -56,12 +82,12 @@ class Stage:
             finally:
                 played.result()
 
-    def workers(self):
-        found = self.core.list_namespaced_pod(NAMESPACE, label_selector="job-name").items
+    def workers(self, selector="job-name"):
+        found = self.core.list_namespaced_pod(NAMESPACE, label_selector=selector).items
         return sorted(found, key=lambda pod: pod.metadata.annotations[INDEX])
 
-    def both_workers(self):
-        return found if len(found := self.workers()) == 2 else None
+    def both_workers(self, selector="job-name"):
+        return found if len(found := self.workers(selector)) == 2 else None
 
     def services(self):
         return self.core.list_namespaced_service(NAMESPACE).items
@@ -71,7 +97,7 @@ class Stage:
 
     def end(self, pod, code=0, **details):
         state = {"terminated": {"exitCode": code, **details}}
-        container = {"name": "worker", "state": state, "image": "", "imageID": "", "ready": False, "restartCount": 0}
+        container = {"name": "main", "state": state, "image": "", "imageID": "", "ready": False, "restartCount": 0}
         self.report(pod, phase="Failed" if code else "Succeeded", containerStatuses=[container])
 
     def report(self, pod, **status):
@@ -115,6 +141,17 @@ def test_a_job_is_followed_to_success(stage, monkeypatch):
         "memory": "64Gi",
         "ephemeral-storage": "200Gi",
     }
+    variables = {each.name: each for each in worker.env}
+    assert set(variables) - {"JOB_COMPLETION_INDEX"} == {
+        *("HTTPS_PROXY", PLACEMENT, "TMPDIR"),
+        *("WORKER_INDEX", "TF_CONFIG", "FILMGATE_FAILURE_FILE"),
+    }
+    assert (variables["TMPDIR"].value, variables["HTTPS_PROXY"].value_from.secret_key_ref.name) == ("/scratch", "proxy")
+    assert worker.env_from[0].config_map_ref.name == "settings"
+    assert (worker.security_context.run_as_user, spec.security_context.fs_group) == (1234, 7)
+    paths = [each.mount_path for each in worker.volume_mounts]
+    assert paths == ["/secret", "/scratch", "/dev/shm", "/var/run/secrets/kubernetes.io/serviceaccount"]
+    assert (len(spec.volumes), spec.volumes[0].secret.secret_name) == (4, "google")
     assert spec.node_selector == {"pool": "a100", "spot": "true"}
     assert {"nvidia.com/gpu", "spot"} <= {each.key for each in spec.tolerations}
     assert service.spec.selector.items() <= seen["pod"].metadata.labels.items()
@@ -141,6 +178,89 @@ def test_a_job_is_followed_to_failure(stage, ending, status, message):
 def test_a_pod_that_is_taken_away(stage):
     with pytest.raises(Failure, match="pod was deleted"):
         stage.launch(lambda chief, other: stage.core.delete_namespaced_pod(other.metadata.name, NAMESPACE))
+
+
+def test_a_lost_worker_is_replaced_within_the_step(stage, capsys):
+    def script(chief, other):
+        stage.end(other, 137, reason="OOMKilled")
+        for pod in until(lambda: stage.both_workers(f"job-name,job-name!={chief.metadata.labels['job-name']}")):
+            stage.end(pod)
+
+    stage.launch(script, retries=1)
+    said = capsys.readouterr().err
+    assert said.count("started the Job") == 2
+    assert "worker 1 failed (OOMKilled)" in said
+
+
+def test_a_quota_is_waited_for_and_explained(stage, capsys):
+    hard = {"requests.nvidia.com/gpu": "2"}
+    stage.core.create_namespaced_resource_quota(NAMESPACE, {"metadata": {"name": "gpus"}, "spec": {"hard": hard}})
+    status = {"hard": hard, "used": dict.fromkeys(hard, "0")}
+    stage.core.patch_namespaced_resource_quota_status("gpus", NAMESPACE, {"status": status})
+    try:
+        with pytest.raises(Failure, match=r"Only 0 of 2.*refuses a worker's pod: exceeded quota: gpus") as caught:
+            stage.launch(None, start_minutes=0.05)
+    finally:
+        stage.core.delete_namespaced_resource_quota("gpus", NAMESPACE)
+    assert caught.value.status == 1
+    assert capsys.readouterr().err.count("exceeded quota") == 1
+
+
+def test_a_policy_is_a_refusal_at_once(stage):
+    def enforce(level):
+        stage.core.patch_namespace(NAMESPACE, {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": level}}})
+
+    enforce("restricted")
+    try:
+        with pytest.raises(InputError, match="refuses a worker's pod: violates PodSecurity"):
+            stage.launch(None)
+    finally:
+        enforce("privileged")
+
+
+def test_the_workers_outlive_their_lease_only_while_the_step_renews_it(stage, monkeypatch):
+    """A terminated run's step gets no signal and cleans nothing up, and its pod stays."""
+    monkeypatch.setattr(pods, "LEASE_SECONDS", 4)
+    monkeypatch.setattr(pods.PodLauncher, "_clean_up", lambda _: None)
+
+    def script(chief, other):
+        def lease():
+            return stage.batch.read_namespaced_job(
+                chief.metadata.labels["job-name"], NAMESPACE
+            ).spec.active_deadline_seconds
+
+        until(lambda: (lease() or 0) > 9)
+        assert stage.both_workers()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    with pytest.raises(SystemExit):
+        stage.launch(script)
+    until(lambda: not stage.workers())
+    [job] = stage.batch.list_namespaced_job(NAMESPACE).items
+    assert "DeadlineExceeded" in {condition.reason for condition in job.status.conditions}
+    stage.batch.delete_namespaced_job(job.metadata.name, NAMESPACE, propagation_policy="Background")
+
+
+def test_the_role_of_the_first_release_still_trains(stage, capsys):
+    rbac = client.RbacAuthorizationV1Api(stage.plane.api("admin"))
+    role = next(yaml.safe_load_all(RBAC.read_text()))
+    rules = [rule | {"verbs": sorted(set(rule["verbs"]) - {"patch"})} for rule in role["rules"][:-1]]
+    rbac.replace_namespaced_role("filmgate-train", NAMESPACE, role | {"rules": rules})
+    runner = client.CoreV1Api(stage.plane.api("runner"))
+
+    def may_read_events():
+        try:
+            return bool(runner.list_namespaced_event(NAMESPACE))
+        except client.ApiException:
+            return False
+
+    until(lambda: not may_read_events())
+    try:
+        stage.launch(lambda *workers: list(map(stage.end, workers)))
+    finally:
+        rbac.replace_namespaced_role("filmgate-train", NAMESPACE, role)
+        until(may_read_events)
+    assert "Apply deploy/rbac.yaml again" in capsys.readouterr().err
 
 
 def test_pods_that_never_start(stage):

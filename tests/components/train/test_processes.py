@@ -1,11 +1,10 @@
 """Both engines, as real processes on loopback."""
 
 import os
-import signal
-import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +15,12 @@ from filmgate.components.evaluate.stage import evaluate
 from filmgate.components.train.launch import run_workers
 from filmgate.components.train.stage import train
 from filmgate.data.sources.records.encode import write_shard
-from filmgate.runtime.cluster import Cluster
+from filmgate.runtime.cluster import GAVE_UP, Cluster
 from filmgate.runtime.errors import Failure, InputError
 from filmgate.runtime.manifests import Training
+from filmgate.runtime.placement import PLACEMENT, Placement
 from tests.kit import FRAMES, Project, trained_weights, work_here
+from tests.storage.servers import free_port
 
 pytestmark = pytest.mark.slow
 
@@ -102,40 +103,71 @@ def test_tensorflow_on_two_devices_agrees(job, one_worker, capfd):
     assert_same_training(made, one_worker, 1e-4)
 
 
-@pytest.mark.parametrize("backend", ENGINES)
-def test_a_lost_worker_ends_the_job_and_the_retry_resumes(job, backend, capfd):
-    """Two workers share one part, joined by `TF_CONFIG` with no launcher to watch over them."""
+@pytest.mark.parametrize(("backend", "victim"), [("tensorflow", 1), ("jax", 0)])
+def test_a_killed_worker_is_started_again_and_the_weights_are_the_same(job, backend, victim, capfd, monkeypatch):
+    """Two workers share one part."""
     settings = {"backend": backend, "workers": 2, "max_files": 1, "batch_size": 8, "epochs": 12, "mixup": 0.4}
     model = {"dropout": 0.2, "sampling": "random", "frames": 4}
-    unbroken, broken = job("unbroken", model, **settings), job("broken", model, **settings, timeout_seconds=30)
+    unbroken, broken = job("unbroken", model, **settings), job("broken", model, **settings)
     run_workers(unbroken.path("job.json"), 2)
 
-    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
-        addresses = tuple(f"127.0.0.1:{each.getsockname()[1]}" for each in (first, second))
-    command = [sys.executable, "-m", "filmgate.components.train.worker", broken.path("job.json")]
-    chief, other = (
-        subprocess.Popen(command, env=os.environ | {"TF_CONFIG": Cluster(addresses, i).tf_config()}) for i in (0, 1)
-    )
-    try:
-        while not list(Path(broken.folder).glob("checkpoints/*/step-*.npz")):
-            assert chief.poll() is None
+    started, start = [], subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1])
+    with ThreadPoolExecutor(1) as pool:
+        training = pool.submit(run_workers, broken.path("job.json"), 2)
+        while not (list(Path(broken.folder).glob("checkpoints/*/step-*.npz")) or training.done()):
             time.sleep(0.005)
-        other.send_signal(signal.SIGKILL)
-        assert chief.wait(timeout=120) != 0
-    finally:
-        chief.kill()
-        other.kill()
-
-    run_workers(broken.path("job.json"), 2)
-    assert "resuming from step" in capfd.readouterr().err
+        started[victim].kill()
+        training.result()
+    said = capfd.readouterr().err
+    assert [worker.returncode for worker in started[2:]] == [0, 0]
+    assert f"worker {victim} was killed by signal 9" in said
+    assert "resuming from step" in said
     assert_same_training(broken, unbroken, 0)
 
 
-def test_a_worker_that_waits_too_long_gives_up():
-    code = "from filmgate.components.train.engines import *; Watchdog().start(0.2, 3); threading.Event().wait()"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
-    assert done.returncode == 1
-    assert "Worker 3 made no progress for 0.2 s" in done.stderr
+ALONE = """
+from filmgate.components.train import engines
+from filmgate.config import TrainConfig
+from filmgate.runtime import Cluster
+
+engines.JOIN_MARGIN_SECONDS, engines.Watchdog.start = 0, lambda *_: None
+import time; print(time.time(), flush=True)
+engines.start_engine(TrainConfig(timeout_seconds=0.1), Cluster.from_environment())
+"""
+
+
+@pytest.mark.parametrize("backend", ENGINES)
+def test_the_back_end_waits_for_late_workers_as_long_as_start_minutes_says(backend):
+    """Left alone, JAX waits five minutes and TensorFlow an hour."""
+    settings = {
+        "KERAS_BACKEND": backend,
+        "TF_CPP_MIN_LOG_LEVEL": "2",
+        "TF_CONFIG": Cluster((f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}")).tf_config(),
+        "KUBERNETES_SERVICE_HOST": "127.0.0.1",
+        PLACEMENT: Placement(cluster={"start_minutes": 0.05}).model_dump_json(),
+    }
+    code = ALONE if backend == "tensorflow" else f"import sys; sys.modules['tensorflow'] = None{ALONE}"
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ | settings, capture_output=True, timeout=200)
+    assert done.returncode != 0
+    assert b"deadline" in done.stderr.lower()
+    assert time.time() - float(done.stdout) > 3
+
+
+@pytest.mark.parametrize(
+    ("limits", "then", "said"),
+    [("99, 0.2", "", "waited 0.2 s for the others"), ("0.2, 999", "dog.feed()", "made no progress for 0.2 s")],
+)
+def test_a_worker_that_waits_too_long_gives_up(limits, then, said):
+    # Keras is slow to import, and the watchdog needs none of it.
+    code = f"""import sys; sys.modules["keras"] = sys.modules["filmgate.components.train.optimizer"] = mock.Mock()
+from filmgate.components.train.engines import *
+(dog := Watchdog({limits})).start(3); {then}
+threading.Event().wait()"""
+    command = [sys.executable, "-c", f"from unittest import mock; {code}"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode == GAVE_UP
+    assert f"Worker 3 {said}" in done.stderr
 
 
 def test_the_launcher_passes_on_why_a_worker_failed(tmp_path):

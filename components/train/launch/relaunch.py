@@ -1,0 +1,34 @@
+"""Starts a training's workers again when one is lost. KFP versions differ in which failures they retry."""
+
+import re
+from collections.abc import Callable
+
+from filmgate import storage
+from filmgate.runtime import MANIFEST, Failure, warn
+
+
+class WorkerLost(Failure):
+    """A worker ended for a reason that need not happen again."""
+
+
+def until_trained(attempt: Callable[[], None], job_uri: str, retries: int) -> None:
+    """`retries` counts the losses since the last new checkpoint, so a long training outlasts many preemptions."""
+    folder, reached, losses = storage.parent(job_uri), set[tuple[str, ...]](), 0
+    while True:
+        try:
+            return attempt()
+        except WorkerLost as lost:
+            if storage.exists(storage.join(folder, MANIFEST)):  # it was lost on its way out
+                return None
+            found = _checkpoints(folder)
+            losses = 1 if found - reached else losses + 1
+            reached |= found
+            if losses > retries:
+                raise Failure(f"{lost}\nRun again to resume from the last checkpoint.") from None
+            warn(f"{lost}\nThe workers start again from the last checkpoint.")
+
+
+def _checkpoints(folder: str) -> set[tuple[str, ...]]:
+    """The phase and the step of each, whichever attempt wrote it."""
+    matches = (re.fullmatch(r"(.*)/checkpoints/.*/step-(\d+)\.npz", file.uri) for file in storage.walk(folder))
+    return {match.groups() for match in matches if match}
