@@ -4,6 +4,7 @@ A create-only write of `versions/N.json` is the one commit. Whatever follows fro
 any later run, so a push that is killed at any moment has either happened or not.
 """
 
+import json
 import time
 
 from filmgate import storage
@@ -16,6 +17,7 @@ from filmgate.runtime.checksums import mismatches, read_checksums, write_checksu
 
 PRUNE_SECONDS = 3600
 """A prune that began longer ago than this was killed."""
+SERVING_CONFIG = "serving.config"
 
 
 def commit(registry: Registry, version: Version, model: StoredModel, verdict: Verdict | None = None) -> bool:
@@ -44,13 +46,34 @@ def repair(registry: Registry) -> list[str]:
     """Finishes a killed push, and mends the champion and `serving/`. Returns the champion's lasting damage."""
     for number in stale_serving(registry):
         storage.remove(registry.serving(number))
+    named = _serving_config(registry)  # first, so that the champion is no older than the version that it names
     if not (champion := registry.champion()):
         return []
     if champion.outcome and ((known := registry.outcome(champion.outcome.key)) is None or known.verdict.is_held):
         registry.record(champion.outcome)
     if not (damage := mend(registry, champion)):
         publish(registry, champion)
+        if named not in (None, wanted := _config_for(registry, champion)):
+            storage.write_bytes(registry.path(SERVING_CONFIG), wanted)
+            if registry.numbers()[-1] != champion.number:  # another run has pushed meanwhile
+                return repair(registry)
     return damage
+
+
+def _serving_config(registry: Registry) -> bytes | None:
+    """None on a disk, which needs none, since a version is renamed into place."""
+    try:
+        return None if storage.is_local(registry.location) else storage.read_bytes(registry.path(SERVING_CONFIG))
+    except FileNotFoundError:
+        return b""
+
+
+def _config_for(registry: Registry, version: Version) -> bytes:
+    """TensorFlow Serving's model config. Left to itself, it loads a version as soon as one of its objects is there."""
+    path = json.dumps(registry.path("serving"), ensure_ascii=False)
+    policy = f"model_version_policy {{ specific {{ versions: {version.number} }} }}"
+    model = f'name: "filmgate" base_path: {path} model_platform: "tensorflow" {policy}'
+    return f"model_config_list {{ config {{ {model} }} }}\n".encode()
 
 
 def stale_serving(registry: Registry) -> list[int]:

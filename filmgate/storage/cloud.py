@@ -30,15 +30,16 @@ class Cloud:
         return objects.find(uri) is not None or folders.exists(uri)
 
     def match(self, pattern: str) -> list[File]:
+        literal = re.split(r"[*?\[]", pattern)[0]
+        if rest := pattern.removeprefix(literal):
+            blobs, inner = objects.listing(literal, deep="/" in rest or "**" in rest)
+            files = list(map(_file, blobs))
+            # The same listing shows whether the wildcards are part of a real name.
+            if not (pattern in inner or any(f"{file.uri}/".startswith(f"{pattern}/") for file in files)):
+                return [file for file in files if _matches(file.uri.split("/"), pattern.split("/"))]
         if file := self.stat(pattern):
             return [file]
-        literal = re.split(r"[*?\[]", pattern)[0]
-        if literal == pattern or folders.exists(pattern):
-            blobs, _ = objects.listing(f"{pattern}/", deep=False)
-            return [_file(blob) for blob in blobs if not posixpath.basename(blob.name).startswith(".")]
-        rest = pattern.removeprefix(literal)
-        blobs, _ = objects.listing(literal, deep="/" in rest or "**" in rest)
-        return [_file(blob) for blob in blobs if _matches(objects.uri_of(blob).split("/"), pattern.split("/"))]
+        return [file for file in self.files_in(pattern) if not posixpath.basename(file.uri).startswith(".")]
 
     def files_in(self, folder: str) -> list[File]:
         return list(map(_file, objects.listing(f"{folder}/", deep=False)[0]))

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from google.api_core import exceptions
 from google.api_core.retry import Retry, if_exception_type
-from google.auth.exceptions import GoogleAuthError
+from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError, TransportError
 from google.cloud.storage import Blob, Client, transfer_manager
 from google.cloud.storage.exceptions import DataCorruption
 from google.cloud.storage.retry import DEFAULT_RETRY
@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 RETRY_SECONDS = 300
 THREADS = 8
+UPLOAD_BYTES = 8 << 20
+"""An upload holds this much in memory. The client's own 100 MiB, in each of many threads, can exceed a pod's limit."""
 
 
 @cache
@@ -59,11 +61,15 @@ def find(uri: str) -> Blob | None:
 def listing(prefix: str, deep: bool, most: int | None = None) -> tuple[list[Blob], list[str]]:
     """The objects whose locations start with `prefix` and, unless `deep`, the folders that hold the others."""
     bucket, name = split(prefix)
-    with _api_errors(prefix), _in_a_bucket(prefix):
+
+    def every_page() -> tuple[list[Blob], list[str]]:
         pages = _client().list_blobs(bucket, most, prefix=name, delimiter=None if deep else "/", retry=_retry())
         # The console marks a new folder with an empty object.
         blobs = [blob for blob in pages if most or not blob.name.endswith("/")]
         return blobs, [f"gs://{bucket}/{folder.rstrip('/')}" for folder in pages.prefixes]
+
+    with _api_errors(prefix), _in_a_bucket(prefix):
+        return _signing_in(every_page)
 
 
 def read(uri: str, span: range | None = None, generation: int | None = None) -> bytes:
@@ -127,6 +133,7 @@ def delete(uri: str) -> None:
 
 
 def _send(blob: Blob, content: bytes | Path, **conditions: Any) -> None:
+    blob.chunk_size = UPLOAD_BYTES
     if isinstance(content, Path):
         blob.upload_from_filename(str(content), checksum="crc32c", retry=None, **conditions)
     else:
@@ -137,8 +144,32 @@ def _media_type(name: str) -> str:
     return mimetypes.guess_type(name)[0] or "application/octet-stream"
 
 
+@contextmanager
+def retrying_for(seconds: int) -> Iterator[None]:
+    """For a check that someone is waiting for."""
+    global RETRY_SECONDS
+    usual, RETRY_SECONDS = RETRY_SECONDS, seconds
+    try:
+        yield
+    finally:
+        RETRY_SECONDS = usual
+
+
 def _retry() -> Retry:
     return DEFAULT_RETRY.with_delay(initial=0.1, maximum=30).with_timeout(RETRY_SECONDS)
+
+
+def _signing_in(operation: Callable[[], T]) -> T:
+    return Retry(is_passing_sign_in_fault, initial=0.1, maximum=30, timeout=RETRY_SECONDS)(operation)()
+
+
+def is_passing_sign_in_fault(error: Exception) -> bool:
+    """The client tries none of these again. A revoked or wrong credential is not one of them."""
+    if isinstance(error, DefaultCredentialsError):
+        # GKE's metadata server does not answer a new pod at once.
+        return "KUBERNETES_SERVICE_HOST" in os.environ
+    unreached = any(isinstance(each, TransportError) for each in (error, error.__cause__))
+    return isinstance(error, GoogleAuthError) and (error.retryable or unreached)
 
 
 def _with_retries(uri: str, operation: Callable[[Blob], T], generation: int | None = None) -> T:
@@ -147,7 +178,7 @@ def _with_retries(uri: str, operation: Callable[[Blob], T], generation: int | No
     until_intact = Retry(if_exception_type(DataCorruption), initial=0.1, timeout=RETRY_SECONDS)
     with _api_errors(uri):
         attempt = _retry()(lambda: operation(_client().bucket(bucket).blob(name, generation=generation)))
-        return until_intact(attempt)()
+        return _signing_in(until_intact(attempt))
 
 
 @contextmanager

@@ -57,6 +57,8 @@ class Proxy(ThreadingHTTPServer):
         self.fault_for = lambda method, name: None
         """Sees each request before it is served, and may name a fault or a status."""
         self.faults, self.downloaded, self.written, self.refused = Counter(), Counter(), [], []
+        self.page_size, self.bodies = PAGE_SIZE, []
+        """`bodies` has the size of each request's."""
 
     def misbehave(self, share):
         rng = random.Random(0)
@@ -69,6 +71,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _serve(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.bodies.append(len(body))
         url = urlsplit(self.path)
         query = {key: value for key, (value, *_) in parse_qs(url.query).items()}
         name = _object_name(url.path, query, body)
@@ -104,7 +107,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command == "POST" and status == 200:
             self.server.written.append(name)
         if self.command == "GET" and path.endswith("/o") and status == 200:
-            data = _page(json.loads(data), query)
+            data = _page(json.loads(data), query, self.server.page_size)
         return status, headers, data
 
     def _generation(self, name):
@@ -132,10 +135,10 @@ def _object_name(path, query, body):
     return unquote(path.rpartition("/o/")[2]) if "/o/" in path else ""
 
 
-def _page(listing, query):
+def _page(listing, query, size):
     entries = {item["name"]: item for item in listing["items"]} | dict.fromkeys(listing["prefixes"])
     rest = sorted(name for name in entries if name > query.get("pageToken", ""))
-    names = rest[: min(PAGE_SIZE, int(query.get("maxResults", PAGE_SIZE)))]
+    names = rest[: min(size, int(query.get("maxResults", size)))]
     page = {
         "items": [entries[name] for name in names if entries[name]],
         "prefixes": [name for name in names if not entries[name]],

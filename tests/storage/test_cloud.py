@@ -5,6 +5,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from google.auth.credentials import Credentials
+from google.auth.exceptions import DefaultCredentialsError, RefreshError, TransportError
+from google.cloud.storage import Client
 
 from filmgate import storage
 from filmgate.runtime.errors import Failure, InputError
@@ -154,10 +157,11 @@ def test_every_transfer_outlasts_a_fault(root, proxy, tmp_path, fault):
     assert proxy.faults[fault] >= 2
 
 
-def test_a_large_file_goes_up_and_comes_down_in_pieces(root, tmp_path):
+def test_a_large_file_goes_up_and_comes_down_in_pieces(root, proxy, tmp_path):
     data = os.urandom(1 << 20) * 33
     (tmp_path / "file").write_bytes(data)
     storage.copy(str(tmp_path / "file"), f"{root}/file")
+    assert max(proxy.bodies) == objects.UPLOAD_BYTES < len(data) / 4
     with storage.fetched(f"{root}/file") as path:
         assert path.read_bytes() == data
 
@@ -187,3 +191,63 @@ def test_what_cannot_be_retried_is_said_plainly(root, proxy, monkeypatch):
     with pytest.raises(Failure, match=r"has failed for 0\.2 s") as caught:
         storage.stat(f"{root}/file")
     assert caught.value.status == 1
+
+
+class FailingCredentials(Credentials):
+    """Needs a new token for each request, and fails to get it while there are errors left."""
+
+    def __init__(self, errors):
+        super().__init__()
+        self.errors = errors
+
+    def before_request(self, request, method, url, headers):
+        self.refresh(request)
+
+    def refresh(self, request):
+        if self.errors:
+            raise self.errors.pop()
+
+
+def metadata_server_down():
+    """As google-auth's Compute Engine credentials raise it."""
+    error = RefreshError(cause := TransportError("Compute Engine Metadata server unavailable"))
+    error.__cause__ = cause
+    return error
+
+
+@pytest.fixture
+def token_errors(monkeypatch):
+    client = Client(project="films", credentials=FailingCredentials(errors := []))
+    monkeypatch.setattr(objects, "Client", lambda project: client)
+    return errors
+
+
+@pytest.mark.parametrize(
+    "error", [metadata_server_down(), RefreshError("server_error", retryable=True), TransportError("reset")]
+)
+def test_a_failed_token_refresh_is_a_passing_fault(root, token_errors, error, monkeypatch):
+    token_errors.append(error)
+    storage.write_bytes(f"{root}/file", b"1")
+    token_errors.append(error)
+    assert (storage.names(root), token_errors) == (["file"], [])
+
+    monkeypatch.setattr(objects, "RETRY_SECONDS", 0.1)
+    token_errors += [error] * 100
+    with pytest.raises(Failure, match="has failed for") as caught:
+        storage.read_bytes(f"{root}/file")
+    assert caught.value.status == 1, "a refusal would stop KFP's retries too"
+
+
+def test_a_revoked_credential_is_refused_at_once(root, token_errors):
+    token_errors.append(RefreshError("invalid_grant"))
+    with pytest.raises(InputError, match="cannot sign in to Google Cloud: invalid_grant"):
+        storage.names(root)
+
+
+def test_only_a_pod_waits_for_its_credentials(root, token_errors, monkeypatch):
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    token_errors += [DefaultCredentialsError("none found")] * 2
+    with pytest.raises(InputError, match="none found"):
+        storage.names(root)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    assert (storage.names(root), token_errors) == ([], [])

@@ -1,0 +1,55 @@
+"""A bucket cannot rename a version into place, so TensorFlow Serving is told which one is whole."""
+
+import re
+
+import pytest
+
+from filmgate import storage
+from filmgate.registry import Registry
+from filmgate.registry.publishing import SERVING_CONFIG, repair, serving_damage
+from filmgate.runtime import InputError
+from tests.registry.fakes import candidate, judged
+from tests.storage.test_cloud import forbid
+
+
+@pytest.fixture
+def registry(root):
+    return Registry(f"{root}/registry")
+
+
+def push(registry, weights):
+    workdir = storage.parent(registry.location)
+    judged(workdir, registry.location, candidate(workdir, weights), f"key{weights}")()
+
+
+def named(registry):
+    text = storage.read_bytes(registry.path(SERVING_CONFIG)).decode()
+    assert f'base_path: "{registry.location}/serving"' in text
+    return int(re.search(r"specific \{ versions: (\d+) \}", text)[1])
+
+
+def test_a_half_written_version_is_never_named(registry, proxy):
+    push(registry, 1)
+    forbid(proxy, "POST", "serving/2/saved_model.pb")
+    with pytest.raises(InputError):
+        push(registry, 2)
+    proxy.reset()
+    assert (registry.published(), named(registry)) == ([1, 2], 1)
+    repair(registry)
+    assert (serving_damage(registry, registry.champion()), named(registry)) == ([], 2)
+
+
+def test_a_slow_run_does_not_take_serving_back_to_an_older_version(registry, proxy):
+    def push_first(method, name):
+        if method == "POST" and name.endswith(SERVING_CONFIG):
+            proxy.reset()
+            push(registry, 2)
+
+    proxy.fault_for = push_first
+    push(registry, 1)
+    assert named(registry) == 2
+
+
+def test_a_disk_needs_none(tmp_path):
+    push(registry := Registry(str(tmp_path / "registry")), 1)
+    assert (registry.published(), storage.exists(registry.path(SERVING_CONFIG))) == ([1], False)
