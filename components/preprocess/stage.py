@@ -22,7 +22,7 @@ from filmgate.data.sources.rows import RowGroup
 from filmgate.data.store import FACTS, SEGMENTS, VIDEOS, Part, Parts, Videos, read_table, write_table
 from filmgate.data.store.part import looks_whole
 from filmgate.runtime import MANIFEST, Failure, counted, fingerprint, say, warn
-from filmgate.runtime.checksums import keep_if_whole
+from filmgate.runtime.checksums import keep_if_whole, listed_as_whole
 from filmgate.runtime.errors import InputError
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import TRANSFORM, Dataset, Snapshot, with_worker_image
@@ -69,10 +69,9 @@ def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
 
 def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Split]) -> Dataset:
     data, root, folder = snapshot.config.data, snapshot.folder("parts"), snapshot.folder("datasets", name)
-    pairs = zip(names, snapshot.sources, strict=True)
-    parts = [
-        Part.read(storage.join(root, part, MANIFEST)).found_at(source.file, source.first_row) for part, source in pairs
-    ]
+    with ThreadPoolExecutor(CHECKING_THREADS) as pool:
+        stored = pool.map(Part.read, (storage.join(root, part, MANIFEST) for part in names))
+        parts = [part.found_at(x.file, x.first_row) for part, x in zip(stored, snapshot.sources, strict=True)]
     validator = DataValidator(parts, snapshot.vocabulary.ids, snapshot.config)
     roles, labelled = [source.role for source in snapshot.sources], snapshot.config.needs_labels
     index = validator.index(
@@ -136,9 +135,10 @@ def _analyse_fields(config: Config, reader: FieldReader, train: Videos, folder: 
 def _pack_new_files(snapshot: Snapshot) -> None:
     """Every part that is used again is first checked against its checksums."""
     names, root = list(dict.fromkeys(snapshot.part_names)), snapshot.folder("parts")
+    unsure = list(set(names) - listed_as_whole(root))
     with ThreadPoolExecutor(CHECKING_THREADS) as pool:
-        whole = pool.map(lambda name: keep_if_whole(snapshot.folder("parts", name), looks_whole), names)
-        new = snapshot.files({name for name, kept in zip(names, whole, strict=True) if not kept})
+        whole = pool.map(lambda name: keep_if_whole(snapshot.folder("parts", name), looks_whole), unsure)
+        new = snapshot.files({name for name, kept in zip(unsure, whole, strict=True) if not kept})
     if not new:
         return
     say(f"Preprocess: packing {len(new):,} of {counted(len(names), 'part')}")

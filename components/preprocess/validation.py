@@ -15,6 +15,7 @@ from filmgate.config import Config, Role
 from filmgate.config.data import YT8M_CLASSES
 from filmgate.config.fields import InputConfig
 from filmgate.data import Layout, Problem, describe
+from filmgate.data.feed import prefetched
 from filmgate.data.layout import YT8M_FRAME
 from filmgate.data.sources.clips import CONTENT, NO_SOUND
 from filmgate.data.sources.files import first_id_key
@@ -46,8 +47,9 @@ class DataValidator:
     ) -> Index:
         """The index of the good videos, where `facts` gives a part's. With `labelled`, a file needs some labels."""
         rows, with_labels = [], set[str]()
-        for number, (part, role) in enumerate(zip(self._parts, roles, strict=True)):
-            table = self._admit(part, facts(number))
+        ahead = prefetched(facts, range(len(self._parts)), threads=8)  # each may be a request to a bucket
+        for number, (part, role, found) in enumerate(zip(self._parts, roles, ahead, strict=True)):
+            table = self._admit(part, found)
             with_labels |= {part.source.uri} if len(pc.list_flatten(table["labels"])) or role == "segments" else set()
             rows.append(index_rows(number, table, role))
         for number, part in enumerate(self._parts):

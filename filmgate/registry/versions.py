@@ -32,7 +32,7 @@ class Registry:
 
     def champion(self) -> Version | None:
         numbers = self.numbers()
-        return self.version(numbers[-1]) if numbers else None
+        return Version.read(self.path("versions", f"{numbers[-1]}.json")) if numbers else None
 
     def model(self, fingerprint: str) -> StoredModel:
         return StoredModel(self.path("models", fingerprint))

@@ -1,11 +1,15 @@
 """A finished folder lists its files with their checksums, so that damage is found before the files are used."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
+
+import google_crc32c
 
 from filmgate import storage
 from filmgate.runtime.console import warn
 from filmgate.runtime.errors import Damaged
 from filmgate.runtime.versioned import MANIFEST, Document
+from filmgate.storage.backend import format_checksum
 
 CHECKSUMS = "checksums.json"
 
@@ -16,8 +20,27 @@ class Checksums(Document):
 
 
 def write_checksums(folder: str, without: str = "") -> None:
-    files = {name: checksum for name, checksum in storage.checksums(folder).items() if name not in (CHECKSUMS, without)}
-    storage.write_bytes(storage.join(folder, CHECKSUMS), Checksums(files=files).encode())
+    storage.write_bytes(storage.join(folder, CHECKSUMS), _list_of(storage.checksums(folder), without))
+
+
+def _list_of(found: Mapping[str, str], without: str = "") -> bytes:
+    return Checksums(files={name: found[name] for name in sorted(found) if name not in (CHECKSUMS, without)}).encode()
+
+
+def listed_as_whole(root: str) -> set[str]:
+    """The folders under `root` that one listing of a bucket shows to be finished and whole.
+
+    A folder's list is not read: it is written anew from the listing, and must have the checksum of the stored one.
+    """
+    folders, whole = defaultdict[str, dict[str, str]](dict), set()
+    for path, checksum in ({} if storage.is_local(root) else storage.checksums(root)).items():
+        folder, _, name = path.partition("/")
+        folders[folder][name] = checksum
+    for folder, found in folders.items():
+        data = _list_of(found)
+        if MANIFEST in found and found.get(CHECKSUMS) == format_checksum(len(data), google_crc32c.value(data)):
+            whole.add(folder)
+    return whole
 
 
 def read_checksums(folder: str) -> dict[str, str] | None:

@@ -64,7 +64,8 @@ class Journal:
         return StepFailure.find(self._uri(f"{name}-failure"))
 
     def first_unfinished(self, skipped: Container[Step] = ()) -> Step | None:
-        return next((name for name in STEPS if name not in skipped and not storage.exists(self._uri(name))), None)
+        kept = storage.names(self.folder)
+        return next((name for name in STEPS if name not in skipped and f"{name}.json" not in kept), None)
 
     def _note(self, name: Step, error: Exception) -> None:
         text = str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}"

@@ -43,7 +43,10 @@ class Document(BaseModel):
 
     @classmethod
     def find(cls, uri: str) -> Self | None:
-        return cls.read(uri) if storage.exists(uri) else None
+        try:  # in a bucket, asking first would double the requests
+            return None if storage.is_local(uri) and not storage.exists(uri) else cls.read(uri)
+        except FileNotFoundError:
+            return None
 
     @classmethod
     def once(cls, folder: str, make: Callable[[], Self]) -> Self:

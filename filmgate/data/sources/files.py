@@ -59,7 +59,7 @@ def _matching(pattern: str, form: RecordFormat) -> list[File]:
     """A pattern's files. A folder means its shards, or else its tables, its games, its videos, or every file."""
     files = storage.match(pattern)
     if shards := _named(files, _SHARD_NAME):
-        return shards if storage.exists(pattern) else files
+        return shards if shards == files or storage.exists(pattern) else files
     if len(files) == 1 and files[0].uri == pattern:
         return files
     tables, media = _named(files, TABLE_NAME), [file for file in files if is_media(file.uri)]
