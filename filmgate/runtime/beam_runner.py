@@ -1,6 +1,7 @@
 """Beam pipelines: extraction and packing on the user's runner, anything else on this machine."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import apache_beam as beam
@@ -15,15 +16,17 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.runners.runner import create_runner
 
 from filmgate.runtime import Failure, InputError
+from filmgate.runtime.dask_cluster import dask_session, wants_dask
 
 
 def beam_pipeline(flags: Sequence[str] = ()) -> beam.Pipeline:
     try:
         options = PipelineOptions(list(flags))
         name = options.view_as(StandardOptions).runner or "DirectRunner"
+        if wants_dask(flags):
+            return _dask_pipeline(flags)
         if name.lower() in ("direct", "directrunner"):
-            if unknown := set(options.get_all_options(retain_unknown_options=True)) - set(options.get_all_options()):
-                raise ValueError(f"the DirectRunner has no option {', '.join(sorted(unknown))}")
+            _refuse_unknown(options, "DirectRunner")
             # Beam's own DirectRunner would first try to download Prism.
             return beam.Pipeline(FnApiRunner(), options)
         _use_our_container(options)
@@ -32,6 +35,21 @@ def beam_pipeline(flags: Sequence[str] = ()) -> beam.Pipeline:
         raise InputError(f"preprocess.beam: {error}") from None
     except SystemExit:  # argparse's answer to a value of the wrong type
         raise InputError(f"preprocess.beam: Beam cannot parse {' '.join(flags)}") from None
+
+
+def _dask_pipeline(flags: Sequence[str]) -> beam.Pipeline:
+    from apache_beam.runners.dask.dask_runner import DaskRunner  # Beam does not know it by its short name
+
+    # An item is a whole file or many, and Beam would put 128 of them in one task.
+    sized = any(flag.startswith(("--dask_partition_size", "--dask_npartitions")) for flag in flags)
+    options = PipelineOptions([*flags, *([] if sized else ["--dask_partition_size=1"])])
+    _refuse_unknown(options, "DaskRunner")
+    return beam.Pipeline(DaskRunner(), options)
+
+
+def _refuse_unknown(options: PipelineOptions, runner: str) -> None:
+    if unknown := set(options.get_all_options(retain_unknown_options=True)) - set(options.get_all_options()):
+        raise ValueError(f"the {runner} has no option {', '.join(sorted(unknown))}")
 
 
 def _use_our_container(options: PipelineOptions) -> None:
@@ -48,7 +66,7 @@ def _use_our_container(options: PipelineOptions) -> None:
 def run_on_each(label: str, items: Sequence[Any], work: Callable[[Any], None], flags: Sequence[str]) -> None:
     """Only names flow through Beam: `work` writes straight to storage."""
     try:
-        with beam_pipeline(flags) as pipeline:
+        with dask_session(flags) if wants_dask(flags) else nullcontext(), beam_pipeline(flags) as pipeline:
             _ = pipeline | "List" >> beam.Create(items, reshuffle=True) | label >> beam.Map(work)
     except Failure as failure:
         raise type(failure)(str(failure).partition(" [while running")[0]) from None
