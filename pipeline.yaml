@@ -41,7 +41,7 @@ components:
           retryPolicy:
             backoffDuration: 5s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 31536000s
             maxRetryCount: 2
           taskInfo:
             name: evaluate
@@ -67,7 +67,7 @@ components:
           retryPolicy:
             backoffDuration: 5s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 31536000s
             maxRetryCount: 2
           taskInfo:
             name: preprocess
@@ -97,7 +97,7 @@ components:
           retryPolicy:
             backoffDuration: 5s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 31536000s
             maxRetryCount: 2
           taskInfo:
             name: push
@@ -127,7 +127,7 @@ components:
           retryPolicy:
             backoffDuration: 5s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 31536000s
             maxRetryCount: 2
           taskInfo:
             name: train
@@ -179,7 +179,7 @@ components:
           retryPolicy:
             backoffDuration: 5s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 31536000s
             maxRetryCount: 2
           taskInfo:
             name: evaluate-2
@@ -205,7 +205,7 @@ components:
           retryPolicy:
             backoffDuration: 5s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 31536000s
             maxRetryCount: 2
           taskInfo:
             name: extract
@@ -235,7 +235,7 @@ components:
           retryPolicy:
             backoffDuration: 5s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 31536000s
             maxRetryCount: 2
           taskInfo:
             name: preprocess-2
@@ -268,7 +268,7 @@ components:
           retryPolicy:
             backoffDuration: 5s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 31536000s
             maxRetryCount: 2
           taskInfo:
             name: push-2
@@ -301,7 +301,7 @@ components:
           retryPolicy:
             backoffDuration: 5s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 31536000s
             maxRetryCount: 2
           taskInfo:
             name: train-2
@@ -454,7 +454,7 @@ components:
           retryPolicy:
             backoffDuration: 5s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 31536000s
             maxRetryCount: 2
           taskInfo:
             name: snapshot
@@ -671,6 +671,8 @@ deploymentSpec:
           value: '1'
         - name: KERAS_BACKEND
           value: tensorflow
+        - name: FILMGATE_PLACEMENT
+          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
     exec-evaluate-2:
       container:
@@ -703,6 +705,8 @@ deploymentSpec:
           value: '1'
         - name: KERAS_BACKEND
           value: tensorflow
+        - name: FILMGATE_PLACEMENT
+          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
     exec-extract:
       container:
@@ -733,6 +737,8 @@ deploymentSpec:
           value: '1'
         - name: KERAS_BACKEND
           value: tensorflow
+        - name: FILMGATE_PLACEMENT
+          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
     exec-notify:
       container:
@@ -791,6 +797,8 @@ deploymentSpec:
           value: '1'
         - name: KERAS_BACKEND
           value: tensorflow
+        - name: FILMGATE_PLACEMENT
+          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
     exec-preprocess-2:
       container:
@@ -820,6 +828,8 @@ deploymentSpec:
           value: '1'
         - name: KERAS_BACKEND
           value: tensorflow
+        - name: FILMGATE_PLACEMENT
+          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
     exec-push:
       container:
@@ -909,7 +919,7 @@ deploymentSpec:
         - name: KERAS_BACKEND
           value: tensorflow
         - name: FILMGATE_PLACEMENT
-          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"webhook_secret":null,"extract":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]}},"delegates":false}'
+          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
     exec-train:
       container:
@@ -941,7 +951,7 @@ deploymentSpec:
         - name: KERAS_BACKEND
           value: tensorflow
         - name: FILMGATE_PLACEMENT
-          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"webhook_secret":null,"extract":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]}},"delegates":false}'
+          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           accelerator:
@@ -979,7 +989,7 @@ deploymentSpec:
         - name: KERAS_BACKEND
           value: tensorflow
         - name: FILMGATE_PLACEMENT
-          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"webhook_secret":null,"extract":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"cpus":null,"memory":null,"disk":null,"node_selector":{},"tolerations":[]}},"delegates":false}'
+          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           accelerator:

@@ -36,7 +36,8 @@ def build_pipeline(
         """
 
         def step(task: dsl.PipelineTask) -> dsl.PipelineTask:
-            return configure(task, image, placement)
+            # Only KFP's own back end is known to take a step's image from a parameter.
+            return configure(task, default_image if placement and placement.target == "vertex" else image, placement)
 
         def retrain(pinned: dsl.Artifact) -> None:
             dataset = step(preprocess(snapshot=pinned, image=image, run=run)).output

@@ -1,9 +1,16 @@
 """What each task of the graph needs around it: its image and, on a cluster, its pod."""
 
+import math
+
 from kfp import dsl, kubernetes
 
 from filmgate.config import GPU, WEBHOOK, Resources
-from filmgate.runtime.placement import PLACEMENT, POD_NAME, POD_NAMESPACE, SCRATCH, Placement
+from filmgate.config.cluster import bytes_in
+from filmgate.runtime.placement import PLACEMENT, POD_NAME, POD_NAMESPACE, SCRATCH, STEPS_WITH_HARDWARE, Placement
+
+# Argo counts it from the start of the first attempt, and KFP's default is an hour. Vertex caps it at that.
+RETRY_WINDOW = {"kubeflow": "365d", "vertex": "1h"}
+VERTEX_GPU = "NVIDIA_TESLA_T4"
 
 
 def configure(task: dsl.PipelineTask, image: str, placement: Placement | None) -> dsl.PipelineTask:
@@ -17,27 +24,30 @@ def configure(task: dsl.PipelineTask, image: str, placement: Placement | None) -
 
 
 def _place(task: dsl.PipelineTask, placement: Placement) -> None:
-    cluster = placement.cluster
+    cluster, step, on_vertex = placement.cluster, task.component_spec.name, placement.target == "vertex"
     # notify fails whenever the run has, so a retry would only repeat its message.
-    if cluster.retries and task.name != "notify":
-        task.set_retry(cluster.retries, backoff_duration="5s")
-    match task.component_spec.name:
-        case "snapshot":
-            task.set_env_variable(PLACEMENT, placement.model_dump_json())
-        case "extract":
-            _ask_for(task, cluster.extract)
-        case "preprocess":
-            _ask_for(task, cluster.preprocess)
-        case "train":
-            task.set_env_variable(PLACEMENT, placement.model_dump_json())
-            kubernetes.use_field_path_as_env(task, POD_NAME, "metadata.name")
-            kubernetes.use_field_path_as_env(task, POD_NAMESPACE, "metadata.namespace")
-            if not placement.delegates:
-                _ask_for(task, cluster.train)
-        case "evaluate":
-            _ask_for(task, cluster.evaluate)
-        case "notify" if cluster.webhook_secret:
-            kubernetes.use_secret_as_env(task, cluster.webhook_secret, {"url": WEBHOOK})
+    if cluster.retries and step != "notify":
+        task.set_retry(cluster.retries, backoff_duration="5s", backoff_max_duration=RETRY_WINDOW[placement.target])
+    if step in ("snapshot", *STEPS_WITH_HARDWARE):
+        task.set_env_variable(PLACEMENT, placement.model_dump_json(exclude_none=True))
+    if step in STEPS_WITH_HARDWARE and not (step == "train" and placement.delegates):
+        (_ask_vertex_for if on_vertex else _ask_for)(task, getattr(cluster, step))
+    if step == "train" and not on_vertex:
+        kubernetes.use_field_path_as_env(task, POD_NAME, "metadata.name")
+        kubernetes.use_field_path_as_env(task, POD_NAMESPACE, "metadata.namespace")
+    if step == "notify" and cluster.webhook_secret:
+        # None leaves the field out. KFP 2.14 does not know it, and refuses the pipeline.
+        kubernetes.use_secret_as_env(task, cluster.webhook_secret, {"url": WEBHOOK}, optional=None)
+
+
+def _ask_vertex_for(task: dsl.PipelineTask, resources: Resources) -> None:
+    """Vertex chooses a machine by the limits alone, and knows no binary units."""
+    if resources.gpus:
+        task.set_accelerator_type(resources.accelerator or VERTEX_GPU).set_accelerator_limit(resources.gpus)
+    if resources.cpus:
+        task.set_cpu_limit(str(math.ceil(resources.cpus)))
+    if resources.memory:
+        task.set_memory_limit(f"{math.ceil(bytes_in(resources.memory) / 1e9)}G")
 
 
 def _ask_for(task: dsl.PipelineTask, resources: Resources) -> None:
@@ -46,7 +56,9 @@ def _ask_for(task: dsl.PipelineTask, resources: Resources) -> None:
     if resources.cpus:
         task.set_cpu_request(f"{resources.cpus:g}")
     if resources.memory:
-        task.set_memory_request(resources.memory).set_memory_limit(resources.memory)
+        # KFP takes no fractions.
+        memory = f"{math.ceil(bytes_in(resources.memory) / 2**20)}Mi" if "." in resources.memory else resources.memory
+        task.set_memory_request(memory).set_memory_limit(memory)
     if resources.disk:
         kubernetes.empty_dir_mount(task, "filmgate-scratch", SCRATCH, size_limit=resources.disk)
         task.set_env_variable("TMPDIR", SCRATCH)

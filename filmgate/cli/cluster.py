@@ -2,39 +2,53 @@
 
 import os
 import re
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from filmgate import storage
 from filmgate.cli.common import AsJson, ConfigFile, OptionalConfig, Overrides, answer, failures
-from filmgate.config import load_config
+from filmgate.config import Config, load_config
 from filmgate.pipeline.cron import with_seconds
 from filmgate.runtime import Failure, InputError
-from filmgate.runtime.placement import Placement
+from filmgate.runtime.placement import Placement, Target
 
 if TYPE_CHECKING:
     from filmgate.pipeline.remote import RunRequest, Server
 
 TOKEN = "FILMGATE_KFP_TOKEN"
 
-Endpoint = Annotated[str, typer.Option(metavar="URL", help=f"The Pipelines server. ${TOKEN} may hold a bearer token.")]
+TargetOption = Annotated[Target, typer.Option("--target", help="Kubeflow Pipelines, or Vertex AI Pipelines.")]
+Endpoint = Annotated[
+    str | None, typer.Option(metavar="URL", help=f"The server. For Kubeflow, ${TOKEN} may hold a bearer token.")
+]
+Project = Annotated[str | None, typer.Option(help="On Vertex, the Google Cloud project.")]
+Region = Annotated[str | None, typer.Option(help="On Vertex, the region.")]
 Image = Annotated[str, typer.Option(help="filmgate's image, where the cluster can pull it.")]
 CloudWorkdir = Annotated[str, typer.Option(metavar="gs://…", help="Where work is kept between runs.")]
-Experiment = Annotated[str, typer.Option(help="The experiment, which is made if need be.")]
+Experiment = Annotated[str, typer.Option(help="On Kubeflow, the experiment, which is made if need be.")]
 Namespace = Annotated[str | None, typer.Option(help="The profile, on a multi-user server.")]
-ServiceAccount = Annotated[str | None, typer.Option(help="The Kubernetes account that runs the steps.")]
+ServiceAccount = Annotated[str | None, typer.Option(help="The Kubernetes or Google account that runs the steps.")]
 
 
 def compile_pipeline(
     output: Annotated[str, typer.Option(metavar="FILE", help="Where to write the pipeline.")] = "pipeline.yaml",
     config: OptionalConfig = None,
     image: Annotated[str | None, typer.Option(help="The default of the pipeline's `image` parameter.")] = None,
+    target: TargetOption = "kubeflow",
     as_json: AsJson = False,
 ) -> None:
-    """Write the pipeline for Kubeflow, with the config's hardware compiled in."""
+    """Write the pipeline for a cluster, with the config's hardware compiled in."""
     with failures(as_json):
-        placement = Placement.of(load_config(config)) if config else Placement()
+        if target == "vertex" and not image:
+            raise InputError("--target vertex needs --image, which is compiled in")
+        settings = load_config(config) if config else None
+        placement = placement_for(settings, target) if settings else Placement(target=target)
+        if mistakes := settings and list(placement.unsupported(settings)):
+            raise InputError("\n".join(mistakes))
         from filmgate.pipeline.graph import DEFAULT_IMAGE, compile_to_yaml
 
         output = storage.resolve(output)
@@ -44,9 +58,12 @@ def compile_pipeline(
 
 def submit(
     config: ConfigFile,
-    endpoint: Endpoint,
     image: Image,
     workdir: CloudWorkdir,
+    target: TargetOption = "kubeflow",
+    endpoint: Endpoint = None,
+    project: Project = None,
+    region: Region = None,
     overrides: Overrides = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the run, and fail unless it succeeds.")] = False,
     name: Annotated[str, typer.Option(help="The run's name.")] = "filmgate",
@@ -55,12 +72,13 @@ def submit(
     service_account: ServiceAccount = None,
     as_json: AsJson = False,
 ) -> None:
-    """Start one run on Kubeflow Pipelines."""
+    """Start one run on Kubeflow Pipelines or Vertex AI."""
     with failures(as_json):
-        request = _run_request(config, overrides or [], workdir, image, name, experiment, service_account)
-        server = _server(endpoint, namespace)
+        connect = connector(target, endpoint, namespace, project, region)
+        request = _run_request(config, overrides or [], workdir, image, name, experiment, service_account, target)
+        server = connect()
         run = server.submit(request)
-        page, state = server.page("runs", run), server.wait(run) if wait else "SUBMITTED"
+        page, state = server.run_page(run), server.wait(run) if wait else "SUBMITTED"
         if state not in ("SUCCEEDED", "SUBMITTED"):
             raise Failure(f"Run {run} ended as {state.lower()}: {page}")
     answer(as_json, {"run": run, "state": state.lower(), "page": page}, f"Run {run} {state.lower()}: {page}")
@@ -68,36 +86,49 @@ def submit(
 
 def schedule(
     config: ConfigFile,
-    endpoint: Endpoint,
     image: Image,
     workdir: CloudWorkdir,
     cron: Annotated[str, typer.Option(help="Five fields, such as '0 2 * * *', in the server's time zone.")],
+    target: TargetOption = "kubeflow",
+    endpoint: Endpoint = None,
+    project: Project = None,
+    region: Region = None,
     overrides: Overrides = None,
-    name: Annotated[str, typer.Option(help="A schedule of this name in the experiment is replaced.")] = "filmgate",
+    name: Annotated[str, typer.Option(help="A schedule of this name is replaced.")] = "filmgate",
     experiment: Experiment = "filmgate",
     namespace: Namespace = None,
     service_account: ServiceAccount = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run on Kubeflow Pipelines at set times: one run at a time, and none to make up for a missed one."""
+    """Run on a cluster at set times: one run at a time, and none to make up for a missed one."""
     with failures(as_json):
         trigger = with_seconds(cron)
-        request = _run_request(config, overrides or [], workdir, image, name, experiment, service_account)
-        server = _server(endpoint, namespace)
+        connect = connector(target, endpoint, namespace, project, region)
+        request = _run_request(config, overrides or [], workdir, image, name, experiment, service_account, target)
+        server = connect()
         identifier, replaced = server.schedule(request, trigger)
-    page = server.page("recurringrun", identifier)
+    page = server.schedule_page(identifier)
     result = {"schedule": identifier, "replaced": replaced, "page": page}
     answer(as_json, result, f"{'Updated' if replaced else 'Created'} the schedule {name}, at {cron}: {page}")
 
 
 def _run_request(
-    source: str, overrides: list[str], workdir: str, image: str, name: str, experiment: str, account: str | None
+    source: str,
+    overrides: list[str],
+    workdir: str,
+    image: str,
+    name: str,
+    experiment: str,
+    account: str | None,
+    target: Target,
 ) -> "RunRequest":
     for option, value in {"--image": image, "--name": name, "--experiment": experiment}.items():
         if not value.strip():
             raise InputError(f"{option} is empty")
+    if target == "vertex" and experiment != "filmgate":
+        raise InputError("--experiment is for --target kubeflow")
     config, workdir = load_config(source, overrides), storage.resolve(workdir)
-    placement = Placement.of(config)
+    placement = placement_for(config, target)
     placement.admit(config, workdir)
     # A config in a bucket is read again by every run. The pods cannot read any other, so it travels as text.
     if storage.is_local(source):
@@ -108,13 +139,51 @@ def _run_request(
     return RunRequest(name, experiment, account, placement, parameters)
 
 
-def _server(endpoint: str, namespace: str | None) -> "Server":
+def placement_for(config: Config, target: Target) -> Placement:
+    placement = Placement.of(config, target)
+    if target == "vertex":
+        _require_vertex_sdk()
+        from filmgate.pipeline.vertex import require_known_accelerators
+
+        require_known_accelerators(placement)
+    return placement
+
+
+def connector(
+    target: Target, endpoint: str | None, namespace: str | None, project: str | None, region: str | None
+) -> "Callable[[], Server]":
+    """Checks the options now, and leaves the slow imports and the sign-in for later."""
     # Given no address, KFP's client would pick a cluster from the user's kubeconfig.
-    if not re.fullmatch(r"https?://[^\s/]\S*", endpoint):
-        raise InputError(f"--endpoint: expected a URL such as http://localhost:8080; got {endpoint!r}")
+    if (target == "kubeflow" or endpoint is not None) and not re.fullmatch(r"https?://[^\s/]\S*", endpoint or ""):
+        raise InputError(f"--endpoint: expected a URL such as http://localhost:8080; got {endpoint or 'none'!r}")
+    if target == "kubeflow":
+        if project or region:
+            raise InputError("--project and --region are for --target vertex")
+        return partial(_kubeflow, str(endpoint), namespace)
+    if namespace:
+        raise InputError("--namespace is for --target kubeflow")
+    if not (re.fullmatch(r"[a-z0-9][a-z0-9.:-]*", project or "") and re.fullmatch(r"[a-z]+-[a-z]+\d+", region or "")):
+        raise InputError(
+            f"--target vertex needs a --project's id, and a --region such as us-central1; got {project} and {region}"
+        )
+    return partial(_vertex, str(project), str(region), endpoint)
+
+
+def _kubeflow(endpoint: str, namespace: str | None) -> "Server":
     token = os.environ.get(TOKEN, "").strip()
     if not re.fullmatch(r"[!-~]*", token):
         raise InputError(f"${TOKEN}: expected a token alone, on one line")
-    from filmgate.pipeline.remote import Server
+    from filmgate.pipeline.kubeflow import KubeflowServer
 
-    return Server(endpoint, namespace, token or None)
+    return KubeflowServer(endpoint, namespace, token or None)
+
+
+def _vertex(project: str, region: str, endpoint: str | None) -> "Server":
+    from filmgate.pipeline.vertex import VertexServer
+
+    return VertexServer(project, region, endpoint)
+
+
+def _require_vertex_sdk() -> None:
+    if not find_spec("google.cloud.aiplatform_v1"):
+        raise InputError("--target vertex needs Google's SDK, which is not installed: add filmgate's `vertex` extra")

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator
+from pydantic import ByteSize, Field, NonNegativeInt, PositiveFloat, TypeAdapter, field_validator
 
 from filmgate.config.section import OneOrMore, Section
 
@@ -12,11 +12,18 @@ _Size = Annotated[str, Field(pattern=r"^\d+(\.\d+)?([MGT]i?|Ki)$")]
 _Taint = Annotated[str, Field(pattern=r"^[\w./-]+(=[\w.-]+)?(:(NoSchedule|PreferNoSchedule|NoExecute))?$")]
 
 
+def bytes_in(size: str) -> int:
+    """Of a Kubernetes quantity such as `1.5Gi`."""
+    return TypeAdapter(ByteSize).validate_python(f"{size}B")
+
+
 class Resources(Section):
     """What one pod asks for."""
 
     gpus: NonNegativeInt = 0
-    """GPUs for each pod."""
+    """GPUs for each pod. A step that finds fewer stops."""
+    accelerator: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]+$")
+    """On Vertex AI, the kind of GPU, such as `NVIDIA_L4`. Unset, a T4."""
     cpus: PositiveFloat | None = None
     """The cores that it is sure to get."""
     memory: _Size | None = None
@@ -51,14 +58,15 @@ class TrainResources(Resources):
     """What each training pod asks for."""
 
     gpus: NonNegativeInt = 1
-    """GPUs for each pod."""
+    """GPUs for each pod. A worker that finds fewer stops."""
 
 
 class ClusterConfig(Section):
     """What is compiled into the pipeline for a cluster. A local run ignores it, and uses what the machine has."""
 
     retries: int = Field(2, ge=0, le=20)
-    """How often a step is tried again after losing its pod. Bad data or config is never worked on twice."""
+    """How often a step is tried again after losing its pod, and how often in a row training starts again after
+    losing a worker. Bad data or config is never worked on twice."""
     start_minutes: PositiveFloat = 30
     """With several training workers, how long their pods may take to start."""
     webhook_secret: str | None = Field(None, pattern=r"^[a-z0-9][a-z0-9.-]*$")

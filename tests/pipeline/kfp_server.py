@@ -25,6 +25,7 @@ class KfpServer(HTTPServer):
         self.states = iter(["SUCCEEDED"])
         """What each look at a run finds. A number is an HTTP status instead."""
         self.token = None
+        self.health = {"multi_user": False, "tag_name": "2.14.0"}
 
     def all(self, kind):
         return list(self.stored[kind].values())
@@ -53,7 +54,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _decide(self, kind, identifier, query, body):
         if kind == "healthz":
-            return 200, {"multi_user": False}
+            return 200, self.server.health
         if self.server.token and self.headers["Authorization"] != f"Bearer {self.server.token}":
             return 401, {"message": "who is there?"}
         stored, (model, id_key) = self.server.stored[kind], KINDS[kind]

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from filmgate.config import load_config
+from filmgate.config import ClusterConfig, load_config
 from filmgate.pipeline import remote
 from filmgate.pipeline.cron import with_seconds
 from filmgate.runtime.errors import InputError
+from filmgate.runtime.placement import PLACEMENT, Placement
 from tests.kit import ROOT, cli
 from tests.pipeline.kfp_server import KfpServer
 from tests.storage.servers import free_port, serving
@@ -107,6 +108,16 @@ def test_submit_sends_the_config_and_its_hardware(server, ours, project):
     ]
 
 
+def test_both_branches_get_the_hardware_and_know_what_they_asked_for(server, ours):
+    steps = {step: {"gpus": 2, "memory": "1.5Gi"} for step in ("extract", "train", "evaluate")}
+    ours("submit", cluster=steps)
+    for step in ("extract", "train", "train-2", "evaluate", "evaluate-2"):
+        container, _ = compiled(server.all("runs")[0], step)
+        asked, [told] = container["resources"], [x["value"] for x in container["env"] if x["name"] == PLACEMENT]
+        assert (asked["accelerator"]["resourceCount"], asked["resourceMemoryLimit"]) == ("2", "1536Mi")
+        assert Placement.model_validate_json(told).cluster == ClusterConfig(**steps)
+
+
 def test_a_step_that_only_watches_its_workers_takes_no_gpu(server, ours):
     ours("submit", cluster={"train": HARDWARE}, train={"workers": 2})
     container, pod = compiled(server.all("runs")[0], "train")
@@ -119,7 +130,11 @@ def test_every_step_but_the_last_is_retried_and_none_is_cached():
     graphs = [each["dag"] for each in (spec["root"], *spec["components"].values()) if "dag" in each]
     tasks = {name: task for graph in graphs for name, task in graph["tasks"].items() if "cachingOptions" in task}
     retries = {name: task.get("retryPolicy", {}).get("maxRetryCount") for name, task in tasks.items()}
-    assert retries == {**dict.fromkeys(["snapshot", "preprocess", "train", "evaluate", "push"], 2), "notify": None}
+    twice = [name + copy for name in ("preprocess", "train", "evaluate", "push") for copy in ("", "-2")]
+    assert retries == {**dict.fromkeys(["snapshot", "extract", *twice], 2), "notify": None}
+    # Argo counts this from the start of the first attempt.
+    windows = {task["retryPolicy"]["backoffMaxDuration"] for task in tasks.values() if "retryPolicy" in task}
+    assert windows == {f"{365 * 24 * 3600}s"}
     assert not any(task["cachingOptions"] for task in tasks.values())
 
 
@@ -154,6 +169,9 @@ def test_mistakes_are_caught_before_anything_is_sent(server, ours):
         (["--workdir", "work"], "workdir is the local path"),
         (["--set", "data.test=test"], "data.test is the local path"),
         (["--set", "cluster.train.disk=10Gi"], "must exceed cache.gigabytes"),
+        (["--set", "extract.encoder=/models/siglip"], "extract.encoder is the local path"),
+        (["--set", "cluster.train.accelerator=NVIDIA_L4"], "cluster.train.accelerator has no effect on kubeflow"),
+        (["--region", "us-central1"], "are for --target vertex"),
         (["--endpoint", server.url.removeprefix("http://")], "expected a URL"),
     ]:
         answer = ours("submit", *options)
