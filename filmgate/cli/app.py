@@ -6,7 +6,20 @@ from typing import Annotated
 
 import typer
 
-from filmgate.cli import check, clean, cluster, experiments, extract, garden, init, predict, registry, run, score
+from filmgate.cli import (
+    check,
+    clean,
+    cluster,
+    doctor,
+    experiments,
+    extract,
+    garden,
+    init,
+    predict,
+    registry,
+    run,
+    score,
+)
 
 app = typer.Typer(
     help="Retrain a video classifier, and ship it only when held-out videos show it to be better.",
@@ -19,6 +32,7 @@ for command in (
     run.run,
     init.init,
     check.check,
+    doctor.doctor,
     extract.extract,
     predict.predict,
     score.score,
