@@ -8,6 +8,8 @@ FROM ${BASE_IMAGE} AS steps
 # cpu, tensorflow-cuda or jax-cuda. CUDA comes as wheels, so the node needs only its driver.
 ARG FLAVOUR=cpu
 ENV VIRTUAL_ENV=/opt/filmgate PATH=/opt/filmgate/bin:$PATH PYTHONUNBUFFERED=1 TF_CPP_MIN_LOG_LEVEL=2
+# GKE and Vertex AI mount the node's driver here, and leave the paths to the image.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} PATH=$PATH:/usr/local/nvidia/bin
 
 # Dependencies first, so that a change to the code rebuilds only the last layers.
 # Bytecode is compiled here because the user cannot write it, and TensorFlow imports three times slower without.
@@ -21,15 +23,17 @@ RUN case "$FLAVOUR" in \
     && python3 -m venv "$VIRTUAL_ENV" \
     && pip install --quiet --no-cache-dir --constraint constraints.txt uv \
     && uv pip install --quiet --no-cache --system-certs --compile-bytecode \
-        --constraint constraints.txt --requirement pyproject.toml --extra "$extra"
+        --constraint constraints.txt --requirement pyproject.toml --extra dask --extra "$extra"
 
 COPY README.md ./
 COPY filmgate filmgate
 COPY components components
 COPY pipeline pipeline
 COPY deploy/compat compat
+COPY deploy/check_cuda.py deploy/
 RUN uv pip install --quiet --no-cache --system-certs --compile-bytecode --no-deps . \
     && cp compat/*.py "$VIRTUAL_ENV"/lib/python3.*/site-packages/ \
+    && if [ "$FLAVOUR" != cpu ]; then python deploy/check_cuda.py; fi \
     && useradd --create-home --uid 1000 filmgate
 
 USER 1000

@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 # Without bytecode, importing TensorFlow takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-fast test-wheel test-kubernetes lint generated constraints image image-base image-beam image-demo
+.PHONY: install demo test test-fast test-wheel test-kubernetes test-cuda lint generated constraints image image-base image-beam image-demo
 
 install: $(INSTALLED)
 
@@ -19,20 +19,35 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: install
 	$(BIN)/filmgate demo
 
+# The protos of the oldest KFP server that works, against which a test checks the compiled pipeline.
+OLDEST_KFP := .venv/oldest-kfp
+
+$(OLDEST_KFP): | $(INSTALLED)
+	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python --no-deps --target $@ \
+		kfp-pipeline-spec==2.14.0 kfp-kubernetes==2.14.0
+
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-test: install
+test: install $(OLDEST_KFP)
 	$(PYTEST)
 
-test-fast: install
+test-fast: install $(OLDEST_KFP)
 	$(PYTEST) -m 'not slow and not kubernetes'
 
 test-wheel: install
 	PYTHON=$(PYTHON) tests/wheel
 
-# Needs etcd, kube-apiserver and kube-controller-manager on the PATH: conda-forge's etcd and kubernetes-server.
-test-kubernetes: install
-	$(BIN)/pytest -m kubernetes
+# Needs etcd, kube-apiserver and kube-controller-manager. Where they are not on the PATH, micromamba installs them.
+KUBERNETES := .venv/kubernetes
+
+$(KUBERNETES): | $(INSTALLED)
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge etcd kubernetes-server
+
+test-kubernetes: install $(if $(shell command -v kube-apiserver),,$(KUBERNETES))
+	PATH="$$PATH:$(CURDIR)/$(KUBERNETES)/bin" $(BIN)/pytest -m kubernetes tests/components/train/test_kubernetes.py
+
+test-cuda: install
+	PYTHON=$(PYTHON) tests/cuda
 
 lint: install
 	$(BIN)/ruff check .
