@@ -28,7 +28,8 @@ import os, signal
 from collections import Counter
 from filmgate.storage import local
 
-written, flush = Counter(), local._flush
+# Dask runs this file twice.
+written, flush = Counter(), vars(local).setdefault("real_flush", local._flush)
 
 def flush_or_die(path):
     kind = path.parent.parent.name

@@ -1,6 +1,7 @@
 """Both engines, as real processes on loopback."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -139,18 +140,18 @@ engines.start_engine(TrainConfig(timeout_seconds=0.1), Cluster.from_environment(
 
 @pytest.mark.parametrize("backend", ENGINES)
 def test_the_back_end_waits_for_late_workers_as_long_as_start_minutes_says(backend):
-    """Left alone, JAX waits five minutes and TensorFlow an hour."""
+    """The chief never comes. Left alone, JAX waits five minutes for it, and TensorFlow an hour."""
     settings = {
         "KERAS_BACKEND": backend,
         "TF_CPP_MIN_LOG_LEVEL": "2",
-        "TF_CONFIG": Cluster((f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}")).tf_config(),
+        "TF_CONFIG": Cluster((f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"), 1).tf_config(),
         "KUBERNETES_SERVICE_HOST": "127.0.0.1",
         PLACEMENT: Placement(cluster={"start_minutes": 0.05}).model_dump_json(),
     }
     code = ALONE if backend == "tensorflow" else f"import sys; sys.modules['tensorflow'] = None{ALONE}"
-    done = subprocess.run([sys.executable, "-c", code], env=os.environ | settings, capture_output=True, timeout=200)
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ | settings, capture_output=True, timeout=90)
     assert done.returncode != 0
-    assert b"deadline" in done.stderr.lower()
+    assert re.search(b"DEADLINE_EXCEEDED|UNAVAILABLE|UnavailableError|DeadlineExceeded", done.stderr), done.stderr
     assert time.time() - float(done.stdout) > 3
 
 
