@@ -19,6 +19,8 @@ from filmgate.cli import (
     registry,
     run,
     score,
+    serve,
+    status,
 )
 
 app = typer.Typer(
@@ -35,6 +37,8 @@ for command in (
     doctor.doctor,
     extract.extract,
     predict.predict,
+    serve.serve,
+    status.status,
     score.score,
     garden.garden,
 ):
