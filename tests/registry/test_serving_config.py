@@ -1,8 +1,8 @@
 """A bucket cannot rename a version into place, so TensorFlow Serving is told which one is whole."""
 
-import re
-
 import pytest
+from google.protobuf.text_format import Parse
+from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 from filmgate import storage
 from filmgate.registry import Registry
@@ -23,9 +23,10 @@ def push(registry, weights):
 
 
 def named(registry):
-    text = storage.read_bytes(registry.path(SERVING_CONFIG)).decode()
-    assert f'base_path: "{registry.location}/serving"' in text
-    return int(re.search(r"specific \{ versions: (\d+) \}", text)[1])
+    [model] = Parse(storage.read_bytes(registry.path(SERVING_CONFIG)), ModelServerConfig()).model_config_list.config
+    assert (model.name, model.base_path) == ("filmgate", f"{registry.location}/serving")
+    [number] = model.model_version_policy.specific.versions
+    return number
 
 
 def test_a_half_written_version_is_never_named(registry, proxy):
