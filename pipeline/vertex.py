@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from posixpath import basename
+from typing import Any
 
 import requests
 import yaml
@@ -123,5 +124,5 @@ class VertexServer(Server):
 
 def _runs_filmgate(schedule: vertex.Schedule) -> bool:
     """A project's schedules share one list, so another pipeline's may have the same name."""
-    spec = schedule.create_pipeline_job_request.pipeline_job.pipeline_spec
+    spec: Any = schedule.create_pipeline_job_request.pipeline_job.pipeline_spec
     return bool(spec) and spec.get("pipelineInfo", {}).get("name") == "filmgate"
