@@ -1,9 +1,10 @@
-"""What a night with no new data asks of Cloud Storage. `SHARDS=4000 pytest -s` gives the benchmark's figures."""
+"""What a night with no new data asks of Cloud Storage. `SHARDS=4000 pytest -s` counts it for a large set."""
 
 import os
 from pathlib import Path
 
 import pytest
+from gcp_storage_emulator.storage import Storage
 
 from filmgate import storage
 from filmgate.components.notify import stage as notify
@@ -22,6 +23,8 @@ def test_requests_do_not_grow_with_the_shards(project, root, proxy, monkeypatch)
     VIDEOS.write(project.folder / "train", "train", SHARDS, max(1, 600 // SHARDS))
     assert project.set(model={"hidden": 32}, train={"learning_rate": 0.02}).run().status == "pushed"
     with monkeypatch.context() as direct:
+        # The emulator would write its whole index again for each object.
+        direct.setattr(Storage, "_write_config_to_file", lambda _: None)
         direct.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{proxy.upstream}")
         storage.objects._client.cache_clear()
         for path in filter(Path.is_file, project.folder.rglob("*")):
