@@ -43,6 +43,7 @@ def test_requests_do_not_grow_with_the_shards(project, root, proxy, monkeypatch)
     quiet = night("quiet")
 
     retuned = snapshot.take_snapshot(load_config(config, ["train.seed=1"]), workdir)
+    preprocess(retuned)  # the first push recorded the held-out shares, so the index is made once more
     asked = []
     proxy.fault_for = lambda method, name: asked.append(name)
     preprocess(retuned)
