@@ -8,7 +8,7 @@ from gcp_storage_emulator.storage import Storage
 
 from filmgate import storage
 from filmgate.components.notify import stage as notify
-from filmgate.components.preprocess.stage import preprocess
+from filmgate.components.preprocess.stage import _pack_new_files
 from filmgate.components.snapshot import stage as snapshot
 from filmgate.config import load_config
 from tests.kit import VIDEOS
@@ -43,16 +43,15 @@ def test_requests_do_not_grow_with_the_shards(project, root, proxy, monkeypatch)
     quiet = night("quiet")
 
     retuned = snapshot.take_snapshot(load_config(config, ["train.seed=1"]), workdir)
-    preprocess(retuned)  # the first push recorded the held-out shares, so the index is made once more
     asked = []
     proxy.fault_for = lambda method, name: asked.append(name)
-    preprocess(retuned)
-    print(f"\n{SHARDS} shards: {quiet} requests on a quiet night, {len(asked)} to preprocess for a new setting")
+    _pack_new_files(retuned)
+    print(f"\n{SHARDS} shards: {quiet} requests on a quiet night, {len(asked)} to check every part")
     assert quiet < 50
-    assert [name for name in asked if "/parts/" in name] == []
+    assert set(asked) == {""}, "only listings, which name no object"
 
     damaged = retuned.folder("parts", retuned.part_names[0], "frames.arrow")
     whole = storage.read_bytes(damaged)
     storage.write_bytes(damaged, whole[::-1])
-    preprocess(retuned)
+    _pack_new_files(retuned)
     assert storage.read_bytes(damaged) == whole, "the listing still finds damage"
