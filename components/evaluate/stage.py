@@ -13,6 +13,7 @@ from filmgate.runtime.checksums import keep_if_whole
 from filmgate.runtime.console import warn
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import REPORT, Dataset, Evaluation, Snapshot, Training
+from filmgate.runtime.tensorflow_setup import require_step_gpus, set_up_inference
 
 MODEL_VERSION = 1
 VERSION = 2
@@ -23,6 +24,7 @@ def step(
 ) -> dict[str, float]:
     snapshot = Snapshot.read(snapshot_path)
     with Journal(snapshot.workdir, run).step("evaluate") as publish:
+        require_step_gpus("evaluate")
         evaluation = evaluate(snapshot, Dataset.read(dataset_path), Training.read(training_path), run)
         storage.copy(snapshot.folder("evaluations", evaluation.fingerprint, REPORT), report)
         publish(evaluation, output)
@@ -30,6 +32,7 @@ def step(
 
 
 def stored_candidate(snapshot: Snapshot, dataset: Dataset, training: Training) -> StoredModel:
+    set_up_inference()
     classes = snapshot.vocabulary.model_dump(exclude_defaults=True)
     model = fingerprint(
         "model", MODEL_VERSION, training.fingerprint, classes, *filter(None, [snapshot.config.tags.cache_key()])
