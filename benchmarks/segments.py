@@ -36,8 +36,11 @@ def planted(folder: Path, seed: int) -> dict[str, Any]:
     return {"num_classes": synthetic.classes}
 
 
-def spliced(folder: Path, seed: int, sources: Sequence[Video]) -> dict[str, Any]:
-    """Each source video feeds one split alone. The classes are renumbered from 0."""
+def spliced(folder: Path, seed: int, sources: Sequence[Video], apart: bool) -> dict[str, Any]:
+    """Each source video feeds one split alone. The classes are renumbered from 0.
+
+    With `apart`, the labelled and the rated training videos each come from their own half of the sources.
+    """
     rng, classes = np.random.default_rng(seed), sorted({label for video in sources for label in video.labels})
     # Dealt in turn within each class, so that rare classes reach every split.
     ordered = sorted((sources[at] for at in rng.permutation(len(sources))), key=lambda video: video.labels[::-1])
@@ -50,7 +53,8 @@ def spliced(folder: Path, seed: int, sources: Sequence[Video]) -> dict[str, Any]
         for video_id, side in zip(
             ids, assign_splits(hashes, RATED, DataConfig(train=(name,)), Shares(**FRACTIONS)), strict=True
         ):
-            yield _splice(video_id, pools[side], classes, rng, rated)
+            pool = pools[side][rated::2] if apart and side == TRAIN else pools[side]
+            yield _splice(video_id, pool, classes, rng, rated)
 
     for name, count in (("labelled", 1000), ("rated", 600)):
         (folder / name).mkdir()
@@ -75,7 +79,7 @@ def _splice(video_id: str, pool: list[Video], classes: list[int], rng: np.random
     return Video(video_id, pool[0].layout, np.concatenate(clips), labels, tuple(ratings))
 
 
-def three_figures(folder: Path, data: dict[str, Any], seed: int) -> list[float]:
+def figures(folder: Path, data: dict[str, Any], seed: int) -> list[float]:
     from filmgate.models import load_model
     from filmgate.models.scorer import KerasScorer
 
@@ -91,19 +95,20 @@ def three_figures(folder: Path, data: dict[str, Any], seed: int) -> list[float]:
     evaluator = SegmentEvaluator(reader, reader.ratings.rated(reader.videos("test")))
     results = replace(evaluator, whole_video=True).evaluate([KerasScorer(video)])
     results += evaluator.evaluate([KerasScorer(video), KerasScorer(video, tuned)])
+    results += SegmentEvaluator(reader, reader.ratings.rated(reader.videos("train"))).evaluate([KerasScorer(video)])
     return [each.metrics()["segment_map"] for each in results]
 
 
-def main(real_frames: str | None = None, seeds: int = 3) -> None:
+def main(real_frames: str | None = None, seeds: int = 3, apart: bool = False) -> None:
     """On planted segments or, given a pattern of real frame-level records, on videos spliced from those."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
     sources = list(distinct_videos(find_files([real_frames]), RecordFormat())) if real_frames else None
     rows = []
     for seed in range(seeds):
         with tempfile.TemporaryDirectory() as name:
-            data = spliced(Path(name), seed, sources) if sources else planted(Path(name), seed)
-            rows.append(three_figures(Path(name), data, seed))
-    print("seed  whole video  video labels  fine-tuned")
+            data = spliced(Path(name), seed, sources, apart) if sources else planted(Path(name), seed)
+            rows.append(figures(Path(name), data, seed))
+    print("seed  whole video  video labels  fine-tuned  train side, before")
     for label, row in [*enumerate(rows), ("mean", np.mean(rows, axis=0))]:
         print(f"{label:<4}" + "".join(f"{value:13.4f}" for value in row))
 

@@ -44,9 +44,9 @@ class WarmSteps:
 def main(replies: int) -> None:
     os.environ["_KFP_RUNTIME"] = "true"  # as kfp's own command has it
     executor = import_module("kfp.dsl.executor_main")
+    gc.set_threshold(100_000)  # importing and tracing make millions of objects, and little garbage
     # Importing starts no runtime and touches no GPU, so a fork is safe.
     import_tensorflow(keras=True)
-    gc.freeze()
     for line in sys.stdin:
         if child := os.fork():
             os.write(replies, f"{os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])}\n".encode())

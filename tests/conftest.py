@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Google's clients would otherwise look for a metadata server.
@@ -11,6 +12,9 @@ import pytest
 from filmgate.storage import objects
 from tests.kit import Project
 from tests.storage.servers import BUCKET, Proxy, emulator, serving
+
+# Tracing makes millions of objects, and the collector would walk them all again and again.
+gc.set_threshold(100_000, 20, 20)
 
 
 @pytest.fixture

@@ -67,7 +67,7 @@ def test_any_id_survives_and_labels_are_not_needed(project, tmp_path):
 def test_a_video_without_a_prediction_counts_as_missed(tmp_path):
     first, second = (replace(video, labels=(1,)) for video in VIDEOS.videos("v", 2))
     write_shard(tmp_path / "truth", [first, second])
-    (tmp_path / "half.csv").write_text(f"VideoId,LabelConfidencePairs\n{first.id},1 0.9\nstranger,1 0.95\n")
+    (tmp_path / "half.csv").write_text(f"VideoId,LabelConfidencePairs\n{first.id} ,1 0.9\nstranger,1 0.95\n")
     answer = cli("score", "--predictions", tmp_path / "half.csv", "--truth", tmp_path / "truth", "--json")
     assert answer.json == {"gap": 0.5, "map": 0.5, "hit_at_one": 0.5, "perr": 0.5}
     assert "1 video with no prediction" in answer.stderr

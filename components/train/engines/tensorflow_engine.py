@@ -33,6 +33,7 @@ class _PendingLoss:
     def __float__(self) -> float:
         return self.read.result()
 
+
 FUSED_PARAMETERS = 200_000
 """For a smaller model on a CPU, compiling the optimizer would take longer than it saves."""
 

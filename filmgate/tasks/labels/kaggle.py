@@ -95,7 +95,9 @@ def score_videos(predictions: str, truth: Sequence[File], form: RecordFormat) ->
     with storage.open_file(predictions) as file:
         rows = read_predictions(file, predictions)
         while batch := list(islice(rows, 4096)):
-            known = [row for row in batch if row.id in labels]
+            # A record's id may really have spaces around it.
+            batch = [row if row.id in labels else row._replace(id=row.id.strip()) for row in batch]
+            known = list({row.id: row for row in batch if row.id in labels}.values())
             unknown += len(batch) - len(known)
             rankings.append(_rank(known, [labels.pop(row.id) for row in known]))
     if len(labels) == total:

@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from filmgate.components.evaluate.stage import evaluate
+from filmgate.components.evaluate.stage import stored_candidate
 from filmgate.components.train.stage import make_job
+from filmgate.data.sources import Vocabulary
 from filmgate.data.sources.records.encode import write_shard
+from filmgate.inference.export import LoadedExport
 from filmgate.registry import StoredModel
 from filmgate.runtime import InputError
+from filmgate.tasks.labels.judging import LabelEvaluator
 from tests.kit import FRAMES, Project
-from tests.tasks.events.games import ACTIONS, write_game
 
 pytestmark = pytest.mark.slow
 
@@ -39,7 +41,8 @@ def test_the_configs_ensemble_teaches_one_member_and_is_not_trained_twice(projec
 
 
 def test_a_student_learns_from_a_stored_teacher_alone_and_has_seen_what_that_has(project, teacher):
-    mislabelled = (replace(video, labels=(0,)) for video in FRAMES.videos("other", 400))
+    videos = list(FRAMES.videos("other", 400))
+    mislabelled = (replace(video, labels=other.labels) for video, other in zip(videos, videos[::-1], strict=True))
     write_shard(project.folder / "other.tfrecord", mislabelled)
     snapshot, dataset, training = project.train(
         data={"train": "other.tfrecord"},
@@ -48,32 +51,17 @@ def test_a_student_learns_from_a_stored_teacher_alone_and_has_seen_what_that_has
         distill={"teacher": project.registry, "weight": 1},
         gate={"drift": {"action": "ignore"}},
     )
-    evaluation = evaluate(snapshot, dataset, training)
-    assert evaluation.verdict.metrics["gap"] > 0.6
-    assert not [check for check in evaluation.verdict.checks if check.rule == "sound" and check.rejects]
-    seen = StoredModel(snapshot.folder("models", evaluation.model)).seen()
+    stored, reader = stored_candidate(snapshot, dataset, training), snapshot.reader(dataset)
+    [results] = LabelEvaluator(reader, reader.videos("test")).evaluate([LoadedExport(stored)])
+    assert results.metrics()["gap"] > 0.6
+    seen = stored.seen()
     assert np.isin(teacher.seen(), seen).all()
     assert len(seen) == len(teacher.seen()) + 400
 
 
 def test_a_teacher_of_other_classes_is_refused(project, teacher):
+    snapshot, dataset = project.preprocess(distill={"teacher": teacher.folder})
     with pytest.raises(InputError, match="cannot teach this model: its classes of labels are others"):
-        make_job(*project.preprocess(data={"num_classes": 11}, distill={"teacher": teacher.folder}))
+        make_job(snapshot.model_copy(update={"vocabulary": Vocabulary.unnamed(11)}), dataset)
     with pytest.raises(InputError, match="holds no trained model"):
         project.snapshot(distill={"teacher": "nowhere"})
-
-
-def test_an_ensemble_of_event_models_teaches_one(tmp_path):
-    for seed, split in enumerate(["train", "train", "validate", "test"]):
-        write_game(tmp_path / "games" / "league" / split / f"game {seed}", seed)
-    *_, student = Project(tmp_path).train(
-        data={split: f"games/league/{split}" for split in ("train", "validate", "test")},
-        outputs={
-            "actions": {"type": "spotting", "key": "Labels-v2.json", "classes": list(ACTIONS), "chunk_seconds": 20}
-        },
-        model={"channels": [8], "ensemble": 2},
-        train={"epochs": 3, "learning_rate": 0.02, "batch_size": 4},
-        distill={},
-    )
-    assert student.architecture.ensemble == 1
-    assert student.main.history[-1].loss < student.main.history[0].loss

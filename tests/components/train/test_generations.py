@@ -12,7 +12,7 @@ from filmgate.components.train.defaults import choose_architecture
 from filmgate.config import LATEST_DEFAULTS, ModelConfig
 from filmgate.data.layout import Feature, Layout
 from filmgate.registry import Registry
-from tests.kit import FRAME
+from tests.kit import FRAME, VIDEO
 
 CLIPS = Layout("frame", (Feature("image-0123abcd", 768, False),))
 
@@ -29,6 +29,25 @@ CLIPS = Layout("frame", (Feature("image-0123abcd", 768, False),))
 )
 def test_the_type_suits_the_data_and_the_settings_that_are_given(settings, layout, videos, expected):
     assert choose_architecture(ModelConfig(**settings), layout, videos, LATEST_DEFAULTS).type == expected
+
+
+@pytest.mark.parametrize(
+    ("length", "generation", "expected"), [(10, 2, "attention"), (230, 2, "dbof"), (10, 1, "dbof")]
+)
+def test_many_short_clips_get_attention_from_the_second_generation_on(length, generation, expected):
+    assert choose_architecture(ModelConfig(), FRAME, 20_000, generation, length).type == expected
+
+
+def test_the_first_generation_stays_as_it_was_released():
+    assert choose_architecture(ModelConfig(), VIDEO, 20_000, 1).cache_key() == {
+        "type": "mlp",
+        "input_dropout": 0.3,
+        "hidden": [512],
+        "activation": "silu",
+        "batch_norm": False,
+        "layer_norm": True,
+        "norm_momentum": 0.9,
+    }
 
 
 @pytest.mark.slow

@@ -91,6 +91,7 @@ def test_ids_with_a_thousands_separator():
     [
         ("", "lists no classes"),
         ("<html>404</html>", "columns such as Index and Name"),
+        ("Index,Count,Vertical1\n0,5,a\n1,6,b\n2,7,c\n", "columns such as Index and Name"),
         ("Index,Name\n", "lists no classes"),
         ("Index,Name,name\n0,a,b\n", "line 1: two columns are named Name"),
         ('Index,Name\n0,"a\nb"\n-1,c\n', "line 4: expected a class id, got '-1'"),
