@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from filmgate import storage
 from filmgate.components.preprocess.pack import pack
@@ -41,7 +42,7 @@ def build_store(snapshot: Snapshot) -> Dataset:
         pack((source.part, source.file), data.records, snapshot.folder("parts"))
         facts = read_table(snapshot.folder("parts", source.part, FACTS))
         rows.append(index_rows(number, facts.append_column("good", [np.ones(len(facts), bool)]), "train"))
-    index = build_index(rows, data, None)
+    index = build_index(pa.concat_tables(rows).drop_columns("peak"), data, None)
     write_table(snapshot.folder("datasets", "benchmark", VIDEOS), index.videos)
     write_table(snapshot.folder("datasets", "benchmark", SEGMENTS), index.segments)
     return Dataset(

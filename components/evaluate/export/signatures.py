@@ -124,14 +124,15 @@ class _Sparse:
         self._gaps = tf.Variable(gaps.astype(np.min_scalar_type(gaps.max(initial=0))), trainable=False)
         self._values = tf.Variable(flat[flat != 0], trainable=False)
         self._dense = tf.Variable(tf.zeros(0), trainable=False, shape=tf.TensorShape(None))
+        self._ready = tf.Variable(False, trainable=False)
         layer.epsilon = 0  # what it is given from here on needs no threshold
 
     def dense(self) -> tf.Tensor:
-        kept = self._dense.read_value()
-        return tf.ensure_shape(tf.cond(tf.size(kept) > 0, lambda: kept, self._spread), self.kernel.shape)
+        return tf.ensure_shape(tf.cond(self._ready, self._dense.read_value, self._spread), self.kernel.shape)
 
     def _spread(self) -> tf.Tensor:
         places = tf.cumsum(tf.cast(self._gaps, tf.int64))
         flat = tf.scatter_nd(places[:, None], self._values, [np.prod(self.kernel.shape)])
-        self._dense.assign(dense := tf.reshape(flat, self.kernel.shape))
+        with tf.control_dependencies([self._dense.assign(dense := tf.reshape(flat, self.kernel.shape))]):
+            self._ready.assign(True)
         return dense

@@ -111,8 +111,8 @@ def _of_lines(uri: str) -> list[Entry]:
         lines = {number: line.strip() for number, line in enumerate(text, 1) if line.strip(SEPARATORS + " \r\n")}
     texts = list(lines.values())
     for pattern, skipped in product((_NUMBER_FIRST, _NUMBER_LAST, _CODE_FIRST), (0, 1)):
-        # A first line of another form is a header, if it has columns.
-        if len(texts) > 2 * skipped and (not skipped or set(SEPARATORS) & set(texts[0])):
+        # A first line of another form is a header, if it has two columns.
+        if len(texts) > 2 * skipped and (not skipped or len(re.findall(f"[^{SEPARATORS}]+", texts[0])) == 2):
             found = [pattern.fullmatch(line) for line in texts[skipped:]]
             parts = [each.groupdict() for each in found if each]
             if len(parts) == len(found) and _counts_up(each.get("id") for each in parts):

@@ -61,7 +61,7 @@ def test_only_new_or_rewritten_shards_are_packed(project, capsys):
     synthetic.write(project.folder / "train", "train", shards=1, videos=50)
     synthetic.write(project.folder / "train", "new", shards=1, videos=20)
     _, second = project.preprocess()
-    assert "packing 2 of 5 files" in capsys.readouterr().err
+    assert "packing 2 of 5 parts" in capsys.readouterr().err
     assert sum(second.videos.values()) == sum(first.videos.values()) - 30
     assert part_times(project).items() > before.items()
 
@@ -106,4 +106,4 @@ def test_a_disk_that_fills_keeps_the_finished_parts(project, monkeypatch, capsys
     assert "while running" not in str(failure.value)
     assert len(part_times(project)) == 2
     assert sum(project.preprocess()[1].videos.values()) == 600
-    assert "packing 2 of 4 files" in capsys.readouterr().err
+    assert "packing 2 of 4 parts" in capsys.readouterr().err
