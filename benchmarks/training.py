@@ -11,6 +11,7 @@ from unittest import mock
 
 import numpy as np
 import typer
+from tabulate import tabulate
 
 from benchmarks.records import build_store, generate, snapshot_of
 from filmgate.components.train.checkpoints import Checkpoints
@@ -76,16 +77,14 @@ def baseline(job: Job) -> float:
     return plan.epoch_steps * plan.batch_size / (ends[1] - ends[0])
 
 
-def main(
-    folder: Path,
-    model: Literal["dbof", "nextvlad"] = "dbof",
-    backend: Literal["tensorflow", "jax"] = "jax",
-    batch_size: int = 1024,
-    steps: int = 1000,
-    shards: int = 32,
-    videos: int = 250,
-) -> None:
-    """FOLDER keeps the generated records and their store. Each figure is timed over STEPS steps."""
+Model = Literal["dbof", "nextvlad"]
+Backend = Literal["tensorflow", "jax"]
+
+
+def measure(
+    folder: Path, model: Model, backend: Backend, batch_size: int, steps: int, shards: int, videos: int
+) -> dict[str, Any]:
+    """One row of the table. The rates are videos a second."""
     os.environ["KERAS_BACKEND"] = backend
     if backend == "jax":
         sys.modules["tensorflow"] = None  # type: ignore[assignment]
@@ -95,9 +94,22 @@ def main(
     job = make_job(snapshot, build_store(snapshot))
 
     (rate, waiting), (ceiling, _), plain = product(job), product(job, dummy_feed=True), baseline(job)
-    print(f"{model} on {backend}, batch {batch_size}, videos a second:")
-    print(f"  filmgate {rate:10,.1f}  {rate / ceiling:.0%} of the ceiling, {rate / plain:.2f}× the baseline")
-    print(f"  ceiling  {ceiling:10,.1f}\n  baseline {plain:10,.1f}\n  waiting for data {waiting:.1%}")
+    rates = {"filmgate": rate, "ceiling": ceiling, "baseline": plain}
+    ratios = {"of the ceiling": rate / ceiling, "of the baseline": rate / plain, "waiting": waiting}
+    return {"model": model, "batch": batch_size, **rates, **ratios}
+
+
+def main(
+    folder: Path,
+    model: Model = "dbof",
+    backend: Backend = "jax",
+    batch_size: int = 1024,
+    steps: int = 1000,
+    shards: int = 32,
+    videos: int = 250,
+) -> None:
+    """FOLDER keeps the generated records and their store. Each figure is timed over STEPS steps."""
+    print(tabulate([measure(folder, model, backend, batch_size, steps, shards, videos)], "keys", "github", ".2f"))
 
 
 if __name__ == "__main__":

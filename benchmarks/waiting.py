@@ -27,7 +27,7 @@ def _timed(python: str, *arguments: object) -> tuple[float, dict[str, Any]]:
     return time.perf_counter() - started, json.loads(done.stdout)
 
 
-def _run(python: str, folder: str, train: Path, test: Path, **sections: object) -> tuple[float, dict[str, Any]]:
+def _run(python: str, folder: str, train: Path, test: Path, /, **sections: object) -> tuple[float, dict[str, Any]]:
     data = {"train": str(train.resolve()), "test": str(test.resolve())}
     (config := Path(folder, "config.json")).write_text(json.dumps({"data": data, **sections}))
     return _timed(python, "run", "--config", config, "--workdir", folder)

@@ -78,7 +78,7 @@ def _progress(files: Mapping[str, File], folder: FeatureFolder) -> Iterator[None
     task = bar.add_task("Loading the encoders", total=total)
 
     def watch() -> None:
-        first: tuple[int, float] | None = None
+        first: tuple[float, float] | None = None
         while not ended.wait(1 if on_terminal and storage.is_local(folder.folder) else LINE_SECONDS):
             if done := [usual + files[content].size for content in folder.contents() & files.keys()]:
                 size, started = first = first or (sum(done), time.monotonic())

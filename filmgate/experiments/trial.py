@@ -16,7 +16,7 @@ from filmgate.config import Config
 from filmgate.experiments.runs import Run
 from filmgate.runtime import Cluster, fingerprint
 from filmgate.runtime.devices import training_devices
-from filmgate.runtime.journal import Journal
+from filmgate.runtime.journal import TRIAL, Journal
 from filmgate.runtime.manifests import Dataset, Snapshot, Training
 from filmgate.runtime.tracking import Tracked, track
 
@@ -64,7 +64,7 @@ class Trial:
             return work(job, Cluster(), None if snapshot.config.distill and not job.teaching else on_epoch)
 
         # From the journal, `clean` learns what is in use.
-        journal = Journal(snapshot.workdir, f"trial-{snapshot.key}")
+        journal = Journal(snapshot.workdir, TRIAL + snapshot.key)
         journal.keep("snapshot", snapshot.model_copy(update={"unchanged": False}))
         journal.keep("preprocess", self.dataset)
         journal.keep("train", training := train(snapshot, self.dataset, launch))

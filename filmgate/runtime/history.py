@@ -11,7 +11,7 @@ from typing import Literal
 from filmgate import storage
 from filmgate.registry import Outcome, Registry
 from filmgate.runtime.errors import Failure
-from filmgate.runtime.journal import RUNS, Journal
+from filmgate.runtime.journal import RUNS, TRIAL, Journal
 from filmgate.runtime.manifests import Snapshot
 
 
@@ -45,7 +45,8 @@ def _workdir(outcome: Outcome) -> str:
 def _unjudged(registry: Registry, workdir: str) -> Iterator[Run]:
     files = sorted(storage.walk(storage.join(workdir, RUNS)), key=lambda file: file.modified)
     ended = {basename(storage.parent(file.uri)): file.modified for file in files}
-    for name in sorted(ended, key=ended.__getitem__, reverse=True):
+    names = [name for name in ended if not name.startswith(TRIAL)]
+    for name in sorted(names, key=ended.__getitem__, reverse=True):
         with suppress(Failure):  # a journal that cannot be read
             if run := _ending(Journal(workdir, name), datetime.fromtimestamp(ended[name], UTC), registry):
                 yield run

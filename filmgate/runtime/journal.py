@@ -19,6 +19,8 @@ D = TypeVar("D", bound=Document)
 Step = Literal["snapshot", "extract", "preprocess", "train", "evaluate", "push"]
 
 RUNS = "runs"
+TRIAL = "trial-"
+"""Starts the name of a journal of `train` or `tune`, which ends before the gate."""
 LOGS = "logs"
 STEPS: tuple[Step, ...] = get_args(Step)
 

@@ -76,6 +76,7 @@ def test_the_test_split_changes_nothing_and_the_registry_is_left_alone(tmp_path)
         trials = [each["metrics"] for each in cli("runs", "--workdir", project.workdir, "--json").json["runs"]]
         results.append((tuned["settings"], trials, call("train", project).json["metrics"]))
         assert not files_of(project.registry)
+        assert cli("status", "--registry", project.registry, "--workdir", project.workdir, "--json").json["runs"] == []
     assert results[0] == results[1]
 
 

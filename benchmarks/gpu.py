@@ -1,0 +1,28 @@
+"""Every GPU figure, on JAX's default device. It needs no TensorFlow."""
+
+from pathlib import Path
+
+import typer
+from tabulate import tabulate
+
+from benchmarks.extract import Names, on_jax
+from benchmarks.training import Model, measure
+
+TARGETS: dict[Model, int] = {"dbof": 220_000, "nextvlad": 30_000}
+"""Videos a second on one H100."""
+
+
+def main(
+    folder: Path, batch_size: int = 1024, steps: int = 300, shards: int = 32, videos: int = 250, encoders: Names = None
+) -> None:
+    """FOLDER keeps the generated records and their store. With no internet, give each encoder's folder."""
+    rows = [
+        measure(folder, model, "jax", batch_size, steps, shards, videos) | {"target": target}
+        for model, target in TARGETS.items()
+    ]
+    print(tabulate(rows, "keys", "github", ".2f"), end="\n\n", flush=True)
+    on_jax(encoders)
+
+
+if __name__ == "__main__":
+    typer.run(main)
