@@ -1,6 +1,7 @@
 """Preprocess against only reading the same shards, in CPU time, and its memory as the data grows tenfold."""
 
 import multiprocessing
+import shutil
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -12,8 +13,8 @@ from benchmarks.memory import peak_private_megabytes
 from benchmarks.records import generate, snapshot_of
 
 
-def measure(records: Path, warm_up: Path) -> tuple[float, float, float]:
-    """CPU seconds to read, CPU seconds to preprocess, and the peak private memory."""
+def measure(records: Path, warm_up: Path) -> tuple[float, float, float, float]:
+    """CPU seconds to read, to copy and to preprocess, and the peak private memory."""
     import tensorflow as tf
 
     from filmgate.components.preprocess.stage import preprocess
@@ -29,11 +30,19 @@ def measure(records: Path, warm_up: Path) -> tuple[float, float, float]:
         tf.data.TFRecordDataset(sorted(map(str, records.iterdir()))).reduce(0, lambda count, _: count + 1)
         return time.process_time() - started
 
+    def copy() -> float:
+        """The store is a second copy, so this much is the kernel's."""
+        with tempfile.TemporaryDirectory(dir=records.parent) as folder:
+            started = time.process_time()
+            shutil.copytree(records, folder, dirs_exist_ok=True)
+            return time.process_time() - started
+
     run(warm_up)  # imports and first calls are start-up
     reading = min(read() for _ in range(3))
+    copying = copy()
     with peak_private_megabytes() as peak:
         preprocessing = run(records)
-    return reading, preprocessing, peak()
+    return reading, copying, preprocessing, peak()
 
 
 def main(folder: Path, shards: int = 32, videos: int = 250) -> None:
@@ -42,10 +51,11 @@ def main(folder: Path, shards: int = 32, videos: int = 250) -> None:
     warm_up = generate(folder, 1, 100)
     for count, each in sizes:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            reading, preprocessing, peak = fresh.submit(measure, generate(folder, count, each), warm_up).result()
+            measured = fresh.submit(measure, generate(folder, count, each), warm_up)
+        reading, copying, preprocessing, peak = measured.result()
         print(
-            f"{count:3} shards of {each:5,} videos: reading {reading:5.2f} s, preprocess {preprocessing:5.2f} s "
-            f"({preprocessing / reading:.1f}×), peak private memory {peak:,.0f} MB"
+            f"{count:3} shards of {each:5,} videos: reading {reading:5.2f} s, copying {copying:5.2f} s, "
+            f"preprocess {preprocessing:5.2f} s ({preprocessing / reading:.1f}×), peak private memory {peak:,.0f} MB"
         )
 
 

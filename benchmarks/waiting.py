@@ -17,20 +17,21 @@ from filmgate.config import YT8M_CLASSES
 from filmgate.metrics import video_metrics
 
 TARGET = 0.69
+THIS = Path(sys.executable).with_name("filmgate")
 app = typer.Typer(help=__doc__)
 
 
-def _timed(python: str, *arguments: object) -> tuple[float, dict[str, Any]]:
+def _timed(program: Path, *arguments: object) -> tuple[float, dict[str, Any]]:
     started = time.perf_counter()
-    command = [python, "-P", "-m", "filmgate", *map(str, arguments), "--json"]
+    command = [*map(str, (program, *arguments)), "--json"]
     done = subprocess.run(command, capture_output=True, check=True)
     return time.perf_counter() - started, json.loads(done.stdout)
 
 
-def _run(python: str, folder: str, train: Path, test: Path, /, **sections: object) -> tuple[float, dict[str, Any]]:
+def _run(program: Path, folder: str, train: Path, test: Path, /, **sections: object) -> tuple[float, dict[str, Any]]:
     data = {"train": str(train.resolve()), "test": str(test.resolve())}
     (config := Path(folder, "config.json")).write_text(json.dumps({"data": data, **sections}))
-    return _timed(python, "run", "--config", config, "--workdir", folder)
+    return _timed(program, "run", "--config", config, "--workdir", folder)
 
 
 def _span(values: Any, digits: int = 1) -> str:
@@ -38,17 +39,17 @@ def _span(values: Any, digits: int = 1) -> str:
 
 
 @app.command()
-def releases(train: Path, test: Path, unlabelled: Path, other_python: str, rounds: int = 3) -> None:
-    """`run` and `predict`, in turns with the first release, which OTHER_PYTHON has. Both train that one's default."""
+def releases(train: Path, test: Path, unlabelled: Path, other: Path, rounds: int = 3) -> None:
+    """`run` and `predict`, in turns with the first release, whose command is OTHER. Both train that one's default."""
     found: dict[tuple[str, str], list[float]] = defaultdict(list)
     for name in ["first", "this"] * rounds:
-        python, sections = (other_python, {}) if name == "first" else (sys.executable, {"defaults": 1})
+        program, sections = (other, {}) if name == "first" else (THIS, {"defaults": 1})
         with tempfile.TemporaryDirectory() as folder:
-            seconds, result = _run(python, folder, train, test, **sections)
+            seconds, result = _run(program, folder, train, test, **sections)
             options = "--model", result["registry"], "--input", unlabelled, "--output", f"{folder}/out.csv"
             figures = {
                 "run": seconds,
-                "predict": _timed(python, "predict", *options)[0],
+                "predict": _timed(program, "predict", *options)[0],
                 "GAP": result["metrics"]["gap"],
             }
         print(name, figures, file=sys.stderr)
@@ -66,7 +67,7 @@ def target(train: Path, test: Path, epochs: int = 3, seeds: int = 3) -> None:
     """A whole `run`, gate and push included, that is just long enough to reach the target."""
     for seed in range(seeds):
         with tempfile.TemporaryDirectory() as folder:
-            seconds, result = _run(sys.executable, folder, train, test, train={"epochs": epochs, "seed": seed})
+            seconds, result = _run(THIS, folder, train, test, train={"epochs": epochs, "seed": seed})
         print(f"Seed {seed}: test GAP {result['metrics']['gap']:.4f} after {seconds:.0f} s")
 
 

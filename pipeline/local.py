@@ -11,19 +11,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO, cast
 
-from kfp import local
-from kfp.local import subprocess_task_handler
-from kfp.local.status import Status
-
 from filmgate import storage
 from filmgate.config import WEBHOOK, Config
-from filmgate.pipeline.graph import build_pipeline
-from filmgate.pipeline.tasks import STEP_ENVIRONMENT
 from filmgate.pipeline.warm import WarmSteps
 from filmgate.runtime import DESCRIPTOR, FAILURE_FILE, LIFELINE, Failure, failure_of
 from filmgate.runtime.journal import LOGS, Journal
 from filmgate.runtime.manifests import Snapshot
 from filmgate.runtime.private_apis import step_launcher
+from filmgate.runtime.step import STEP_ENVIRONMENT
 
 
 class _StepLauncher(ExitStack):
@@ -47,7 +42,9 @@ class _StepLauncher(ExitStack):
         self._command, self._settings = full_command, env_vars
         return self
 
-    def run(self) -> Status:
+    def run(self) -> Any:
+        from kfp.local.status import Status
+
         shell, flags, script, source, *arguments = self._command
         self._started.add(arguments[arguments.index("--function_to_execute") + 1])
         # A night with nothing new ends before TensorFlow is imported, and does not wait for it.
@@ -75,10 +72,8 @@ def run_locally(config: Config, workdir: str) -> Snapshot:
         settings = Path(root, "config.json")
         settings.write_text(config.model_dump_json(exclude_defaults=True, exclude={"webhook"}), encoding="utf-8")
         launcher = _StepLauncher(log.file, Path(root, "failure"), {WEBHOOK: config.webhook or ""})  # type: ignore[arg-type]
-        with launcher, step_launcher(subprocess_task_handler, launcher), redirect_stdout(log), redirect_stderr(log):
-            runner = local.SubprocessRunner(use_venv=False)
-            local.init(runner, pipeline_root=root, workspace_root=f"{root}/workspace", raise_on_error=False)
-            build_pipeline(None, run=run)(config=str(settings), workdir=workdir)
+        with launcher, redirect_stdout(log), redirect_stderr(log):
+            _run_graph(launcher, root, run, config=str(settings), workdir=workdir)
     if launcher.failure is None:
         snapshot = Journal(workdir, run).manifest("snapshot", Snapshot)
         assert snapshot, "a step that succeeds publishes its manifest"
@@ -86,6 +81,19 @@ def run_locally(config: Config, workdir: str) -> Snapshot:
     if launcher.failure.status == Failure.status:
         raise Failure(f"{launcher.failure}\n{_last_error(Path(log.name))}The steps' log is {log.name}")
     raise launcher.failure
+
+
+def _run_graph(launcher: _StepLauncher, root: str, run: str, **parameters: str) -> None:
+    # Imported only now, while the launcher's warm process imports TensorFlow.
+    from kfp import local
+    from kfp.local import subprocess_task_handler
+
+    from filmgate.pipeline.graph import build_pipeline
+
+    with step_launcher(subprocess_task_handler, launcher):
+        runner = local.SubprocessRunner(use_venv=False)
+        local.init(runner, pipeline_root=root, workspace_root=f"{root}/workspace", raise_on_error=False)
+        build_pipeline(None, run=run)(**parameters)
 
 
 def _last_error(log: Path) -> str:

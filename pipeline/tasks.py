@@ -7,13 +7,11 @@ from kfp import dsl, kubernetes
 from filmgate.config import GPU, WEBHOOK, Resources
 from filmgate.config.cluster import bytes_in
 from filmgate.runtime.placement import PLACEMENT, POD_NAME, POD_NAMESPACE, SCRATCH, STEPS_WITH_HARDWARE, Placement
+from filmgate.runtime.step import STEP_ENVIRONMENT
 
 # Argo counts it from the start of the first attempt, and KFP's default is an hour. Vertex caps it at that.
 RETRY_WINDOW = {"kubeflow": "365d", "vertex": "1h"}
 VERTEX_GPU = "NVIDIA_TESLA_T4"
-
-# The first keeps a file in the current folder from shadowing a module.
-STEP_ENVIRONMENT = {"PYTHONSAFEPATH": "1", "KERAS_BACKEND": "tensorflow"}
 
 
 def configure(task: dsl.PipelineTask, image: str, placement: Placement | None) -> dsl.PipelineTask:

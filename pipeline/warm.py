@@ -16,6 +16,10 @@ from typing import Any
 from filmgate.runtime.imports import import_tensorflow
 from filmgate.runtime.step import FORKED
 
+# The trainer's and the evaluator's modules are imported while an earlier step works.
+_FIRST = ("filmgate.runtime.journal", "filmgate.runtime.manifests")
+_LATER = ("filmgate.components.train.trainer", "filmgate.components.train.stage", "filmgate.components.evaluate.stage")
+
 
 class WarmSteps:
     """The launcher's side. `options` are those of `subprocess.Popen`, and every step inherits them."""
@@ -47,8 +51,10 @@ def main(replies: int) -> None:
     gc.set_threshold(100_000)  # importing and tracing make millions of objects, and little garbage
     # Importing starts no runtime and touches no GPU, so a fork is safe.
     import_tensorflow(keras=True)
+    _import(_FIRST)
     for line in sys.stdin:
         if child := os.fork():
+            _import(_LATER)
             os.write(replies, f"{os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])}\n".encode())
             continue
         os.close(replies)
@@ -58,7 +64,14 @@ def main(replies: int) -> None:
             (module := Path(folder, "ephemeral_component.py")).write_text(source, encoding="utf-8")
             sys.argv[1:] = ["--component_module_path", str(module), *arguments]
             executor.executor_main()
+        gc.freeze()  # or exiting would first collect all that the step has traced
         break
+
+
+def _import(modules: tuple[str, ...]) -> None:
+    for name in modules:
+        import_module(name)
+    gc.freeze()
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ import os
 
 # Google's clients would otherwise look for a metadata server.
 os.environ.update(NO_GCE_CHECK="true", KERAS_BACKEND="tensorflow", TF_CPP_MIN_LOG_LEVEL="3")
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # compiling takes longer than the few steps that tests run
 
 import uuid
 from pathlib import Path

@@ -1,7 +1,7 @@
 """tensorflow-transform's analysis of the train split: one summary row a video, never a frame."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,17 +22,17 @@ from filmgate.storage.tensorflow_paths import for_tensorflow
 
 Tensors = dict[str, tf.Tensor]
 
+# The analysis runs in this process, so its input waits here. Beam would pickle and compress it several times over.
+_inputs: dict[str, Iterable[pa.RecordBatch]] = {}
+
 
 def analyse_features(parts: Parts, videos: Videos) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the variance of each dimension of the videos' mean frames."""
-
-    def batches(videos: Videos) -> Iterator[pa.RecordBatch]:
-        store = Store(parts, means=True)
-        return (_batch({"pooled": store.whole(batch)[:, 0]}) for batch in store.batches(store.view(videos)))
-
+    store = Store(parts, means=True)
+    batches = (_batch({"pooled": store.whole(batch)[:, 0]}) for batch in store.batches(store.view(videos)))
     example = {"pooled": np.zeros((1, parts.layout.width), np.float32)}
     with tempfile.TemporaryDirectory() as scratch, for_tensorflow(Path(scratch)) as folder:
-        result, _ = _analyse(videos, batches, example, lambda inputs: _moments("pooled", inputs["pooled"]), folder)
+        result, _ = _analyse(batches, example, lambda inputs: _moments("pooled", inputs["pooled"]), folder)
     return result["pooled/mean"], result["pooled/variance"]
 
 
@@ -60,7 +60,7 @@ def analyse_fields(declared: Declared, videos: Videos, output: str) -> dict[str,
 
     found: dict[str, dict[str, Any]] = {}
     with storage.staged(output) as draft, for_tensorflow(draft) as folder:
-        result, written = _analyse(videos, lambda rows: [_batch(columns(rows))], columns(videos[:1]), transform, folder)
+        result, written = _analyse([_batch(columns(videos))], columns(videos[:1]), transform, folder)
         for name, each in declared.items():
             if each.field_type.dtype is object:
                 words = Path(str(written.vocabulary_file_by_name(name))).read_bytes().decode()
@@ -79,8 +79,7 @@ def _moments(name: str, values: tf.Tensor) -> Tensors:
 
 
 def _analyse(
-    videos: Videos,
-    batches: Callable[[Videos], Any],
+    batches: Iterable[pa.RecordBatch],
     example: Mapping[str, np.ndarray],
     transform: Callable[[Tensors], Tensors],
     folder: str,
@@ -93,11 +92,16 @@ def _analyse(
         shapes[name].dense_tensor.shape.dim.add(size=values.shape[1])
     adapter = TensorAdapterConfig(_batch(example).schema, shapes)
     with tempfile.TemporaryDirectory() as scratch, beam_pipeline() as pipeline, tft_beam.Context(temp_dir=scratch):
-        rows = pipeline | beam.Create([videos]) | beam.FlatMap(batches)
+        _inputs[scratch] = batches
+        rows = pipeline | beam.Create([scratch]) | beam.FlatMap(_take_input)
         _ = (rows, adapter) | tft_beam.AnalyzeDataset(transform) | tft_beam.WriteTransformFn(folder)
     written = tft.TFTransformOutput(folder)
     result = written.transform_raw_features({name: tf.constant(values) for name, values in example.items()})
     return {name: values.numpy()[0] for name, values in result.items()}, written
+
+
+def _take_input(name: str) -> Iterable[pa.RecordBatch]:
+    return _inputs.pop(name)
 
 
 def _batch(columns: Mapping[str, np.ndarray]) -> pa.RecordBatch:

@@ -27,7 +27,7 @@ class Head(keras.layers.Layer):
         """The loss of each video, [videos]."""
         raise NotImplementedError
 
-    def taught_loss(self, raw: Tensor, teacher: Tensor, weight: float, **targets: Tensor) -> Tensor:
+    def taught_loss(self, raw: Tensor, teacher: Tensor, weight: float, /, **targets: Tensor) -> Tensor:
         """The loss where `weight` of it is the squared distance from a teacher's raw outputs (Ba and Caruana, 2014)."""
         distance = ops.sum(ops.square(raw - teacher), axis=-1) / 2
         distance = ops.mean(distance, axis=1) if len(distance.shape) > 1 else distance

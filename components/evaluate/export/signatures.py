@@ -69,6 +69,7 @@ class _Signatures:
         self._sparse = [_Sparse(layer) for each in (model, tuned) if each is not None for layer in each.lookups]
 
     def with_sparse_kernels(self, function: Callable[[Tensors], Tensors]) -> Callable[[Tensors], Tensors]:
+        @tf.autograph.experimental.do_not_convert  # nothing branches on a tensor, and converting is slow
         def endpoint(inputs: Tensors) -> Tensors:
             with keras.StatelessScope([(each.kernel, each.dense()) for each in self._sparse]):
                 return function(inputs)

@@ -71,7 +71,7 @@ class LabelHead(Head):
             return ops.sum(asymmetric_loss(raw, targets["truth"], *self.focus), axis=-1)
         return _cross_entropy(raw, targets["truth"])
 
-    def taught_loss(self, raw: Tensor, teacher: Tensor, weight: float, **targets: Tensor) -> Tensor:
+    def taught_loss(self, raw: Tensor, teacher: Tensor, weight: float, /, **targets: Tensor) -> Tensor:
         """Against the teacher's scores it is always the plain cross-entropy, which is least where they are met."""
         return weight * _cross_entropy(raw, ops.sigmoid(teacher)) + (1 - weight) * self.loss(raw, **targets)
 

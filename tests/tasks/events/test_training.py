@@ -69,7 +69,7 @@ class Clock:
     def view(self, videos):
         return videos
 
-    def expect(self, parts):
+    def expect(self, parts, rows):
         pass
 
     def gather(self, videos, positions):
