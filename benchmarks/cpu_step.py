@@ -12,7 +12,7 @@ from filmgate.config import load_config
 from filmgate.experiments.trial import Trial
 
 
-def main(train: str, vocabulary: str, workdir: str, steps: int = 40, rounds: int = 3) -> None:
+def main(train: str, vocabulary: str, workdir: str, steps: int = 150, rounds: int = 3) -> None:
     """Videos a second over STEPS steps. `float32` is what a CPU without bfloat16 gets."""
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     short = ["train.epochs=2", f"train.steps_per_epoch={steps}", "train.validation_videos=1"]

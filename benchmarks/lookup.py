@@ -1,4 +1,4 @@
-"""The default model against the lookup recipe's, on real video-level records: GAP, export size and CPU latency."""
+"""The lookup recipe beside its dense twin and the default, on real records: GAP, export size and CPU latency."""
 
 import timeit
 from pathlib import Path
@@ -22,13 +22,14 @@ def milliseconds(served: LoadedExport, width: int, videos: int) -> float:
 def main(train: Path, test: Path, vocabulary: Path, workdir: Path) -> None:
     """TRAIN and TEST are folders of shards."""
     data, rows = [f"data.train={train}", f"data.test={test}", f"data.vocabulary={vocabulary}"], []
-    for name in ("video-level", "lookup"):
-        result = run(recipe(name), workdir, *data)
+    for name, *changes in (["video-level"], ["lookup", "model.lookup=null"], ["lookup"]):
+        result = run(recipe(name), workdir, *data, *changes)
         model = StoredModel(result["model"])
         size = sum(path.stat().st_size for path in Path(model.path(EXPORT)).rglob("*") if path.is_file())
         served = LoadedExport(model)
         times = {f"ms for {count}": milliseconds(served, model.card.layout.width, count) for count in (1, 256)}
-        rows.append({"recipe": name, "test GAP": result["metrics"]["gap"], "export, MB": size / 1e6, **times})
+        label = " ".join([name, *changes])
+        rows.append({"recipe": label, "test GAP": result["metrics"]["gap"], "export, MB": size / 1e6, **times})
     print(tabulate(rows, "keys", "github", floatfmt=".4f"))
 
 

@@ -71,7 +71,7 @@ def baseline(job: Job) -> float:
 
     ends: list[float] = []
     clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))
-    loss = {LABELS: lambda targets, logits: model.heads[LABELS].loss(logits, truth=targets)}
+    loss = {LABELS: lambda targets, logits: keras.ops.sum(keras.ops.softplus(logits) - targets * logits, axis=-1)}
     model.compile(keras.optimizers.Adam(2e-4), loss)
     model.fit(batches(), epochs=2, steps_per_epoch=plan.epoch_steps, shuffle=False, callbacks=[clock], verbose=0)
     return plan.epoch_steps * plan.batch_size / (ends[1] - ends[0])

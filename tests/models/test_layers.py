@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from scipy.special import expit, softmax
 
 from filmgate.config.model import Architecture, LookupConfig
@@ -75,6 +76,17 @@ def test_targets_and_loss():
     assert np.asarray(targets).tolist() == [[1, 0, 1], [0, 0, 0]]
     logits = np.full((2, 3), np.log(3), np.float32)
     assert np.asarray(head.loss(logits, truth=targets)) == pytest.approx(-np.log([0.75**2 * 0.25, 0.25**3]))
+
+
+def test_the_loss_and_its_gradient_hold_far_from_zero():
+    head = LabelHead(5, Architecture(type="logistic"), PLAIN)
+    logits, truth = tf.constant([[-90, -9, 0, 9, 90.0]] * 2), np.float32([[1, 1, 0.5, 0, 0], [0, 0, 0, 1, 1]])
+    with tf.GradientTape() as tape:
+        tape.watch(logits)
+        losses = head.loss(logits, truth=truth)
+        total = losses[0] + 3 * losses[1]
+    assert losses.numpy() == pytest.approx((np.logaddexp(0, logits) - truth * logits.numpy()).sum(axis=1), abs=1e-4)
+    assert tape.gradient(total, logits).numpy() == pytest.approx([[1], [3]] * (expit(logits) - truth), abs=1e-6)
 
 
 def test_netvlad():

@@ -74,7 +74,9 @@ class Matrix:
     def __init__(self, path: Path) -> None:
         self._path, self._table = path, BlockTable.read(f"{path}{BLOCKS}")
         with pa.memory_map(str(path)) as file:
-            self._bytes = np.frombuffer(file.read_buffer(), np.uint8)
+            # Arrow has the kernel read ahead whatever it is asked for. One byte keeps the whole file mapped.
+            start = file.read_buffer(1)
+            self._bytes = np.frombuffer(pa.foreign_buffer(start.address, file.size(), start), np.uint8)
 
     def take(self, rows: np.ndarray, out: np.ndarray) -> None:
         """Copies `rows` [videos, frames] to `out`. The videos must be in the file's order."""
