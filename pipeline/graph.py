@@ -1,6 +1,7 @@
 """The pipeline: one graph, for a laptop and for a cluster."""
 
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kfp import compiler, dsl
@@ -24,7 +25,6 @@ def build_pipeline(
 ) -> GraphComponent:
     """Without a placement, it is for this machine."""
 
-    @dsl.pipeline(name="filmgate")
     def filmgate(config: str, workdir: str, overrides: str = "", image: str = default_image) -> None:
         """Retrains a video classifier, and pushes it if held-out videos show it to be better.
 
@@ -54,7 +54,9 @@ def build_pipeline(
             with dsl.If(start.outputs["Output"] == "changed videos", name="video-files-changed"):
                 retrain(step(extract(snapshot=start.outputs["snapshot"], image=image, run=run)).output)
 
-    return filmgate
+    # kfp inspects the whole stack for each setting of a task, which can take seconds. A new thread's stack is short.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(dsl.pipeline, filmgate, name="filmgate").result()
 
 
 def compile_to_yaml(placement: Placement, default_image: str = DEFAULT_IMAGE) -> bytes:

@@ -7,9 +7,11 @@ os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # compiling takes longer tha
 
 import uuid
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from filmgate.components.preprocess import stage as preprocess
 from filmgate.storage import objects
 from tests.kit import Project
 from tests.storage.servers import BUCKET, Proxy, emulator, serving
@@ -44,6 +46,21 @@ def proxy(running_proxy, monkeypatch):
     objects._client.cache_clear()
     running_proxy.reset()
     return running_proxy
+
+
+@pytest.fixture(scope="session", autouse=True)
+def remembered_analyses():
+    """Beam takes seconds over any analysis, and many tests have the same data. A part's name is a hash of its bytes."""
+    analyse, results = preprocess._analyse_features, {}
+
+    def once(snapshot, parts, train):
+        key = (*parts.names, parts.layout, train.hash.tobytes(), snapshot.config.preprocess.analysis_videos)
+        if key not in results:
+            results[key] = analyse(snapshot, parts, train)
+        return results[key]
+
+    with mock.patch.object(preprocess, "_analyse_features", once):
+        yield
 
 
 @pytest.fixture

@@ -100,7 +100,8 @@ def test_a_checkpoint_resumes(released, capsys):
     assert "resuming from step 11" in capsys.readouterr().err
     unbroken = np.load(released / "records" / "unbroken.npz").values()
     for found, expected in zip(trained_weights(make_job(snapshot, dataset)), unbroken, strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-4)
+        # A bias before a batch norm has no gradient. Adam moves it by rounding errors, which differ between CPUs.
+        np.testing.assert_allclose(found, expected, atol=1e-3 if np.abs(expected).max() < 1e-3 else 1e-5)
 
 
 def test_a_registry_rolls_back_and_promotes_wherever_it_is(released, tmp_path):

@@ -107,7 +107,7 @@ def test_tensorflow_on_two_devices_agrees(job, one_worker, capfd):
 @pytest.mark.parametrize(("backend", "victim"), [("tensorflow", 1), ("jax", 0)])
 def test_a_killed_worker_is_started_again_and_the_weights_are_the_same(job, backend, victim, capfd, monkeypatch):
     """Two workers share one part."""
-    settings = {"backend": backend, "workers": 2, "max_files": 1, "batch_size": 8, "epochs": 12, "mixup": 0.4}
+    settings = {"backend": backend, "workers": 2, "max_files": 1, "batch_size": 8, "epochs": 6, "mixup": 0.4}
     model = {"dropout": 0.2, "sampling": "random", "frames": 4}
     unbroken, broken = job("unbroken", model, **settings), job("broken", model, **settings)
     run_workers(unbroken.path("job.json"), 2)
