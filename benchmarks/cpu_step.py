@@ -10,11 +10,13 @@ from benchmarks.training import baseline, product
 from filmgate.components.train.stage import make_job
 from filmgate.config import load_config
 from filmgate.experiments.trial import Trial
+from filmgate.runtime.imports import prefer_onednn
 
 
 def main(train: str, vocabulary: str, workdir: str, steps: int = 150, rounds: int = 3) -> None:
     """Videos a second over STEPS steps. `float32` is what a CPU without bfloat16 gets."""
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    prefer_onednn()
     short = ["train.epochs=2", f"train.steps_per_epoch={steps}", "train.validation_videos=1"]
     config = load_config(recipe("video-level"), [f"data.train={train}", f"data.vocabulary={vocabulary}", *short])
     trial = Trial.prepare(config, workdir)

@@ -23,6 +23,7 @@ from filmgate.encoders.configs import describe
 from filmgate.encoders.extractor import Extractor
 from filmgate.encoders.limits import VIDEO_SUFFIXES
 from filmgate.encoders.preparation import log_mel, resize_and_crop
+from filmgate.runtime.imports import prefer_onednn
 
 IMAGE_ENCODERS = [
     FAST_ENCODER,
@@ -47,6 +48,7 @@ def speed(videos: Path, encoders: Names = None, cores: int = 1, files_a_turn: in
     """
     # Before the libraries size their thread pools. PyTorch's threads spin when they have to share a core.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-cores:])
+    prefer_onednn()
     import benchmarks.reference_encoders  # noqa: F401 (torch must be loaded before TensorFlow)
 
     paths = sorted(path for path in videos.rglob("*") if path.suffix.lower() in VIDEO_SUFFIXES)

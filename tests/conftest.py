@@ -12,12 +12,14 @@ from unittest import mock
 import pytest
 
 from filmgate.components.preprocess import stage as preprocess
+from filmgate.runtime.imports import prefer_onednn
 from filmgate.storage import objects
 from tests.kit import Project
 from tests.storage.servers import BUCKET, Proxy, emulator, serving
 
 # Tracing makes millions of objects, and the collector would walk them all again and again.
 gc.set_threshold(100_000, 20, 20)
+prefer_onednn()  # as the commands do
 
 
 @pytest.fixture

@@ -31,6 +31,12 @@ def gelu(x: Tensor) -> Tensor:
     return x * (0.5 + 0.5 * ops.erf(x * 0.5**0.5))
 
 
+def tanh_gelu(x: Tensor) -> Tensor:
+    """GELU's usual approximation. TensorFlow's own raises to a power, which is slow on a CPU."""
+    slope = (8 / np.pi) ** 0.5  # (1 + tanh(z)) / 2 is sigmoid(2z)
+    return x * ops.sigmoid(x * (slope + 0.044715 * slope * ops.square(x)))
+
+
 class Pretrained(keras.layers.Layer):
     """Computes in float32, whatever Keras's global policy is."""
 
@@ -47,7 +53,9 @@ class Dense(Pretrained):
         self.kernel, self.bias = frozen(affine.kernel), frozen(affine.bias)
 
     def call(self, x: Tensor) -> Tensor:
-        return ops.add(ops.matmul(x, self.kernel), self.bias)
+        # On a matrix, TensorFlow adds the bias within the product.
+        rows = ops.add(ops.matmul(ops.reshape(x, (-1, x.shape[-1])), self.kernel), self.bias)
+        return ops.reshape(rows, (-1, *x.shape[1:-1], self.bias.shape[0]))
 
 
 class Convolution(Pretrained):
@@ -126,7 +134,7 @@ class FeedForward(Pretrained):
         if self.activation == "swiglu":
             gate, value = ops.split(x, 2, axis=-1)
             return self.down(ops.silu(gate) * value)
-        return self.down(gelu(x) if self.activation == "gelu" else ops.gelu(x, approximate=True))
+        return self.down(gelu(x) if self.activation == "gelu" else tanh_gelu(x))
 
 
 class TransformerBlock(Pretrained):
