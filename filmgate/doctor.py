@@ -16,6 +16,7 @@ from typing import Literal
 from filmgate import storage
 from filmgate.config import Config
 from filmgate.data.sources.listing import Source, list_sources
+from filmgate.data.sources.rows import total_bytes
 from filmgate.encoders import sources as encoders
 from filmgate.runtime import Failure, InputError, counted, system_faults
 from filmgate.runtime.dask_cluster import count_workers, wants_dask
@@ -90,11 +91,11 @@ class Doctor:
             if (file := storage.stat(source.file.uri)) and file.size:
                 storage.read_bytes(file.uri, range(1))
         count = len({source.file.uri for source in self._sources})
-        return f"{counted(count, 'source')}, {_size(sum(source.file.size for source in self._sources))}"
+        return f"{counted(count, 'source')}, {_size(total_bytes(source.file for source in self._sources))}"
 
     def _disk(self) -> str:
         """The features of video files are far smaller than the files, and are left out."""
-        store = sum(source.file.size for source in self._sources if not _has_clips(source))
+        store = total_bytes(source.file for source in self._sources if not _has_clips(source))
         if storage.is_local(self.workdir):
             packed = sum(file.size for file in storage.walk(storage.join(self.workdir, "parts")))
             folder, needed, use = self.workdir, max(0, store - packed), "the packed copy of the data"

@@ -18,7 +18,7 @@ from filmgate.components.preprocess.splits import TRAIN, require_splits, small_t
 from filmgate.components.preprocess.validation import DataValidator
 from filmgate.config import SPLITS, Config, Split
 from filmgate.data import FieldSummary, describe, first_examples, present
-from filmgate.data.sources.rows import RowGroup
+from filmgate.data.sources.rows import RowGroup, total_bytes
 from filmgate.data.store import FACTS, SEGMENTS, VIDEOS, Part, Parts, Videos, read_table, write_table
 from filmgate.data.store.part import looks_whole
 from filmgate.runtime import MANIFEST, Failure, counted, fingerprint, say, warn
@@ -155,7 +155,7 @@ def _pack_new_files(snapshot: Snapshot) -> None:
 
 def _require_room(files: list[File], root: str) -> None:
     """A part is a little larger than a plain source, and a file is held twice while it is packed."""
-    needed = 1.02 * sum(file.size for file in files) + max((file.size for file in files), default=0)
+    needed = 1.02 * total_bytes(files) + max((file.size for file in files), default=0)
     if needed > (free := storage.free_bytes(root)):
         raise Failure(
             f"The store is a second copy of the data, and needs {needed / 1e6:,.0f} MB more in {root}, where the "

@@ -8,7 +8,7 @@ from filmgate.config import Config, RecordFormat, load_config, split_overrides
 from filmgate.data.sources import Vocabulary
 from filmgate.data.sources.contents import Contents
 from filmgate.data.sources.listing import Source, extraction_of, list_sources, table_notices, with_classes
-from filmgate.data.sources.rows import without_rows
+from filmgate.data.sources.rows import total_bytes, without_rows
 from filmgate.data.store import part_name, released_part_name
 from filmgate.registry import Registry, find_model
 from filmgate.registry.decisions import way_back
@@ -64,8 +64,8 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
     outcome = registry.outcome(key)
     if outcome is None and defaults == 1 and not trial:
         outcome = adopt_outcome(registry, key, config, sources, vocabulary)
+    size = total_bytes(source.file for source in sources)
     sources = with_parts(sources, config.data.records, workdir, contents)
-    size = sum(source.file.size for source in sources)
     current = f"the champion is version {champion.number}" if champion else "no champion yet"
     count = counted(len({source.file.uri for source in sources}), "source" if has_clips else "file")
     say(f"Snapshot: {count}, {size / 1e6:,.1f} MB; {current}")

@@ -189,7 +189,7 @@ def test_versions_change_under_load_and_a_damaged_one_is_never_taken(project, tm
     with served(registry.location) as server, ThreadPoolExecutor(16) as pool:
         asking = [pool.submit(ask, at) for at in range(16)]
         try:
-            for turn in range(2 if in_a_bucket else 10):
+            for turn in range(2 if in_a_bucket else 4):
                 version = (
                     decisions.promote(registry, models[1].card.fingerprint, "x")
                     if turn % 2

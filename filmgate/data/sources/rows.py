@@ -100,6 +100,8 @@ class RowGroup(File):
     labels: Counter[Label]
     has_clips: bool
     """Whether any row is of a video file."""
+    shared: frozenset[File]
+    """The HDF5 files of its rows. Its size counts each whole, as does that of every other group that reads it."""
     values: Spool | None = None
     """The rows' inline values, end to end."""
     clips: "ClipFeatures | None" = None
@@ -115,7 +117,9 @@ class RowGroup(File):
         size = max(len(rows), sum(file.size for file in files) + sum(_inline_bytes(row) for row in rows))
         labels = Counter(label for row in rows for label in row.labels)
         first, stamp = rows[0] if rows else Row(0, "", None), fingerprint([row.described() for row in rows])
-        return cls(uri, size, stamp, spool, first.number, first.id, labels, any(is_video(x.uri) for x in files), values)
+        has_clips = any(is_video(file.uri) for file in files)
+        shared = frozenset(row.array for row in rows if row.array and row.dataset)
+        return cls(uri, size, stamp, spool, first.number, first.id, labels, has_clips, shared, values)
 
     def rows(self) -> list[Row]:
         return _ROWS.validate_json(storage.read_bytes(self.spool.uri))
@@ -137,6 +141,16 @@ def is_video(uri: str) -> bool:
 def without_rows(file: File) -> File:
     """The file's location, size and stamp alone, which identify its content."""
     return File(file.uri, file.size, file.stamp)
+
+
+def total_bytes(files: Iterable[File]) -> int:
+    """Counts a file once, however many row groups read it."""
+    own, shared = 0, set[File]()
+    for file in files:
+        theirs = file.shared if isinstance(file, RowGroup) else frozenset()
+        own += file.size - sum(each.size for each in theirs)
+        shared |= theirs
+    return own + sum(file.size for file in shared)
 
 
 def _inline_bytes(row: Row) -> int:

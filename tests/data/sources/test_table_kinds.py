@@ -183,3 +183,15 @@ def test_a_row_added_in_the_middle_repacks_its_own_group(project, monkeypatch, c
     table.write_text("\n".join([*lines[:50], last, *lines[50:]]))
     assert sum(project.preprocess()[1].videos.values()) == 151
     assert "packing 2 of 5 parts" in capsys.readouterr().err  # the group that was full, now cut in two
+
+
+def test_an_hdf5_file_that_many_row_groups_read_needs_room_once(project, monkeypatch, capsys):
+    monkeypatch.setattr("filmgate.data.sources.rows.GROUP_VIDEOS", 10)
+    with h5py.File(path := project.folder / "all.h5", "w") as file:
+        file.update({f"v{n}": np.random.default_rng(n).random(2500, np.float32) for n in range(100)})
+    rows = "".join(f"v{n},{n % 2},all.h5:v{n}\n" for n in range(100))
+    (project.folder / "t.csv").write_text(f"id,labels,file\n{rows}")
+    monkeypatch.setattr(storage, "free_bytes", lambda _: 3 * path.stat().st_size)
+    snapshot, dataset = project.preprocess(data={"train": "t.csv"})
+    assert (len(snapshot.sources), sum(dataset.videos.values())) == (10, 100)
+    assert "1 file, 1.0 MB" in capsys.readouterr().err
