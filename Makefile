@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 # Without bytecode, importing TensorFlow takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-fast test-wheel test-kubernetes test-cuda lint generated constraints image image-base image-beam image-demo
+.PHONY: install demo test test-fast test-long test-wheel test-kubernetes test-cuda lint generated constraints image image-base image-beam image-demo
 
 install: $(INSTALLED)
 
@@ -33,6 +33,9 @@ test: install $(OLDEST_KFP)
 
 test-fast: install $(OLDEST_KFP)
 	$(PYTEST) -m 'not slow and not kubernetes'
+
+test-long: install
+	$(PYTEST) -m long
 
 test-wheel: install
 	PYTHON=$(PYTHON) tests/wheel

@@ -36,6 +36,7 @@ def judge(config, workdir, *overrides):
     return snapshot, evaluate(snapshot, dataset, train(snapshot, dataset, launch=work_here))
 
 
+@pytest.mark.long
 def test_the_command_line_on_the_bare_emulator(config, root, proxy, tmp_path, monkeypatch):
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{proxy.upstream}")
     (here := tmp_path / "empty").mkdir()

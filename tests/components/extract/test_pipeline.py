@@ -128,6 +128,7 @@ def test_another_encoder_is_judged_against_the_champion_through_its_own(copy, pu
     assert not verdict.passed
 
 
+@pytest.mark.long
 def test_extracted_features_in_a_bucket_train_a_model_of_video_files(pushed, encoder, root, tmp_path):
     storage.copy(str(pushed.folder / "clips"), f"{root}/clips")
     options = [

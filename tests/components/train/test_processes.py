@@ -104,7 +104,7 @@ def test_tensorflow_on_two_devices_agrees(job, one_worker, capfd):
     assert_same_training(made, one_worker, 1e-4)
 
 
-@pytest.mark.parametrize(("backend", "victim"), [("tensorflow", 1), ("jax", 0)])
+@pytest.mark.parametrize(("backend", "victim"), [pytest.param("tensorflow", 1, marks=pytest.mark.long), ("jax", 0)])
 def test_a_killed_worker_is_started_again_and_the_weights_are_the_same(job, backend, victim, capfd, monkeypatch):
     """Two workers share one part."""
     settings = {"backend": backend, "workers": 2, "max_files": 1, "batch_size": 8, "epochs": 6, "mixup": 0.4}
@@ -138,6 +138,7 @@ engines.start_engine(TrainConfig(timeout_seconds=0.1), Cluster.from_environment(
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("backend", ENGINES)
 def test_the_back_end_waits_for_late_workers_as_long_as_start_minutes_says(backend):
     """The chief never comes. Left alone, JAX waits five minutes for it, and TensorFlow an hour."""
@@ -187,6 +188,7 @@ def test_tf_config(monkeypatch):
             Cluster.from_environment()
 
 
+@pytest.mark.long
 def test_two_jax_workers_fine_tune_a_model_with_fields_and_lookup_layers(tmp_path):
     project = Project(tmp_path)
     write_shard(tmp_path / "train", with_side_fields(FRAMES.videos("v", 100, rated=True)))

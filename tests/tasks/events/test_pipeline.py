@@ -135,6 +135,7 @@ def test_mistakes_in_tasks(project, settings, expected):
         load_config(project.config_file(**settings))
 
 
+@pytest.mark.long
 def test_two_workers_start_warm_from_a_champion_in_a_bucket(project, outcomes, root):
     storage.copy(str(project.folder / "games"), f"{root}/games")
     storage.copy(project.registry, f"{root}/registry")
