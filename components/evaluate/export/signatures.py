@@ -55,7 +55,8 @@ def export(
         archive.track(signatures.transform)
     for name, function, inputs in endpoints:
         archive.add_endpoint(name, signatures.with_sparse_kernels(function), [inputs])
-    archive.write_out(str(folder), verbose=False)
+    # Loading a custom gradient registers it for good, and the model's weights could then never be freed.
+    archive.write_out(str(folder), tf.saved_model.SaveOptions(experimental_custom_gradients=False), verbose=False)
 
 
 class _Signatures:
