@@ -188,8 +188,9 @@ def test_a_new_precision_ships_without_training_and_status_tells_the_story(proje
     assert [run["status"] for run in status("--json").json["runs"]][:2] == ["unchanged", "failed"]
 
 
-def test_an_export_registers_no_gradient_that_would_keep_it_in_memory(project):
+def test_an_export_registers_no_gradient_that_would_keep_it_in_memory(tmp_path):
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-    saved = SavedModel.FromString(Path(project.registry, "serving/1/saved_model.pb").read_bytes())
+    outcome = Project(tmp_path).with_data().run(model={"activation": "silu"})  # silu has a custom gradient
+    saved = SavedModel.FromString(Path(outcome.candidate, "export/saved_model.pb").read_bytes())
     assert not saved.meta_graphs[0].graph_def.library.registered_gradients
