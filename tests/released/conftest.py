@@ -1,25 +1,17 @@
-import fcntl
-import shutil
 import tarfile
 from pathlib import Path
 
 import pytest
 
-# It runs on the release's code.
-collect_ignore = ["make.py"]
-
-HERE = Path(__file__).parent
-ROOT = Path("/tmp/filmgate-released")
+# They run on the releases' code.
+collect_ignore_glob = ["*/make.py"]
 
 
 @pytest.fixture
-def released():
-    """What the release stored, unpacked where it was made. Tests take turns with that folder."""
-    with ROOT.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        shutil.rmtree(ROOT, ignore_errors=True)
-        for path in HERE.glob("*.tar.xz"):
-            with tarfile.open(path) as archive:
-                archive.extractall(ROOT, filter="data")
-        yield ROOT
-        shutil.rmtree(ROOT)
+def released(tmp_path, monkeypatch):
+    """What each release stored, as `format1/PROJECT` and `format2/PROJECT`. None of it is where it was made."""
+    for path in Path(__file__).parent.glob("*/*.tar.xz"):
+        with tarfile.open(path) as archive:
+            archive.extractall(tmp_path / path.parent.name, filter="data")
+    monkeypatch.setenv("FILMGATE_ENCODERS", str(tmp_path / "format2/clips"))
+    return tmp_path

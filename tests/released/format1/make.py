@@ -1,9 +1,9 @@
-"""Makes the fixtures in this folder, which pin version 1 of every stored format and the public surface.
+"""Makes the archives in this folder, with the release 950979c.
 
-It runs on the code of the release, and not on today's:
+It runs on the code of that release, and not on today's:
 
     git worktree add ../release 950979c && make -C ../release install
-    ../release/.venv/bin/python tests/released/make.py
+    ../release/.venv/bin/python tests/released/format1/make.py
 """
 
 import csv
@@ -18,7 +18,6 @@ from pathlib import Path
 os.environ.update(KERAS_BACKEND="tensorflow", TF_CPP_MIN_LOG_LEVEL="3")
 
 import numpy as np
-import surface
 import tensorflow as tf
 import yaml
 
@@ -34,15 +33,10 @@ from components.train.trainer import Trainer
 from components.train.worker import work
 from filmgate.config import load_config
 from filmgate.config.loading import merge
-from filmgate.config.reference import reference
-from filmgate.metrics import video_metrics
-from filmgate.models import load_model
 from filmgate.records.layout import Feature, Layout, dequantize
 from filmgate.synthetic import World, with_side_fields
-from pipeline.cli import app
 
 HERE = Path(__file__).parent
-# The release names its work by each file's path and time, so the projects must be unpacked where they were made.
 ROOT = Path("/tmp/filmgate-released")
 TIME = 1_700_000_000
 
@@ -181,7 +175,6 @@ def keep_model(name, outcome):
         signature = loaded.signatures[key]
         given = {tensor: tf.constant(inputs[tensor]) for tensor in signature.structured_input_signature[1]}
         np.savez(folder / f"{key}.npz", **{tensor: values.numpy() for tensor, values in signature(**given).items()})
-    return surface.signatures(name, loaded)
 
 
 def cli(*arguments):
@@ -211,17 +204,14 @@ def main():
     scratch = project("scratch", write_records)
     for name, model in MODELS.items():
         kept[name] = run(scratch, name, merge(RECORDS, {"model": model, "train": {"epochs": 2}, "registry": name}))
-    lines = {line for name, outcome in kept.items() for line in keep_model(name, outcome)}
+    for name, outcome in kept.items():
+        keep_model(name, outcome)
 
     for folder, source in ((records, "test"), (ROOT / "table", "videos.csv")):
         model = ("--model", folder / "work/registry")
         cli("predict", *model, "--input", folder / source, "--output", folder / "predictions.txt")
     for name in ("records", "table", "games", "models"):
         pack(name)
-    cli("compile", "--output", HERE / "pipeline.yaml")
-    lines |= {*surface.commands(app), *surface.config_keys(reference()), *surface.answers(ROOT, cli)}
-    lines |= set(surface.functions(video_metrics, load_model))
-    (HERE / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(lines)))
     shutil.rmtree(ROOT)
 
 
