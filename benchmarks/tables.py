@@ -20,6 +20,7 @@ from filmgate.cli.check import checked
 from filmgate.components.preprocess.pack import pack
 from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.config import load_config
+from filmgate.runtime.listed import listed_files
 
 WIDTH = 128
 
@@ -49,7 +50,7 @@ def measure(step: str, table: Path) -> str:
             assert not checked(config, (), workdir).refusal
         else:
             snapshot = take_snapshot(config, workdir)
-            for part in snapshot.files(set(snapshot.part_names)).items():
+            for part in listed_files(snapshot).items():
                 pack(part, config.data.records, snapshot.folder("parts"))
         return f"{time.process_time() - started:.1f} s, {peak():.0f} MB"
 

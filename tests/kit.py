@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 
+import google_crc32c
 import numpy as np
 import yaml
 from typer.testing import CliRunner
@@ -156,6 +157,16 @@ def shell(*arguments, **options):
     """The command line, as a process of its own."""
     done = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=600, **options)
     return Answer(done.returncode, done.stdout, done.stderr)
+
+
+def with_same_crc(data, place):
+    """Other bytes of the same size and CRC-32C: five are changed, from `place` on."""
+    # The CRC's own polynomial, added anywhere to a message, leaves the remainder as it was.
+    polynomial = (0x82F63B78 << 1 | 1).to_bytes(5, "little")
+    changed = bytes(byte ^ term for byte, term in zip(data[place : place + 5], polynomial, strict=True))
+    other = data[:place] + changed + data[place + 5 :]
+    assert google_crc32c.value(other) == google_crc32c.value(data)
+    return other
 
 
 def direction(name, width=24):

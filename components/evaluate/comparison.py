@@ -36,6 +36,7 @@ class ModelComparison:
     def __init__(self, snapshot: Snapshot, dataset: Dataset, candidate: StoredModel) -> None:
         self._snapshot, self._card, self._data = snapshot, candidate.card, snapshot.reader(dataset)
         self._candidate = candidate
+        self._dataset = dataset
         self._champion = champion = snapshot.champion_model()
         self._incomparable = compatibility.difference(self._card, champion.card) if champion else None
         models = [candidate, champion] if champion and not self._incomparable else [candidate]
@@ -63,7 +64,7 @@ class ModelComparison:
             )
         finite = all(math.isfinite(x) for _, results in self._evaluated for x in results[0].metrics().values())
         difference = export_difference(self._scorers[0], self._data.frames, self._data.videos("test"))
-        return judge(
+        verdict = judge(
             config,
             ours,
             theirs,
@@ -75,6 +76,7 @@ class ModelComparison:
             retagged=champion is not None and _only_tags_differ(card, champion),
             promote=Registry(snapshot.registry).promote_command(card.fingerprint),
         )
+        return verdict.noting(self._dataset.left_out, self._dataset.gone)
 
     def reviews(self) -> list[Review]:
         """Each task's sections of the report, and its tables."""

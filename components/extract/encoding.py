@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from functools import lru_cache, partial
@@ -12,9 +13,10 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from filmgate import storage
 from filmgate.data.sources.clips import FeatureFolder, LiveFeatures
+from filmgate.data.sources.rows import Row
 from filmgate.encoders.cards import Extraction
 from filmgate.runtime.console import console, counted, say
-from filmgate.runtime.errors import Failure, system_faults
+from filmgate.runtime.errors import system_faults
 from filmgate.storage.backend import File
 
 if TYPE_CHECKING:
@@ -24,30 +26,42 @@ TASK_CLIPS = 32
 TASK_BYTES = 32 << 20
 """A worker takes so much at a time, and decodes ahead within it."""
 LINE_SECONDS = 15
+CHECKING_THREADS = 8
 
 
-def encode_missing(files: Mapping[str, File], folder: FeatureFolder, flags: Sequence[str] = ()) -> int:
-    """`files` are by their checksums. Returns how many were encoded."""
-    done = folder.contents()
-    missing = {content: file for content, file in files.items() if content not in done}
-    say(f"Extract: encoding {len(missing):,} of {counted(len(files), 'video')} with {folder.extraction.image.name}")
+def encode_missing(
+    clips: Mapping[str, Row], folder: FeatureFolder, flags: Sequence[str] = (), checked: Container[str] | None = None
+) -> list[str]:
+    """Encodes the clips whose features the folder lacks, and returns their digests.
+
+    `clips` are rows by their digests, and `flags` are Beam's options. Stored features that are damaged, and faults that
+    may have passed, count as lacking. To spare reading them all, `checked` can say which digests to look into.
+    """
+    stored = folder.digests() & clips.keys()
+    doubtful = [digest for digest in stored if checked is None or digest in checked]
+    with ThreadPoolExecutor(CHECKING_THREADS) as pool:
+        settled = pool.map(folder.is_settled, doubtful)
+        stored -= {digest for digest, is_settled in zip(doubtful, settled, strict=True) if not is_settled}
+    missing = [row for digest, row in clips.items() if digest not in stored]
+    say(f"Extract: encoding {len(missing):,} of {counted(len(clips), 'video')} with {folder.extraction.image.name}")
     if missing:
         from filmgate.runtime.beam_runner import run_on_each  # Beam is slow to import
 
-        with _progress(missing, folder):
+        with _progress({row.digest: row.files[0] for row in missing}, folder):
             run_on_each("Encode", list(_tasks(missing)), partial(_encode, folder=folder), flags)
         _extractor.cache_clear()
-    return len(missing)
+    return [row.digest for row in missing]
 
 
-def _tasks(files: Mapping[str, File]) -> Iterator[dict[str, File]]:
-    task: dict[str, File] = {}
-    for content, file in files.items():
-        task[content] = file
-        if len(task) == TASK_CLIPS or sum(each.size for each in task.values()) >= TASK_BYTES:
+def _tasks(rows: Sequence[Row]) -> Iterator[list[Row]]:
+    task: list[Row] = []
+    for row in rows:
+        task.append(row)
+        if len(task) == TASK_CLIPS or sum(each.files[0].size for each in task) >= TASK_BYTES:
             yield task
-            task = {}
-    yield from [task] if task else []
+            task = []
+    if task:
+        yield task
 
 
 @lru_cache(1)
@@ -58,14 +72,15 @@ def _extractor(extraction: Extraction) -> "Extractor":
     return Extractor(extraction)
 
 
-def _encode(files: dict[str, File], folder: FeatureFolder) -> None:
+def _encode(rows: list[Row], folder: FeatureFolder) -> None:
     """Each video is stored as it ends, so a kill loses no more than the one in hand."""
     with system_faults():
-        results = LiveFeatures(_extractor(folder.extraction)).read(list(files.values()))
-        for (content, file), found in zip(files.items(), results, strict=True):
-            if storage.stat(file.uri) != file:
-                raise Failure(f"{file.uri} has changed since this run listed it. Run again once it is written.")
-            folder.write(content, found)
+        results = LiveFeatures(_extractor(folder.extraction)).read(rows)
+        for row, result in zip(rows, results, strict=True):
+            file = row.files[0]
+            # What was read of a file that has changed does not belong under the digest that it had.
+            if storage.stat(file.uri) == file:
+                folder.write(row.digest, result)
 
 
 @contextmanager
@@ -80,7 +95,7 @@ def _progress(files: Mapping[str, File], folder: FeatureFolder) -> Iterator[None
     def watch() -> None:
         first: tuple[float, float] | None = None
         while not ended.wait(1 if on_terminal and storage.is_local(folder.folder) else LINE_SECONDS):
-            if done := [usual + files[content].size for content in folder.contents() & files.keys()]:
+            if done := [usual + files[content].size for content in folder.digests() & files.keys()]:
                 size, started = first = first or (sum(done), time.monotonic())
                 status = f"{len(done):,}/{len(files):,} videos"
                 if sum(done) > size:

@@ -1,30 +1,29 @@
 """Extraction alone: a folder of features, and a table of them that a run reads."""
 
-import csv
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from filmgate import storage
 from filmgate.components.extract.encoding import encode_missing
-from filmgate.components.extract.stage import choose_extraction, video_files
+from filmgate.components.extract.stage import choose_extraction
+from filmgate.components.extract.table import TABLE, write_videos_table
 from filmgate.config.schema import Config
 from filmgate.data import describe
-from filmgate.data.problems import BadRecord, Problem
-from filmgate.data.sources.clips import EXTRACTION, FeatureFolder, StoredExtraction, content_of
-from filmgate.data.sources.columns import END_KEYS, START_KEYS
+from filmgate.data.problems import BadRecord, Problem, are_few_bad_clips
+from filmgate.data.sources.clips import EXTRACTION, FeatureFolder, StoredExtraction
+from filmgate.data.sources.contents import Contents
 from filmgate.data.sources.files import find_files
 from filmgate.data.sources.listing import reading_for
-from filmgate.data.sources.rows import Row, RowGroup
-from filmgate.data.spreadsheet import as_text
+from filmgate.data.sources.namesakes import with_distinct_ids
+from filmgate.data.sources.rows import Row, rows_of
+from filmgate.registry.migrations import adopt_features
 from filmgate.runtime.errors import InputError
-
-TABLE = "videos.csv"
 
 
 @dataclass(frozen=True)
 class Extracted:
     videos: int
+    """How many the table lists."""
     encoded: int
     """How many were not there already."""
     table: str
@@ -32,47 +31,63 @@ class Extracted:
 
 
 def extract_to(output: str, patterns: Sequence[str], config: Config) -> Extracted:
-    """Bad files stop it as they would a run, but only after the good ones are stored."""
+    """Encodes the video files that some patterns match into the folder `output`, and lists them in its table.
+
+    Bad files stop it as they would a run, but only after the good ones are stored.
+    """
     reading = replace(reading_for(config, "segments"), labels=True)
-    groups = [each for each in find_files(patterns, config.data.records, reading) if isinstance(each, RowGroup)]
-    if not (contents := {file: content_of(file) for group in groups for file in video_files(group)}):
+    sources = with_distinct_ids(find_files(patterns, config.data.records, reading))
+    if not any(getattr(source, "has_clips", False) for source in sources):
         raise InputError(f"{', '.join(patterns)} holds no video files")
+    stored = _open_output(output, config)
+    contents = Contents(output)
+    contents.read_new(sources)
+    listed = [(source.uri, row) for source in sources for row in rows_of(contents.with_digests(source))]
+    contents.save([])
+
+    clips = {row.digest: row for _, row in listed if row.video_file}
+    folder = FeatureFolder.within(output, stored.extraction)
+    # The user's tables may name the features as they are.
+    adopt_features(folder, clips, keep_old_names=True)
+    encoded = encode_missing(clips, folder, config.preprocess.beam)
+
+    gone = storage.gone(row.files[0] for _, row in listed if row.video_file)
+    checked = [(row, _problem(uri, row, folder, row.array in gone)) for uri, row in listed]
+    problems = [problem for _, problem in checked if problem]
+    table = storage.join(output, TABLE)
+    if not _may_go_on(problems, len(listed), config.data.max_bad_fraction, storage.exists(table)):
+        raise InputError(f"Bad records:\n{describe(problems)}\nRemove them, or raise data.max_bad_fraction.")
+    rows = [row for row, problem in checked if not problem]
+    videos = write_videos_table(output, rows, patterns, stored)
+    return Extracted(videos, len(encoded), table, problems)
+
+
+def _open_output(output: str, config: Config) -> StoredExtraction:
+    """Refuses a folder that holds anything else than features from the same encoders."""
     stored = StoredExtraction.find(storage.join(output, EXTRACTION))
     extraction = choose_extraction(config, stored.extraction if stored else None)
     if stored and stored.extraction.fingerprint() != extraction.fingerprint():
         raise InputError(f"{output} holds the features of other encoders or settings. Choose another folder.")
-    if not stored and storage.exists(storage.join(output, TABLE)):
+    if stored:
+        return stored.model_copy(update={"extraction": extraction})
+    if storage.exists(storage.join(output, TABLE)):
         raise InputError(f"{output} has a {TABLE} that filmgate did not write. Choose another folder.")
-    storage.write_bytes(storage.join(output, EXTRACTION), StoredExtraction(extraction=extraction).encode())
-    folder = FeatureFolder.within(output, extraction)
-    encoded = encode_missing({content: file for file, content in contents.items()}, folder, config.preprocess.beam)
-
-    rows, problems = [], []
-    for group, row in ((each, row) for each in groups for row in each.rows()):
-        found = (
-            folder.get(contents[row.array])
-            if row.array in contents
-            else BadRecord("bad row", row.fault or "expected a video file")
-        )
-        if isinstance(found, BadRecord):
-            problems.append(
-                Problem(found.kind, row.array.uri if row.array else group.uri, row.number, row.id, found.detail)
-            )
-        elif row.array:
-            rows.append(_cells(row, folder.path(contents[row.array]).removeprefix(f"{output}/")))
-    if len(problems) > config.data.max_bad_fraction * (len(rows) + len(problems)):
-        raise InputError(f"Bad records:\n{describe(problems)}\nRemove them, or raise data.max_bad_fraction.")
-    writer = csv.DictWriter(text := io.StringIO(), list({key: None for row in rows for key in row}))
-    writer.writeheader()
-    writer.writerows({key: as_text(cell) for key, cell in row.items()} for row in rows)
-    storage.write_bytes(table := storage.join(output, TABLE), text.getvalue().encode())
-    return Extracted(len(rows), encoded, table, problems)
+    stored = StoredExtraction(extraction=extraction)
+    storage.write_bytes(storage.join(output, EXTRACTION), stored.encode())
+    return stored
 
 
-def _cells(row: Row, file: str) -> dict[str, str]:
-    timed = [f"{span.label} {span.start:.3f} {span.end:.3f}" for span in row.spans]
-    # The separator at the end says that a comma is part of a name.
-    names = timed or [str(label) for label in row.labels]
-    own = {"id": row.id, "file": file, "labels": "; ".join(names) + ";" * any("," in name for name in names)}
-    taken = (*own, *START_KEYS, *END_KEYS) if timed else own
-    return own | {key: cell for key, cell in row.fields.items() if key not in taken}
+def _problem(source: str, row: Row, folder: FeatureFolder, is_gone: bool) -> Problem | None:
+    if not row.video_file:
+        return Problem("bad row", source, row.number, row.id, row.fault or "expected a video file")
+    fault = BadRecord("gone", "it was removed or changed during the extraction") if is_gone else folder.get(row.digest)
+    if not isinstance(fault, BadRecord):
+        return None
+    return Problem(fault.kind, row.video_file.uri, row.number, row.id, fault.detail, is_clip=True)
+
+
+def _may_go_on(problems: Sequence[Problem], videos: int, max_bad_fraction: float | None, is_repeat: bool) -> bool:
+    bad = [problem for problem in problems if problem.kind != "gone"]
+    if max_bad_fraction is None:
+        return not bad or (is_repeat and are_few_bad_clips(bad, videos))
+    return len(bad) <= max_bad_fraction * videos

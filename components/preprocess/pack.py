@@ -12,9 +12,9 @@ import pyarrow as pa
 from filmgate import storage
 from filmgate.config import RecordFormat
 from filmgate.data import BadRecord, Layout, Problem, Video, dequantize
-from filmgate.data.sources import changed_file, read_videos, without_rows
+from filmgate.data.sources import read_videos, without_rows
 from filmgate.data.sources.records.tfrecord import Unreadable
-from filmgate.data.sources.rows import RowGroup
+from filmgate.data.sources.rows import RowGroup, files_behind, rows_of
 from filmgate.data.store import (
     FACTS,
     FACTS_SCHEMA,
@@ -26,7 +26,7 @@ from filmgate.data.store import (
     write_table,
 )
 from filmgate.data.store.blocks import STRIPES
-from filmgate.runtime import Failure, system_faults
+from filmgate.runtime.errors import Replaced, system_faults
 from filmgate.storage import File
 
 # The feed makes one call for each block that a batch touches, so blocks are large. Evaluation downloads whole
@@ -46,8 +46,9 @@ def scan(
     trimmed = unreadable = 0
     for number, found in read_videos(file, form):
         if isinstance(found, BadRecord):
-            problems.append(Problem(found.kind, file.uri, number, found.video_id, found.detail))
-            unreadable = file.size - found.position if isinstance(found, Unreadable) else 0
+            problems.append(Problem(found.kind, file.uri, number, found.video_id, found.detail, 1, found.is_clip))
+            # The size of a compressed object is less than its bytes.
+            unreadable = max(1, file.size - found.position) if isinstance(found, Unreadable) else 0
         else:
             by_layout[found.layout].append(_facts(number, found))
             trimmed += found.trimmed
@@ -84,6 +85,7 @@ def _facts(number: int, video: Video) -> dict[str, Any]:
         "ratings": video.ratings if video.layout.kind == "frame" else (),
         "fields": pack_fields(video.fields),
         "peak": 0 if video.frames.dtype == np.uint8 else max(video.frames.max(initial=0), -video.frames.min(initial=0)),
+        "strong_hash": int(video.strong_hash[:16] or "0", 16),
     }
 
 
@@ -150,5 +152,8 @@ def _blocks(
 
 
 def _expect_unchanged(file: File) -> None:
-    if changed := changed_file(file):
-        raise Failure(f"{changed} has changed since this run listed it. Run again once it is written.")
+    """A part is named by what its files held when they were listed. Video files are read from their features."""
+    encoded = {row.video_file for row in rows_of(file)}
+    for each in files_behind(file) - encoded:
+        if storage.stat(each.uri) != each:
+            raise Replaced(f"{each.uri} has changed since this run listed it. Run again once it is written.")

@@ -15,7 +15,7 @@ from filmgate.config.gate import MIN_GROUPS
 from filmgate.config.schema import Config
 from filmgate.data.field_types import present
 from filmgate.data.store import FIELD, Videos, ratings_table
-from filmgate.data.video import id_hash
+from filmgate.data.video import MIDDLE_BITS, id_hash
 from filmgate.registry.documents import Shares
 from filmgate.runtime import InputError, counted
 
@@ -100,7 +100,8 @@ def index_rows(number: int, facts: pa.Table, role: Role) -> pa.Table:
         "frames": frames,
         "labels": facts["labels"],
         "ratings": facts["ratings"],
-        "peak": facts["peak"].fill_null(0) if "peak" in facts.column_names else np.zeros(len(facts), np.float32),
+        "peak": facts["peak"],
+        "strong_hash": facts["strong_hash"],
     }
     columns |= {name: facts[name] for name in facts.column_names if name.startswith(FIELD)}
     return pa.table(columns).filter(facts["good"])
@@ -113,7 +114,9 @@ def build_index(
 
     A group goes where the first of its videos would in that order. With `all_labels`, a video has those of every copy.
     """
-    hashes, roles = table["hash"].to_numpy(), table["role"].to_numpy()
+    hashes = _told_apart(table["hash"].to_numpy(), table["strong_hash"].to_numpy())
+    table = table.set_column(table.column_names.index("hash"), "hash", [hashes]).drop_columns("strong_hash")
+    roles = table["role"].to_numpy()
     _, firsts, video = np.unique(hashes, return_index=True, return_inverse=True)
     named = _largest(_group_hashes(table), video) if data.group_key else np.zeros_like(hashes)
     groups = np.where(named > 0, named, hashes)
@@ -156,6 +159,19 @@ def build_index(
     }
     kept = videos.drop_columns(["role", "ratings"])
     return Index(kept, segments, [notice for notice, count in notices.items() if count], shares)
+
+
+def _told_apart(hashes: np.ndarray, strong_hashes: np.ndarray) -> np.ndarray:
+    """The hashes, where different videos with one checksum or one path each get their own, on the same side.
+
+    A strong hash is 0 where the id alone says which video it is.
+    """
+    known = strong_hashes != 0
+    videos = np.unique(np.stack([hashes[known], strong_hashes[known]]), axis=1)
+    values, counts = np.unique(videos[0], return_counts=True)
+    is_shared = known & np.isin(hashes, values[counts > 1])
+    middle = np.uint64(MIDDLE_BITS)
+    return np.where(is_shared, hashes & ~middle | strong_hashes & middle, hashes)
 
 
 def _largest(values: np.ndarray, sets: np.ndarray) -> np.ndarray:

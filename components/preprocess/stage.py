@@ -18,13 +18,13 @@ from filmgate.components.preprocess.splits import TRAIN, require_splits, small_t
 from filmgate.components.preprocess.validation import DataValidator
 from filmgate.config import SPLITS, Config, Split
 from filmgate.data import FieldSummary, describe, first_examples, present
-from filmgate.data.sources.rows import RowGroup, total_bytes
+from filmgate.data.sources.rows import RowGroup, files_behind, total_bytes
 from filmgate.data.store import FACTS, SEGMENTS, VIDEOS, Part, Parts, Videos, read_table, write_table
 from filmgate.data.store.part import looks_whole
 from filmgate.runtime import MANIFEST, Failure, counted, fingerprint, say, warn
 from filmgate.runtime.checksums import keep_if_whole, listed_as_whole
-from filmgate.runtime.errors import InputError
 from filmgate.runtime.journal import Journal
+from filmgate.runtime.listed import listed_files, without_files
 from filmgate.runtime.manifests import TRANSFORM, Dataset, Snapshot, with_worker_image
 from filmgate.storage.backend import DRAFT, File
 
@@ -40,10 +40,9 @@ def step(snapshot_path: str, run: str, image: str, output: str) -> None:
 
 def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
     """Packs, indexes and analyses the data. `needs` are the splits that must not be empty."""
-    config, names = snapshot.config, snapshot.part_names
-    if snapshot.has_clips and not snapshot.extraction:
-        raise InputError("The data is video files, and this pipeline has no extract step. Compile it again.")
-    _pack_new_files(snapshot)
+    snapshot = _pack_new_files(snapshot)
+    config = snapshot.config
+    names = snapshot.part_names
     roles = [source.role for source in snapshot.sources]
     settings = config.data.cache_key(), snapshot.shares, config.needs_labels, snapshot.analysis_key()
     folder = snapshot.folder("datasets", name := fingerprint("dataset", VERSION, names, roles, settings))
@@ -64,7 +63,8 @@ def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
         warn(notice)
     sizes = ", ".join(f"{split} {count:,}" for split, count in dataset.videos.items())
     say(f"Preprocess: {dataset.layout}. Videos: {sizes}")
-    return dataset.model_copy(update={"notices": notices, "drift": check_drift(snapshot, dataset)})
+    drift = check_drift(snapshot, dataset)
+    return dataset.model_copy(update={"notices": notices, "drift": drift, "gone": snapshot.gone})
 
 
 def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Split]) -> Dataset:
@@ -101,6 +101,7 @@ def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Spli
         class_counts=np.bincount(train.labels.flatten().to_numpy(), minlength=len(snapshot.vocabulary)).tolist(),
         notices=validator.notices + index.notices,
         problems=first_examples(validator.problems),
+        left_out=validator.left_out,
         feature_means=means,
         feature_variances=variances,
         summaries=_analyse_fields(snapshot.config, validator.fields, train, folder),
@@ -132,16 +133,33 @@ def _analyse_fields(config: Config, reader: FieldReader, train: Videos, folder: 
     return {name: reader.summary(name, train, **analysed.get(name, {})) for name in config.declared}
 
 
-def _pack_new_files(snapshot: Snapshot) -> None:
-    """Every part that is used again is first checked against its checksums."""
-    names, root = list(dict.fromkeys(snapshot.part_names)), snapshot.folder("parts")
-    unsure = list(set(names) - listed_as_whole(root))
+def _pack_new_files(snapshot: Snapshot) -> Snapshot:
+    """Returns the snapshot, less any files that went before they were packed."""
+    while True:
+        new = listed_files(snapshot, _unpacked(snapshot))
+        try:
+            _pack(snapshot, new)
+            return snapshot
+        except (Failure, OSError):
+            gone = storage.gone(file for source in new.values() for file in files_behind(source))
+            if not gone:
+                raise
+            snapshot = without_files(snapshot, gone)
+
+
+def _unpacked(snapshot: Snapshot) -> set[str]:
+    """The names of the parts to pack. Every part that is used again is first checked against its checksums."""
+    unsure = list(set(snapshot.part_names) - listed_as_whole(snapshot.folder("parts")))
     with ThreadPoolExecutor(CHECKING_THREADS) as pool:
         whole = pool.map(lambda name: keep_if_whole(snapshot.folder("parts", name), looks_whole), unsure)
-        new = snapshot.files({name for name, kept in zip(unsure, whole, strict=True) if not kept})
+        return {name for name, kept in zip(unsure, whole, strict=True) if not kept}
+
+
+def _pack(snapshot: Snapshot, new: dict[str, File]) -> None:
     if not new:
         return
-    say(f"Preprocess: packing {len(new):,} of {counted(len(names), 'part')}")
+    root = snapshot.folder("parts")
+    say(f"Preprocess: packing {len(new):,} of {counted(len(set(snapshot.part_names)), 'part')}")
     from filmgate.runtime.beam_runner import run_on_each  # Beam is slow to import
 
     _require_room([file for file in new.values() if not getattr(file, "has_clips", False)], root)

@@ -17,6 +17,7 @@ from filmgate.config.fields import InputConfig
 from filmgate.data import Layout, Problem, describe
 from filmgate.data.feed import prefetched
 from filmgate.data.layout import YT8M_FRAME
+from filmgate.data.problems import are_few_bad_clips, name_some
 from filmgate.data.sources.clips import CONTENT, NO_SOUND
 from filmgate.data.sources.files import first_id_key
 from filmgate.data.sources.records.decode import MADE_ID
@@ -41,11 +42,13 @@ class DataValidator:
         self._releases: dict[int, str] = {}
         self._far, self._made_ids, self._silent = list[str](), 0, 0
         self._has_clips = False
+        self._has_trained = False
 
     def index(
         self, facts: Callable[[int], pa.Table], roles: Sequence[Role], recorded: Shares | None, labelled: bool
     ) -> Index:
         """The index of the good videos, where `facts` gives a part's. With `labelled`, a file needs some labels."""
+        self._has_trained = recorded is not None
         rows, with_labels = [], set[str]()
         ahead = prefetched(facts, range(len(self._parts)), threads=8)  # each may be a request to a bucket
         for number, (part, role, found) in enumerate(zip(self._parts, roles, ahead, strict=True)):
@@ -111,12 +114,14 @@ class DataValidator:
         lost = max(rests, read * unreadable / readable)
         return (bad - rests + lost) / (read + lost)
 
-    def enforce(self, max_bad_fraction: float) -> Layout:
-        if self.bad_fraction > max_bad_fraction:
+    def enforce(self, max_bad_fraction: float | None) -> Layout:
+        """Refuses the data, or returns its layout. With no limit set, only a few bad clips can be left out."""
+        is_routine = self._has_trained and are_few_bad_clips(self.problems, self.admitted + len(self.problems))
+        if self.bad_fraction > (max_bad_fraction or 0) and not (max_bad_fraction is None and is_routine):
             files = counted(len({problem.file for problem in self.problems}), "file")
             raise InputError(
                 f"Bad records in {files}:\n{describe(self.problems)}\nThat is {100 * self.bad_fraction:.3g}% "
-                f"of the data, and data.max_bad_fraction allows {100 * max_bad_fraction:.3g}%."
+                f"of the data, and data.max_bad_fraction allows {100 * (max_bad_fraction or 0):.3g}%."
             )
         if len(self._releases) > 1:
             raise InputError(
@@ -140,6 +145,13 @@ class DataValidator:
             f"{counted(self._made_ids, 'record')} with no id, named by their bytes (see id_key)": self._made_ids,
         }
         return [notice for notice, applies in notices.items() if applies]
+
+    @property
+    def left_out(self) -> str:
+        """A sentence that names the bad records, if there are any."""
+        bad = sum(problem.count for problem in self.problems)
+        names = name_some([problem.summary for problem in self.problems])
+        return f"Left out {counted(bad, 'bad record')}: {names}." if bad else ""
 
     @property
     def _empty_files(self) -> list[str]:

@@ -3,19 +3,19 @@
 from dataclasses import replace
 
 from filmgate import storage
-from filmgate.components.snapshot.released import adopt_outcome
 from filmgate.config import Config, RecordFormat, load_config, split_overrides
 from filmgate.data.sources import Vocabulary
 from filmgate.data.sources.contents import Contents
 from filmgate.data.sources.listing import Source, extraction_of, list_sources, table_notices, with_classes
 from filmgate.data.sources.rows import total_bytes, without_rows
-from filmgate.data.store import part_name, released_part_name
-from filmgate.registry import Registry, find_model
+from filmgate.data.store import part_name
+from filmgate.registry import Outcome, Registry, find_model
 from filmgate.registry.decisions import way_back
 from filmgate.registry.publishing import repair
 from filmgate.runtime import Damaged, counted, fingerprint, say
 from filmgate.runtime.devices import training_devices
 from filmgate.runtime.journal import Journal
+from filmgate.runtime.listed import keep_rows
 from filmgate.runtime.manifests import Snapshot
 from filmgate.runtime.placement import Placement
 
@@ -47,12 +47,13 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
     from_data = not config.data.vocabulary and vocabulary.is_named
     devices = training_devices(config.train) if config.train.scaling == "more" else None
     # Names that come from the data are among its contents. Their ids depend on the champion, so they stay out.
-    classes = None if from_data else vocabulary.model_dump(exclude_defaults=True)
+    classes = None if from_data else vocabulary
     has_clips, extraction = any(getattr(each.file, "has_clips", False) for each in listed), extraction_of(listed)
+    contents.read_new(source.file for source in listed)
     held = [
         contents.of_data(listed),
         extraction and extraction.fingerprint(),
-        has_clips and _encoders(config, contents),
+        has_clips and (_encoders(config, contents), config.extract.sampling(config.tasks)),
     ]
     defaults = config.defaults or registry.defaults()
     settings = config.cache_key() | ({"defaults": defaults} if defaults > 1 else {})
@@ -62,8 +63,6 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
         settings["teacher"] = "champion" if place == registry.location else teacher.card.fingerprint
     key = fingerprint("run", held, classes, settings, list(config.outputs), devices)
     outcome = registry.outcome(key)
-    if outcome is None and defaults == 1 and not trial:
-        outcome = adopt_outcome(registry, key, config, sources, vocabulary)
     size = total_bytes(source.file for source in sources)
     sources = with_parts(sources, config.data.records, workdir, contents)
     current = f"the champion is version {champion.number}" if champion else "no champion yet"
@@ -71,7 +70,7 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
     say(f"Snapshot: {count}, {size / 1e6:,.1f} MB; {current}")
     return Snapshot(
         key=key,
-        unchanged=outcome is not None and not (outcome.verdict.is_held and registry.hold() is None),
+        unchanged=outcome is not None and not _is_open(outcome, registry),
         config=config.model_copy(update={"webhook": None}),  # a secret, and the config is stored with the model
         workdir=workdir,
         registry=registry.location,
@@ -89,22 +88,27 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
     )
 
 
+def _is_open(outcome: Outcome, registry: Registry) -> bool:
+    """Whether the same data and config may end otherwise now: a hold has been released, or lost files are back."""
+    return bool(outcome.verdict.gone) or (outcome.verdict.is_held and registry.hold() is None)
+
+
 def _encoders(config: Config, contents: Contents) -> list[str | None]:
-    """The checksums of the weights of encoders that are folders. A name on the hub keeps the champion's weights."""
+    """The digests of the weights of encoders that are folders. A name on the hub keeps the champion's weights."""
     names = filter(None, (config.extract.encoder, config.extract.audio))
     files = (storage.stat(storage.join(name, "model.safetensors")) for name in names)
     return [contents.of(file) if file else None for file in files]
 
 
 def with_parts(sources: list[Source], form: RecordFormat, workdir: str, contents: Contents) -> list[Source]:
-    """Names each source's part. A part that the first release packed keeps its name."""
-    packed, named = set(storage.names(storage.join(workdir, "parts"))), []
-    for source in sources:
-        clips = getattr(source.file, "clips", None)
-        name = part_name(contents.of(source.file) + (str(clips.layout) if clips else ""), form)
-        if name not in packed and (released := released_part_name(source.file, form)) in packed:
-            contents.released_parts[name] = released
-        named.append(replace(source, file=without_rows(source.file), part=contents.released_parts.get(name, name)))
+    """Names each source's part. Its rows are kept in the work folder, and are not among what is returned."""
+    files = [contents.with_digests(source.file) for source in sources]
+    keep_rows(workdir, files)
+    named = []
+    for source, file in zip(sources, files, strict=True):
+        clips = getattr(file, "clips", None)
+        name = part_name(contents.of(file) + (str(clips.layout) if clips else ""), form)
+        named.append(replace(source, file=without_rows(file), part=name))
     contents.save(sources)
     return named
 

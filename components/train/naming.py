@@ -17,7 +17,7 @@ from filmgate.data.store.index import FIELD, SEGMENTS, VIDEOS
 from filmgate.data.video import id_hash
 from filmgate.registry.stored_model import ModelCard
 from filmgate.runtime.manifests import Dataset, Snapshot
-from filmgate.runtime.versioned import MANIFEST, fingerprint
+from filmgate.runtime.versioned import fingerprint
 
 VERSION = 2
 
@@ -33,23 +33,10 @@ def training_name(
 ) -> str:
     outputs = [(name, each.cache_key()) for name, each in fields.outputs.items()]
     settings: list[object] = [architecture.cache_key(), outputs, config.cache_key(), parent and parent.fingerprint]
-    settings += [teaching.cache_key()] if teaching else []
+    settings.append(teaching and teaching.cache_key())
     videos = _videos_key(snapshot, dataset)
-    name = fingerprint(
-        "training", VERSION, videos, snapshot.analysis_key(), _categories(fields.summaries), settings, snapshot.devices
-    )
-
-    # The first release named a training by its whole dataset, and left the device count out.
-    trained = set(storage.names(snapshot.folder("training")))
-    for folder in storage.names(snapshot.folder("datasets")) if trained and name not in trained else ():
-        if (released := fingerprint("training", 1, folder, *settings)) in trained:
-            earlier = Dataset.read(snapshot.folder("datasets", folder, MANIFEST))
-            summaries = parent.fields.summaries if parent else earlier.summaries
-            same = len(earlier.class_counts) == len(dataset.class_counts) and _videos_key(snapshot, earlier) == videos
-            other_batch = snapshot.devices and storage.exists(snapshot.folder("training", released, MANIFEST))
-            if same and _categories(summaries) == _categories(fields.summaries) and not other_batch:
-                return released
-    return name
+    categories = _categories(fields.summaries)
+    return fingerprint("training", VERSION, videos, snapshot.analysis_key(), categories, settings, snapshot.devices)
 
 
 def _categories(summaries: Mapping[str, FieldSummary]) -> dict[str, tuple[str, ...]]:

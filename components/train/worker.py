@@ -9,6 +9,7 @@ from filmgate.components.train.distillation import Teaching
 from filmgate.config import Architecture, TrainConfig
 from filmgate.data import Fields
 from filmgate.data.store import Parts
+from filmgate.registry.migrations import upgrade_fields
 from filmgate.runtime import Cluster, Document, reporting
 from filmgate.runtime.manifests import Dataset
 
@@ -35,6 +36,8 @@ class Job(Document):
     teaching: Teaching | None = None
     settings: dict[str, Any] | None = None
     """What the user's config said, for lists of trainings."""
+
+    upgrade = staticmethod(upgrade_fields)
 
     def path(self, *names: str) -> str:
         return storage.join(self.folder, *names)

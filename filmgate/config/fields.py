@@ -4,7 +4,6 @@ import builtins
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, SerializeAsAny, model_validator
-from pydantic_core import to_jsonable_python
 
 from filmgate.config.mistakes import nearest
 from filmgate.config.section import Section
@@ -82,13 +81,11 @@ def _in_its_own_section(settings: Any) -> Any:
         raise ValueError(
             f"type {kind:.80} is not one of {', '.join(sections)}. Did you mean {nearest(kind, sections)}?"
         )
-    own = settings | {"type": kind}
     for key in settings.keys() - sections[kind].model_fields.keys():
-        # Another type's setting is let through at its default, as stored models of format 1 list them all.
-        defaults = {name: x.model_fields[key].default for name, x in sections.items() if key in x.model_fields}
-        if defaults and to_jsonable_python(own.pop(key)) not in to_jsonable_python(defaults).values():
-            raise ValueError(f"{key} has no effect on {kind}; it is for {', '.join(defaults)}")
-    return sections[kind].model_validate(own)
+        owners = [name for name, section in sections.items() if key in section.model_fields]
+        if owners:
+            raise ValueError(f"{key} has no effect on {kind}; it is for {', '.join(owners)}")
+    return sections[kind].model_validate(settings | {"type": kind})
 
 
 AnyOutput = Annotated[SerializeAsAny[OutputConfig], BeforeValidator(_in_its_own_section)]

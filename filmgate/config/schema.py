@@ -68,7 +68,7 @@ class Config(Section):
     def _training_has_what_it_needs(self) -> Self:
         if self.distill and not self.distill.teacher and self.model.ensemble == 1:
             raise ValueError("distill needs a teacher: give distill.teacher, or a model.ensemble of 2 or more")
-        if not self.needs_labels and (self.train.class_balance or self.model.loss.cache_key()):
+        if not self.needs_labels and (self.train.class_balance or self.model.loss.stated()):
             raise ValueError("train.class_balance and model.loss need the label head among the outputs")
         if self.distill and self.distill.mixup:
             student = self.model_copy(update={"train": self.train.model_copy(update={"mixup": self.distill.mixup})})

@@ -1,5 +1,6 @@
 """The base of every config section."""
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
@@ -55,18 +56,25 @@ class Section(BaseModel):
                 raise ValueError(f"{name} has no effect on {kind}; it is for {', '.join(only_for[name])}")
 
     def cache_key(self) -> dict[str, Any]:
-        """The settings that decide the result, for a stage's fingerprint.
-
-        Defaults are left out, so that a release that adds a setting repeats no work.
-        """
-        cache_key = self.model_dump(mode="json", exclude_defaults=True, exclude=set(self.not_in_cache_key))
+        """The value of every setting that decides the result, given or not, for a stage's fingerprint."""
+        text = self.model_dump_json(exclude=set(self.not_in_cache_key))
+        # A default of 1 comes back from a manifest as 1.0, and is the same value.
+        settings = json.loads(text, parse_int=float)
         for name, value in self:
-            if isinstance(value, Section) and name in cache_key:
-                cache_key[name] = value.cache_key()
+            if isinstance(value, Section) and name in settings:
+                settings[name] = value.cache_key()
+        return settings
+
+    def stated(self) -> dict[str, Any]:
+        """Those of the settings that decide the result which differ from their defaults, for showing to the user."""
+        settings = self.model_dump(mode="json", exclude_defaults=True, exclude=set(self.not_in_cache_key))
+        for name, value in self:
+            if isinstance(value, Section) and name in settings:
+                settings[name] = value.stated()
                 # A section that is off by default says something even when it is empty.
-                if not cache_key[name] and type(self).model_fields[name].default is not None:
-                    del cache_key[name]
-        return cache_key
+                if not settings[name] and type(self).model_fields[name].default is not None:
+                    del settings[name]
+        return settings
 
 
 def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -3,11 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from posixpath import basename
 
 EXAMPLES = 3
+NAMED = 10
+"""How many videos a sentence names, before it only counts."""
+BAD_CLIP_SHARE = 0.1
 
 
 class BadRecord(Exception):
+    is_clip = False
+    """Whether the fault is in a video file's own bytes."""
+
     def __init__(self, kind: str, detail: str, video_id: str | None = None) -> None:
         super().__init__(detail)
         self.kind, self.detail, self.video_id = kind, detail, video_id
@@ -23,16 +30,39 @@ class Problem:
     detail: str
     count: int = 1
     """How many records share the fault, this one being the first."""
+    is_clip: bool = False
+    """Whether the fault is in a video file's own bytes."""
 
     @classmethod
     def of_all(cls, detail: str) -> "Problem":
         """A fault of the files as a whole, and of no record."""
         return cls("refused", "", 0, None, detail)
 
+    @property
+    def summary(self) -> str:
+        """A few words that name the record and the kind of its fault."""
+        name = self.video_id or f"record {self.record} of {basename(self.file)}"
+        return f"{name} ({self.kind})"
+
     def __str__(self) -> str:
         video = "" if self.video_id is None else f" (video {self.video_id!r})"
         others = f" and {self.count - 1:,} more" if self.count > 1 else ""
         return f"{self.file}, record {self.record}{video}{others}: {self.detail}"
+
+
+def are_few_bad_clips(problems: Sequence[Problem], videos: int) -> bool:
+    """Whether the problems are only the odd broken video file, among so many `videos` in all.
+
+    Cameras and uploads leave such files, and an established project goes on without them. Many at once mean that
+    something else is wrong.
+    """
+    return all(problem.is_clip for problem in problems) and len(problems) <= max(1, BAD_CLIP_SHARE * videos)
+
+
+def name_some(names: Sequence[str]) -> str:
+    """The first few names, and a count of the rest."""
+    rest = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
+    return ", ".join(names[:NAMED]) + rest
 
 
 def first_examples(problems: Sequence[Problem]) -> list[Problem]:

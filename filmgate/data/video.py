@@ -11,6 +11,8 @@ from filmgate.data.layout import Layout
 SEGMENT_FRAMES = 5
 BUCKETS = 256
 """The gate resamples videos in this many buckets of their hashes."""
+MIDDLE_BITS = 2**32 - BUCKETS
+"""The bits of a hash that decide neither the split nor the bucket. They tell apart videos that stay together."""
 
 Value = float | int | bytes | str
 """A lone value of a record's context, or the text of a table's cell."""
@@ -39,14 +41,16 @@ class Video:
     fields: dict[str, Value] = field(default_factory=dict)
     group: str = ""
     """Names the videos that must stay together, such as the halves of a game."""
-    content: str = ""
-    """Of a video file, the checksum of its bytes. Then they, and not its name, make it the video that it is."""
+    checksum: str = ""
+    """Of a video file. It decides the split in place of the id, so a renamed file keeps its side."""
+    strong_hash: str = ""
+    """Of its bytes, where another video may have the same checksum, or the same path in another folder."""
 
     @property
     def hash(self) -> int:
-        """Within a group only the middle bits differ, which decide neither the split nor the bucket."""
-        own, middle = id_hash(self.content or self.id), 2**32 - BUCKETS
-        return id_hash(self.group) & ~middle | own & middle if self.group else own
+        """Decides the video's split, and the bucket in which the gate resamples it."""
+        own = id_hash(self.checksum or self.id)
+        return id_hash(self.group) & ~MIDDLE_BITS | own & MIDDLE_BITS if self.group else own
 
 
 def id_hash(video_id: str) -> int:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
-from filmgate.encoders.messages import Decoded, Fault, Message, Request
+from filmgate.encoders.messages import CRASHED, HUNG, Decoded, Fault, Message, Request
 from filmgate.runtime import Failure
 
 START_SECONDS = 300
@@ -47,8 +47,8 @@ class Decoder:
 
     def decode(self, request: Request) -> Iterator[Message]:
         """The answer to a request. If the process stalls or dies, that ends in a `Fault`, and it is no longer alive."""
-        self._await_start()
         try:
+            self._await_start()
             self._channel.sendall(pickle.dumps(request))
             while True:
                 if (message := pickle.load(self._replies)) is not None:
@@ -57,9 +57,9 @@ class Decoder:
                     return
         except TimeoutError:
             self.kill()
-            yield Fault("decoder hung", f"the decoder made no progress on it for {self._stall_seconds:g} s")
+            yield Fault(HUNG, f"the decoder made no progress on it for {self._stall_seconds:g} s")
         except (EOFError, OSError, pickle.UnpicklingError):
-            yield Fault("decoder crashed", f"the decoder crashed on it ({self._cause_of_death()})")
+            yield Fault(CRASHED, f"the decoder crashed on it ({self._cause_of_death()})")
 
     def _await_start(self) -> None:
         """A process that cannot start is no fault of the file that it was to decode."""
@@ -69,6 +69,8 @@ class Decoder:
                 pickle.load(self._replies)
             except (EOFError, OSError) as error:
                 cause = self._cause_of_death()
+                if self.process.returncode == -signal.SIGKILL and not isinstance(error, TimeoutError):
+                    raise  # as for lack of memory, which may pass
                 raise Failure(f"The video decoder did not start ({cause}). Is the package `av` installed?") from error
             self._channel.settimeout(self._stall_seconds)
             self._ready = True

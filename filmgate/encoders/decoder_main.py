@@ -15,7 +15,7 @@ from PIL import Image
 from filmgate.data import BadRecord
 from filmgate.encoders.cards import ImagePreparation, SoundPreparation
 from filmgate.encoders.decoding import Picture, VideoFile
-from filmgate.encoders.messages import Decoded, Fault, Frame, Message, Request, SoundWindow
+from filmgate.encoders.messages import CRASHED, Decoded, Fault, Frame, Message, Request, SoundWindow
 from filmgate.encoders.preparation import log_mel, resize_and_crop
 from filmgate.encoders.sound import has_sound, sound_windows
 
@@ -72,7 +72,9 @@ def serve(channel: socket.socket) -> None:
                 send(message)
         except BadRecord as bad:
             send(Fault(bad.kind, bad.detail))
-        except Exception as error:  # PyAV raises ValueError, MemoryError and others on strange files
+        except MemoryError:
+            send(Fault(CRASHED, "the decoder ran out of memory on it"))
+        except Exception as error:  # PyAV raises ValueError and others on strange files
             send(Fault("damaged", f"it cannot be decoded: {error!r}"))
 
 

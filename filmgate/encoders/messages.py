@@ -12,6 +12,11 @@ import numpy as np
 from filmgate.encoders.cards import Extraction
 from filmgate.encoders.sampling import Sampling
 
+CRASHED = "decoder crashed"
+HUNG = "decoder hung"
+PASSING_FAULTS = frozenset({CRASHED, HUNG, "unreadable"})
+"""Kinds of fault that the machine may have caused, and not the file. They are worth another try."""
+
 
 @dataclass(frozen=True)
 class Request:

@@ -3,16 +3,17 @@
 import os
 import queue
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from filmgate.encoders.cards import Extraction
 from filmgate.encoders.decoder import Decoder
-from filmgate.encoders.messages import Decoded, Fault, Message, Request
+from filmgate.encoders.messages import PASSING_FAULTS, Decoded, Fault, Message, Request
 
 LULL_SECONDS = 0.5
 MAX_IDLE = 4
+ATTEMPTS = 3
 
 
 class DecoderPool:
@@ -36,6 +37,29 @@ class DecoderPool:
                 decoder.kill()
             else:
                 self._idle.append(decoder)
+
+    def decode(self, request: Request, hold: Callable[[Decoder | None], bool] = lambda _: True) -> Iterator[Message]:
+        """The answer to a request. After a passing fault, another decoder goes on from where the last one stopped.
+
+        `hold` is given each decoder as it starts on the file, and None as it ends. It returns whether to go on.
+        """
+        sent = 0
+        for attempt in range(1, ATTEMPTS + 1):
+            decoder = self.take()
+            if not hold(decoder):
+                self.give_back(decoder)
+                return
+            for place, message in enumerate(decoder.decode(request)):
+                if not isinstance(message, Decoded | Fault) and place >= sent:
+                    sent += 1
+                    yield message
+            # Before the reader hears of the end, and so may call again.
+            is_wanted = hold(None)
+            self.give_back(decoder)
+            may_pass = isinstance(message, Fault) and message.kind in PASSING_FAULTS
+            if not (is_wanted and may_pass and attempt < ATTEMPTS):
+                yield message
+                return
 
     def close(self) -> None:
         with self._lock:
@@ -95,16 +119,16 @@ class Prefetch(threading.Thread):
             self._put(error)
 
     def _decode(self, request: Request) -> None:
-        self._decoder = decoder = self._pool.take()
-        for message in decoder.decode(request):
-            with self._lock:
-                if self._cancelled:
-                    decoder.kill()
-                    return
-                if isinstance(message, Decoded | Fault):  # before the reader hears of it, and so may call again
-                    self._decoder = None
-                    self._pool.give_back(decoder)
+        for message in self._pool.decode(request, self._hold):
+            if self._cancelled:
+                return
             self._put(message)
+
+    def _hold(self, decoder: Decoder | None) -> bool:
+        """Keeps the decoder that `cancel` must kill."""
+        with self._lock:
+            self._decoder = None if self._cancelled else decoder
+            return not self._cancelled
 
     def _put(self, message: Message | BaseException) -> None:
         while not self._cancelled:

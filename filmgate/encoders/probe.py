@@ -22,10 +22,8 @@ def probe(paths: Iterable[str], frames_per_second: float, min_frames: int) -> It
     extraction = Extraction.model_construct(image=card, frames_per_second=frames_per_second, min_frames=min_frames)
     with closing(DecoderPool(STALL_SECONDS)) as pool:
         for path in paths:
-            decoder = pool.take()
-            messages = [x for x in decoder.decode(Request(path, extraction, 0)) if not isinstance(x, Frame)]
+            messages = [x for x in pool.decode(Request(path, extraction, 0)) if not isinstance(x, Frame)]
             first, last = messages[0], messages[-1]
-            pool.give_back(decoder)
             if isinstance(last, Fault):
                 yield BadRecord(last.kind, last.detail)
             elif isinstance(first, Sampling):

@@ -43,7 +43,7 @@ class Run:
     def settings(self) -> dict[str, Any]:
         """By dotted key: what its config said, and how much data it had."""
         job = self.job
-        said = job.settings or {"model": job.architecture.cache_key(), "train": job.config.cache_key()}
+        said = job.settings or {"model": job.architecture.stated(), "train": job.config.stated()}
         return flattened(said | {"videos": {split: job.dataset.videos[split] for split in ("train", "validate")}})
 
     def scores(self) -> ValidationScores:

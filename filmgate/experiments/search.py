@@ -54,7 +54,7 @@ class Search:
         self._space, self._defaults = config.tune.space, dict[str, Any]()
         self._openers: list[dict[str, Any]] = [{}]
         if not self._space:
-            unset = dict.fromkeys(sorted(flattened(config.cache_key()).keys() & USUAL_KEYS))
+            unset = dict.fromkeys(sorted(flattened(config.stated()).keys() & USUAL_KEYS))
             self._openers += [unset] if unset else []
             plain = self._base.with_config(with_settings(config, unset))
             self._space, self._defaults = usual_space(make_job(plain.snapshot, plain.dataset))

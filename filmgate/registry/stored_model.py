@@ -16,6 +16,7 @@ from filmgate.config.tags import TagsConfig
 from filmgate.data import Fields, Layout
 from filmgate.data.sources import Vocabulary
 from filmgate.encoders.cards import Extraction
+from filmgate.registry.migrations import upgrade_fields
 from filmgate.registry.thresholds import THRESHOLDS, Thresholds
 from filmgate.runtime import MANIFEST, Damaged, Document, fingerprint
 from filmgate.runtime.checksums import CHECKSUMS, mismatches, read_checksums
@@ -52,6 +53,8 @@ class ModelCard(Document):
     class_counts: list[int]
     feature_means: list[float]
     feature_variances: list[float]
+
+    upgrade = staticmethod(upgrade_fields)
 
     def feature_distance(self, means: np.ndarray) -> float:
         """How far some feature means are from the train split's, in standard deviations (root mean square)."""

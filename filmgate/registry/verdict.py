@@ -5,7 +5,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from filmgate.runtime import Document
+from filmgate.data.problems import name_some
+from filmgate.runtime import Document, counted
 
 Rule = Literal["sound", "comparable", "floor", "baseline", "better", "slice", "addition", "withdrawn", "hold"]
 CheckOutcome = Literal["passed", "failed", "too_small"]
@@ -57,7 +58,7 @@ class Check(_Record):
 class Verdict(Document):
     """Whether the candidate may replace the champion."""
 
-    format: int = 2
+    format: int = 3
     passed: bool
     reason: str
     """One sentence that says why."""
@@ -74,6 +75,10 @@ class Verdict(Document):
     """Of a candidate that adds classes or outputs: its metrics on them all. `comparisons` are on the champion's."""
     confidence: float = 0.95
     """That of each end of a gain's interval."""
+    left_out: str = ""
+    """Names what the run went on without. The reason ends with it."""
+    gone: int = 0
+    """How many files were removed or changed while the run was under way."""
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -85,9 +90,25 @@ class Verdict(Document):
         """Whether nothing but a hold rejected the candidate."""
         return {check.rule for check in self.checks if check.rejects} == {"hold"}
 
+    @property
+    def is_provisional(self) -> bool:
+        """Whether a later run on the same data and config may take its place."""
+        return self.is_held or self.gone > 0
+
+    def noting(self, bad_records: str, gone: Sequence[str]) -> Self:
+        """The verdict of a run that went on without some bad records, named in a sentence, or some files."""
+        sentences = [bad_records] if bad_records else []
+        if gone:
+            files = counted(len(gone), "file")
+            sentences.append(f"Left out {files} that went or changed during the run: {name_some(gone)}.")
+        reason = " ".join([self.reason, *sentences])
+        return self.model_copy(update={"reason": reason, "left_out": " ".join(sentences), "gone": len(gone)})
+
     def overruled(self, objections: Sequence[Check]) -> Self:
         """The verdict with further checks that failed, which give the reason if the candidate had passed."""
         if not objections:
             return self
-        reason = objections[0].detail if self.passed or objections[0].rule == "withdrawn" else self.reason
+        reason = self.reason
+        if self.passed or objections[0].rule == "withdrawn":
+            reason = f"{objections[0].detail} {self.left_out}".strip()
         return self.model_copy(update={"passed": False, "reason": reason, "checks": [*self.checks, *objections]})

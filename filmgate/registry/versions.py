@@ -100,9 +100,9 @@ class Registry:
         return {version.model, *(version.identity or ([] if model.damage() else model.identity()))}
 
     def record(self, outcome: Outcome) -> None:
-        """The first outcome under a key stands, unless a hold made it."""
+        """The first outcome under a key stands, unless it was provisional."""
         uri = self.path("outcomes", f"{outcome.key}.json")
-        if not outcome.create(uri) and Outcome.read(uri).verdict.is_held:
+        if not outcome.create(uri) and Outcome.read(uri).verdict.is_provisional:
             storage.write_bytes(uri, outcome.encode())
 
     def serving(self, number: int) -> str:

@@ -9,7 +9,7 @@ from filmgate import storage
 from filmgate.runtime.console import warn
 from filmgate.runtime.errors import Damaged
 from filmgate.runtime.versioned import MANIFEST, Document
-from filmgate.storage.backend import format_checksum
+from filmgate.storage.digests import format_checksum
 
 CHECKSUMS = "checksums.json"
 
@@ -59,8 +59,8 @@ def mismatches(expected: Mapping[str, str], found: Mapping[str, str]) -> list[st
 def keep_if_whole(folder: str, whole_without_list: Callable[[str], bool] = lambda folder: True) -> bool:
     """Whether a stage's folder is finished and whole. A damaged one is removed, so that the stage makes it again.
 
-    A folder from the first release, or one whose writer is just finishing, has no list. It gets one if
-    `whole_without_list` finds nothing wrong.
+    A folder whose writer is just finishing, or was killed then, has no list. It gets one if `whole_without_list`
+    finds nothing wrong.
     """
     if not storage.exists(storage.join(folder, MANIFEST)):
         return False

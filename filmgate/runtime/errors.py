@@ -25,6 +25,10 @@ class Damaged(Failure):
     """A stored file is not as it was written."""
 
 
+class Replaced(Failure):
+    """An input file was changed or removed between being listed and being read."""
+
+
 @contextmanager
 def system_faults() -> Iterator[None]:
     """Turns a full disk or a forbidden file into a message."""

@@ -1,7 +1,5 @@
 """What each stage tells the next. They name work by fingerprint, so a work folder can be moved."""
 
-from collections.abc import Container
-from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -9,19 +7,17 @@ from pydantic import BaseModel, ConfigDict, Field
 from filmgate import storage
 from filmgate.config import Architecture, Config, Split
 from filmgate.data import Fields, FieldSummary, Layout, Problem
-from filmgate.data.sources import RowGroup, Vocabulary
-from filmgate.data.sources.classes import with_class_ids
-from filmgate.data.sources.clips import FeatureFolder
-from filmgate.data.sources.listing import Source, list_sources
-from filmgate.data.sources.rows import without_rows
-from filmgate.data.store import DatasetReader, Parts, released_part_name
+from filmgate.data.sources import Vocabulary
+from filmgate.data.sources.listing import Source
+from filmgate.data.store import DatasetReader, Parts
 from filmgate.encoders.cards import Extraction
 from filmgate.registry import Registry, Shares, StoredModel, Verdict
-from filmgate.runtime.errors import Failure
+from filmgate.registry.migrations import upgrade_fields, upgrade_snapshot
 from filmgate.runtime.versioned import Document
-from filmgate.storage import File
 
 Kind = Literal["features", "parts", "datasets", "training", "models", "evaluations"]
+LISTINGS = "listings"
+"""The folder that has the rows of tables and folders, as runs listed them."""
 TRANSFORM = "transform"
 """The folder of the declared inputs' transform, in a dataset and in a stored model."""
 DENSITY = "density"
@@ -34,7 +30,7 @@ FINE_TUNING = "segments"
 class Snapshot(Document):
     """Everything that a run starts from."""
 
-    format: int = 2
+    format: int = 3
     key: str
     """A fingerprint of the data and the config. It leaves the champion out."""
     unchanged: bool
@@ -59,28 +55,14 @@ class Snapshot(Document):
     """What makes the features of video files. For those that are not yet features, the extract step fills it in."""
     notices: list[str] = Field(default_factory=list)
     """What had to be guessed about the tables."""
+    gone: list[str] = Field(default_factory=list)
+    """The files that were removed or changed after they were listed, and are no longer among the sources."""
+
+    upgrade = staticmethod(upgrade_snapshot)
 
     @property
     def part_names(self) -> list[str]:
-        return [each.part or released_part_name(each.file, self.config.data.records) for each in self.sources]
-
-    def files(self, wanted: Container[str]) -> dict[str, File]:
-        """The sources of some parts, by the parts' names. Rows are not kept in a manifest, so they are read again."""
-        chosen = {name: source for name, source in zip(self.part_names, self.sources, strict=True) if name in wanted}
-        starts = [source.first_id for source in self.sources if source.first_id is not None]
-        if all(source.first_id is None for source in chosen.values()):
-            return {name: source.file for name, source in chosen.items()}
-        config = self.config if any(x.role == "test" for x in self.sources) else self.config.without_test_files()
-        listed = [source.file for source in list_sources(config, starts)]
-        groups = {without_rows(x): x for x in with_class_ids(listed, self.vocabulary, self.vocabulary_from_data)}
-        files = {}
-        for name, source in chosen.items():
-            if (file := groups.get(source.file)) is None:
-                raise Failure(f"{source.file.uri} has changed since this run listed it. Run again once it is written.")
-            if isinstance(file, RowGroup) and file.has_clips and self.extraction:
-                file = replace(file, clips=FeatureFolder.within(self.workdir, self.extraction))
-            files[name] = file
-        return files
+        return [source.part for source in self.sources]
 
     def analysis_key(self) -> list[Any]:
         """The settings that decide what is found out about a given train split."""
@@ -90,7 +72,7 @@ class Snapshot(Document):
 
     def training_settings(self) -> dict[str, Any]:
         """What the config says that can change a training."""
-        settings = {name: value for name, value in self.config.cache_key().items() if name != "gate"}
+        settings = {name: value for name, value in self.config.stated().items() if name != "gate"}
         return settings | {"defaults": self.defaults} | ({"distill.teacher": self.teacher} if self.teacher else {})
 
     def champion_model(self) -> StoredModel | None:
@@ -143,7 +125,7 @@ class Drift(BaseModel):
 class Dataset(Document):
     """One run's view of the store."""
 
-    format: int = 2
+    format: int = 3
     fingerprint: str
     shares: Shares | None = None
     layout: Layout
@@ -164,6 +146,10 @@ class Dataset(Document):
     """A summary of each declared field."""
     drift: Drift | None = None
     """It depends on the champion, so it is passed to the next step but not stored with the dataset."""
+    left_out: str = ""
+    """Names the bad records that the run went on without, in a sentence."""
+    gone: list[str] = Field(default_factory=list)
+    """The snapshot's, and those that went during packing. Like the drift, it is not stored."""
 
 
 class Epoch(BaseModel):
@@ -199,6 +185,8 @@ class Training(Document):
     fine_tuning: Phase | None = Field(None, alias="segments")
     parent: str | None = None
     """The fingerprint of the model that it started from."""
+
+    upgrade = staticmethod(upgrade_fields)
 
 
 class Evaluation(Document):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_jsonable_python
 
 from filmgate import storage
@@ -33,13 +33,21 @@ class Document(BaseModel):
     @classmethod
     def read(cls, uri: str) -> Self:
         data = storage.read_bytes(uri)
+        known = cls.model_fields["format"].default
         try:
-            found, known = json.loads(data).get("format", 1), cls.model_fields["format"].default
-            if found > known:
-                raise Failure(f"{uri} is in format {found}, and this filmgate reads up to {known}: upgrade it")
-            return cls.model_validate_json(data)
-        except (ValidationError, AttributeError, TypeError, json.JSONDecodeError, UnicodeDecodeError) as error:
+            stored = json.loads(data)
+            version = stored.get("format", 1)
+            if version > known:
+                raise Failure(f"{uri} is in format {version}, and this filmgate reads up to {known}: upgrade it")
+            upgraded = cls.upgrade(stored)
+            return cls.model_validate_json(data if upgraded is stored else json.dumps(upgraded))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise Damaged(f"{uri} is damaged: {error}") from None
+
+    @staticmethod
+    def upgrade(document: dict[str, Any]) -> dict[str, Any]:
+        """The JSON of any earlier format, in today's. A format that only added optional fields needs no change."""
+        return document
 
     @classmethod
     def find(cls, uri: str) -> Self | None:

@@ -7,6 +7,7 @@ import glob
 import os
 import posixpath
 import shutil
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO
@@ -74,6 +75,15 @@ def files_in(folder: str) -> list[File]:
     return _backend(folder).files_in(folder)
 
 
+def gone(files: Iterable[File]) -> set[File]:
+    """Those of some listed files that have since been removed or changed. It lists each of their folders once."""
+    listed = set(files)
+    folders = {parent(file.uri) for file in listed}
+    present = {file for folder in folders for file in files_in(folder)}
+    # A listing may spell a name in another way.
+    return {file for file in listed - present if stat(file.uri) != file}
+
+
 def names(folder: str) -> list[str]:
     return _backend(folder).names(folder)
 
@@ -84,6 +94,10 @@ def walk(folder: str) -> list[Entry]:
 
 def checksum(file: File) -> str:
     return _backend(file.uri).checksum(file)
+
+
+def digest(file: File) -> str:
+    return _backend(file.uri).digest(file)
 
 
 def checksums(folder: str) -> dict[str, str]:

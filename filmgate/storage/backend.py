@@ -27,10 +27,6 @@ class Entry:
     """Seconds since the epoch."""
 
 
-def format_checksum(size: int, crc32c: int) -> str:
-    return f"{size}-{crc32c:08x}"
-
-
 def is_hidden(path: str) -> bool:
     return path.startswith(".") or "/." in path
 
@@ -58,6 +54,9 @@ class Backend(Protocol):
 
     def checksum(self, file: File) -> str:
         """The size and CRC-32C of a file's bytes, spelt the same on any storage."""
+
+    def digest(self, file: File) -> str:
+        """The checksum and a strong hash of a file's bytes, all of which it reads."""
 
     def checksums(self, folder: str) -> dict[str, str]:
         """The checksum of each file under a folder that is not hidden, by its relative path."""

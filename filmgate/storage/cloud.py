@@ -1,22 +1,26 @@
 """Files in Google Cloud Storage."""
 
 import base64
+import gzip
 import io
 import math
 import posixpath
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from google.cloud.storage import Blob
+from google.cloud.storage.exceptions import DataCorruption
 
-from filmgate.runtime import Failure
+from filmgate.runtime.errors import Failure, Replaced
 from filmgate.storage import folders, objects
-from filmgate.storage.backend import Entry, File, format_checksum, is_hidden
+from filmgate.storage.backend import Entry, File, is_hidden
+from filmgate.storage.digests import checksum_in, format_checksum, read_digest
 
 READ_BYTES = 16 << 20
 
@@ -54,13 +58,21 @@ class Cloud:
         return [Entry(objects.uri_of(blob), blob.size, blob.updated.timestamp()) for blob in blobs]
 
     def checksum(self, file: File) -> str:
-        return format_checksum(file.size, int.from_bytes(base64.b64decode(file.stamp.partition("-")[2])))
+        return _checksum(objects.require(file.uri))
+
+    def digest(self, file: File) -> str:
+        blob = objects.require(file.uri)
+        if _file(blob) != file:
+            raise Replaced(f"{file.uri} has changed since it was listed. Run again once it is written.")
+        return _digest(blob)
 
     def checksums(self, folder: str) -> dict[str, str]:
-        files = {
-            each.uri.removeprefix(f"{folder}/"): each for each in map(_file, objects.listing(f"{folder}/", True)[0])
-        }
-        return {name: self.checksum(file) for name, file in files.items() if not is_hidden(name)}
+        listed, _ = objects.listing(f"{folder}/", deep=True)
+        blobs = {objects.uri_of(blob).removeprefix(f"{folder}/"): blob for blob in listed}
+        names = [name for name in blobs if not is_hidden(name)]
+        with ThreadPoolExecutor(objects.THREADS) as pool:
+            checksums = pool.map(_checksum, [blobs[name] for name in names])
+            return dict(zip(names, checksums, strict=True))
 
     def read(self, uri: str, span: range | None = None) -> bytes:
         return objects.read(uri, span)
@@ -68,7 +80,7 @@ class Cloud:
     def open(self, uri: str) -> BinaryIO:
         if (found := objects.find(uri)) is None:
             raise Failure(f"{uri} is no longer there")
-        return io.BufferedReader(_Stream(found), min(READ_BYTES, found.size + 1))
+        return _open(found)
 
     def write(self, uri: str, data: bytes) -> None:
         objects.upload(uri, data)
@@ -123,16 +135,45 @@ class _Stream(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         uri, span = objects.uri_of(self._found), range(self._found.size)[self._position :][: len(buffer)]
         try:
-            data = objects.read(uri, span, self._found.generation)
+            data = objects.read_stored(uri, span, self._found.generation)
         except FileNotFoundError:
-            raise Failure(f"{uri} changed while it was being read. Run again once it is written.") from None
+            raise Replaced(f"{uri} changed while it was being read. Run again once it is written.") from None
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
 
 
+def _open(blob: Blob) -> BinaryIO:
+    """The bytes that were uploaded, even where the object is stored compressed."""
+    stored = io.BufferedReader(_Stream(blob), min(READ_BYTES, blob.size + 1))
+    return cast(BinaryIO, gzip.GzipFile(fileobj=stored)) if objects.is_compressed(blob) else stored
+
+
 def _file(blob: Blob) -> File:
-    return File(objects.uri_of(blob), blob.size, f"{blob.generation}-{blob.crc32c}")
+    return File(objects.uri_of(blob), blob.size, str(blob.generation))
+
+
+def _stated_checksum(blob: Blob) -> str | None:
+    """The checksum that Cloud Storage has for the uploaded bytes, if it has one."""
+    if blob.crc32c is None or objects.is_compressed(blob):
+        return None
+    return format_checksum(blob.size, int.from_bytes(base64.b64decode(blob.crc32c)))
+
+
+def _checksum(blob: Blob) -> str:
+    blob = objects.with_crc32c(blob)
+    return _stated_checksum(blob) or checksum_in(_digest(blob))
+
+
+def _digest(blob: Blob) -> str:
+    def read() -> str:
+        with _open(blob) as stream:
+            digest = read_digest(stream)
+        if _stated_checksum(blob) not in (None, checksum_in(digest)):
+            raise DataCorruption(None, "what arrived does not match the object's CRC-32C")
+        return digest
+
+    return objects.until_intact(objects.uri_of(blob), read)
 
 
 def _matches(names: Sequence[str], pattern: Sequence[str]) -> bool:

@@ -14,7 +14,8 @@ from typing import BinaryIO
 import google_crc32c
 
 from filmgate.runtime import InputError
-from filmgate.storage.backend import DRAFT, Entry, File, format_checksum, is_hidden
+from filmgate.storage.backend import DRAFT, Entry, File, is_hidden
+from filmgate.storage.digests import CHUNK_BYTES, format_checksum, read_digest
 
 
 class Disk:
@@ -31,7 +32,7 @@ class Disk:
         paths = [pattern] if self.exists(pattern) else glob.glob(pattern, recursive=True)  # noqa: PTH207
         if len(paths) == 1 and Path(paths[0]).is_dir():
             paths = [str(Path(paths[0], name)) for name in self.names(paths[0])]
-        if broken := [path for path in paths if not self.exists(path)]:
+        if broken := [path for path in paths if Path(path).is_symlink() and not self.exists(path)]:
             raise InputError(f"{broken[0]} is a link to nothing")
         return [file for file in map(self.stat, sorted(paths)) if file]
 
@@ -53,8 +54,12 @@ class Disk:
 
     def checksum(self, file: File) -> str:
         with self.open(file.uri) as stream:
-            crc32c = reduce(google_crc32c.extend, iter(partial(stream.read, 1 << 18), b""), 0)
+            crc32c = reduce(google_crc32c.extend, iter(partial(stream.read, CHUNK_BYTES), b""), 0)
             return format_checksum(stream.tell(), crc32c)
+
+    def digest(self, file: File) -> str:
+        with self.open(file.uri) as stream:
+            return read_digest(stream)
 
     def checksums(self, folder: str) -> dict[str, str]:
         found = {}

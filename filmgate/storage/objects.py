@@ -1,9 +1,12 @@
 """Single objects in Cloud Storage: checked against their checksums, and tried again after a passing fault."""
 
 import errno
+import gzip
 import mimetypes
 import os
+import shutil
 import uuid
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -58,6 +61,24 @@ def find(uri: str) -> Blob | None:
     return None
 
 
+def require(uri: str) -> Blob:
+    """As `find`, for an object that should be there."""
+    blob = find(uri)
+    if blob is None:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), uri)
+    return blob
+
+
+def with_crc32c(blob: Blob) -> Blob:
+    """A listing has no checksum for an object under a customer-managed key. The object's own metadata has."""
+    return blob if blob.crc32c else find(uri_of(blob)) or blob
+
+
+def is_compressed(blob: Blob) -> bool:
+    """Whether it is stored with `Content-Encoding: gzip`. Its size and checksum are then of the compressed bytes."""
+    return (blob.content_encoding or "").lower() == "gzip"
+
+
 def listing(prefix: str, deep: bool, most: int | None = None) -> tuple[list[Blob], list[str]]:
     """The objects whose locations start with `prefix` and, unless `deep`, the folders that hold the others."""
     bucket, name = split(prefix)
@@ -72,28 +93,66 @@ def listing(prefix: str, deep: bool, most: int | None = None) -> tuple[list[Blob
         return _signing_in(every_page)
 
 
-def read(uri: str, span: range | None = None, generation: int | None = None) -> bytes:
-    """Cloud Storage has no checksum for a span, so its reader must have one of its own."""
+def read(uri: str, span: range | None = None) -> bytes:
+    """The bytes that were uploaded. Cloud Storage has no checksum for a span, so its reader must have its own."""
+
+    def whole(blob: Blob) -> bytes:
+        return blob.download_as_bytes(checksum="crc32c", retry=None)
+
+    def some(blob: Blob) -> bytes:
+        assert span
+        with suppress(exceptions.RequestRangeNotSatisfiable):
+            data = _stored_span(blob, span)
+            if not is_compressed(blob):
+                return data
+        return whole(blob)[span.start : span.stop]
+
     if span is None:
-        return _with_retries(uri, lambda blob: blob.download_as_bytes(checksum="crc32c", retry=None))
-    options = {"start": span.start, "end": span.stop - 1, "raw_download": True, "checksum": None, "retry": None}
-    return _with_retries(uri, lambda blob: blob.download_as_bytes(**options), generation) if span else b""
+        return _with_retries(uri, whole)
+    return _with_retries(uri, some) if span else b""
 
 
-def download(found: Blob, path: Path) -> None:
-    """A large object comes in several slices at once."""
+def read_stored(uri: str, span: range, generation: int) -> bytes:
+    """Some bytes of one generation, still compressed if the object is."""
+    return _with_retries(uri, lambda blob: _stored_span(blob, span), generation) if span else b""
+
+
+def _stored_span(blob: Blob, span: range) -> bytes:
+    return blob.download_as_bytes(start=span.start, end=span.stop - 1, raw_download=True, checksum=None, retry=None)
+
+
+def download(listed: Blob, path: Path) -> None:
+    """Writes the bytes that were uploaded. A large object comes in several slices at once."""
+    blob = with_crc32c(listed)
 
     def in_slices(_: Blob) -> None:
         transfer_manager.download_chunks_concurrently(
-            found,
+            blob,
             str(path),
             download_kwargs={"raw_download": True, "retry": _retry()},
             worker_type=transfer_manager.THREAD,
             max_workers=THREADS,
+            crc32c_checksum=blob.crc32c is not None,
         )
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    _with_retries(uri_of(found), in_slices)
+    _with_retries(uri_of(blob), in_slices)
+    if is_compressed(blob):
+        with _api_errors(uri_of(blob)):
+            _decompress(path)
+
+
+def _decompress(path: Path) -> None:
+    with gzip.open(path) as compressed:
+        path.unlink()
+        with path.open("wb") as plain:
+            shutil.copyfileobj(compressed, plain)
+
+
+def until_intact(uri: str, operation: Callable[[], T]) -> T:
+    """Repeats a read for as long as it raises `DataCorruption`."""
+    with _api_errors(uri):
+        return Retry(if_exception_type(DataCorruption), initial=0.1, timeout=RETRY_SECONDS)(operation)()
 
 
 def upload(uri: str, content: bytes | Path) -> None:
@@ -175,10 +234,8 @@ def is_passing_sign_in_fault(error: Exception) -> bool:
 def _with_retries(uri: str, operation: Callable[[Blob], T], generation: int | None = None) -> T:
     """Repeats the whole operation. The client's own retries resume a download, and then skip its checksum."""
     bucket, name = split(uri)
-    until_intact = Retry(if_exception_type(DataCorruption), initial=0.1, timeout=RETRY_SECONDS)
-    with _api_errors(uri):
-        attempt = _retry()(lambda: operation(_client().bucket(bucket).blob(name, generation=generation)))
-        return _signing_in(until_intact(attempt))
+    attempt = _retry()(lambda: operation(_client().bucket(bucket).blob(name, generation=generation)))
+    return until_intact(uri, lambda: _signing_in(attempt))
 
 
 @contextmanager
@@ -191,6 +248,8 @@ def _api_errors(uri: str) -> Iterator[None]:
         raise InputError(f"{uri}: Cloud Storage refuses: {error.message}") from None
     except GoogleAuthError as error:
         raise InputError(f"{uri}: cannot sign in to Google Cloud: {error}") from None
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise InputError(f"{uri} is stored with Content-Encoding: gzip, but is no whole gzip file: {error}") from None
     except exceptions.RetryError as error:
         raise Failure(f"{uri}: Cloud Storage has failed for {RETRY_SECONDS} s: {error.cause}") from None
 

@@ -38,7 +38,7 @@ def load(tmp_path, text, *overrides):
 def test_every_spelling_gives_the_same_config(tmp_path, text):
     config = load(tmp_path, text)
     assert config.data.train == (f"{tmp_path}/shards/*.tfrecord",)
-    assert config.cache_key() == {"model": {"type": "dbof"}, "train": {"epochs": 10, "learning_rate": 1e-4}}
+    assert config.stated() == {"model": {"type": "dbof"}, "train": {"epochs": 10, "learning_rate": 1e-4}}
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_overrides_in_one_string():
 
 
 def test_settings_that_do_not_change_the_result_are_no_part_of_its_name(tmp_path):
-    assert load(tmp_path, BASE, "train.feed_threads=3", "registry=x", "cluster.train.gpus=8").cache_key() == {}
+    assert load(tmp_path, BASE, "train.feed_threads=3", "registry=x", "cluster.train.gpus=8").stated() == {}
 
 
 def test_the_reference_is_current():
@@ -125,4 +125,4 @@ def test_the_reference_is_current():
 
 
 def test_a_section_that_is_switched_on_is_part_of_the_name(tmp_path):
-    assert load(tmp_path, BASE, "model.lookup={}").cache_key() == {"model": {"lookup": {}}}
+    assert load(tmp_path, BASE, "model.lookup={}").stated() == {"model": {"lookup": {}}}

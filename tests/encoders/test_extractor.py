@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from filmgate.data import BadRecord
 from filmgate.encoders import prefetch
 from filmgate.encoders.assembly import Features
 from filmgate.encoders.cards import Extraction
@@ -196,19 +195,36 @@ def test_leaving_early_takes_few_paths_and_spoils_no_later_call(extractor, clips
     assert list(paths) == clips
 
 
-@pytest.mark.parametrize(("blow", "kind"), [(signal.SIGSTOP, "decoder hung"), (signal.SIGKILL, "decoder crashed")])
-def test_a_hang_or_a_crash_costs_one_file(extraction, clips, hour, started, blow, kind):
+@pytest.mark.parametrize("blow", [signal.SIGSTOP, signal.SIGKILL])
+def test_a_decoder_that_hangs_or_crashes_once_costs_nothing(extraction, tmp_path, started, blow):
+    path = write_clip(tmp_path / "long.mp4", numbered(250), 1)
+
     def strike(progress):
-        if progress.file == 1 and progress.frames_done <= 4:
+        if len(started) == 1:
             started[0].send_signal(blow)
 
     with Extractor(extraction.model_copy(update={"sound": None}), stall_seconds=2) as extractor:
-        before, bad, after = extractor.extract([clips[2], hour, clips[2]], strike)
-    assert isinstance(bad, BadRecord)
-    assert bad.kind == kind
+        (struck,) = extractor.extract([path], strike)
+        (unharmed,) = extractor.extract([path])
+    np.testing.assert_array_equal(struck.image, unharmed.image)
+    assert [process.poll() is not None for process in started] == [True, True]
+
+
+def test_a_file_that_always_crashes_the_decoder_costs_only_itself(extraction, clips, hour, started, monkeypatch):
+    decode = Decoder.decode
+
+    def crashing(decoder, request):
+        if request.path == str(hour):
+            decoder.process.kill()
+        return decode(decoder, request)
+
+    monkeypatch.setattr(Decoder, "decode", crashing)
+    with Extractor(extraction.model_copy(update={"sound": None})) as extractor:
+        before, bad, after = extractor.extract([clips[2], hour, clips[2]])
+    assert len(started) == prefetch.ATTEMPTS + 1
+    assert bad.kind == "decoder crashed"
     assert before.sound is None
     np.testing.assert_array_equal(before.image, after.image)
-    assert [process.poll() is not None for process in started] == [True, True]
 
 
 def test_one_process_serves_many_calls_and_is_replaced_if_it_dies_idle(extraction, clips, started):

@@ -1,5 +1,6 @@
 """Cloud Storage on loopback: the emulator, behind a proxy that adds what it lacks."""
 
+import gzip
 import http.client
 import json
 import random
@@ -12,6 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from gcp_storage_emulator.server import create_server
+
+from filmgate import storage
 
 BUCKET = "films"
 PAGE_SIZE = 5
@@ -59,6 +62,16 @@ class Proxy(ThreadingHTTPServer):
         self.faults, self.downloaded, self.written, self.refused = Counter(), Counter(), [], []
         self.page_size, self.bodies = PAGE_SIZE, []
         """`bodies` has the size of each request's."""
+        self.has_own_key = False
+        """As under a customer-managed key, listings have no checksums."""
+        self.compressed = set()
+        """The names of the objects that are stored with `Content-Encoding: gzip`."""
+
+    def compress(self, uri):
+        """Stores an object again as `gcloud storage cp --gzip-local-all` would."""
+        name = uri.removeprefix(f"gs://{BUCKET}/")
+        storage.write_bytes(uri, gzip.compress(storage.read_bytes(uri)))
+        self.compressed.add(name)
 
     def misbehave(self, share):
         rng = random.Random(0)
@@ -107,8 +120,20 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command == "POST" and status == 200:
             self.server.written.append(name)
         if self.command == "GET" and path.endswith("/o") and status == 200:
-            data = _page(json.loads(data), query, self.server.page_size)
+            listing = json.loads(data)
+            listing["items"] = [self._described(item, is_listed=True) for item in listing["items"]]
+            data = _page(listing, query, self.server.page_size)
+        elif self.command == "GET" and name in self.server.compressed and status < 300:
+            if query.get("alt") == "media":
+                headers["Content-Encoding"] = "gzip"
+            else:
+                data = json.dumps(self._described(json.loads(data), is_listed=False)).encode()
         return status, headers, data
+
+    def _described(self, item, is_listed):
+        hidden = ("crc32c", "md5Hash") if is_listed and self.server.has_own_key else ()
+        encoding = {"contentEncoding": "gzip"} if item["name"] in self.server.compressed else {}
+        return {key: value for key, value in item.items() if key not in hidden} | encoding
 
     def _generation(self, name):
         status, _, data = self._upstream("GET", f"/storage/v1/b/{BUCKET}/o/{quote(name, safe='')}", None, {})

@@ -2,22 +2,24 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from posixpath import basename, splitext
 from typing import TYPE_CHECKING, Any, Protocol
-from zipfile import BadZipFile
+from zipfile import ZipFile
 
 import numpy as np
+from pydantic import Field
 
 from filmgate import storage
 from filmgate.data.layout import Feature, Layout
 from filmgate.data.problems import BadRecord
-from filmgate.data.sources.rows import is_video
+from filmgate.data.sources.rows import Row
 from filmgate.encoders.assembly import Features
 from filmgate.encoders.cards import Extraction
+from filmgate.encoders.messages import PASSING_FAULTS
 from filmgate.runtime.errors import Damaged
 from filmgate.runtime.versioned import Document
-from filmgate.storage.backend import File
 
 if TYPE_CHECKING:
     from filmgate.encoders.extractor import Extractor
@@ -30,14 +32,27 @@ CONTENT, SECONDS, FRAME_RATE, NO_SOUND = "_content", "_seconds", "_frame_rate", 
 
 
 class StoredExtraction(Document):
+    """Describes a folder that `filmgate extract` wrote."""
+
+    format: int = 2
     extraction: Extraction
+    inputs: list[str] = Field(default_factory=list)
+    """The patterns from which its table was last written whole."""
+    table_digest: str = ""
+    """The digest that the table then had. Any other means that the user has edited it."""
+    listed: list[str] = Field(default_factory=list)
+    """The digest of each video that has been put in the table, even if the user has since taken it out."""
 
 
 class ClipFeatures(Protocol):
     @property
     def layout(self) -> Layout: ...
 
-    def read(self, files: Sequence[File]) -> Iterator[Features | BadRecord]: ...
+    def read(self, rows: Sequence[Row]) -> Iterator[Features | BadRecord]:
+        """The features or the fault of each row's video, in order."""
+
+    def digest(self, row: Row) -> str:
+        """The digest of a row's video file, or nothing where no split depends on it."""
 
 
 def layout_of(extraction: Extraction) -> Layout:
@@ -51,14 +66,9 @@ def frames_of(found: Features) -> np.ndarray:
     return found.image if found.sound is None else np.concatenate([found.image, found.sound], axis=1)
 
 
-def content_of(file: File) -> str:
-    """The checksum of a video file, which is also the name of its stored features."""
-    return storage.checksum(file) if is_video(file.uri) else splitext(basename(file.uri))[0]
-
-
 @dataclass(frozen=True)
 class FeatureFolder:
-    """An `.npz` for each video file, with its features or its fault."""
+    """An `.npz` for each video file, with its features or its fault, under the file's digest."""
 
     folder: str
     extraction: Extraction
@@ -71,34 +81,69 @@ class FeatureFolder:
     def layout(self) -> Layout:
         return layout_of(self.extraction)
 
-    def contents(self) -> set[str]:
+    def digests(self) -> set[str]:
+        """Of the video files for which something is stored."""
         return {name.removesuffix(".npz") for name in storage.names(self.folder)}
 
-    def path(self, content: str) -> str:
-        return storage.join(self.folder, f"{content}.npz")
+    def path(self, digest: str) -> str:
+        return storage.join(self.folder, f"{digest}.npz")
 
-    def write(self, content: str, found: Features | BadRecord) -> None:
-        values: dict[str, Any] = (
-            {"fault": [found.kind, found.detail]}
-            if isinstance(found, BadRecord)
-            else vars(found) | {"thumbnail": np.frombuffer(found.thumbnail, np.uint8)}
-        )
-        np.savez(data := io.BytesIO(), **{name: x for name, x in values.items() if x is not None})
-        storage.write_bytes(self.path(content), data.getvalue())
+    def write(self, digest: str, result: Features | BadRecord) -> None:
+        arrays: dict[str, Any]
+        if isinstance(result, BadRecord):
+            arrays = {"fault": [result.kind, result.detail]}
+        else:
+            arrays = vars(result) | {"thumbnail": np.frombuffer(result.thumbnail, np.uint8)}
+        data = io.BytesIO()
+        np.savez(data, **{name: array for name, array in arrays.items() if array is not None})
+        storage.write_bytes(self.path(digest), data.getvalue())
 
-    def get(self, content: str) -> Features | BadRecord:
+    def get(self, digest: str) -> Features | BadRecord:
+        """What is stored for a video file. Raises `Damaged` if that is damaged or gone."""
         try:
-            with np.load(io.BytesIO(storage.read_bytes(self.path(content)))) as found:
-                if "fault" in found:
-                    return BadRecord(*found["fault"].tolist())
-                facts = (found[name].item() for name in ("seconds", "frames_per_second", "no_sound"))
-                return Features(found["image"], found.get("sound"), *facts, found["thumbnail"].tobytes())  # type: ignore[call-arg]
-        except (BadZipFile, OSError, ValueError, KeyError, EOFError):
-            storage.remove(self.path(content))
-            raise Damaged(f"{self.path(content)} is damaged or gone. Run the extraction again to make it.") from None
+            return self._parse(storage.read_bytes(self.path(digest)))
+        except (FileNotFoundError, Damaged):
+            raise Damaged(f"{self.path(digest)} is damaged or gone. Run the extraction again to make it.") from None
 
-    def read(self, files: Sequence[File]) -> Iterator[Features | BadRecord]:
-        return map(self.get, map(content_of, files))
+    def _parse(self, data: bytes) -> Features | BadRecord:
+        try:
+            if ZipFile(io.BytesIO(data)).testzip():
+                raise Damaged("an array does not match its checksum")
+            arrays = np.load(io.BytesIO(data))
+            if "fault" in arrays:
+                return BadRecord(*arrays["fault"].tolist())
+            return Features(
+                image=arrays["image"],
+                sound=arrays["sound"] if self.extraction.sound else None,
+                seconds=arrays["seconds"].item(),
+                frames_per_second=arrays["frames_per_second"].item(),
+                no_sound=arrays["no_sound"].item(),
+                thumbnail=arrays["thumbnail"].tobytes(),
+            )
+        except Exception as error:  # a garbled header can make the zip and array parsers raise nearly anything
+            raise Damaged(str(error)) from None
+
+    def is_settled(self, digest: str) -> bool:
+        """Whether encoding the video again would change nothing: its features, or a fault of its own, are whole."""
+        try:
+            result = self.get(digest)
+        except Damaged:
+            return False
+        return not (isinstance(result, BadRecord) and result.kind in PASSING_FAULTS)
+
+    def digest(self, row: Row) -> str:
+        """A row of the table that `filmgate extract` wrote names the stored features, and so the digest."""
+        return row.digest or splitext(basename(row.files[0].uri))[0]
+
+    def read(self, rows: Sequence[Row]) -> Iterator[Features | BadRecord]:
+        for row in rows:
+            try:
+                yield self.get(self.digest(row))
+            except Damaged:
+                if row.video_file:
+                    raise
+                # These features are the user's input, and there is no video to make them from.
+                yield BadRecord("damaged features", "it is damaged. Run `filmgate extract` again to make it")
 
 
 def extracted_beside(table: str) -> FeatureFolder | None:
@@ -117,8 +162,11 @@ class LiveFeatures:
     def layout(self) -> Layout:
         return layout_of(self.extractor.extraction)
 
-    def read(self, files: Sequence[File]) -> Iterator[Features | BadRecord]:
-        return self.extractor.extract(_local_paths(files), self.on_progress)
+    def read(self, rows: Sequence[Row]) -> Iterator[Features | BadRecord]:
+        return self.extractor.extract(_local_paths(rows), self.on_progress)
+
+    def digest(self, row: Row) -> str:
+        return ""
 
 
 class DecodedOnly:
@@ -129,13 +177,20 @@ class DecodedOnly:
     def __init__(self, frames_per_second: float, min_frames: int) -> None:
         self._settings = frames_per_second, min_frames
 
-    def read(self, files: Sequence[File]) -> Iterator[Features | BadRecord]:
+    def read(self, rows: Sequence[Row]) -> Iterator[Features | BadRecord]:
         from filmgate.encoders.probe import probe
 
-        return probe(_local_paths(files), *self._settings)
+        return probe(_local_paths(rows), *self._settings)
+
+    def digest(self, row: Row) -> str:
+        return storage.digest(row.files[0])
 
 
-def _local_paths(files: Iterable[File]) -> Iterator[str]:
-    for file in files:
-        with storage.fetched(file.uri) as path:
-            yield str(path)
+def _local_paths(rows: Iterable[Row]) -> Iterator[str]:
+    for row in rows:
+        with ExitStack() as stack:
+            # An object that goes during its download is then reported as unreadable, as a local file would be.
+            path = "/nonexistent"
+            with suppress(FileNotFoundError):
+                path = str(stack.enter_context(storage.fetched(row.files[0].uri)))
+            yield path

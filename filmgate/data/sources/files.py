@@ -16,6 +16,7 @@ from filmgate.data import BadRecord, Declared, Layout, Problem, Value, Video, de
 from filmgate.data.layout import dequantize, quantize
 from filmgate.data.sources.arrays import FEATURE
 from filmgate.data.sources.folders import is_media, media_under, read_folder, root_of
+from filmgate.data.sources.namesakes import with_distinct_ids
 from filmgate.data.sources.reading import Reading
 from filmgate.data.sources.records.decode import decode, id_key_of
 from filmgate.data.sources.records.tfrecord import read_records
@@ -99,12 +100,6 @@ def first_id_key(uri: str) -> str | None:
     return id_key_of(record) if isinstance(record, bytes) else None
 
 
-def changed_file(file: File) -> str | None:
-    """Which of the files behind a source is no longer as it was listed, if any."""
-    files = {each for row in file.rows() for each in row.files} if isinstance(file, RowGroup) else {file}
-    return next((each.uri for each in files if storage.stat(each.uri) != each), None)
-
-
 def distinct_videos(
     files: Sequence[File],
     form: RecordFormat,
@@ -120,15 +115,19 @@ def distinct_videos(
     fields that every video has, and `advance` is told how many more of the files' bytes are done.
     """
     form = form_for(form, layout) if layout else form
-    keys = {each.key or name for name, each in (declared or {}).items()}
+    inputs = {each.key or name for name, each in (declared or {}).items()}
     problems, repeats = [], 0
     with closing(_Ids()) as seen:
-        for file in files:
+        for file in with_distinct_ids(files):
+            # A table has had its columns checked, and its empty cells are gaps. A record has no way to state one.
+            lacking = set() if TABLE_NAME.search(file.uri) else inputs
+            videos = 0
             for number, found in _with_progress(file, form, advance):
                 if isinstance(found, Video):
                     found = replace(found, fields={**found.fields, **given}) if given else found
                     found = as_layout(found, layout) if layout else found
-                    keys = {key for key in keys if find_value(found.fields, key) is None}
+                    lacking = {key for key in lacking if find_value(found.fields, key) is None}
+                    videos += 1
                     found = fault_of(found, layout, declared or {}) or found
                 if isinstance(found, BadRecord):
                     problems.append(Problem(found.kind, file.uri, number, found.video_id, found.detail))
@@ -136,12 +135,12 @@ def distinct_videos(
                     repeats += 1
                 elif not problems:
                     yield found
+            if lacking and videos:
+                raise InputError(f"The model needs the input {min(lacking)}, and no video of {file.uri} has it")
     if problems:
         raise InputError(f"Bad records{f' for a model of {layout}' if layout else ''}:\n{describe(problems)}")
     if not seen.count:
         raise InputError(f"Expected videos, but every file is empty, such as {files[0].uri}")
-    if keys:
-        warn(f"no video has a value for {', '.join(sorted(keys))}, so each is scored with a gap there")
     if repeats:
         warn(f"{counted(repeats, 'duplicate')} of a video id left out")
 

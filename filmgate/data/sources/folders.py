@@ -63,7 +63,8 @@ def read_folder(root: str, files: Sequence[File], form: RecordFormat, reading: R
     def row(number: int, name: str) -> tuple[Row, None]:
         labels = (" ".join(name.partition("/")[0].split()),) if "/" in name else ()
         array = videos[name].pop("", None)
-        return Row(number, name, array, labels=labels, fields={"folder": dirname(name)}, features=videos[name]), None
+        fields = {"folder": dirname(name)}
+        return Row(number, name, array, labels=labels, fields=fields, features=videos[name], named_by_path=True), None
 
     first, *rest = row_groups(root, starmap(row, enumerate(sorted(videos), 1)), reading.starts, reading.values)
     said = "labels from the names of its folders" if classes else "no folders, and so no labels"

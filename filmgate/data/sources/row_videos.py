@@ -5,9 +5,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import repeat
+from posixpath import basename
 from typing import BinaryIO, Literal
 
 import numpy as np
+from blake3 import blake3
 
 from filmgate import storage
 from filmgate.config.data import RecordFormat
@@ -15,11 +17,12 @@ from filmgate.data import Value
 from filmgate.data.layout import NO_FEATURES, joined_features
 from filmgate.data.problems import BadRecord
 from filmgate.data.sources.arrays import FEATURE, ArrayFiles, array_faults, video_array
-from filmgate.data.sources.clips import CONTENT, FRAME_RATE, NO_SOUND, SECONDS, content_of, frames_of
+from filmgate.data.sources.clips import CONTENT, FRAME_RATE, NO_SOUND, SECONDS, frames_of
 from filmgate.data.sources.rows import Row, RowGroup, Span, is_video
 from filmgate.data.video import SEGMENT_FRAMES, Rating, Video
 from filmgate.encoders.assembly import Features
 from filmgate.runtime.errors import InputError
+from filmgate.storage.digests import checksum_in, strong_hash_in
 
 
 def read_row_group(group: RowGroup, form: RecordFormat) -> Iterator[tuple[int, Video | BadRecord]]:
@@ -33,10 +36,10 @@ def read_row_group(group: RowGroup, form: RecordFormat) -> Iterator[tuple[int, V
             and (is_video(row.array.uri) or (group.clips and not group.has_clips))
         )
 
-    clips = [row.array for row in rows if row.array and is_clip(row)]
+    clips = [row for row in rows if is_clip(row)]
     if clips and not group.clips:
         raise InputError(
-            f"{clips[0].uri} is a video file, and this was made for features, with no encoder to read one."
+            f"{clips[0].files[0].uri} is a video file, and this was made for features, with no encoder to read one."
         )
     with ArrayFiles() as arrays, storage.open_file(group.values.uri) if group.values else io.BytesIO() as inline:
         encoded = group.clips.read(clips) if group.clips and clips else iter(())
@@ -63,17 +66,28 @@ def _of_clip(row: Row, found: Features | BadRecord, group: RowGroup) -> Video:
     assert row.array
     assert group.clips
     if isinstance(found, BadRecord):
-        raise BadRecord(found.kind, f"{row.array.uri}: {found.detail}")
-    content = content_of(row.array)
+        # The name alone, since a part outlasts a move of its folder.
+        fault = BadRecord(found.kind, f"{basename(row.array.uri)}: {found.detail}")
+        fault.is_clip = True
+        raise fault
+    digest = group.clips.digest(row)
     facts: dict[str, Value] = {
-        CONTENT: content,
+        CONTENT: digest,
         SECONDS: found.seconds,
         FRAME_RATE: found.frames_per_second,
     }
     if found.no_sound:
         facts[NO_SOUND] = 1
     fields = {**row.fields, **facts}
-    return Video(row.id, group.clips.layout, frames_of(found), _labels(row), fields=fields, content=content)
+    return Video(
+        row.id,
+        group.clips.layout,
+        frames_of(found),
+        _labels(row),
+        fields=fields,
+        checksum=checksum_in(digest),
+        strong_hash=strong_hash_in(digest),
+    )
 
 
 def _of_arrays(row: Row, form: RecordFormat, arrays: ArrayFiles, inline: BinaryIO) -> Video:
@@ -92,7 +106,16 @@ def _of_arrays(row: Row, form: RecordFormat, arrays: ArrayFiles, inline: BinaryI
     if features:
         kind: Literal["frame", "video"] = "frame" if any(each.ndim == 2 for each in features.values()) else "video"
         layout, frames, trimmed = joined_features(kind, {name: np.atleast_2d(each) for name, each in features.items()})
-    return Video(row.id, layout, frames, _labels(row), trimmed=trimmed, fields=dict(row.fields), group=row.group)
+    return Video(
+        row.id,
+        layout,
+        frames,
+        _labels(row),
+        trimmed=trimmed,
+        fields=dict(row.fields),
+        group=row.group,
+        strong_hash=blake3(frames.tobytes()).hexdigest() if row.named_by_path else "",
+    )
 
 
 def rated_segments(spans: Sequence[Span], frames: int, frame_rate: float) -> tuple[Rating, ...]:

@@ -14,7 +14,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from posixpath import splitext
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -60,14 +60,19 @@ class Row:
     inline: tuple[str, tuple[int, ...], str] | None = None
     """In place of `array`, the dtype, the shape and a hash of values that the table itself gave."""
     spans: tuple[Span, ...] = ()
+    named_by_path: bool = False
+    """Whether its id was made from its file's path, which a different video in another folder may share."""
+    digest: str = ""
+    """Of its video file, once a run has read that."""
+
+    @property
+    def video_file(self) -> File | None:
+        """Its file, if that is a video to be encoded."""
+        return self.array if self.array and is_video(self.array.uri) and not self.fault else None
 
     @property
     def files(self) -> list[File]:
         return [self.array] if self.array else list(self.features.values())
-
-    def described(self) -> dict[str, Any]:
-        """What its fingerprints cover. The fields that the first release lacked count only where they are used."""
-        return {key: x for key, x in vars(self).items() if x or key not in ("features", "inline", "spans")}
 
 
 _ROWS = TypeAdapter(list[Row])
@@ -116,7 +121,7 @@ class RowGroup(File):
         files = {file for row in rows for file in row.files}
         size = max(len(rows), sum(file.size for file in files) + sum(_inline_bytes(row) for row in rows))
         labels = Counter(label for row in rows for label in row.labels)
-        first, stamp = rows[0] if rows else Row(0, "", None), fingerprint([row.described() for row in rows])
+        first, stamp = rows[0] if rows else Row(0, "", None), fingerprint([vars(row) for row in rows])
         has_clips = any(is_video(file.uri) for file in files)
         shared = frozenset(row.array for row in rows if row.array and row.dataset)
         return cls(uri, size, stamp, spool, first.number, first.id, labels, has_clips, shared, values)
@@ -132,6 +137,16 @@ class RowGroup(File):
     def copied_to(self, folder: str) -> Self:
         """The same group, for a process on another machine."""
         return replace(self, spool=self.spool.copied_to(folder), values=self.values and self.values.copied_to(folder))
+
+
+def rows_of(file: File) -> list[Row]:
+    """The rows of a row group. A file of records has none."""
+    return file.rows() if isinstance(file, RowGroup) else []
+
+
+def files_behind(file: File) -> set[File]:
+    """The files that hold a source's videos: those of a row group's rows, or else the source itself."""
+    return {each for row in file.rows() for each in row.files} if isinstance(file, RowGroup) else {file}
 
 
 def is_video(uri: str) -> bool:

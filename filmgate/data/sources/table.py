@@ -164,7 +164,7 @@ class _TableReader:
         """One video, from all of its rows. Of a field, it takes the first value."""
         fields = {key: normalize("NFC", cell_text(cell)) for cells in reversed(copies) for key, cell in cells.items()}
         fields.pop(column_key(self._form.label_key), None)
-        row = replace(Row(line, video_id, None), **place)
+        row = replace(Row(line, video_id, None, named_by_path=not self.columns.id), **place)
         try:
             if not video_id and (self.columns.id or self.columns.file or values is None):
                 raise ValueError("expected an id")

@@ -10,7 +10,6 @@ from filmgate.data.store.part import (
     Part,
     pack_fields,
     part_name,
-    released_part_name,
     unpack_fields,
 )
 from filmgate.data.store.ratings import ratings_table

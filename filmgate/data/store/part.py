@@ -16,7 +16,7 @@ from filmgate.runtime.errors import Damaged
 from filmgate.runtime.versioned import MANIFEST
 from filmgate.storage import File
 
-PART_VERSION = 1
+PART_VERSION = 2
 FRAMES = "frames.arrow"
 MEANS = "means.arrow"
 """The mean frame of each video, in frame-level parts."""
@@ -32,7 +32,8 @@ FACTS_SCHEMA = pa.schema(
         "labels": pa.list_(pa.int64()),
         "ratings": pa.list_(RATING),
         "fields": pa.list_(pa.struct({"key": pa.string(), "type": pa.string(), "value": pa.binary()})),
-        "peak": pa.float32(),  # the largest size of any float; the first release left it out
+        "peak": pa.float32(),  # the largest size of any float
+        "strong_hash": pa.uint64(),  # 64 bits of the video's own, or 0
     }
 )
 
@@ -51,8 +52,7 @@ def unpack_fields(packed: list[dict[str, Any]]) -> dict[str, Value]:
 
 
 class Part(Document):
-    format: int = 2
-    """Format 2 may have stripes. Both hold the same values, and so have the same name."""
+    format: int = 3
     source: File
     layout: Layout | None
     """The layout of most of the file's records; None if it has no good one."""
@@ -76,11 +76,6 @@ class Part(Document):
 def part_name(content: str, form: RecordFormat) -> str:
     """`content` is the fingerprint of a source's bytes."""
     return fingerprint("part", PART_VERSION, content, form.cache_key())
-
-
-def released_part_name(file: File, form: RecordFormat) -> str:
-    """The name that the first release gave a part, from its file's path, size and time."""
-    return fingerprint("part", PART_VERSION, without_rows(file), form.cache_key())
 
 
 def looks_whole(folder: str) -> bool:

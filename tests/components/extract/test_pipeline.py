@@ -1,6 +1,5 @@
 """From video files to a pushed model and its tags, with a tiny encoder of random weights."""
 
-import csv
 import shutil
 from pathlib import Path
 
@@ -10,54 +9,13 @@ import pytest
 import filmgate
 from filmgate import storage
 from filmgate.registry import Registry
-from filmgate.runtime import InputError
+from tests.components.extract.projects import COLOURS, clip, project_of, rows
 from tests.encoders.clips import coloured, write_clip
 from tests.encoders.tiny_encoders import write_encoder
 from tests.inference.serving import served
-from tests.kit import Project, cli
+from tests.kit import cli
 
 pytestmark = pytest.mark.slow
-
-COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue sky": (40, 40, 200)}
-QUICK = {"epochs": 8, "learning_rate": 0.03, "batch_size": 8, "mode": "graph"}
-
-
-def clip(path, colour, seed):
-    return write_clip(path, coloured(COLOURS[colour], 4, seed, 32, 32), rate=2)
-
-
-def project_of(folder, encoder, train="clips", **data):
-    project = Project(folder)
-    project.settings = {"data": {"train": str(train), **data}, "extract": {"encoder": encoder}, "train": QUICK}
-    return project
-
-
-def rows(path):
-    with path.open(newline="") as file:
-        return list(csv.DictReader(file))
-
-
-@pytest.fixture(scope="module")
-def encoder(tmp_path_factory):
-    return write_encoder(tmp_path_factory.mktemp("encoder"))
-
-
-@pytest.fixture(scope="module")
-def pushed(tmp_path_factory, encoder):
-    project = project_of(tmp_path_factory.mktemp("clips"), encoder, validate_fraction=0.2, test_fraction=0.25)
-    for seed in range(60):
-        clip(project.folder / f"clips/{(colour := list(COLOURS)[seed % 3])}/{seed}.mp4", colour, seed)
-    clip(project.folder / "new/day 1/x.MP4", "green", 100)
-    project.outcome = project.run()
-    return project
-
-
-@pytest.fixture
-def copy(pushed, tmp_path):
-    shutil.copytree(pushed.folder, tmp_path, dirs_exist_ok=True)
-    project = Project(tmp_path)
-    project.settings = pushed.settings
-    return project
 
 
 def test_a_new_clip_gets_its_tag_with_no_config(pushed, tmp_path):
@@ -108,14 +66,6 @@ def test_one_more_clip_encodes_one_and_the_same_bytes_are_one_video(copy, capsys
     assert sum(dataset.videos.values()) == 61
     labels = [x for split in dataset.videos for x in snapshot.reader(dataset).videos(split).labels.to_pylist()]
     assert [x for x in labels if len(x) > 1] == [[1, 2]]
-
-
-def test_a_bad_file_is_a_bad_record(copy):
-    (copy.folder / "clips/red/empty.mp4").touch()
-    (copy.folder / "clips/red/page.mp4").write_text("<html>Not found</html>")
-    with pytest.raises(InputError, match=r"(?s)empty\.mp4.*page\.mp4"):
-        copy.preprocess()
-    assert sum(copy.preprocess(data={"max_bad_fraction": 0.1})[1].videos.values()) == 60
 
 
 def test_another_encoder_is_judged_against_the_champion_through_its_own(copy, pushed):

@@ -1,5 +1,6 @@
 import errno
 import gzip
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from filmgate.data.store.index import Videos
 from filmgate.data.store.reader import Store, in_batches
 from filmgate.data.video import id_hash
 from filmgate.runtime.errors import Failure, InputError
-from tests.kit import FRAMES
+from tests.kit import FRAMES, write_arrays
 
 pytestmark = pytest.mark.slow
 
@@ -75,11 +76,43 @@ def test_beam_takes_options_from_the_config(project):
     assert sum(project.preprocess(preprocess={"beam": flags})[1].videos.values()) == 600
 
 
-def test_a_file_that_changes_after_the_snapshot_stops_the_run(project):
+def test_a_run_stops_when_most_of_a_split_has_changed_since_the_snapshot(project):
     snapshot = project.with_data().snapshot()
     FRAMES.write(project.folder / "test", "test", shards=1, videos=5)
     with pytest.raises(Failure, match=r"test0000\.tfrecord has changed"):
         preprocess(snapshot)
+
+
+def test_a_run_goes_on_without_a_shard_that_has_gone(project):
+    snapshot = project.with_data().snapshot()
+    (project.folder / "train/train0001.tfrecord").unlink()
+    dataset = preprocess(snapshot)
+    assert sum(dataset.videos.values()) == 500
+    assert dataset.gone == [str(project.folder / "train/train0001.tfrecord")]
+
+
+def test_a_run_goes_on_with_the_rows_that_it_listed_less_the_arrays_that_have_gone(project):
+    write_arrays(project.folder, "videos", ["cat", "dog"], 60)
+    project.settings["data"] = {"train": "videos.csv"}
+    snapshot = project.snapshot()
+    (project.folder / "videos-0.npy").rename(project.folder / "aside")
+    with (project.folder / "videos.csv").open("a") as table:
+        table.write("\nlate,cat")
+    assert sum(preprocess(snapshot).videos.values()) == 59
+
+    (project.folder / "aside").rename(project.folder / "videos-0.npy")
+    assert sum(preprocess(snapshot).videos.values()) == 60
+
+
+def test_different_arrays_with_one_path_in_two_folders_are_both_kept(project):
+    rng = np.random.default_rng(0)
+    for path in (f"{side}/{name}/{number}.npy" for side in "ab" for name in ("cat", "dog") for number in range(20)):
+        (project.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        np.save(project.folder / path, rng.normal(size=8))
+    shutil.copy(project.folder / "a/cat/0.npy", project.folder / "b/cat/0.npy")
+    project.settings["data"] = {"train": "a", "test": "b"}
+    videos = project.preprocess()[1].videos
+    assert (videos["train"] + videos["validate"], videos["test"]) == (39, 40)
 
 
 def test_it_checks_for_room_first(project, monkeypatch):

@@ -39,7 +39,7 @@ def test_many_short_clips_get_attention_from_the_second_generation_on(length, ge
 
 
 def test_the_first_generation_stays_as_it_was_released():
-    assert choose_architecture(ModelConfig(), VIDEO, 20_000, 1).cache_key() == {
+    assert choose_architecture(ModelConfig(), VIDEO, 20_000, 1).stated() == {
         "type": "mlp",
         "input_dropout": 0.3,
         "hidden": [512],
