@@ -1,6 +1,5 @@
 """Runs a job's workers as the pods of a Kubernetes Job, and follows them to their end."""
 
-import json
 import math
 import os
 import re
@@ -14,9 +13,9 @@ from functools import partial
 from typing import Any, Self
 
 from kubernetes import client, config
-from urllib3 import Retry
 from urllib3.exceptions import HTTPError
 
+from filmgate.components.train.launch.api import REQUEST_SECONDS, Conflict, request
 from filmgate.components.train.launch.indexed_job import CONTAINER, INDEX, JOB_LABEL, RUN_LABEL, IndexedJob, Manifest
 from filmgate.components.train.launch.relaunch import WorkerLost, until_trained
 from filmgate.config import ClusterConfig
@@ -24,13 +23,8 @@ from filmgate.runtime import Failure, InputError, counted, fingerprint, say, war
 from filmgate.runtime.placement import POD_NAME, POD_NAMESPACE
 
 POLL_SECONDS = 2.0
-REQUEST_SECONDS = 60
 LEASE_SECONDS = 300
 """Kubernetes ends the workers when the step has been silent for so long."""
-
-
-class _NoRight(InputError):
-    """The step's account lacks a right."""
 
 
 class PodLauncher:
@@ -47,8 +41,6 @@ class PodLauncher:
     def in_this_pod(cls, cluster: ClusterConfig, run: str) -> Self:
         settings = client.Configuration()
         config.load_incluster_config(settings)
-        # Training outlasts a restart of the API server.
-        settings.retries = Retry(8, backoff_factor=1, status_forcelist=(429, 502, 503, 504), raise_on_status=False)
         return cls(client.ApiClient(settings), os.environ[POD_NAMESPACE], os.environ[POD_NAME], cluster, run)
 
     def __call__(self, job_uri: str, count: int) -> None:
@@ -63,8 +55,13 @@ class PodLauncher:
         self._delete_jobs()  # of the last attempt, or of a step that was killed outright
         plan = IndexedJob(f"filmgate-{uuid.uuid4().hex[:10]}", self._run, job_uri, count, self._cluster.train)
         launcher, began = self._request(self._core.read_namespaced_pod, name=self._pod), time.monotonic()
-        job = self._request(self._batch.create_namespaced_job, body=plan.job(launcher))
-        self._request(self._core.create_namespaced_service, body=plan.service(job))
+        # The name is new, so a conflict is with this step's own earlier try, whose answer was lost.
+        try:
+            job = self._request(self._batch.create_namespaced_job, body=plan.job(launcher))
+        except Conflict:
+            job = self._request(self._batch.read_namespaced_job, name=plan.name)
+        with suppress(Conflict):
+            self._request(self._core.create_namespaced_service, body=plan.service(job))
         say(f"Train: started the Job {plan.name}, with {counted(count, 'worker')}")
         self._follow(plan, began)
 
@@ -104,18 +101,12 @@ class PodLauncher:
     def _renew_lease(self, plan: IndexedJob, age: float) -> None:
         """Moves the Job's deadline on. Terminating a run neither passes SIGTERM to the step nor deletes its pod."""
         lease = {"spec": {"activeDeadlineSeconds": math.ceil(age + LEASE_SECONDS)}}
-        try:
-            self._request(self._batch.patch_namespaced_job, name=plan.name, body=lease)
-        except _NoRight:
-            self._warn_once("the workers would outlive a terminated run. Apply deploy/rbac.yaml again.")
+        self._request(self._batch.patch_namespaced_job, name=plan.name, body=lease)
 
     def _refusal(self, plan: IndexedJob) -> str:
         """Why a pod was not made, which only the Job's events tell. A quota may free up, but a policy will not."""
         selector = f"involvedObject.name={plan.name},reason=FailedCreate"
-        try:
-            events = self._request(self._core.list_namespaced_event, field_selector=selector)["items"]
-        except _NoRight:
-            return "To be told why, apply deploy/rbac.yaml again."
+        events = self._request(self._core.list_namespaced_event, field_selector=selector)["items"]
         if not events:
             return ""
         said = re.sub(r'^Error creating: (pods "\S+" is forbidden: )?', "", events[-1]["message"])
@@ -133,6 +124,7 @@ class PodLauncher:
     def _relay(self, pod: str) -> None:
         """Says the chief's new lines. Asking again for the recent ones outlasts cut connections and rotated logs."""
         now = time.monotonic()
+        # It is not retried here: waiting for one node's log would let the lease run out.
         with suppress(client.ApiException, HTTPError):
             log = self._core.read_namespaced_pod_log(
                 pod,
@@ -161,24 +153,7 @@ class PodLauncher:
             self._delete_jobs()
 
     def _request(self, operation: Callable[..., Any], **arguments: Any) -> Manifest:
-        try:
-            answer = operation(
-                namespace=self._namespace, _preload_content=False, _request_timeout=REQUEST_SECONDS, **arguments
-            )
-            return json.loads(answer.data)
-        except client.ApiException as error:
-            said = error.body.decode(errors="replace") if isinstance(error.body, bytes) else error.body
-            with suppress(ValueError, KeyError, TypeError):
-                said = json.loads(said)["message"]
-            if error.status == 403 and " cannot " in said:  # a quota answers 403 too
-                raise _NoRight(
-                    f"Kubernetes refuses: {said}. Training on several pods needs deploy/rbac.yaml."
-                ) from None
-            raise (InputError if error.status == 422 else Failure)(
-                f"Kubernetes answers {error.status}: {said}"
-            ) from None
-        except HTTPError as error:
-            raise Failure(f"Kubernetes cannot be reached: {error}") from None
+        return request(operation, namespace=self._namespace, **arguments)
 
 
 def _index(pod: Manifest) -> str:

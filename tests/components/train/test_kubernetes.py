@@ -5,7 +5,6 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import yaml
 from kubernetes import client, utils
 
 from filmgate.components.train.launch import pods
@@ -239,28 +238,6 @@ def test_the_workers_outlive_their_lease_only_while_the_step_renews_it(stage, mo
     [job] = stage.batch.list_namespaced_job(NAMESPACE).items
     assert "DeadlineExceeded" in {condition.reason for condition in job.status.conditions}
     stage.batch.delete_namespaced_job(job.metadata.name, NAMESPACE, propagation_policy="Background")
-
-
-def test_the_role_of_the_first_release_still_trains(stage, capsys):
-    rbac = client.RbacAuthorizationV1Api(stage.plane.api("admin"))
-    role = next(yaml.safe_load_all(RBAC.read_text()))
-    rules = [rule | {"verbs": sorted(set(rule["verbs"]) - {"patch"})} for rule in role["rules"][:-1]]
-    rbac.replace_namespaced_role("filmgate-train", NAMESPACE, role | {"rules": rules})
-    runner = client.CoreV1Api(stage.plane.api("runner"))
-
-    def may_read_events():
-        try:
-            return bool(runner.list_namespaced_event(NAMESPACE))
-        except client.ApiException:
-            return False
-
-    until(lambda: not may_read_events())
-    try:
-        stage.launch(lambda *workers: list(map(stage.end, workers)))
-    finally:
-        rbac.replace_namespaced_role("filmgate-train", NAMESPACE, role)
-        until(may_read_events)
-    assert "Apply deploy/rbac.yaml again" in capsys.readouterr().err
 
 
 def test_pods_that_never_start(stage):
