@@ -14,6 +14,8 @@ from filmgate.runtime import Failure, InputError, say
 CONFIG = "config.json"
 PREPROCESSOR = "preprocessor_config.json"
 WEIGHTS = "model.safetensors"
+SHARD_INDEX = "model.safetensors.index.json"
+"""Stands in place of `WEIGHTS` where the weights are split over several files."""
 ENCODERS = "FILMGATE_ENCODERS"
 """Names a folder in which a model's encoders are looked for first, each under the last part of its name."""
 
@@ -31,6 +33,8 @@ class Folder:
         if file is None:
             if not storage.exists(self.name):
                 raise InputError(f"The encoder's folder {self.name} does not exist.")
+            if filename == WEIGHTS and storage.stat(storage.join(self.name, SHARD_INDEX)):
+                raise _sharded(self.name)
             raise _missing(self.name, filename)
         if storage.is_local(file.uri):
             return Path(file.uri)
@@ -76,6 +80,8 @@ class Hub:
         try:
             return Path(hf_hub_download(self.name, filename, revision=self.revision))
         except errors.RemoteEntryNotFoundError as error:
+            if filename == WEIGHTS and self._has(SHARD_INDEX):
+                raise _sharded(self.name) from error
             raise _missing(self.name, filename) from error
         except errors.GatedRepoError as error:
             raise InputError(self._advice("it is gated, so accept its terms on the hub and set HF_TOKEN")) from error
@@ -87,6 +93,13 @@ class Hub:
         except Exception as error:  # the hub's client, its HTTP library and Xet share no base class
             root = error.__cause__ or error
             raise Failure(self._advice(" ".join(str(root).split()).rstrip(".") or type(root).__name__)) from error
+
+    def _has(self, filename: str) -> bool:
+        try:
+            self.fetch(filename)
+        except InputError:
+            return False
+        return True
 
     def _advice(self, cause: str) -> str:
         return (
@@ -146,6 +159,14 @@ def _missing(name: str, filename: str) -> InputError:
             "pytorch_model.bin or another pickle, which can run code. Convert them to it, or choose another encoder."
         )
     return InputError(f"The encoder {name} has no {filename}. It needs the publisher's JSON files beside its weights.")
+
+
+def _sharded(name: str) -> InputError:
+    return InputError(
+        f"The weights of the encoder {name} are sharded over several safetensors files, and filmgate reads a single "
+        f'{WEIGHTS}. Join them, as with transformers\' `model.save_pretrained(FOLDER, max_shard_size="100GB")`, '
+        f"copy any {PREPROCESSOR} beside them, and give that folder as the encoder."
+    )
 
 
 def _sha256(path: Path) -> str:

@@ -130,6 +130,14 @@ def test_pickled_weights_are_refused_unread(hub):
     assert not any(path.endswith(".bin") for path in hub.requests)
 
 
+def test_sharded_weights_are_called_what_they_are(hub):
+    (hub.folder / OLD / "model.safetensors").rename(hub.folder / OLD / "model-00001-of-00002.safetensors")
+    (hub.folder / OLD / "model.safetensors.index.json").write_text('{"weight_map": {}}')
+    for name in ("acme/tiny", str(hub.folder / OLD)):
+        with pytest.raises(InputError, match=r"sharded over several safetensors files.*max_shard_size"):
+            describe(name)
+
+
 def test_an_unknown_family_is_refused_before_its_weights_are_fetched(hub):
     edit(hub.folder / OLD / "config.json", model_type="bert")
     with pytest.raises(InputError, match=r"'bert'.*siglip, dinov2, resnet and whisper"):
