@@ -6,6 +6,7 @@ any later run, so a push that is killed at any moment has either happened or not
 
 import json
 import time
+from contextlib import suppress
 
 from filmgate import storage
 from filmgate.registry.documents import Version
@@ -98,7 +99,7 @@ def publish(registry: Registry, version: Version) -> None:
     if damage and not listed and all(storage.exists(storage.join(serving, name)) for name in damage):
         warn(f"{serving} differs from {model.path(EXPORT)}, which has no checksums to tell which is damaged")
     elif damage:
-        _replace(serving, model.path(EXPORT))
+        _replace_serving(serving, model.path(EXPORT))
     elif not listed:
         write_checksums(model.folder, without="verdict.json")  # two copies agree
 
@@ -128,6 +129,21 @@ def _replace(folder: str, source: str) -> None:
     if storage.exists(folder):
         storage.remove(folder)
     storage.copy(source, folder)
+
+
+def _replace_serving(serving: str, export: str) -> None:
+    """Leaves either the whole version or none of it.
+
+    TensorFlow Serving gives a version up for good after a few failed loads, and a server that starts meanwhile tries
+    only the highest. So half a version in a bucket must not wait there for the next run.
+    """
+    try:
+        _replace(serving, export)
+    except BaseException:
+        with suppress(Failure, OSError):  # the first fault is the one to report
+            if not storage.exists(serving):  # which a half-written folder does not
+                storage.remove(serving)
+        raise
 
 
 def verify(registry: Registry) -> list[str]:

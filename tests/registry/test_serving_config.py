@@ -40,6 +40,26 @@ def test_a_half_written_version_is_never_named(registry, proxy):
     assert (serving_damage(registry, registry.champion()), named(registry)) == ([], 2)
 
 
+@pytest.mark.parametrize("file", ["variables/variables.index", "saved_model.pb"])
+def test_a_push_that_fails_leaves_no_half_version_for_a_watcher(registry, proxy, file):
+    push(registry, 1)
+    proxy.fault_for = lambda method, name: "403" if method == "POST" and name.endswith(f"serving/2/{file}") else None
+    with pytest.raises(InputError):
+        push(registry, 2)
+    assert registry.published() == [1]
+    proxy.reset()
+    repair(registry)
+    assert serving_damage(registry, registry.champion()) == []
+
+
+def test_the_graph_comes_last_so_that_half_a_version_cannot_be_loaded(registry, proxy):
+    """TensorFlow Serving would load a graph whose variables are not there yet, and then fail each request."""
+    push(registry, 1)
+    written = [name.partition("/serving/1/")[2] for name in proxy.written if "/serving/1/" in name]
+    assert "variables/variables.index" in written
+    assert written.index("saved_model.pb") == len(written) - 1
+
+
 def test_a_slow_run_does_not_take_serving_back_to_an_older_version(registry, proxy):
     def push_first(method, name):
         if method == "POST" and name.endswith(SERVING_CONFIG):
