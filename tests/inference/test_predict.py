@@ -153,6 +153,11 @@ def test_joined_callers_get_their_own_segments(model):
     np.testing.assert_allclose(joined.reshape(4, -1)[:3], alone, atol=1e-5)
 
 
+def test_a_new_export_has_no_signature_that_indexes_into_its_batch(project):
+    stored = tf.saved_model.load(f"{project.registry}/serving/1")
+    assert set(stored.signatures) == {"serving_default", "frames", "segments_by_video"}
+
+
 def test_the_warm_up_file_has_a_working_request_for_each_signature(project, model):
     path = f"{project.registry}/serving/1/assets.extra/tf_serving_warmup_requests"
     requests = [PredictionLog.FromString(x.numpy()).predict_log.request for x in tf.data.TFRecordDataset(path)]

@@ -97,7 +97,8 @@ def test_callers_who_come_together_each_get_their_own_answer(project, server):
         ({"instances": [FRAME | {"frames": [[1, 2]]}], "signature_name": "frames"}, "shape [any, any, 40]"),
         ({"instances": [FRAME | {"frames": [[300] * 40] * 6}], "signature_name": "frames"}, "out of range"),
         ({"instances": [{"lengths": 6}], "signature_name": "frames"}, "takes frames, lengths"),
-        ({"instances": [FRAME | {"segments": [1, 0, 5]}], "signature_name": "segments"}, "must lie within"),
+        ({"instances": [FRAME | {"segments": [0, 0, 5]}], "signature_name": "segments"}, "Use segments_by_video"),
+        ({"instances": [FRAME | {"segments": [[2, 5]]}], "signature_name": "segments_by_video"}, "must lie within"),
         ({"instances": [FRAME | {"segments": [[0, 2**31 - 1]]}], "signature_name": "segments_by_video"}, "at most"),
     ],
 )

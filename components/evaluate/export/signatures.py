@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from filmgate.components.evaluate.export.parsing import parse_records
 from filmgate.config import RecordFormat
@@ -57,6 +58,17 @@ def export(
         archive.add_endpoint(name, signatures.with_sparse_kernels(function), [inputs])
     # Loading a custom gradient registers it for good, and the model's weights could then never be freed.
     archive.write_out(str(folder), tf.saved_model.SaveOptions(experimental_custom_gradients=False), verbose=False)
+    _forget_custom_gradients(folder / "saved_model.pb")
+
+
+def _forget_custom_gradients(path: Path) -> None:
+    """Ops still name the gradients that were left out, and TensorFlow would warn of those at every load."""
+    saved = SavedModel.FromString(path.read_bytes())
+    for function in saved.meta_graphs[0].graph_def.library.function:
+        for node in function.node_def:
+            if node.op == "IdentityN" and "_gradient_op_type" in node.attr:
+                del node.attr["_gradient_op_type"]
+    path.write_bytes(saved.SerializeToString(deterministic=True))
 
 
 class _Signatures:

@@ -30,7 +30,7 @@ def export_difference(candidate: LoadedExport, store: Store, videos: Videos) -> 
     tasks = [task.training() for task in tasks_of(candidate.fields)]
     differences = [errors for task in tasks for each in found for errors in task.export_errors(expected, each)]
     for name, added in signatures_of(candidate.fields).items():
-        if name in candidate.signatures:  # an older export lacks the later ones
+        if name in candidate.signatures:  # not every signature suits every layout
             ours, theirs = (scorer.call(name, clips, **added.probe(clips)) for scorer in (candidate, trained))
             differences += [ours[key] - theirs[key] for key in theirs]
     return float(np.max([np.abs(each).max() for each in differences]))

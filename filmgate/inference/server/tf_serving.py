@@ -13,6 +13,7 @@ from pydantic_core import from_json
 from filmgate.data import BadRecord
 from filmgate.inference.export import RECORDS, TENSORS
 from filmgate.inference.model import Model
+from filmgate.inference.old_exports import INDEXED_SEGMENTS, SEGMENTS_BY_VIDEO
 from filmgate.inference.server.following import Served
 from filmgate.inference.server.limits import require_size
 from filmgate.runtime import InputError
@@ -36,14 +37,22 @@ class PredictRequest:
             raise InputError(f"The request is not JSON: {error}") from None
         if not isinstance(request, dict) or ("instances" in request) == ("inputs" in request):
             raise InputError("Expected a JSON object with either `instances` or `inputs`")
-        if (signature := request.get("signature_name") or RECORDS) not in model.export.signatures:
+        signature = request.get("signature_name") or RECORDS
+        if signature == INDEXED_SEGMENTS:
+            raise InputError(
+                f"The signature {signature} has been removed, since it is wrong under batching. "
+                f"Use {SEGMENTS_BY_VIDEO}, whose `segments` are [videos, n, 2] of (start, length)."
+            )
+        if signature not in model.export.signatures:
             raise InputError(f"signature_name: expected {' or '.join(model.export.signatures)}, got {signature!r:.80}")
         specs, by_rows = model.export.inputs(signature), "instances" in request
         columns = _columns(request["instances"]) if by_rows else request["inputs"]
         if not isinstance(columns, dict):
             columns = dict.fromkeys(specs if len(specs) == 1 else ["a value with no name"], columns)
         if columns.keys() != specs.keys():
-            raise InputError(f"{signature} takes {', '.join(sorted(specs))}; got {', '.join(sorted(columns)):.200}")
+            lacking = ", ".join(sorted(specs.keys() - columns.keys()))
+            problem = f"the request lacks {lacking}" if lacking else f"got {', '.join(sorted(columns)):.200}"
+            raise InputError(f"{signature} takes {', '.join(sorted(specs))}; {problem}")
         tensors = {name: _tensor(name, columns[name], spec) for name, spec in specs.items()}
         videos = _videos(tensors, model)
         require_size(len(videos), len(videos) * max(map(len, videos)))
@@ -53,7 +62,7 @@ class PredictRequest:
 
     @property
     def batch_key(self) -> Hashable:
-        """A task's own signature may index into its batch, so it runs alone."""
+        """A task limits the size of each request to a signature of its own, so such a request runs alone."""
         shapes = tuple(each.shape[1:] for each in self.tensors.values())
         return (self.signature, shapes) if self.signature in (RECORDS, TENSORS) else object()
 
@@ -123,6 +132,8 @@ def _string(value: object) -> bytes:
             return base64.b64decode(text, validate=True)
         case str():
             return value.encode()
+        case None:
+            return b""  # a gap, as null is for a number
     raise ValueError('some are neither text nor {"b64": …}')
 
 

@@ -17,8 +17,7 @@ if TYPE_CHECKING:
     from filmgate.tasks.prediction import Predictor
     from filmgate.tasks.training import TaskTraining
 
-SIGNATURE = "segments"
-BATCHED_SIGNATURE = "segments_by_video"
+SIGNATURE = "segments_by_video"
 
 
 class SegmentTask(Task[OutputConfig]):

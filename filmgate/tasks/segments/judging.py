@@ -91,7 +91,16 @@ class SegmentEvaluator(Evaluator[SegmentResults]):
 
 def segment_scores(scorer: Scorer, clips: VideoBatch, segments: np.ndarray) -> np.ndarray:
     """[segments, classes], where each of `segments` is (video, start, length)."""
-    return scorer.call(SIGNATURE, clips, segments=segments)["scores"]
+    owners = segments[:, 0]
+    counts = np.bincount(owners, minlength=len(clips.lengths))
+    # The signature takes a padded row of segments for each video. `columns` has each segment's place in its row.
+    order = np.argsort(owners, kind="stable")
+    row_starts = np.cumsum(counts) - counts
+    columns = np.empty(len(segments), int)
+    columns[order] = np.arange(len(segments)) - row_starts[owners[order]]
+    by_video = np.zeros((len(counts), counts.max(), 2), np.int32)
+    by_video[owners, columns] = segments[:, 1:]
+    return scorer.call(SIGNATURE, clips, segments=by_video)["scores"][owners, columns]
 
 
 def windows(lengths: np.ndarray) -> np.ndarray:

@@ -1,21 +1,15 @@
-"""The model that fine-tuning makes, and the export's `segments` signature."""
+"""The model that fine-tuning makes."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import keras
-import numpy as np
 from keras import ops
 from numpy.typing import ArrayLike
-from scipy.special import expit
 
 from filmgate.config import LABELS
-from filmgate.data import Layout, VideoBatch
-from filmgate.data.feed import Batch
-from filmgate.models import INPUTS, KerasScorer, Linear, Tensor, VideoModel
+from filmgate.models import INPUTS, Linear, Tensor, VideoModel
 from filmgate.models.ensemble import model_from_config
-from filmgate.tasks.segments.judging import windows
-from filmgate.tasks.training import Signature, Tensors
 
 # Keys of a batch. No declared field can have these names.
 CONTEXT, RATING = "_context", "_rating"
@@ -61,41 +55,3 @@ class SegmentModel(keras.Model):
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
         return cls(model_from_config(config["local"]))
-
-
-class SegmentSignature(Signature):
-    """`scores` [n, classes] for `segments` [n, 3], each of which is (video, start, length).
-
-    Without a fine-tuned model, a segment is scored as a short video.
-    """
-
-    inputs: ClassVar = {"segments": keras.InputSpec("int32", (None, 3))}
-
-    def suits(self, layout: Layout) -> bool:
-        return layout.kind == "frame"
-
-    def graph(self, model: VideoModel, tuned: Any, video: Tensors, own: Tensors) -> Tensors:
-        (videos, starts, sizes), (_, length, width) = (
-            ops.unstack(own["segments"], 3, axis=1),
-            ops.shape(video["frames"]),
-        )
-        times = ops.minimum(starts[:, None] + ops.arange(ops.max(sizes), dtype="int32"), length - 1)
-        frames = ops.take(ops.reshape(video["frames"], (-1, width)), videos[:, None] * length + times, axis=0)
-        inputs = {"frames": frames, "lengths": sizes}
-        inputs |= {"fields": ops.take(video["fields"], videos, axis=0)} if "fields" in video else {}
-        if tuned is None:
-            return {"scores": ops.sigmoid(model(inputs)[LABELS])}
-        return {"scores": ops.sigmoid(tuned(inputs | {"context": ops.take(model(video)[LABELS], videos, axis=0)}))}
-
-    def run(self, scorer: KerasScorer, clips: VideoBatch, own: Batch) -> Batch:
-        videos, starts, sizes = own["segments"].T
-        times = np.minimum(starts[:, None] + np.arange(sizes.max()), clips.frames.shape[1] - 1)
-        fields = {name: values[videos] for name, values in clips.fields.items()}
-        segments = VideoBatch(clips.frames[videos[:, None], times], sizes, fields)
-        if scorer.tuned is None:
-            return {"scores": scorer.outputs(segments)["scores"]}
-        context = scorer.raw(scorer.video, clips)[LABELS][videos]
-        return {"scores": expit(scorer.raw(scorer.tuned, segments, context=context)[: len(videos)])}
-
-    def probe(self, clips: VideoBatch) -> Batch:
-        return {"segments": windows(clips.lengths)}

@@ -35,9 +35,12 @@ class SegmentPredictor(Predictor[SegmentTask]):
     def check_request(self, tensors: Mapping[str, np.ndarray]) -> None:
         if (segments := tensors.get("segments")) is None:
             return
-        lengths, starts, sizes = tensors["lengths"], segments[..., -2], segments[..., -1].astype(np.int64)
-        videos = segments[:, 0] if segments.ndim == 2 else np.arange(len(segments))[:, None]
+        lengths = tensors["lengths"]
+        starts = segments[..., 0]
+        sizes = segments[..., 1].astype(np.int64)
+        if len(segments) != len(lengths):
+            raise InputError(f"segments: expected a row for each of the {len(lengths)} videos, got {len(segments)}")
         if sizes.size > MOST_SEGMENTS or sizes.size * sizes.max() > 4 * BATCH_FRAMES:
             raise InputError(f"segments: at most {MOST_SEGMENTS:,}, of {4 * BATCH_FRAMES:,} frames in all")
-        if segments.min() < 0 or videos.max() >= len(lengths) or (starts + sizes > lengths[videos]).any():
-            raise InputError("segments: each must lie within the frames of one of the request's videos")
+        if segments.min() < 0 or (starts + sizes > lengths[:, None]).any():
+            raise InputError("segments: each must lie within the frames of its video")

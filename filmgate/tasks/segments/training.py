@@ -12,10 +12,10 @@ from filmgate.data.feed import Batch, Sampler, VideoExamples, with_fields
 from filmgate.data.store import DatasetReader, Videos
 from filmgate.runtime import counted, warn
 from filmgate.tasks.judging import Scorer
-from filmgate.tasks.segments import BATCHED_SIGNATURE, SIGNATURE, SegmentTask
-from filmgate.tasks.segments.batched import BatchedSegmentSignature
+from filmgate.tasks.segments import SIGNATURE, SegmentTask
 from filmgate.tasks.segments.judging import SegmentEvaluator
-from filmgate.tasks.segments.model import CONTEXT, RATING, SegmentModel, SegmentSignature
+from filmgate.tasks.segments.model import CONTEXT, RATING, SegmentModel
+from filmgate.tasks.segments.signature import SegmentSignature
 from filmgate.tasks.training import Evaluate, FineTuning, TaskTraining
 
 KNOWN_RATINGS = 0.98
@@ -23,7 +23,7 @@ KNOWN_RATINGS = 0.98
 
 
 class SegmentTraining(TaskTraining[SegmentTask]):
-    signatures: ClassVar = {SIGNATURE: SegmentSignature(), BATCHED_SIGNATURE: BatchedSegmentSignature()}
+    signatures: ClassVar = {SIGNATURE: SegmentSignature()}
 
     def fine_tuning(
         self, config: TrainConfig, data: DatasetReader, train: Videos, trained: Scorer, evaluate: Evaluate

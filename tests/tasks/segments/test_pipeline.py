@@ -63,7 +63,7 @@ def test_segments_beat_the_whole_video_and_fine_tuning_passes_the_gate(project, 
 def test_the_cap_counts_unrated_windows_too(evaluator):
     class ByStart:
         def call(self, signature, clips, segments):
-            return {"scores": np.tile(1 / (2 + segments[:, 1:2]), 10).astype(np.float32)}
+            return {"scores": np.tile(1 / (2 + segments[..., :1]), 10).astype(np.float32)}
 
     (results,) = evaluator.evaluate([ByStart()])
     capped = evaluator.within_cap(results.rated, ByStart(), cap=len(evaluator.videos))
