@@ -22,6 +22,8 @@ from filmgate.cli import (
     serve,
     status,
 )
+from filmgate.runtime.cuda import share_gpu_memory
+from filmgate.runtime.imports import prefer_onednn
 
 app = typer.Typer(
     help="Retrain a video classifier, and ship it only when held-out videos show it to be better.",
@@ -68,4 +70,6 @@ def _options(
 
 def main() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    prefer_onednn()
+    share_gpu_memory()
     app(prog_name="filmgate")

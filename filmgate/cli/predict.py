@@ -9,6 +9,7 @@ from filmgate.cli.common import AsJson, ModelLocation, answer, failures
 from filmgate.runtime import InputError
 from filmgate.runtime.console import counted, libraries_silenced, progress_bar
 from filmgate.runtime.imports import import_tensorflow
+from filmgate.runtime.tensorflow_setup import set_up_inference
 
 Format = Literal["kaggle", "tags", "scores", "probabilities", "embeddings"]
 _ONLY_FOR = {
@@ -60,6 +61,7 @@ def predict(
         if output in {file.uri for file in files}:
             raise InputError(f"--output {output} is one of the input files")
         import_tensorflow(keras=kind == "embeddings" or stored.card.extraction is not None)
+        set_up_inference()
         with progress_bar("Predicting", sum(file.size for file in files)) as advance:
             videos = reader.read(files, advance=advance)
             if kind == "kaggle" and segments:

@@ -21,7 +21,7 @@ class Resources(Section):
     """What one pod asks for."""
 
     gpus: NonNegativeInt = 0
-    """GPUs for each pod. A step that finds fewer stops."""
+    """GPUs for each pod, which need an image with CUDA. A step that finds fewer stops."""
     accelerator: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]+$")
     """On Vertex AI, the kind of GPU, such as `NVIDIA_L4`. Unset, a T4."""
     cpus: PositiveFloat | None = None
@@ -54,13 +54,6 @@ class Resources(Section):
         return tolerations
 
 
-class TrainResources(Resources):
-    """What each training pod asks for."""
-
-    gpus: NonNegativeInt = 1
-    """GPUs for each pod. A worker that finds fewer stops."""
-
-
 class ClusterConfig(Section):
     """What is compiled into the pipeline for a cluster. A local run ignores it, and uses what the machine has."""
 
@@ -73,7 +66,7 @@ class ClusterConfig(Section):
     """A Kubernetes Secret whose key `url` holds the webhook's address."""
     extract: Resources = Resources()
     preprocess: Resources = Resources()
-    train: TrainResources = TrainResources()
+    train: Resources = Resources()
     evaluate: Resources = Resources()
 
 

@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from importlib.util import find_spec, module_from_spec
 from itertools import chain, islice, product
-from typing import BinaryIO, NamedTuple, TextIO
+from typing import Any, BinaryIO, NamedTuple, TextIO
 
 from filmgate.runtime import InputError
 
@@ -21,8 +22,23 @@ _FORMULA = re.compile(r"(?![A-Za-z0-9_-]+\Z)(\s*[=+\-@]|[\t\r])")
 _WHOLE = re.compile(r"([0-9]{1,9}|[1-9][0-9]{0,2}(?:[,.'\s][0-9]{3}){1,2})(?:[.,]00?)?")
 _EXPONENT = re.compile(r"[0-9](?:\.[0-9]+)?[eE]\+?0*[0-8]")
 
-# One cell of a segment submission holds 100,000 segments, far past the module's limit.
-csv.field_size_limit(2**31 - 1)
+
+def _unlimited_csv() -> Any:
+    """A second instance of the module behind `csv.reader`, with no limit on the size of a cell.
+
+    One cell of a segment submission holds 100,000 segments, far past the usual limit. That limit is state of the
+    module, so raising it in `csv` itself would raise it for the whole process.
+    """
+    spec = find_spec("_csv")
+    assert spec
+    assert spec.loader
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(2**31 - 1)
+    return module
+
+
+_CSV = _unlimited_csv()
 
 
 class Header(NamedTuple):
@@ -98,7 +114,8 @@ def find_header(lines: Sequence[str], merit: Callable[[list[str]], int]) -> Head
     """The first line, under any separator, whose column keys have the highest merit above 0."""
     headers = []
     for (number, line), separator in product(enumerate(lines, 1), SEPARATORS):
-        cells = next(csv.reader([line[:_HEADER_CHARACTERS]], delimiter=separator, skipinitialspace=True), [])
+        reader = _CSV.reader([line[:_HEADER_CHARACTERS]], delimiter=separator, skipinitialspace=True)
+        cells: list[str] = next(reader, [])
         # Without its separator a line is one cell, whose key may still be right: "id," reads as "id".
         if len(cells) > 1 or not set(SEPARATORS) & set(line):
             headers.append(Header(number, separator, [cell.strip() for cell in cells]))
@@ -115,12 +132,13 @@ def require_distinct(header: Header, keys: Iterable[str], source: str) -> None:
 
 def split_rows(lines: Iterable[str], header: Header, source: str, first: int) -> Iterator[tuple[int, list[str]]]:
     """Each row's line number and cells, where `lines` start at the line `first`."""
-    reader, line = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True), first
+    reader = _CSV.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
+    line = first
     try:
         for cells in reader:
             yield line, cells
             line = first + reader.line_num
-    except csv.Error as error:
+    except _CSV.Error as error:
         raise InputError(f"{source}, line {line}: not valid CSV ({error}). Check its quotes.") from None
 
 

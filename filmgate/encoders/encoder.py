@@ -16,7 +16,7 @@ from filmgate.encoders.siglip import SigLIP
 from filmgate.encoders.sources import verified_weights
 from filmgate.encoders.whisper import Whisper
 from filmgate.runtime import InputError
-from filmgate.runtime.tensorflow_setup import set_up_inference
+from filmgate.runtime.cuda import preload_cuda
 
 CPU_BATCH = {"siglip": 4, "dinov2": 1, "resnet": 1, "whisper": 1}
 """A CPU's kernels round the rows at the ragged end of a block differently, so a place in the batch can change a
@@ -38,7 +38,7 @@ class Encoder:
     def __init__(self, card: EncoderCard, batch_size: int | None = None) -> None:
         """Refuses weights whose hash is not the card's."""
         if keras.backend.backend() == "tensorflow":
-            set_up_inference()
+            preload_cuda()
         path = verified_weights(card)
         try:
             self.model = _build(card, path)

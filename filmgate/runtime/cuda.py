@@ -1,6 +1,7 @@
 """CUDA as it comes in NVIDIA's wheels."""
 
 import ctypes
+import os
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
@@ -14,6 +15,15 @@ def wheel_folders() -> list[Path]:
     """There are none in an install without CUDA."""
     spec = find_spec("nvidia")
     return [Path(folder) for folder in (spec and spec.submodule_search_locations) or ()]
+
+
+def share_gpu_memory() -> None:
+    """Makes this process and its children take GPU memory as they need it. Call it before a GPU is first used.
+
+    By default TensorFlow reserves nearly all of each GPU and JAX three quarters, so a second process finds none.
+    """
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 @cache

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filmgate.config import TrainConfig
 from filmgate.runtime.cluster import Cluster
+from filmgate.runtime.console import warn
 from filmgate.runtime.cuda import wheel_folders
 from filmgate.runtime.errors import Failure, InputError
 from filmgate.runtime.placement import Placement
@@ -49,7 +50,10 @@ def gpus_asked(step: str) -> int:
 
 def require_gpus(step: str, found: int) -> None:
     """Both back ends fall back to the CPU in silence, which on a cluster means days of idle GPUs."""
-    if found >= (asked := gpus_asked(step)):
+    asked = gpus_asked(step)
+    if step == "train" and not (asked or found) and Placement.current() and wheel_folders():
+        warn("the image has CUDA, but training is on the CPU, since its pod asked for no GPU. Set cluster.train.gpus.")
+    if found >= asked:
         return
     problem = f"cluster.{step}.gpus is {asked}, but the step finds {found}."
     if not wheel_folders():

@@ -1,14 +1,19 @@
 """TensorFlow in a process that scores or encodes videos. It is imported only when it is set up."""
 
-from filmgate.runtime.cuda import preload_cuda
+from filmgate.runtime.cuda import preload_cuda, share_gpu_memory
 from filmgate.runtime.devices import gpus_asked, require_gpus
+from filmgate.runtime.imports import prefer_onednn
 
 
 def set_up_inference() -> None:
-    """Lets TensorFlow find the GPUs, and keeps their float32 exact.
+    """Lets TensorFlow find the GPUs and share their memory, and keeps their float32 exact.
+
+    These settings hold for the whole process. So commands, steps and workers call this, and the Python API never does.
 
     Recent GPUs multiply in TF32 by default, whose 10-bit mantissa is far coarser than the gate's soundness check.
     """
+    prefer_onednn()
+    share_gpu_memory()
     preload_cuda()
     import tensorflow as tf
 

@@ -8,17 +8,17 @@ import pytest
 import tensorflow as tf
 
 from filmgate.components.evaluate import stage as evaluate
+from filmgate.components.extract import encoding
 from filmgate.components.extract import stage as extract
 from filmgate.components.train.engines import start_engine
 from filmgate.config import TrainConfig
+from filmgate.encoders.cards import Extraction
 from filmgate.encoders.configs import describe
-from filmgate.encoders.encoder import Encoder
-from filmgate.inference.export import LoadedExport
 from filmgate.runtime import Cluster, Failure, InputError, cuda, devices
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.placement import PLACEMENT, Placement
 from tests.encoders.tiny_encoders import write_encoder
-from tests.kit import ROOT
+from tests.kit import ROOT, cli
 
 
 @pytest.fixture
@@ -34,9 +34,9 @@ def in_a_pod(monkeypatch):
 
 
 def test_a_training_that_asked_for_gpus_and_finds_none_stops(in_a_pod, monkeypatch):
-    in_a_pod(train={"gpus": 0})
-    assert start_engine(TrainConfig(), Cluster()).device_kind == "CPU"
     in_a_pod()
+    assert start_engine(TrainConfig(), Cluster()).device_kind == "CPU"
+    in_a_pod(train={"gpus": 1})
     with pytest.raises(InputError, match=r"cluster\.train\.gpus is 1, but the step finds 0\. The image has no CUDA"):
         start_engine(TrainConfig(), Cluster())
     monkeypatch.setattr(devices, "wheel_folders", lambda: ["nvidia"])
@@ -54,15 +54,34 @@ def test_so_do_the_other_steps(project, in_a_pod, name):
     assert f"cluster.{name}.gpus is 2, but the step finds 0" in Journal(project.workdir, "run").failure(name).message
 
 
-@pytest.mark.parametrize("user", ["evaluate", "export", "encoder"])
-def test_whatever_scores_or_encodes_turns_tf32_off_before_it_starts(user, tmp_path):
+def test_a_training_with_cuda_that_asked_for_no_gpu_says_so(in_a_pod, monkeypatch, capsys):
+    in_a_pod()
+    monkeypatch.setattr(devices, "wheel_folders", lambda: ["nvidia"])
+    start_engine(TrainConfig(), Cluster())
+    assert "Set cluster.train.gpus" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("user", ["evaluate", "extract", "serve"])
+def test_our_own_processes_turn_tf32_off_and_share_gpu_memory_before_they_start(user, tmp_path, monkeypatch):
     tf.config.experimental.enable_tensor_float_32_execution(True)
-    if user == "encoder":
-        Encoder(describe(write_encoder(tmp_path)))
+    monkeypatch.delenv("TF_FORCE_GPU_ALLOW_GROWTH", raising=False)
+    if user == "extract":
+        encoding._extractor.__wrapped__(Extraction(image=describe(write_encoder(tmp_path)))).close()
+    elif user == "serve":
+        assert "holds no trained model" in cli("serve", "--model", tmp_path, "--port", 0).stderr
     else:
         with pytest.raises(AttributeError):
-            evaluate.evaluate(None, None, None) if user == "evaluate" else LoadedExport(None)
+            evaluate.evaluate(None, None, None)
+    assert os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH") == "true"
     assert not tf.config.experimental.tensor_float_32_execution_enabled()
+
+
+def test_a_training_shares_gpu_memory_unless_the_user_says_otherwise(monkeypatch):
+    monkeypatch.delenv("TF_FORCE_GPU_ALLOW_GROWTH", raising=False)
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "true")
+    start_engine(TrainConfig(), Cluster())
+    assert os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH") == "true"
+    assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "true"
 
 
 def test_the_libraries_that_tensorflow_cannot_find_are_loaded_from_their_wheels(tmp_path, monkeypatch):

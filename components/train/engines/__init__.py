@@ -17,6 +17,7 @@ from filmgate.config import TrainConfig
 from filmgate.data.feed import Batch
 from filmgate.runtime import Cluster, Failure, report
 from filmgate.runtime.cluster import GAVE_UP
+from filmgate.runtime.cuda import share_gpu_memory
 from filmgate.runtime.devices import require_gpus
 from filmgate.runtime.placement import Placement
 
@@ -108,6 +109,7 @@ class Engine(ABC):
 
 
 def start_engine(config: TrainConfig, cluster: Cluster) -> Engine:
+    share_gpu_memory()
     if keras.backend.backend() == "jax":
         from filmgate.components.train.engines.jax_engine import JaxEngine
 
