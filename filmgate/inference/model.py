@@ -16,7 +16,7 @@ from filmgate.inference.reading import NO_INPUTS, Inputs, VideoReader, Videos
 from filmgate.registry import WEIGHTS, StoredModel
 from filmgate.registry.versions import find_version
 from filmgate.runtime import InputError
-from filmgate.runtime.console import counted, libraries_silenced
+from filmgate.runtime.console import counted
 from filmgate.tasks import tasks_of
 from filmgate.tasks.prediction import Outputs, Stretches, Tag
 
@@ -32,12 +32,13 @@ class Tagged(TypedDict):
 def load(location: str | os.PathLike[str]) -> "Model":
     """The champion of a registry, or the model in a folder, on a disk or on `gs://`.
 
+    It changes no setting of the process: TensorFlow's logging, precision and use of GPU memory stay the caller's.
+
     >>> model = filmgate.load("filmgate-work/registry")
     >>> model.tag(["new.mp4"])
     [{'id': 'new', 'tags': [{'class': 2, 'name': 'star', 'score': 0.98}]}]
     """
-    with libraries_silenced():
-        return Model(*find_version(storage.resolve(os.fspath(location))))
+    return Model(*find_version(storage.resolve(os.fspath(location))))
 
 
 class Model:
@@ -74,7 +75,12 @@ class Model:
         return [video.id for video in self.reader.videos(videos, inputs)]
 
     def scores(self, videos: Videos, inputs: Inputs = NO_INPUTS, *, calibrated: bool = False) -> np.ndarray:
-        """[videos, classes], as the gate judged them; or, `calibrated`, as probabilities."""
+        """[videos, classes], as the gate judged them; or, `calibrated`, as probabilities.
+
+        Only a model whose label head was calibrated gives probabilities. Any other raises `filmgate.InputError`.
+        """
+        if calibrated:
+            self.require_calibration()
         rows = [self.main.scores(self.outputs(batch)) for batch in self.batches(self.reader.videos(videos, inputs))]
         scores = np.concatenate(rows) if rows else np.zeros((0, len(self.classes)), np.float32)
         return self.main.probabilities(scores) if calibrated else scores
@@ -100,6 +106,10 @@ class Model:
         return np.concatenate(rows) if rows else np.zeros((0, 0), np.float32)
 
     # The rest is for the command line and the server, which stream batches.
+
+    def require_calibration(self) -> None:
+        """Refuses a model that gives no probabilities, before any video is read."""
+        self.main.probabilities(np.zeros((0, len(self.classes)), np.float32))
 
     def batches(self, videos: Iterable[Video], timed: bool = False) -> Iterator[InputBatch]:
         return batches(videos, self.stored.card, BATCH_VIDEOS * SEGMENT_FRAMES if timed else BATCH_FRAMES)

@@ -14,7 +14,7 @@ from filmgate.data.table_writer import is_parquet, table_writer
 from filmgate.inference.batches import batches
 from filmgate.inference.model import Model
 from filmgate.registry import StoredModel
-from filmgate.runtime import InputError
+from filmgate.runtime import InputError, say
 from filmgate.tasks import tasks_of
 
 _TYPES = {"id": pa.string(), "class": pa.int32(), "name": pa.string(), "score": pa.float32()}
@@ -68,8 +68,15 @@ def write_tags(model: Model, videos: Iterable[Video], output: str, top_k: int | 
 
 
 def write_scores(model: Model, videos: Iterable[Video], output: str, timed: bool, calibrated: bool) -> int:
-    """A row for each video or, `timed`, for each segment. Any other outputs follow the classes."""
-    predictors = [model.main] if timed else [each for each in model.predictors if each.names]
+    """A row for each video or, `timed`, for each segment. Other outputs follow the classes' whole-video scores."""
+    predictors = [each for each in model.predictors if each.names]
+    if calibrated:
+        model.require_calibration()
+        uncalibrated = [name for each in predictors[1:] for name in each.task.outputs]
+        if uncalibrated:
+            say(f"Not calibrated, and so only in --format scores: {', '.join(uncalibrated)}")
+    if timed or calibrated:
+        predictors = [model.main]
     first, count = {"id": pa.string()} | (_TIMES if timed else {}), 0
     names = _distinct([name for each in predictors for name in each.names], first)
     with table_writer(output, pa.schema(first | dict.fromkeys(names, pa.float32()))) as write:

@@ -1,11 +1,12 @@
 """From paths, patterns and arrays to videos as one model takes them."""
 
+import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -18,6 +19,7 @@ from filmgate.data.sources.arrays import FEATURE, array_faults, video_array
 from filmgate.data.sources.clips import LiveFeatures
 from filmgate.data.sources.files import as_layout, fault_of, form_for
 from filmgate.data.sources.records.decode import decode
+from filmgate.data.sources.records.protos import SequenceExample
 from filmgate.registry import ModelCard
 from filmgate.runtime import InputError
 from filmgate.storage import File
@@ -28,7 +30,8 @@ if TYPE_CHECKING:
 Path = str | os.PathLike[str]
 Videos = Path | np.ndarray | Iterable[Path | np.ndarray]
 """A pattern, a folder or a file; or a list of those, or of arrays."""
-Inputs = Mapping[str, Value]
+Inputs = Mapping[str, Value | None]
+"""Values of a model's declared inputs, by name. None, NaN and "" say that a value is not known."""
 NO_INPUTS: Inputs = MappingProxyType({})
 
 # Versions of a model mostly have the same encoders, and share them for as long as any is in use.
@@ -48,20 +51,29 @@ class VideoReader:
         return _EXTRACTORS.get(key) or _EXTRACTORS.setdefault(key, Extractor(self._card.extraction))
 
     def find(self, patterns: Iterable[str], inputs: Inputs = NO_INPUTS) -> list[File]:
-        """A table must have a column for each of the model's inputs that is not given."""
+        """The files that the patterns match. A table must have a column for each input that is not given."""
         card, names = self._card, [each.name for each in self._card.layout.features]
         form = card.records
         if len(names) > 1 and not card.extraction:
             form = form.model_copy(update={"features": dict.fromkeys(names)})
-        required = tuple(each.key or name for name, each in card.fields.inputs.items() if name not in inputs)
+        required = tuple(self._missing(inputs).values())
         return find_files(patterns, form, Reading(labels=False, declared=card.fields.inputs, required=required))
+
+    def require_inputs(self, inputs: Inputs) -> None:
+        """For a video that brings no fields of its own, refuses `inputs` that lack one that the model declares."""
+        missing = self._missing(inputs)
+        if missing:
+            raise InputError(
+                f"{_needs(missing)}. Give each as a form field of the upload, or in Python's `inputs`. "
+                "An empty value says that it is not known."
+            )
 
     def read(
         self,
         files: Sequence[File],
         inputs: Inputs = NO_INPUTS,
         advance: Callable[[float], None] = lambda size: None,
-        on_frames: Callable[[object], None] = lambda progress: None,
+        on_frames: Callable[[Any], None] = lambda progress: None,
     ) -> Iterator[Video]:
         """Each video once. `advance` is told of bytes that are done, and `on_frames` of each batch that is encoded."""
         card = self._card
@@ -88,14 +100,31 @@ class VideoReader:
         """Raises a `BadRecord` for one that the model cannot take."""
         video = decode(record, self._form)
         video = replace(video, fields=video.fields | self._fields(inputs)) if inputs else video
+        self._require_keys(record, video, inputs)
         if fault := fault_of(video, self._card.layout, self._card.fields.inputs):
             raise fault
         return video
 
+    def _require_keys(self, record: bytes, video: Video, inputs: Inputs) -> None:
+        missing = {name: key for name, key in self._missing(inputs).items() if key not in video.fields}
+        if not missing:
+            return
+        # Decoding leaves out a key with an empty list, which is a stated gap.
+        context = SequenceExample.FromString(record).context.feature
+        absent = {name: key for name, key in missing.items() if key not in context or _has_values(context[key])}
+        if absent:
+            keys = ", ".join(absent.values())
+            advice = f"Give the record one value under {keys}, or an empty list for a value that is not known"
+            raise BadRecord("missing input", f"{_needs(absent)}. {advice}", video.id)
+
+    def _missing(self, inputs: Inputs) -> dict[str, str]:
+        """The key of each declared input that `inputs` does not give, by its name."""
+        declared = self._card.fields.inputs
+        return {name: each.key or name for name, each in declared.items() if name not in inputs}
+
     def _of_array(self, name: str, array: object, inputs: Inputs) -> Video:
         card = self._card
-        if missing := card.fields.inputs.keys() - inputs.keys():
-            raise InputError(f"The model also needs the input {min(missing)}: give it in `inputs`")
+        self.require_inputs(inputs)
         try:
             with array_faults("the list"):
                 values = video_array(np.asarray(array))
@@ -112,4 +141,20 @@ class VideoReader:
         declared = self._card.fields.inputs
         if unknown := inputs.keys() - declared.keys():
             raise InputError(f"The model has no input {min(unknown)!r}. It has {', '.join(declared) or 'none'}.")
-        return {declared[name].key or name: value for name, value in inputs.items()}
+        return {declared[name].key or name: _as_value(value) for name, value in inputs.items()}
+
+
+def _as_value(given: Value | None) -> Value:
+    """Every type of field reads the empty string as a gap."""
+    if given is None or (isinstance(given, float) and math.isnan(given)):
+        return ""
+    return given
+
+
+def _has_values(feature: Any) -> bool:
+    return bool(feature.bytes_list.value or feature.float_list.value or feature.int64_list.value)
+
+
+def _needs(names: Collection[str]) -> str:
+    noun = "input" if len(names) == 1 else "inputs"
+    return f"The model also needs the {noun} {', '.join(names)}"

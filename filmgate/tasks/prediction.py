@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NotRequired, TypedDict
 import numpy as np
 
 from filmgate.metrics.top import top_classes
+from filmgate.runtime import InputError
 
 if TYPE_CHECKING:
     from filmgate.data import VideoBatch
@@ -60,8 +61,8 @@ class Predictor(Generic[T]):
         return np.column_stack([outputs[name] for name in self.task.outputs])
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        """The scores after calibration, where there is any."""
-        return scores
+        """The scores after calibration. Raises an `InputError` where no calibration was fitted."""
+        raise InputError("Only a label head is calibrated, so this model gives no probabilities. Ask for its scores.")
 
     def chosen(self, scores: np.ndarray, top_k: int | None) -> np.ndarray:
         """Which of the scores are tags."""

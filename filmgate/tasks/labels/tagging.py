@@ -8,6 +8,7 @@ from filmgate.metrics.ranking import Ranking
 from filmgate.metrics.thresholds import Pairs, fit_calibration, fit_thresholds, logits
 from filmgate.registry import StoredModel
 from filmgate.registry.thresholds import OutputThresholds
+from filmgate.runtime import InputError
 from filmgate.tasks.labels import LabelTask
 from filmgate.tasks.prediction import Outputs, Predictor
 
@@ -45,6 +46,11 @@ class LabelPredictor(Predictor[LabelTask]):
         return scores
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        if not self._fitted:
+            raise InputError(
+                "This model was stored with no calibration, so it gives no probabilities. "
+                "Ask for its scores, or train a new model, which is calibrated on its validate split."
+            )
         return self.calibrated(scores, np.arange(len(self.names)))
 
     def calibrated(self, scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
