@@ -101,16 +101,42 @@ def swaps(registry: Path, shard: Path, changes: int = 10) -> None:
     print("Private memory after each change, MB:", *(int(each) >> 10 for each in memory))
 
 
+@app.command()
+def crowded(registry: Path, long_video: Path, short_video: Path) -> None:
+    """Times a short video file alone, then after two long uploads whose callers leave, then beside two that stay."""
+    long_request = _upload_request(long_video.name, long_video.read_bytes())
+    short_request = _upload_request(short_video.name, short_video.read_bytes())
+
+    def send(port: int, request: bytes) -> socket.socket:
+        caller = socket.create_connection(("127.0.0.1", port))
+        caller.sendall(request)
+        return caller
+
+    def time_short(port: int, case: str) -> None:
+        started = time.perf_counter()
+        with send(port, short_request) as caller, caller.makefile() as answer:
+            status = answer.readline().strip()
+        print(f"{case}: {time.perf_counter() - started:.1f} s, {status}", flush=True)
+
+    with _filmgate(registry) as (port, _):
+        time_short(port, "The first request")
+        time_short(port, "Alone")
+        with send(port, long_request), send(port, long_request):
+            time.sleep(3)
+        time_short(port, "After two long uploads whose callers left")
+        with send(port, long_request), send(port, long_request):
+            time.sleep(3)
+            time_short(port, "Beside two long uploads")
+
+
 def _records(shard: Path) -> list[bytes]:
     with shard.open("rb") as file:
         return [each for each in islice(read_records(file), 200) if isinstance(each, bytes)]
 
 
 def _post(path: str, kind: str, body: bytes) -> bytes:
-    return (
-        f"POST {path} HTTP/1.1\r\nHost: x\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n".encode()
-        + body
-    )
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n"
+    return head.encode() + body
 
 
 def _predict_request(record: bytes) -> bytes:
@@ -119,10 +145,13 @@ def _predict_request(record: bytes) -> bytes:
 
 
 def _tag_request(record: bytes) -> bytes:
-    head = b'--boundary\r\nContent-Disposition: form-data; name="file"; filename="a.tfrecord"\r\n\r\n'
-    return _post(
-        "/tag?top_k=20", "multipart/form-data; boundary=boundary", head + frame(record) + b"\r\n--boundary--\r\n"
-    )
+    return _upload_request("a.tfrecord", frame(record))
+
+
+def _upload_request(name: str, content: bytes) -> bytes:
+    head = f'--boundary\r\nContent-Disposition: form-data; name="file"; filename="{name}"\r\n\r\n'
+    body = head.encode() + content + b"\r\n--boundary--\r\n"
+    return _post("/tag?top_k=20", "multipart/form-data; boundary=boundary", body)
 
 
 def _after(seconds: float) -> Callable[[], bool]:

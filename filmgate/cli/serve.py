@@ -10,8 +10,9 @@ import typer
 from filmgate import storage
 from filmgate.cli.common import ModelLocation, failures
 from filmgate.inference.server.limits import Limits
-from filmgate.runtime import InputError, warn
+from filmgate.runtime import InputError
 from filmgate.runtime.console import libraries_silenced
+from filmgate.runtime.tensorflow_setup import set_up_inference
 
 TOKEN = "FILMGATE_SERVE_TOKEN"
 
@@ -19,8 +20,12 @@ TOKEN = "FILMGATE_SERVE_TOKEN"
 def serve(
     model: ModelLocation,
     host: Annotated[
-        str, typer.Option(help=f"The address to listen on. ${TOKEN} may hold a bearer token.")
+        str, typer.Option(help=f"The address to listen on. Any but loopback needs a bearer token in ${TOKEN}.")
     ] = "127.0.0.1",
+    behind_proxy: Annotated[
+        bool,
+        typer.Option("--behind-proxy", help="A proxy in front checks every caller: take any Host, and need no token."),
+    ] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8080,
     max_upload_mb: Annotated[int, typer.Option(min=1, help="Past it, 413.")] = Limits.upload_bytes >> 20,
     max_requests: Annotated[int, typer.Option(min=1, help="In hand at once. Past it, 429.")] = Limits.requests,
@@ -33,12 +38,19 @@ def serve(
         if TOKEN in os.environ and not token:
             raise InputError(f"${TOKEN} is set, but empty")
         with _bound(host, port) as listener:
-            if not (token or ipaddress.ip_address(listener.getsockname()[0]).is_loopback):
-                warn(f"anyone who can reach {host} can use this server. ${TOKEN} would ask them for a token.")
+            loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+            if not (loopback or token or behind_proxy):
+                raise InputError(
+                    f"Anyone who can reach {host} could use this server. Set ${TOKEN} to a secret that callers must "
+                    "send as a bearer token. Or, if a proxy in front checks every caller, add --behind-proxy."
+                )
             with libraries_silenced():
+                set_up_inference()
+                from filmgate.inference.server.access import Access
                 from filmgate.inference.server.app import serve as run
 
-            run(storage.resolve(model), listener, Limits(max_upload_mb << 20, max_requests, timeout), token, poll)
+            limits = Limits(max_upload_mb << 20, max_requests, timeout)
+            run(storage.resolve(model), listener, limits, Access(token, loopback, behind_proxy), poll)
 
 
 def _bound(host: str, port: int) -> socket.socket:

@@ -8,6 +8,7 @@ from pathlib import Path
 import requests
 import uvicorn
 
+from filmgate.inference.server.access import Access
 from filmgate.inference.server.app import make_app
 from filmgate.inference.server.following import Follower
 from filmgate.inference.server.limits import Limits
@@ -31,9 +32,10 @@ class Client(requests.Session):
 
 
 @contextmanager
-def served(location, token=None, **limits):
+def served(location, token=None, behind_proxy=False, **limits):
     follower, stopped = Follower(str(location)), threading.Event()
-    server = uvicorn.Server(uvicorn.Config(make_app(follower, Limits(**limits), token), log_level="warning", ws="none"))
+    app = make_app(follower, Limits(**limits), Access(token, behind_proxy=behind_proxy))
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         threads = [

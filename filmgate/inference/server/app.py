@@ -1,17 +1,12 @@
 """The routes."""
 
-import asyncio
 import gc
-import os
 import re
 import socket
 import threading
-import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -22,18 +17,19 @@ from starlette.exceptions import HTTPException
 
 from filmgate import storage
 from filmgate.config import LABELS
+from filmgate.inference.server.access import Access
 from filmgate.inference.server.batching import Batcher
 from filmgate.inference.server.following import Follower, Served
 from filmgate.inference.server.guard import Guard, error_response
+from filmgate.inference.server.lanes import Lanes
 from filmgate.inference.server.limits import MOST_FILES, Limits, Refused
+from filmgate.inference.server.metadata import model_metadata
 from filmgate.inference.server.monitoring import Monitor
 from filmgate.inference.server.tf_serving import PredictRequest, predict_together
 from filmgate.inference.server.uploads import read_uploads, tag_together
 from filmgate.runtime import InputError, say
 from filmgate.runtime.console import libraries_silenced
 from filmgate.tasks import title
-
-T = TypeVar("T")
 
 MODEL = "/v1/models/filmgate"
 QUICK_BYTES = 64 << 10
@@ -43,10 +39,10 @@ _PAGE_POLICY = (
 )
 
 
-def make_app(follower: Follower, limits: Limits, token: str | None = None) -> FastAPI:
+def make_app(follower: Follower, limits: Limits, access: Access) -> FastAPI:
     app, monitor = FastAPI(openapi_url=None), Monitor(follower)  # FastAPI's own pages load outside assets
     routes = _Routes(follower, limits, monitor)
-    app.add_middleware(Guard, limits, token, monitor)
+    app.add_middleware(Guard, limits, access, monitor)
     app.add_exception_handler(HTTPException, _http_error)
     # Plain routes: these read their own bodies, and FastAPI's injection would cost more than the model does.
     table: list[tuple[str, str, Any]] = [
@@ -55,6 +51,8 @@ def make_app(follower: Follower, limits: Limits, token: str | None = None) -> Fa
         ("POST", f"{MODEL}/versions/{{version}}:predict", routes.predict),
         ("GET", MODEL, routes.status),
         ("GET", f"{MODEL}/versions/{{version}}", routes.status),
+        ("GET", f"{MODEL}/metadata", routes.metadata),
+        ("GET", f"{MODEL}/versions/{{version}}/metadata", routes.metadata),
         ("GET", "/healthz", routes.healthz),
         ("GET", "/metrics", routes.metrics),
         ("GET", "/", routes.page),
@@ -67,7 +65,7 @@ def make_app(follower: Follower, limits: Limits, token: str | None = None) -> Fa
     return app
 
 
-def serve(location: str, listener: socket.socket, limits: Limits, token: str | None, poll_seconds: float) -> None:
+def serve(location: str, listener: socket.socket, limits: Limits, access: Access, poll_seconds: float) -> None:
     gc.freeze()  # so that collecting an old model does not stop the world for the libraries' objects
     with libraries_silenced():
         follower = Follower(location)
@@ -76,7 +74,7 @@ def serve(location: str, listener: socket.socket, limits: Limits, token: str | N
     listener.listen()
     host, port = listener.getsockname()[:2]
     say(f"Serving {follower.served.model!r} at http://{f'[{host}]' if ':' in host else host}:{port}/")
-    config = uvicorn.Config(make_app(follower, limits, token), log_level="warning", access_log=False, ws="none")
+    config = uvicorn.Config(make_app(follower, limits, access), log_level="warning", access_log=False, ws="none")
     try:
         uvicorn.Server(config).run([listener])
     finally:
@@ -100,18 +98,20 @@ class _Routes:
     def __init__(self, follower: Follower, limits: Limits, monitor: Monitor) -> None:
         self._follower, self._limits, self._monitor = follower, limits, monitor
         self._batcher = Batcher(monitor.batches.observe)
-        self._readers = ThreadPoolExecutor(min(4, os.cpu_count() or 1), thread_name_prefix="read")
+        self._lanes = Lanes()
 
     async def predict(self, request: Request) -> Response:
         body, served = await request.body(), self._asked_for(request)
-        parsed = await self._read(len(body) <= QUICK_BYTES, partial(PredictRequest.parse, body, served.model))
+        if len(body) <= QUICK_BYTES:
+            parsed = PredictRequest.parse(body, served.model)
+        else:
+            parsed = await self._lanes.run(lambda _: PredictRequest.parse(body, served.model))
         key, sizes = (served, parsed.batch_key), (len(parsed.videos), max(map(len, parsed.videos)))
         outputs = await self._batcher.submit(key, partial(predict_together, served), parsed, *sizes)
         return _json(served, parsed.answer(outputs))
 
     async def tag(self, request: Request) -> Response:
         top_k, timed = _tag_options(request)
-        deadline = time.monotonic() + self._limits.seconds
         async with request.form(max_files=MOST_FILES) as form:
             served, uploads = self._follower.served, [x for x in form.getlist("file") if isinstance(x, UploadFile)]
             if not uploads:
@@ -119,8 +119,8 @@ class _Routes:
             declared, named = served.model.stored.card.fields.inputs, [(x.filename or "", x.file) for x in uploads]
             inputs = {name: value for name in declared if isinstance(value := form.get(name), str)}
             quick = all((x.size or 0) <= QUICK_BYTES and (x.filename or "").endswith(".tfrecord") for x in uploads)
-            work = partial(read_uploads, served.model.reader, named, inputs, self._limits.upload_bytes, deadline)
-            videos = await self._read(quick, work)
+            work = partial(read_uploads, served.model.reader, named, inputs, self._limits.upload_bytes)
+            videos = work(lambda frames: None) if quick else await self._lanes.run(work)
         sizes = len(videos), max(len(video.frames) for video in videos)
         tagged = await self._batcher.submit(
             (served, top_k, timed), partial(tag_together, served, top_k, timed), videos, *sizes
@@ -131,6 +131,10 @@ class _Routes:
         served = self._asked_for(request)
         state = {"state": "AVAILABLE", "status": {"error_code": "OK", "error_message": ""}}
         return _json(served, {"model_version_status": [{"version": str(served.model.version or 0), **state}]})
+
+    async def metadata(self, request: Request) -> Response:
+        served = self._asked_for(request)
+        return _json(served, model_metadata(served.model))
 
     async def healthz(self, request: Request) -> Response:
         return Response(b'{"status":"ok"}', media_type="application/json")
@@ -175,9 +179,6 @@ class _Routes:
         if request.path_params.get("version", number := str(served.model.version or 0)) != number:
             raise Refused(404, f"The version in service is {number}.")
         return served
-
-    async def _read(self, quick: bool, work: Callable[[], T]) -> T:
-        return work() if quick else await asyncio.get_running_loop().run_in_executor(self._readers, work)
 
 
 def _tag_options(request: Request) -> tuple[int | None, bool]:

@@ -1,7 +1,6 @@
-"""What every request passes through: the token, the limits, and the turning of errors into answers."""
+"""What every request passes through: access, the limits, and the turning of errors into answers."""
 
 import asyncio
-import hmac
 import time
 import traceback
 from dataclasses import dataclass
@@ -12,13 +11,14 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from filmgate.inference.batches import NotFinite
+from filmgate.inference.server.access import Access
 from filmgate.inference.server.limits import JSON_BYTES, Limits, Refused
 from filmgate.inference.server.monitoring import Monitor
 from filmgate.runtime import Failure, InputError, warn
 from filmgate.runtime.errors import system_faults
 
-OPEN_PATHS = ("/", "/healthz")
-"""Neither says anything of the model without the token."""
+CALLER_LEFT = 499
+"""nginx's status for a request whose caller has gone. Only the metrics ever show it."""
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 
@@ -31,14 +31,16 @@ def error_response(status: int, message: str) -> JSONResponse:
 class Guard:
     app: ASGIApp
     limits: Limits
-    token: str | None
+    access: Access
     monitor: Monitor
     in_hand: int = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        started, status, is_work = time.perf_counter(), 0, scope["method"] == "POST"
+        started = time.perf_counter()
+        status = 0
+        is_work = scope["method"] == "POST"
 
         async def noting(message: Message) -> None:
             nonlocal status
@@ -49,8 +51,7 @@ class Guard:
         try:
             self._admit(scope, is_work)
             with system_faults():
-                async with asyncio.timeout(self.limits.seconds):
-                    await self.app(scope, self._bounded(scope, receive), noting)
+                await self._answer(scope, self._bounded(scope, receive), noting)
         except Exception as error:
             if not status:
                 await error_response(*self._explain(error))(scope, receive, noting)
@@ -60,12 +61,37 @@ class Guard:
         return self.monitor.answered(route, status, time.perf_counter() - started)
 
     def _admit(self, scope: Scope, is_work: bool) -> None:
-        if self.token and scope["path"] not in OPEN_PATHS:
-            scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(), self.token.encode()):
-                raise Refused(401, "This server needs the header `Authorization: Bearer TOKEN`.")
+        self.access.check(scope["path"], Headers(scope=scope))
         if is_work and self.in_hand > self.limits.requests:
             raise Refused(429, f"The server has {self.limits.requests} requests in hand already. Try again shortly.")
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Runs the route, and cancels it when its time is up or its caller leaves."""
+        deadline = asyncio.timeout(self.limits.seconds)
+        watcher: asyncio.Task[None] | None = None
+
+        async def watch() -> None:
+            await receive()  # after the body, the only message is the one that says the connection has closed
+            if not deadline.expired():
+                deadline.reschedule(0)
+
+        async def receive_and_watch() -> Message:
+            nonlocal watcher
+            message = await receive()
+            if not message.get("more_body") and watcher is None:
+                watcher = asyncio.create_task(watch())
+            return message
+
+        try:
+            async with deadline:
+                await self.app(scope, receive_and_watch, send)
+        except TimeoutError:
+            if watcher and watcher.done():
+                raise ClientDisconnect from None
+            raise
+        finally:
+            if watcher:
+                watcher.cancel()
 
     def _bounded(self, scope: Scope, receive: Receive) -> Receive:
         most = self.limits.upload_bytes if scope["path"] == "/tag" else min(JSON_BYTES, self.limits.upload_bytes)
@@ -88,7 +114,7 @@ class Guard:
             case InputError() | NotFinite():
                 return 400, str(error)
             case ClientDisconnect():
-                return 400, "The request was cut short."
+                return CALLER_LEFT, "The caller has left."
             case TimeoutError():
                 return 503, f"The request was not done within the limit of {self.limits.seconds:g} s."
             case Failure():

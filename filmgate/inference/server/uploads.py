@@ -2,7 +2,6 @@
 
 import glob
 import shutil
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -14,8 +13,10 @@ from zipfile import BadZipFile, ZipFile
 from filmgate.data import BadRecord, Video
 from filmgate.data.sources.records.tfrecord import read_records
 from filmgate.data.sources.rows import is_video
+from filmgate.encoders.extractor import Progress
 from filmgate.inference.reading import Inputs, VideoReader
 from filmgate.inference.server.following import Served
+from filmgate.inference.server.lanes import ReportFrames
 from filmgate.inference.server.limits import Refused, require_size
 from filmgate.runtime import InputError
 
@@ -27,21 +28,28 @@ REFUSED = (".csv", ".tsv", ".parquet", ".h5", ".hdf5")
 
 
 def read_uploads(
-    reader: VideoReader, files: Sequence[tuple[str, BinaryIO]], inputs: Inputs, most_bytes: int, deadline: float
+    reader: VideoReader, files: Sequence[tuple[str, BinaryIO]], inputs: Inputs, most_bytes: int, report: ReportFrames
 ) -> list[Video]:
-    """A file's name gives its kind and its video's id, and is never used as a path."""
-    videos, frames = list[Video](), 0
+    """The videos in some named files. A name gives the file's kind and its video's id, and is never used as a path.
 
-    def in_time(_: object) -> None:
-        if time.monotonic() > deadline:
-            raise TimeoutError
+    `report` is called after each video, and after each batch of frames that is encoded.
+    """
+    videos: list[Video] = []
+    frames = 0
+
+    def on_progress(progress: Progress) -> None:
+        # The length of a video file is known from its first batch, so one that is too long costs no more than that.
+        require_size(len(videos) + 1, frames + progress.frames)
+        report(frames + progress.frames)
 
     for given, file in files:
+        file.seek(0)  # a request that had to change lanes is read again
         name = PurePosixPath(given.replace("\\", "/")).name or "upload"
-        for video in _videos(reader, PurePosixPath(name), file, inputs, most_bytes, in_time):
-            in_time(video)
+        for video in _videos(reader, PurePosixPath(name), file, inputs, most_bytes, on_progress):
             videos.append(video)
-            require_size(len(videos), frames := frames + len(video.frames))
+            frames += len(video.frames)
+            require_size(len(videos), frames)
+            report(frames)
     if not videos:
         raise InputError("The file is empty")
     return videos
@@ -53,20 +61,21 @@ def _videos(
     file: BinaryIO,
     inputs: Inputs,
     most_bytes: int,
-    in_time: Callable[[object], None],
+    on_progress: Callable[[Progress], None],
 ) -> Iterator[Video]:
     if (suffix := name.suffix.lower()) in REFUSED:
         raise Refused(415, f"{name}: expected a video, a .npy or .npz array, or records. A {suffix} file is not taken.")
     if suffix not in ARRAYS and not is_video(name.name):
         yield from _records(reader, name, file, inputs)
         return
+    reader.require_inputs(inputs)
     with TemporaryDirectory(prefix="filmgate-upload-") as folder:
         with (path := Path(folder, f"upload{suffix}")).open("wb") as copy:
             shutil.copyfileobj(file, copy)
         if suffix == ".npz" and _unpacked_size(path) > most_bytes:
             raise Refused(413, f"{name} unpacks to more than the limit of {most_bytes / 2**20:g} MB.")
         try:
-            videos = list(reader.read(reader.find([glob.escape(str(path))], inputs), inputs, on_frames=in_time))
+            videos = list(reader.read(reader.find([glob.escape(str(path))], inputs), inputs, on_frames=on_progress))
         except InputError as error:
             reason = str(error).rpartition("'): ")[2]
             raise InputError(f"{name}: {reason.replace(f'{path}: ', '').replace(str(path), 'it')}") from None
