@@ -23,16 +23,14 @@ RUN case "$FLAVOUR" in \
     && python3 -m venv "$VIRTUAL_ENV" \
     && pip install --quiet --no-cache-dir --constraint constraints.txt uv \
     && uv pip install --quiet --no-cache --system-certs --compile-bytecode \
-        --constraint constraints.txt --requirement pyproject.toml --extra dask --extra "$extra"
+        --constraint constraints.txt --requirement pyproject.toml --extra dask --extra mlflow --extra "$extra"
 
 COPY README.md ./
 COPY filmgate filmgate
 COPY components components
 COPY pipeline pipeline
-COPY deploy/compat compat
 COPY deploy/check_cuda.py deploy/
 RUN uv pip install --quiet --no-cache --system-certs --compile-bytecode --no-deps . \
-    && cp compat/*.py "$VIRTUAL_ENV"/lib/python3.*/site-packages/ \
     && if [ "$FLAVOUR" != cpu ]; then python deploy/check_cuda.py; fi \
     && useradd --create-home --uid 1000 filmgate
 

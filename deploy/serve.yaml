@@ -18,7 +18,7 @@ spec:
       labels: {app: filmgate-serve}
     spec:
       serviceAccountName: filmgate-serve
-      terminationGracePeriodSeconds: 130 # a request may take 120 s
+      terminationGracePeriodSeconds: 140 # the preStop hook, then a request of up to 120 s
       securityContext:
         runAsNonRoot: true
         runAsUser: 1000
@@ -38,6 +38,10 @@ spec:
           resources:
             requests: {cpu: "2", memory: 4Gi}
             limits: {memory: 4Gi}
+          # A Service goes on sending requests for some seconds after a pod is told to stop.
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "10"]}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 5
