@@ -17,6 +17,7 @@ from filmgate.data.sources.rows import Row
 from filmgate.encoders.cards import Extraction
 from filmgate.runtime.console import console, counted, say
 from filmgate.runtime.errors import system_faults
+from filmgate.runtime.tensorflow_setup import set_up_inference
 from filmgate.storage.backend import File
 
 if TYPE_CHECKING:
@@ -69,6 +70,7 @@ def _extractor(extraction: Extraction) -> "Extractor":
     """A worker loads the encoders once."""
     from filmgate.encoders.extractor import Extractor
 
+    set_up_inference()
     return Extractor(extraction)
 
 

@@ -18,7 +18,6 @@ from filmgate.encoders.prefetch import DecoderPool, Prefetch
 from filmgate.encoders.preparation import log_mel
 from filmgate.encoders.sampling import Sampling
 from filmgate.runtime import InputError
-from filmgate.runtime.imports import prefer_onednn
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,6 @@ class Extractor:
             )
         self.extraction = extraction
         self._pool = DecoderPool(stall_seconds)  # first, so that the process starts up while Keras is imported
-        prefer_onednn()
         try:
             from filmgate.encoders.encoder import Encoder, has_accelerator
 

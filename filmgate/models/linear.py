@@ -1,6 +1,7 @@
 """xW + b, with W stored whole or as a lookup layer."""
 
 import math
+import random
 from typing import Any
 
 import keras
@@ -8,6 +9,11 @@ from keras import ops
 
 from filmgate.config import LookupConfig
 from filmgate.models.padding import Tensor
+
+
+def kernel_initializer() -> keras.initializers.Initializer:
+    """Glorot's, with a seed of its own. Keras would draw one from the process's global `random`."""
+    return keras.initializers.GlorotUniform(seed=random.Random().getrandbits(30))
 
 
 class Linear(keras.layers.Layer):
@@ -28,11 +34,11 @@ class Linear(keras.layers.Layer):
         width, lookup = x_shape[-1], self.lookup
         self.dictionary = None
         if lookup and self.taps * width * self.units >= lookup.min_weights and lookup.dictionary < width:
-            self.dictionary = self.add_weight((width, lookup.dictionary), "glorot_uniform", name="dictionary")
+            self.dictionary = self.add_weight((width, lookup.dictionary), kernel_initializer(), name="dictionary")
             width, self.sigma = lookup.dictionary, 1 / math.sqrt(self.taps * lookup.dictionary)
             self.epsilon = lookup.threshold * self.sigma
         shape = (width, self.units) if self.taps == 1 else (self.taps, width, self.units)
-        self.kernel = self.add_weight(shape, "glorot_uniform", name="kernel")
+        self.kernel = self.add_weight(shape, kernel_initializer(), name="kernel")
         self.bias: Any = self.add_weight((self.units,), "zeros", name="bias") if self.use_bias else None
 
     def call(self, x: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from filmgate.models.inputs import split_features
-from filmgate.models.linear import Linear
+from filmgate.models.linear import Linear, kernel_initializer
 from filmgate.models.norm import BatchNorm, LayerOptions, Projection
 from filmgate.models.padding import Tensor, masked, unit_length
 
@@ -54,7 +54,7 @@ class NeXtVLAD(keras.layers.Layer):
         self.groups, self.clusters = groups, clusters
         self.group_width = -(-expansion * width // groups)
         self.expand = Linear(self.group_width * groups, options.lookup)
-        self.attend = keras.layers.Dense(groups, activation="sigmoid")
+        self.attend = keras.layers.Dense(groups, activation="sigmoid", kernel_initializer=kernel_initializer())
         self.assign = Projection(groups * clusters, options)
         self.residuals = Residuals(self.group_width, clusters)
         self.output_norm = BatchNorm(options) if options.batch_norm else None

@@ -50,7 +50,7 @@ def repair(registry: Registry) -> list[str]:
     named = _serving_config(registry)  # first, so that the champion is no older than the version that it names
     if not (champion := registry.champion()):
         return []
-    if champion.outcome and ((known := registry.outcome(champion.outcome.key)) is None or known.verdict.is_held):
+    if champion.outcome and ((known := registry.outcome(champion.outcome.key)) is None or known.verdict.is_provisional):
         registry.record(champion.outcome)
     if not (damage := mend(registry, champion)):
         publish(registry, champion)

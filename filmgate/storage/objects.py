@@ -32,9 +32,11 @@ UPLOAD_BYTES = 8 << 20
 
 @cache
 def _client() -> Client:
+    client = Client(project=None)
     # It would otherwise look the bucket up again after every miss, for traces that nobody collects.
-    os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
-    return Client(project=None)
+    # The public switch is an environment variable, which would hold for every client in the process.
+    client._bucket_metadata_cache = None
+    return client
 
 
 os.register_at_fork(after_in_child=_client.cache_clear)

@@ -76,7 +76,7 @@ def test_the_committed_pipeline_through_kfps_own_command_line(server):
     )
     [run], [schedule] = server.all("runs"), server.all("recurringruns")
     assert run["runtime_config"]["parameters"] == schedule["runtime_config"]["parameters"] == PARAMETERS
-    assert compiled(run, "train")[0]["resources"]["accelerator"]["resourceCount"] == "1"
+    assert "resources" not in compiled(run, "train")[0]
 
 
 def test_submit_sends_the_config_and_its_hardware(server, ours, project):

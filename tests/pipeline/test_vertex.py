@@ -43,7 +43,8 @@ def test_the_sdk_reads_the_compiled_file_and_not_kubeflows(tmp_path, monkeypatch
     with pytest.raises(YAMLError, match="single document"):
         load_yaml(str(ROOT / "pipeline.yaml"))
     assert cli("compile", "--target", "vertex", "--output", tmp_path / "out.yaml").status == 2
-    cli("compile", "--target", "vertex", "--image", "mine:1", "--output", tmp_path / "out.yaml")
+    config = '{"data": {"train": "gs://films/train"}, "cluster": {"train": {"gpus": 1}}}'
+    cli("compile", "--target", "vertex", "--image", "mine:1", "--config", config, "--output", tmp_path / "out.yaml")
     spec = load_yaml(str(tmp_path / "out.yaml"))
     ParseDict(spec, PipelineSpec())
     assert {each["image"] for each in containers(spec).values()} == {"mine:1"}

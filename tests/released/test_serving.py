@@ -12,8 +12,8 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize(("project", "source"), [("records", "test"), ("games", "league")])
 def test_scores_that_were_never_calibrated_are_not_given_as_probabilities(released, tmp_path, project, source):
-    registry = released / project / "work/registry"
-    videos = released / project / source
+    registry = released / "format1" / project / "work/registry"
+    videos = released / "format1" / project / source
     with pytest.raises(filmgate.InputError, match="gives no probabilities"):
         filmgate.load(registry).scores(videos, calibrated=True)
 
@@ -25,7 +25,7 @@ def test_scores_that_were_never_calibrated_are_not_given_as_probabilities(releas
 
 
 def test_an_export_with_only_the_indexed_signature_serves_segments_by_video(released):
-    folder = released / "models" / "dbof-fine-tuned"
+    folder = released / "format1/models" / "dbof-fine-tuned"
     stored = np.load(folder / "inputs.npz")
     assert stored["segments"].tolist() == [[0, 0, 5], [0, 5, 4], [1, 0, 4]]
     inputs = {
