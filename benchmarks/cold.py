@@ -1,4 +1,4 @@
-"""A cold epoch of DBoF's feed, with its validation: whole parts of format 1 against stripes."""
+"""A cold epoch of DBoF's feed, with its validation: whole parts against stripes."""
 
 import os
 import re
@@ -66,8 +66,8 @@ def reads(folder: Path, shards: int = 8, videos: int = 250, megabytes_a_second: 
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     os.environ.update(STORAGE_EMULATOR_HOST=f"http://127.0.0.1:{port}", NO_GCE_CHECK="true")
-    first_format = {"STRIPED_FRAMES": np.inf, "HASH_EDGES": pack.HASH_EDGES[:1]}
-    cases: list[tuple[Sampling, dict]] = [("random", first_format), ("stride", {"STRIPED_FRAMES": pack.STRIPED_FRAMES})]
+    unstriped = {"STRIPED_FRAMES": np.inf, "HASH_EDGES": pack.HASH_EDGES[:1]}
+    cases: list[tuple[Sampling, dict]] = [("random", unstriped), ("stride", {"STRIPED_FRAMES": pack.STRIPED_FRAMES})]
     rows = []
     with create_server("127.0.0.1", port, in_memory=True, default_bucket="films"):
         for sampling, settings in cases:

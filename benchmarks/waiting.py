@@ -17,49 +17,18 @@ from filmgate.config import YT8M_CLASSES
 from filmgate.metrics import video_metrics
 
 TARGET = 0.69
-THIS = Path(sys.executable).with_name("filmgate")
+PROGRAM = Path(sys.executable).with_name("filmgate")
 app = typer.Typer(help=__doc__)
 
 
-def _timed(program: Path, *arguments: object) -> tuple[float, dict[str, Any]]:
+def _run(folder: str, train: Path, test: Path, /, **sections: object) -> tuple[float, dict[str, Any]]:
+    """The seconds that `filmgate run` takes, and its answer."""
+    config = Path(folder, "config.json")
+    config.write_text(json.dumps({"data": {"train": str(train.resolve()), "test": str(test.resolve())}, **sections}))
+    command = [str(PROGRAM), "run", "--config", str(config), "--workdir", folder, "--json"]
     started = time.perf_counter()
-    command = [*map(str, (program, *arguments)), "--json"]
     done = subprocess.run(command, capture_output=True, check=True)
     return time.perf_counter() - started, json.loads(done.stdout)
-
-
-def _run(program: Path, folder: str, train: Path, test: Path, /, **sections: object) -> tuple[float, dict[str, Any]]:
-    data = {"train": str(train.resolve()), "test": str(test.resolve())}
-    (config := Path(folder, "config.json")).write_text(json.dumps({"data": data, **sections}))
-    return _timed(program, "run", "--config", config, "--workdir", folder)
-
-
-def _span(values: Any, digits: int = 1) -> str:
-    return f"{min(values):.{digits}f} to {max(values):.{digits}f}"
-
-
-@app.command()
-def releases(train: Path, test: Path, unlabelled: Path, other: Path, rounds: int = 3) -> None:
-    """`run` and `predict`, in turns with the first release, whose command is OTHER. Both train that one's default."""
-    found: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for name in ["first", "this"] * rounds:
-        program, sections = (other, {}) if name == "first" else (THIS, {"defaults": 1})
-        with tempfile.TemporaryDirectory() as folder:
-            seconds, result = _run(program, folder, train, test, **sections)
-            options = "--model", result["registry"], "--input", unlabelled, "--output", f"{folder}/out.csv"
-            figures = {
-                "run": seconds,
-                "predict": _timed(program, "predict", *options)[0],
-                "GAP": result["metrics"]["gap"],
-            }
-        print(name, figures, file=sys.stderr)
-        for key, value in figures.items():
-            found[key, name].append(value)
-    rows = []
-    for key, digits in {"run": 1, "predict": 1, "GAP": 4}.items():
-        first, this = found[key, "first"], found[key, "this"]
-        rows.append([key, _span(first, digits), _span(this, digits), _span(np.divide(this, first), 2)])
-    print(tabulate(rows, ["", "the first release", "this one", "ratio"], "github"))
 
 
 @app.command()
@@ -67,7 +36,7 @@ def target(train: Path, test: Path, epochs: int = 3, seeds: int = 3) -> None:
     """A whole `run`, gate and push included, that is just long enough to reach the target."""
     for seed in range(seeds):
         with tempfile.TemporaryDirectory() as folder:
-            seconds, result = _run(THIS, folder, train, test, train={"epochs": epochs, "seed": seed})
+            seconds, result = _run(folder, train, test, train={"epochs": epochs, "seed": seed})
         print(f"Seed {seed}: test GAP {result['metrics']['gap']:.4f} after {seconds:.0f} s")
 
 

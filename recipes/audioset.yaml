@@ -5,7 +5,6 @@ data:
   test: ../audioset/eval/*.tfrecord
   vocabulary: ../audioset/class_labels_indices.csv
   validate_fraction: 0.01
-defaults: 2
 model:
   ensemble: 2
 train:

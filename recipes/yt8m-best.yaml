@@ -5,7 +5,6 @@ data:
   test: ../yt8m/video/test/*.tfrecord
   vocabulary: ../yt8m/vocabulary.csv
   validate_fraction: 0.01
-defaults: 2
 model:
   ensemble: 2
   shortcut: true

@@ -11,6 +11,7 @@ from filmgate.data.sources.rows import total_bytes, without_rows
 from filmgate.data.store import part_name
 from filmgate.registry import Outcome, Registry, find_model
 from filmgate.registry.decisions import way_back
+from filmgate.registry.documents import Resolution
 from filmgate.registry.publishing import repair
 from filmgate.runtime import Damaged, counted, fingerprint, say
 from filmgate.runtime.devices import training_devices
@@ -55,14 +56,15 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
         extraction and extraction.fingerprint(),
         has_clips and (_encoders(config, contents), config.extract.sampling(config.tasks)),
     ]
-    defaults = config.defaults or registry.defaults()
-    settings = config.cache_key() | ({"defaults": defaults} if defaults > 1 else {})
+    settings = config.cache_key() | {"gate": config.resolved_gate.cache_key()}
+    if not has_clips:
+        del settings["extract"]
     place = config.distill.teacher if config.distill else None
     teacher = find_model(place) if place else None
     if teacher:  # the champion stays out of the key, even as the teacher
         settings["teacher"] = "champion" if place == registry.location else teacher.card.fingerprint
     key = fingerprint("run", held, classes, settings, list(config.outputs), devices)
-    outcome = registry.outcome(key)
+    key, outcome = _under_todays_defaults(key, config, registry)
     size = total_bytes(source.file for source in sources)
     sources = with_parts(sources, config.data.records, workdir, contents)
     current = f"the champion is version {champion.number}" if champion else "no champion yet"
@@ -79,13 +81,29 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
         vocabulary_from_data=from_data,
         champion=champion.number if champion else None,
         shares=registry.shares(),
-        defaults=defaults,
         teacher=teacher.folder if teacher else None,
         devices=devices,
         has_clips=has_clips,
         extraction=extraction,
         notices=table_notices(listed),
     )
+
+
+def _under_todays_defaults(key: str, config: Config, registry: Registry) -> tuple[str, Outcome | None]:
+    """The run's key, and the outcome that the registry has under it.
+
+    Some defaults depend on the size of the data, which only an earlier run on the same data can tell. If they now come
+    to other values than they did in that run, those values join the key.
+    """
+    outcome = registry.outcome(key)
+    if outcome is None or outcome.resolution is None:
+        return key, outcome
+    earlier = outcome.resolution
+    today = Resolution.of(config, earlier.layout, earlier.videos, earlier.frames)
+    if today == earlier:
+        return key, outcome
+    key = fingerprint(key, today.fingerprint)
+    return key, registry.outcome(key)
 
 
 def _is_open(outcome: Outcome, registry: Registry) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from filmgate import storage
 from filmgate.components.train.checkpoints import Checkpoints, Position, Saved
-from filmgate.components.train.defaults import Plan
+from filmgate.config.defaults import Plan
 from filmgate.components.train.engines import Engine
 from filmgate.components.train.monitor import Monitor
 from filmgate.components.train.optimizer import Objective, Schedule, kept_weights, make_optimizer

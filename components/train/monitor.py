@@ -8,7 +8,7 @@ from typing import Any, Self
 from rich.progress import BarColumn, Progress, TextColumn
 
 from filmgate.components.train.curves import Curves
-from filmgate.components.train.defaults import Plan
+from filmgate.config.defaults import Plan
 from filmgate.runtime import say
 from filmgate.runtime.console import console
 from filmgate.runtime.manifests import DENSITY, Epoch

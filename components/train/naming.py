@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from filmgate import storage
 from filmgate.components.train.distillation import Teaching
 from filmgate.config.data import SPLITS
+from filmgate.config.defaults import make_plan
 from filmgate.config.model import Architecture
 from filmgate.config.train import TrainConfig
 from filmgate.data.fields import Fields, FieldSummary
@@ -34,6 +35,8 @@ def training_name(
     outputs = [(name, each.cache_key()) for name, each in fields.outputs.items()]
     settings: list[object] = [architecture.cache_key(), outputs, config.cache_key(), parent and parent.fingerprint]
     settings.append(teaching and teaching.cache_key())
+    # The schedule and the batch, as they would be on one device.
+    settings.append(make_plan(config, architecture, dataset.videos["train"], devices=1))
     videos = _videos_key(snapshot, dataset)
     categories = _categories(fields.summaries)
     return fingerprint("training", VERSION, videos, snapshot.analysis_key(), categories, settings, snapshot.devices)

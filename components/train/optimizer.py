@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import keras
 from keras import ops
 
-from filmgate.components.train.defaults import Plan
+from filmgate.config.defaults import Plan
 from filmgate.config import ScheduleConfig, TrainConfig
 from filmgate.models import Tensor, VideoModel
 from filmgate.models.teacher import Teacher

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 
 from filmgate import storage
-from filmgate.components.train.defaults import choose_architecture, choose_training
+from filmgate.config.defaults import choose_architecture, choose_training
 from filmgate.components.train.distillation import (
     Teaching,
     stored_teaching,
@@ -19,7 +19,7 @@ from filmgate.components.train.warm_start import model_fields, starts_warm
 from filmgate.components.train.worker import JOB, Job, work
 from filmgate.data import Fields
 from filmgate.registry import WEIGHTS, StoredModel
-from filmgate.registry.stored_model import is_whole_zip
+from filmgate.runtime.checksums import is_whole_zip
 from filmgate.runtime import MANIFEST, Cluster, Failure, InputError, say
 from filmgate.runtime.console import warn
 from filmgate.runtime.errors import Damaged
@@ -46,7 +46,7 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
     members, config = student_settings(snapshot)
     model = snapshot.config.resolved_model.model_copy(update={"ensemble": members})
     length = dataset.frames["train"] / videos
-    architecture = choose_architecture(model, dataset.layout, videos, snapshot.defaults, length)
+    architecture = choose_architecture(model, dataset.layout, videos, length)
     if distill := snapshot.config.distill:
         architecture = with_less_dropout(architecture, distill.regularization)
     config = choose_training(config, architecture, dataset.videos)

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from filmgate import storage
-from filmgate.components.train.defaults import Plan, fine_tuning_config, make_plan
+from filmgate.config.defaults import Plan, fine_tuning_config, make_plan
 from filmgate.components.train.engines import Engine
 from filmgate.components.train.loop import Loop, OnEpoch
 from filmgate.components.train.optimizer import Objective

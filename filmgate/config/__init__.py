@@ -14,5 +14,5 @@ from filmgate.config.model import (
     Normalization,
     Sampling,
 )
-from filmgate.config.schema import LATEST_DEFAULTS, WEBHOOK, Config
+from filmgate.config.schema import WEBHOOK, Config
 from filmgate.config.train import Decay, ScheduleConfig, TrainConfig

@@ -1,6 +1,6 @@
 """The whole config."""
 
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -22,21 +22,17 @@ if TYPE_CHECKING:
     from filmgate.tasks.task import Task
 
 WEBHOOK = "FILMGATE_WEBHOOK"
-LATEST_DEFAULTS = 2
 
 
 class Config(Section):
     """Only `data.train` is required."""
 
-    not_in_cache_key = frozenset({"registry", "webhook", "cache", "cluster", "defaults", "tune", "tracking"})
+    not_in_cache_key = frozenset({"registry", "webhook", "cache", "cluster", "tune", "tracking"})
 
     registry: str | None = None
     """Where pushed models are kept. Unset, `registry` in the work folder."""
     webhook: str | None = Field(None, pattern=r"^https?://[^\s/]\S*$")
     """A URL to which each run posts how it ended. `FILMGATE_WEBHOOK` in the environment takes its place."""
-    defaults: int | None = Field(None, ge=1, le=LATEST_DEFAULTS)
-    """The [generation of defaults](training.md#defaults) for unset model and training settings. Unset, the one that
-    the project began with."""
     data: DataConfig
     extract: ExtractConfig = ExtractConfig()
     preprocess: PreprocessConfig = PreprocessConfig()
@@ -51,6 +47,13 @@ class Config(Section):
     tags: TagsConfig = TagsConfig()
     cache: CacheConfig = CacheConfig()
     cluster: ClusterConfig = ClusterConfig()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_no_generation(cls, settings: Any) -> Any:
+        if isinstance(settings, dict) and "defaults" in settings:
+            raise ValueError("`defaults` is no longer a setting, since every project gets today's. Delete that line")
+        return settings
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:

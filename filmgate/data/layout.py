@@ -1,6 +1,7 @@
 """What a video's frames are made of."""
 
 from collections.abc import Mapping
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -45,6 +46,11 @@ class Layout:
     @property
     def width(self) -> int:
         return sum(self.widths)
+
+    @property
+    def is_extracted(self) -> bool:
+        """Whether these are an encoder's features of video files, whose names end in the extraction's fingerprint."""
+        return any(re.fullmatch(r"image-[0-9a-f]{8}", feature.name) for feature in self.features)
 
     @property
     def dtype(self) -> str:

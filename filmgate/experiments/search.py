@@ -140,7 +140,7 @@ class Search:
         return Result(
             metric=self._metric,
             settings=best["settings"],
-            config=with_settings(self._config, best["settings"] | {"defaults": self._base.snapshot.defaults}),
+            config=with_settings(self._config, best["settings"]),
             trials=len(finished),
             pruned=len(finished) - len(complete),
             **best["result"],

@@ -5,7 +5,7 @@ from typing import Any
 
 import optuna
 
-from filmgate.components.train.defaults import make_plan
+from filmgate.config.defaults import make_plan
 from filmgate.components.train.worker import Job
 from filmgate.config import Config
 from filmgate.config.experiments import Space, Span

@@ -8,7 +8,7 @@ from zipfile import BadZipFile
 
 from filmgate import storage
 from filmgate.components.train.curves import Curves
-from filmgate.components.train.defaults import choose_architecture
+from filmgate.config.defaults import choose_architecture
 from filmgate.components.train.engines import Engine
 from filmgate.components.train.validation import evaluate_on_workers
 from filmgate.config import Architecture

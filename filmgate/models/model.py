@@ -1,5 +1,6 @@
 """The whole model: inputs, pooling, combiner, heads."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -22,6 +23,7 @@ from filmgate.models.padding import Tensor
 from filmgate.models.transformer import TemporalTransformer
 from filmgate.models.unet import UNet
 from filmgate.models.vlad import NetVLAD, NeXtVLAD, PerFeature
+from filmgate.registry.migrations import upgrade_outputs
 from filmgate.tasks import tasks_of
 
 INPUTS = ("frames", "lengths", "fields")
@@ -167,10 +169,8 @@ class VideoModel(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        architecture, fields = (
-            Architecture.model_validate_json(config["design"]),
-            Fields.model_validate_json(config["fields"]),
-        )
+        architecture = Architecture.model_validate_json(config["design"])
+        fields = Fields.model_validate(upgrade_outputs(json.loads(config["fields"])))
         return cls(architecture, config["widths"], config["classes"], config["seed"], fields)
 
 

@@ -16,7 +16,7 @@ from filmgate.config.tags import TagsConfig
 from filmgate.data import Fields, Layout
 from filmgate.data.sources import Vocabulary
 from filmgate.encoders.cards import Extraction
-from filmgate.registry.migrations import upgrade_fields
+from filmgate.registry.migrations import damage_in_format_1, upgrade_fields
 from filmgate.registry.thresholds import THRESHOLDS, Thresholds
 from filmgate.runtime import MANIFEST, Damaged, Document, fingerprint
 from filmgate.runtime.checksums import CHECKSUMS, mismatches, read_checksums
@@ -29,7 +29,6 @@ SEEN = "seen.npy"
 CONFIG = "config.json"
 CLASS_NAMES = "assets.extra/classes.json"
 """In the export: each output's class or category names, by id."""
-EXPORT_FILES = ("saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001")
 
 
 class ModelCard(Document):
@@ -84,10 +83,7 @@ class StoredModel:
                 return [CHECKSUMS]
         except (Damaged, FileNotFoundError):
             return [MANIFEST]
-        # Format 1 has no checksums, except those within a .keras file.
-        needed = (SEEN, WEIGHTS, *(f"{EXPORT}/{name}" for name in EXPORT_FILES))
-        missing = [name for name in needed if found.get(name, "0-").startswith("0-")]
-        return missing + [name for name in found if name.endswith(".keras") and not is_whole_zip(self.path(name))]
+        return damage_in_format_1(self.folder, found)
 
     def require_whole(self) -> None:
         if damage := self.damage():
@@ -127,12 +123,3 @@ def weight_digests(folder: str) -> list[str]:
         arrays = (weights[name][()] for name in names if isinstance(weights[name], h5py.Dataset))
         digests.append(fingerprint([hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]))
     return digests
-
-
-def is_whole_zip(uri: str) -> bool:
-    """Whether a zip, such as a `.keras` file, is there and matches its own checksums."""
-    try:
-        with storage.fetched(uri) as path, ZipFile(path) as archive:
-            return archive.testzip() is None
-    except (BadZipFile, OSError, ValueError, RuntimeError, EOFError):
-        return False

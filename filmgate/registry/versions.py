@@ -7,8 +7,8 @@ from functools import partial
 from posixpath import basename
 
 from filmgate import storage
-from filmgate.config import LATEST_DEFAULTS, USUAL_SHARE
-from filmgate.registry.documents import Defaults, Hold, Outcome, Shares, Version
+from filmgate.registry.documents import Hold, Outcome, Shares, Version
+from filmgate.registry.migrations import unrecorded_shares
 from filmgate.registry.stored_model import EXPORT, WEIGHTS, StoredModel
 from filmgate.registry.verdict import Check
 from filmgate.runtime import InputError
@@ -57,16 +57,9 @@ class Registry:
         return Hold.find(self.path("hold.json"))
 
     def shares(self) -> Shares | None:
-        """None for a new project. One that the first release began has no record, and that release's defaults."""
-        if recorded := Shares.find(self.path("shares.json")):
-            return recorded
-        begun = self.numbers() or storage.names(self.path("outcomes"))
-        return Shares(validate_fraction=USUAL_SHARE, test_fraction=USUAL_SHARE) if begun else None
-
-    def defaults(self) -> int:
-        """A project that began with no record of its generation of defaults has the first."""
-        recorded = Defaults.find(self.path("defaults.json"))
-        return recorded.generation if recorded else 1 if self.shares() else LATEST_DEFAULTS
+        """The shares of its videos that the project holds out. None for a new project."""
+        recorded = Shares.find(self.path("shares.json"))
+        return recorded or unrecorded_shares(has_runs=bool(self.numbers() or storage.names(self.path("outcomes"))))
 
     def command(self, action: str, *options: str) -> str:
         """A command that does the same from any folder, at any time."""

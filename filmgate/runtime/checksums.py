@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from zipfile import BadZipFile, ZipFile
 
 import google_crc32c
 
@@ -72,3 +73,12 @@ def keep_if_whole(folder: str, whole_without_list: Callable[[str], bool] = lambd
         warn(f"{storage.join(folder, damaged[0])} is damaged or missing, so that work is done again")
         storage.remove(folder)
     return not damaged
+
+
+def is_whole_zip(uri: str) -> bool:
+    """Whether a zip, such as a `.keras` file, is there and matches its own checksums."""
+    try:
+        with storage.fetched(uri) as path, ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (BadZipFile, OSError, ValueError, RuntimeError, EOFError):
+        return False

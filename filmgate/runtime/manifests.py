@@ -43,8 +43,6 @@ class Snapshot(Document):
     champion: int | None
     shares: Shares | None = None
     """The held-out shares that the registry has recorded. None for a new project."""
-    defaults: int = 1
-    """The generation of defaults: the config's, or else the project's."""
     teacher: str | None = None
     """The folder of the stored model that `distill.teacher` led to."""
     devices: int | None = None
@@ -73,7 +71,7 @@ class Snapshot(Document):
     def training_settings(self) -> dict[str, Any]:
         """What the config says that can change a training."""
         settings = {name: value for name, value in self.config.stated().items() if name != "gate"}
-        return settings | {"defaults": self.defaults} | ({"distill.teacher": self.teacher} if self.teacher else {})
+        return settings | ({"distill.teacher": self.teacher} if self.teacher else {})
 
     def champion_model(self) -> StoredModel | None:
         registry = Registry(self.registry)

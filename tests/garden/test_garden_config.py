@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 import yaml
 
-from filmgate.components.train.defaults import choose_architecture, make_plan
+from filmgate.config.defaults import choose_architecture, make_plan
 from filmgate.config import load_config
 from filmgate.config.garden import keys
 from filmgate.config.garden.experiment import Mode, load_experiment

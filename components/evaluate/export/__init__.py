@@ -12,10 +12,10 @@ from filmgate.inference.export import LoadedExport
 from filmgate.inference.warm_up import WARM_UP, warm_up_file
 from filmgate.models import load_model
 from filmgate.registry import CONFIG, EXPORT, SEEN, TUNED_WEIGHTS, WEIGHTS, ModelCard, Registry, StoredModel
-from filmgate.registry.stored_model import CLASS_NAMES, is_whole_zip, weight_digests
+from filmgate.registry.stored_model import CLASS_NAMES, weight_digests
 from filmgate.registry.thresholds import THRESHOLDS, Thresholds
 from filmgate.runtime import MANIFEST, InputError
-from filmgate.runtime.checksums import write_checksums
+from filmgate.runtime.checksums import is_whole_zip, write_checksums
 from filmgate.runtime.manifests import TRANSFORM, Dataset, Snapshot, Training
 from filmgate.storage.tensorflow_paths import for_tensorflow
 from filmgate.tasks import classes_of

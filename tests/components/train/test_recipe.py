@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from filmgate.components.train.defaults import Plan, choose_architecture, make_plan
+from filmgate.config.defaults import Plan, choose_architecture, make_plan
 from filmgate.components.train.optimizer import Objective, Schedule
 from filmgate.config.model import Architecture, ModelConfig
 from filmgate.config.train import ScheduleConfig, TrainConfig

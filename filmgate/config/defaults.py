@@ -1,23 +1,22 @@
-"""Fills in what the config leaves unset, from the kind and the amount of data.
+"""Fills in the model and training settings that the config leaves unset, from the kind and the amount of data.
 
-A project keeps the generation of defaults that it began with, so nothing that a generation chooses may ever change.
-A later generation states its training settings in the config, where the training's fingerprint covers them.
+Fingerprints cover the filled-in values. So a better default reaches every project, as a candidate for the gate.
 """
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from pydantic import ValidationError
 
-from filmgate.config import FRAME_MODELS, Architecture, Decay, ModelConfig, ModelType, ScheduleConfig, TrainConfig
 from filmgate.config.data import Split
 from filmgate.config.mistakes import explain
+from filmgate.config.model import FRAME_MODELS, Architecture, ModelConfig, ModelType
+from filmgate.config.schema import Config
 from filmgate.config.section import Section
-from filmgate.data import Layout
+from filmgate.config.train import Decay, ScheduleConfig, TrainConfig
 from filmgate.runtime import InputError
 
 T = TypeVar("T")
@@ -26,12 +25,22 @@ S = TypeVar("S", bound=Section)
 CHUNKS_A_BATCH = 32
 """Whatever the amount of data, so that memory does not grow with it."""
 MANY_VIDEOS = 5000
-"""From here on, the second generation has larger models. Under it, an encoder's features get a linear one."""
+"""From here on, models are larger. Under it, an encoder's features get a linear one."""
 SHORT_FRAMES = 30
 """Attention pooling is the default for clips up to this long. It has not been measured on longer ones."""
 PROBE_STEPS = 600
-TELLING_VIDEOS = 200
+MIN_VIDEOS_TO_PICK_EPOCH = 200
 """On a smaller validate split, the epoch with the best score is mostly the luckiest one."""
+
+
+class Layout(Protocol):
+    """What the defaults need to know of a video's features."""
+
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def is_extracted(self) -> bool: ...
 
 
 def _by_size(videos: int, small: float, large: float) -> float:
@@ -43,17 +52,21 @@ def _width(videos: int, small: int, large: int) -> int:
     return 2 ** round(_by_size(videos, np.log2(small), np.log2(large)))
 
 
-def _preset(kind: ModelType, videos: int, length: float) -> dict[str, Any]:
+def _preset(kind: ModelType, layout: Layout, videos: int, length: float) -> dict[str, Any]:
     def fading(small: float, large: float = 0) -> float:
         return round(_by_size(videos, small, large), 2)
 
     whole_video = {"frames": 300, "sampling": "run", "activation": "linear", "hidden_gate": True}
     mean_frame = {"input_dropout": round(float(np.interp(np.log10(videos), [3.6, 4.25, 6.3], [0.5, 0.3, 0.1])), 2)}
+    mlp: dict[str, Any]
+    if videos >= MANY_VIDEOS:
+        mlp = {"hidden": _width(videos, 1024, 4096), "activation": "squared_relu", "input_dropout": fading(0.4, 0.1)}
+    else:
+        mlp = mean_frame | {"hidden": 512, "activation": "silu"}
     presets: dict[ModelType, dict[str, Any]] = {
-        "logistic": mean_frame,
+        "logistic": {"normalize": "centre", "input_dropout": 0.3} if layout.is_extracted else mean_frame,
         "moe": mean_frame | {"head": "moe"},
-        "mlp": mean_frame
-        | {"hidden": _width(videos, 512, 4096), "activation": "silu", "batch_norm": False, "layer_norm": True},
+        "mlp": mlp | {"batch_norm": False, "layer_norm": True},
         "dbof": {
             "clusters": _width(videos, 512, 4096),
             "hidden": _width(videos, 512, 2048),
@@ -99,37 +112,22 @@ def _preset(kind: ModelType, videos: int, length: float) -> dict[str, Any]:
     return presets[kind] | {"type": kind, "norm_momentum": fading(0.9, 0.99)}
 
 
-def _second_preset(kind: ModelType, layout: Layout, videos: int) -> dict[str, Any]:
-    """Where the second generation differs from the first."""
-    if kind == "logistic" and _is_extracted(layout):
-        return {"normalize": "centre", "input_dropout": 0.3}
-    if kind == "mlp" and videos >= MANY_VIDEOS:
-        dropout = round(_by_size(videos, 0.4, 0.1), 2)
-        return {"activation": "squared_relu", "hidden": _width(videos, 1024, 4096), "input_dropout": dropout}
-    return {}
-
-
-def _is_extracted(layout: Layout) -> bool:
-    """Whether the frames are an encoder's features of video files, whose names end in the extraction's fingerprint."""
-    return any(re.fullmatch(r"image-[0-9a-f]{8}", feature.name) for feature in layout.features)
-
-
-def _usual_type(config: ModelConfig, layout: Layout, videos: int, generation: int, length: float) -> ModelType:
+def _usual_type(config: ModelConfig, layout: Layout, videos: int, length: float) -> ModelType:
     if layout.kind != "frame":
         return "mlp"
     kinds: list[ModelType] = ["dbof", "attention"]
-    if generation > 1 and _is_extracted(layout):
+    if layout.is_extracted:
         kinds.insert(0, "mlp" if videos >= MANY_VIDEOS or config.hidden else "logistic")
-    elif generation > 1 and videos >= MANY_VIDEOS and length <= SHORT_FRAMES:
+    elif videos >= MANY_VIDEOS and length <= SHORT_FRAMES:
         kinds.reverse()
     return next(filter(config.suits, kinds), "dbof")
 
 
 def choose_architecture(
-    config: ModelConfig, layout: Layout, videos: int, generation: int = 1, length: float = math.inf
+    config: ModelConfig, layout: Layout, videos: int, length: float = math.inf
 ) -> Architecture:
-    """`videos` is the size of the train split, and `length` its mean number of frames."""
-    kind = config.type or _usual_type(config, layout, videos, generation, length)
+    """The network, with every choice made. `videos` is the size of the train split, and `length` its mean number of frames."""
+    kind = config.type or _usual_type(config, layout, videos, length)
     if kind in FRAME_MODELS and layout.kind != "frame":
         advice = "Event tasks need frames." if kind == "unet" else "Use mlp, moe or logistic."
         raise InputError(f"model.type {kind} pools frames, but the data is {layout}. {advice}")
@@ -137,12 +135,11 @@ def choose_architecture(
         ModelConfig(**config.model_dump() | {"type": kind})
     except ValidationError as error:
         raise InputError(f"model: {explain(error, ModelConfig)}") from None
-    preset = _preset(kind, videos, length) | (_second_preset(kind, layout, videos) if generation > 1 else {})
-    return Architecture(**preset | config.model_dump(exclude_none=True))
+    return Architecture(**_preset(kind, layout, videos, length) | config.model_dump(exclude_none=True))
 
 
 def choose_training(config: TrainConfig, architecture: Architecture, videos: Mapping[Split, int]) -> TrainConfig:
-    """The config with what the models of the second generation need. `make_plan` fills in the rest."""
+    """The config with what particular models need. `make_plan` fills in the rest."""
     chosen: dict[str, Any] = {}
     if architecture.type == "attention":
         chosen = {"learning_rate": round(_by_size(videos["train"], 4e-3, 1e-3), 4)}
@@ -152,7 +149,7 @@ def choose_training(config: TrainConfig, architecture: Architecture, videos: Map
         if not (config.epochs or config.steps or config.steps_per_epoch):
             steps = max(PROBE_STEPS, 30 * videos["train"] // (config.batch_size or 64))
             chosen |= {"steps": steps, "steps_per_epoch": -(-steps // 10)}
-        if videos["validate"] < TELLING_VIDEOS and not config.patience:
+        if videos["validate"] < MIN_VIDEOS_TO_PICK_EPOCH and not config.patience:
             chosen["keep"] = "last"
         config = config.model_copy(update={"schedule": _filled(config.schedule, {"decay": "cosine"})})
     return _filled(config, chosen)
@@ -215,6 +212,15 @@ def make_plan(config: TrainConfig, architecture: Architecture, videos: int, devi
         weight_decay=_given(config.weight_decay, weight_decay),
         ema=_given(config.ema, float(np.clip(1 - 4 / steps, 0, 0.9995)) if averaged else 0),
     )
+
+
+def resolved_settings(
+    config: Config, layout: Layout, videos: Mapping[Split, int], frames: Mapping[Split, int]
+) -> list[Any]:
+    """What a config's model and training come to on some data, for a fingerprint. The counts are by split."""
+    architecture = choose_architecture(config.resolved_model, layout, videos["train"], frames["train"] / videos["train"])
+    training = choose_training(config.train, architecture, videos)
+    return [architecture.cache_key(), training.cache_key(), make_plan(training, architecture, videos["train"], devices=1)]
 
 
 def fine_tuning_config(config: TrainConfig, epochs: int, learning_rate: float) -> TrainConfig:
