@@ -69,8 +69,7 @@ def _config_text(paths: dict[str, str], found: "CheckResult", folder: str) -> st
     if "test" not in paths:
         lines.append("  # test: PATTERN      # without it, some of the training videos are held out")
     if "vocabulary" not in paths and found.highest_label is not None and not found.named:
-        count = found.highest_label + 1
-        lines.append(f"  num_classes: {count}      # the highest label plus one; a `vocabulary` would also name them")
+        lines.append("  # vocabulary: FILE   # names the classes, which the data only numbers")
     lines.append("  # group_key: COLUMN   # keeps the clips of one source on one side, so that the scores are honest")
     if not found.labels:
         lines.append(

@@ -23,12 +23,15 @@ def _has_names(groups: Iterable[File]) -> bool:
 
 
 def named_classes(files: Sequence[File], earlier: Vocabulary | None = None) -> Vocabulary | None:
-    """The classes that the files name; None if they give numbers alone.
+    """The classes that the files name; None if they give numbers alone."""
+    return classes_by_name(files, earlier) if _has_names(files) else None
+
+
+def classes_by_name(files: Sequence[File], earlier: Vocabulary | None) -> Vocabulary:
+    """A class for each label of the tables and folders, numbers included.
 
     The `earlier` classes keep their ids, and new names follow in alphabetical order, each in its commonest spelling.
     """
-    if not _has_names(files):
-        return None
     counts: Counter[str] = Counter()
     for group in (file for file in files if isinstance(file, RowGroup)):
         counts.update({str(label): count for label, count in group.labels.items()})

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from filmgate.config.data import Role
+from filmgate.config.data import DataConfig, Role
 from filmgate.config.schema import Config
 from filmgate.data.sources.class_lists import read_vocabulary
-from filmgate.data.sources.classes import named_classes, with_class_ids
+from filmgate.data.sources.class_numbers import count_classes, numbers_are_names
+from filmgate.data.sources.classes import classes_by_name, named_classes, with_class_ids
 from filmgate.data.sources.clips import FeatureFolder
 from filmgate.data.sources.files import find_files
 from filmgate.data.sources.reading import Reading
@@ -60,14 +61,34 @@ def list_sources(config: Config, starts: Iterable[str] = (), values: bool = True
 
 
 def with_classes(
-    sources: Sequence[Source], config: Config, earlier: Vocabulary | None = None
+    sources: Sequence[Source], config: Config, earlier: Vocabulary | None = None, workdir: str | None = None
 ) -> tuple[list[Source], Vocabulary]:
-    """The vocabulary, and the sources with ids for any label names. Without a file, those names are the classes."""
+    """The sources with ids for any label names, and the vocabulary.
+
+    Without a class list in the config, the classes come from the data, and those of the `earlier` vocabulary (the
+    champion's) keep their ids. With a `workdir`, what has to be read of records for this is remembered there.
+    """
     files = [source.file for source in sources]
-    named = None if config.data.vocabulary else named_classes(files, earlier)
-    vocabulary = named or read_vocabulary(config.data)
-    resolved = with_class_ids(files, vocabulary, from_data=named is not None)
+    if config.data.vocabulary:
+        vocabulary = read_vocabulary(config.data)
+    else:
+        vocabulary = named_classes(files, earlier) or _numbered_classes(files, config.data, earlier, workdir)
+    from_data = vocabulary.is_named and not config.data.vocabulary
+    resolved = with_class_ids(files, vocabulary, from_data)
     return [replace(source, file=file) for source, file in zip(sources, resolved, strict=True)], vocabulary
+
+
+def _numbered_classes(
+    files: Sequence[File], data: DataConfig, earlier: Vocabulary | None, workdir: str | None
+) -> Vocabulary:
+    """The classes of files whose labels are all numbers."""
+    if data.num_classes:
+        return Vocabulary.unnamed(data.num_classes)
+    if numbers_are_names(files, earlier):
+        return classes_by_name(files, earlier)
+    # A model with fewer outputs than the champion could not stand in for it.
+    earlier_count = len(earlier) if earlier else 0
+    return Vocabulary.unnamed(max(earlier_count, count_classes(files, data.records, workdir)))
 
 
 def table_notices(sources: Iterable[Source]) -> list[str]:
