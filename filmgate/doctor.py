@@ -15,6 +15,7 @@ from typing import Literal
 
 from filmgate import storage
 from filmgate.config import Config
+from filmgate.config.private import secrets_in_beam_flags
 from filmgate.data.sources.listing import Source, list_sources
 from filmgate.data.sources.rows import total_bytes
 from filmgate.encoders import sources as encoders
@@ -22,6 +23,7 @@ from filmgate.runtime import Failure, InputError, counted, system_faults
 from filmgate.runtime.dask_cluster import count_workers, wants_dask
 from filmgate.runtime.devices import visible_gpus
 from filmgate.runtime.placement import Placement
+from filmgate.runtime.redaction import hiding
 from filmgate.storage.backend import DRAFT
 
 PATIENCE_SECONDS = 5
@@ -125,7 +127,10 @@ class Doctor:
         return f"{backend} finds {seen}"
 
     def _dask(self) -> str:
-        if (workers := count_workers(self.config.preprocess.beam, PATIENCE_SECONDS)) == 0:
+        flags = self.config.preprocess.beam
+        with hiding(secrets_in_beam_flags(flags)):
+            workers = count_workers(flags, PATIENCE_SECONDS)
+        if workers == 0:
             raise _Doubt("the scheduler has no worker, and a run would wait for one")
         return "installed" if workers is None else counted(workers, "worker")
 

@@ -19,6 +19,7 @@ from urllib3.exceptions import HTTPError
 from filmgate.pipeline.graph import compile_to_yaml
 from filmgate.pipeline.remote import RunRequest, Server, refusal
 from filmgate.runtime import Failure, InputError
+from filmgate.runtime.redaction import redacted
 
 OLDEST_SERVER = (2, 14)
 """The tests check the compiled pipeline against this version's protos."""
@@ -53,10 +54,13 @@ class KubeflowServer(Server):
     def _version(self) -> str:
         """KFP's client drops it from the answer. The API server and the UI's proxy give it different names."""
         headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        # Over plain http the token must stay on this machine, whatever proxy the environment names.
+        proxies = {"http": "", "all": ""} if self._token and self._endpoint.startswith("http://") else {}
         try:
             health = requests.get(
                 f"{self._endpoint}/apis/v2beta1/healthz",
                 headers=headers,
+                proxies=proxies,
                 timeout=REQUEST_SECONDS,
                 allow_redirects=False,
             )
@@ -117,6 +121,6 @@ class KubeflowServer(Server):
             said = error.body or error.reason
             with suppress(ValueError, KeyError, TypeError):
                 said = json.loads(said)["message"]
-            raise refusal(self._endpoint, error.status, said) from None
+            raise refusal(self._endpoint, error.status, redacted(str(said), [self._token or ""])) from None
         except (HTTPError, TimeoutError) as error:
             raise Failure(f"No Kubeflow Pipelines server answers at {self._endpoint}: {error}") from None

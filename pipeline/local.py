@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any, TextIO, cast
 
 from filmgate import storage
-from filmgate.config import WEBHOOK, Config
+from filmgate.config import Config
 from filmgate.pipeline.warm import WarmSteps
 from filmgate.runtime import DESCRIPTOR, FAILURE_FILE, LIFELINE, Failure, failure_of
 from filmgate.runtime.journal import LOGS, Journal
 from filmgate.runtime.manifests import Snapshot
 from filmgate.runtime.private_apis import step_launcher
+from filmgate.runtime.private_settings import PrivateSettings
 from filmgate.runtime.step import STEP_ENVIRONMENT
 
 
@@ -32,7 +33,7 @@ class _StepLauncher(ExitStack):
         for descriptor in (terminal, lifeline, held):
             self.callback(os.close, descriptor)
         channels = {DESCRIPTOR: str(terminal), LIFELINE: str(lifeline), FAILURE_FILE: str(failure_file)}
-        self._environment = secrets | os.environ | STEP_ENVIRONMENT | channels
+        self._environment = os.environ | secrets | STEP_ENVIRONMENT | channels
         self._options: dict[str, Any] = {"stdout": log, "stderr": log, "pass_fds": [terminal, lifeline]}
         if sys.platform == "linux":  # macOS's libraries do not survive a fork
             self._warm = WarmSteps(env=self._environment, **self._options)
@@ -68,10 +69,11 @@ def run_locally(config: Config, workdir: str) -> Snapshot:
             "a", buffering=1, dir=logs, prefix=f"run-{run}-", suffix=".log", delete=False
         ) as log,
     ):
-        # A config may be too long for a parameter. The webhook's address is kept out of files and logs.
+        # A config may be too long for a parameter. Its private settings are kept out of files and logs.
         settings = Path(root, "config.json")
         settings.write_text(config.model_dump_json(exclude_defaults=True, exclude={"webhook"}), encoding="utf-8")
-        launcher = _StepLauncher(log.file, Path(root, "failure"), {WEBHOOK: config.webhook or ""})  # type: ignore[arg-type]
+        secrets = PrivateSettings.of(config).environment()
+        launcher = _StepLauncher(log.file, Path(root, "failure"), secrets)  # type: ignore[arg-type]
         with launcher, redirect_stdout(log), redirect_stderr(log):
             _run_graph(launcher, root, run, config=str(settings), workdir=workdir)
     if launcher.failure is None:

@@ -1,15 +1,17 @@
 """Reads a run's journal, and tells how it ended."""
 
 import html
+import logging
 import os
 from contextlib import suppress
 from typing import Any
 
-from filmgate.config import WEBHOOK, load_config, split_overrides
-from filmgate.registry import Outcome
+from filmgate.config import WEBHOOK
+from filmgate.registry import Outcome, moved
 from filmgate.runtime import Failure, reporting, warn
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import Snapshot, Training
+from filmgate.runtime.private_settings import PrivateSettings
 from filmgate.runtime.summary import RunSummary
 from filmgate.runtime.tracking import Tracked, track
 
@@ -19,19 +21,22 @@ MOST_CHARACTERS = 1500
 
 
 def step(config: str, workdir: str, overrides: str, run: str) -> None:
+    """Tells the webhook and MLflow how the run ended. It takes the run's parameters."""
     with reporting():
-        notify(Journal(workdir, run), webhook_of(config, overrides))
+        try:
+            private = PrivateSettings.of_step(config, overrides)
+        except Failure:  # snapshot has said what is wrong with the config
+            private = PrivateSettings()
+        webhook = os.environ.get(WEBHOOK, "").strip() or private.webhook
+        journal = Journal(workdir, run)
+        notify(journal, webhook, private.tracking_uri)
+        with suppress(Failure, OSError):  # the run has ended well, and the next one tries again
+            snapshot = journal.snapshot()
+            if snapshot:
+                moved.upgrade_reports(snapshot.registry)
 
 
-def webhook_of(config: str, overrides: str) -> str | None:
-    if address := os.environ.get(WEBHOOK, "").strip():
-        return address
-    with suppress(Failure):  # snapshot has said what is wrong with the config
-        return load_config(config, split_overrides(overrides)).webhook
-    return None
-
-
-def notify(journal: Journal, webhook: str | None) -> None:
+def notify(journal: Journal, webhook: str | None, tracking_uri: str | None = None) -> None:
     """Raises for a failed run, because some KFP servers give a run the state of its exit step."""
     try:
         text, details = _ending(journal)
@@ -42,12 +47,12 @@ def notify(journal: Journal, webhook: str | None) -> None:
         shown = html.escape(f"filmgate: {text}"[:MOST_CHARACTERS], quote=False)
         _post(webhook, {"format": 1, "text": shown, "run": journal.run, **details})
     with suppress(Failure, OSError):
-        _track(journal, text, details)
+        _track(journal, text, details, tracking_uri)
     if details["status"] == "failed":
         raise Failure(text)
 
 
-def _track(journal: Journal, text: str, details: dict[str, Any]) -> None:
+def _track(journal: Journal, text: str, details: dict[str, Any], uri: str | None) -> None:
     """A run that found nothing changed has nothing new to tell."""
     snapshot = journal.manifest("snapshot", Snapshot)
     if not (snapshot and snapshot.config.tracking) or snapshot.unchanged:
@@ -63,7 +68,9 @@ def _track(journal: Journal, text: str, details: dict[str, Any]) -> None:
         report=details.get("report"),
         reason=text,
     )
-    track(snapshot.config.tracking, run)
+    # The snapshot has the URI without its credentials.
+    settings = snapshot.config.tracking
+    track(settings.model_copy(update={"uri": uri or settings.uri}), run)
 
 
 def _ending(journal: Journal) -> tuple[str, dict[str, Any]]:
@@ -91,13 +98,19 @@ def _post(address: str, message: dict[str, Any]) -> None:
         respect_retry_after_header=False,
         raise_on_status=False,
     )
+    # urllib3 logs the address with each retry, and with a malformed answer.
+    library_log = logging.getLogger("urllib3")
+    level = library_log.level
+    library_log.setLevel(logging.CRITICAL)
     with requests.Session() as session:
         for scheme in ("http://", "https://"):
             session.mount(scheme, HTTPAdapter(max_retries=retry))
         try:
-            status = session.post(address, json=message, timeout=TIMEOUT_SECONDS, allow_redirects=False).status_code
+            answer = session.post(address, json=message, timeout=TIMEOUT_SECONDS, allow_redirects=False)
         except (requests.RequestException, ValueError) as error:
             warn(f"the webhook was not reached: {type(error).__name__}")
             return
-    if status >= 300:
-        warn(f"the webhook answered with status {status}")
+        finally:
+            library_log.setLevel(level)
+    if answer.status_code >= 300:
+        warn(f"the webhook answered with status {answer.status_code}")

@@ -1,20 +1,26 @@
 """`filmgate compile`, `submit` and `schedule`."""
 
+import json
 import os
 import re
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated
+from ipaddress import ip_address
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import urlsplit
 
 import typer
 
 from filmgate import storage
 from filmgate.cli.common import AsJson, ConfigFile, OptionalConfig, Overrides, answer, failures
 from filmgate.config import Config, load_config
+from filmgate.config.loading import parse_override
+from filmgate.config.private import keys_with_secrets, settings_in_full
 from filmgate.pipeline.cron import with_seconds
 from filmgate.runtime import Failure, InputError
 from filmgate.runtime.placement import Placement, Target
+from filmgate.runtime.redaction import without_credentials
 
 if TYPE_CHECKING:
     from filmgate.pipeline.remote import RunRequest, Server
@@ -132,11 +138,32 @@ def _run_request(
     placement.admit(config, workdir)
     # A config in a bucket is read again by every run. The pods cannot read any other, so it travels as text.
     if storage.is_local(source):
-        source, overrides = config.model_dump_json(exclude_defaults=True), []
+        settings = settings_in_full(config)
+        if config.cluster.webhook_secret:  # the Secret takes the address's place
+            settings.pop("webhook", None)
+        _refuse_secrets(settings, target)
+        source = json.dumps(settings)
+        overrides = []
+    for override in overrides:
+        _refuse_secrets(parse_override(override), target)
     from filmgate.pipeline.remote import RunRequest
 
     parameters = {"config": source, "workdir": workdir, "overrides": "\n".join(overrides), "image": image}
     return RunRequest(name, experiment, account, placement, parameters)
+
+
+def _refuse_secrets(settings: dict[str, Any], target: Target) -> None:
+    """Stops if settings that are about to become a run's parameters hold a secret."""
+    keys = keys_with_secrets(settings)
+    if not keys:
+        return
+    advice = "Write it in a config in the bucket, which the steps read themselves, and give that as --config gs://…."
+    if "webhook" in keys and target == "kubeflow":
+        advice += " The webhook's address can also be in a Kubernetes Secret, named by cluster.webhook_secret."
+    raise InputError(
+        f"{' and '.join(keys)} may hold a secret. A local config and --set are sent as the run's parameters, "
+        f"which anyone who can list runs can read. {advice}"
+    )
 
 
 def placement_for(config: Config, target: Target) -> Placement:
@@ -153,6 +180,11 @@ def connector(
     target: Target, endpoint: str | None, namespace: str | None, project: str | None, region: str | None
 ) -> "Callable[[], Server]":
     """Checks the options now, and leaves the slow imports and the sign-in for later."""
+    if endpoint and without_credentials(endpoint) != endpoint:
+        raise InputError(
+            "--endpoint: expected a URL with no user, password or query, since it is printed and linked to. "
+            f"Kubeflow's token goes in ${TOKEN}."
+        )
     # Given no address, KFP's client would pick a cluster from the user's kubeconfig.
     if (target == "kubeflow" or endpoint is not None) and not re.fullmatch(r"https?://[^\s/]\S*", endpoint or ""):
         raise InputError(f"--endpoint: expected a URL such as http://localhost:8080; got {endpoint or 'none'!r}")
@@ -173,9 +205,22 @@ def _kubeflow(endpoint: str, namespace: str | None) -> "Server":
     token = os.environ.get(TOKEN, "").strip()
     if not re.fullmatch(r"[!-~]*", token):
         raise InputError(f"${TOKEN}: expected a token alone, on one line")
+    if token and endpoint.startswith("http://") and not _is_this_machine(endpoint):
+        raise InputError(
+            f"${TOKEN} would travel unencrypted to {endpoint}. "
+            "Use the server's https:// address, or `kubectl port-forward` and http://localhost."
+        )
     from filmgate.pipeline.kubeflow import KubeflowServer
 
     return KubeflowServer(endpoint, namespace, token or None)
+
+
+def _is_this_machine(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def _vertex(project: str, region: str, endpoint: str | None) -> "Server":

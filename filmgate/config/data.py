@@ -54,7 +54,7 @@ class DataConfig(Section):
     vocabulary: str | None = None
     """A [list of the classes](data.md#class-lists)."""
     num_classes: int | None = Field(None, ge=1, le=1_000_000)
-    """The class count where there is no vocabulary. Unset, it is that of YouTube-8M's 2018 release."""
+    """The class count where there is no vocabulary. Unset, [the data's own](tables.md#labels-that-are-numbers)."""
     validate_fraction: Share | None = None
     """The share of id hashes carved out for `validate`. Unset, [the project's own](data.md#splits)."""
     test_fraction: Share | None = None
@@ -82,10 +82,9 @@ class DataConfig(Section):
 class PreprocessConfig(Section):
     """Packing and analysis."""
 
-    not_in_cache_key = frozenset({"beam"})
-
-    beam: Annotated[tuple[str, ...], OneOrMore] = ()
-    """Beam options for the packing: a list of flags, or a mapping such as `{direct_num_workers: 4}`."""
+    beam: Annotated[tuple[str, ...], OneOrMore] = Field((), exclude=True, repr=False)
+    """Beam options for the packing: a list of flags, or a mapping such as `{direct_num_workers: 4}`. They may hold
+    credentials, so they are never stored."""
     analysis_videos: PositiveInt = 20_000
     """The most training videos whose features tensorflow-transform analyses."""
 
@@ -94,12 +93,13 @@ class PreprocessConfig(Section):
     def _as_flags(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        return [flag for name, setting in value.items() for flag in _flags(name, setting)]
+        return [flag for name, setting in value.items() for flag in beam_flags(name, setting)]
 
 
-def _flags(name: str, value: JsonValue) -> list[str]:
+def beam_flags(name: str, value: JsonValue) -> list[str]:
+    """One option of the mapping form, as command-line flags."""
     if isinstance(value, list):
-        return [flag for item in value for flag in _flags(name, item)]
+        return [flag for item in value for flag in beam_flags(name, item)]
     if isinstance(value, bool):
         return [f"--{name}"] if value else []
     return [f"--{name}={value}"]

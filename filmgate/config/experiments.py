@@ -1,11 +1,11 @@
 """Distillation, searches and tracking."""
 
 from typing import Annotated, Any, Self
-from urllib.parse import urlsplit
 
-from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, field_serializer, field_validator, model_validator
 
 from filmgate.config.section import Section
+from filmgate.runtime.redaction import without_credentials
 
 SEARCHED_SECTIONS = ("model", "train", "distill")
 _FIXED = ("distill.teacher", "train.backend", "train.workers", "train.compute_threads")
@@ -71,14 +71,11 @@ class TuneConfig(Section):
 class TrackingConfig(Section):
     """Sends each run's settings, curves, verdict and report to MLflow. It needs the `mlflow` extra."""
 
-    uri: str = Field(min_length=1)
-    """The tracking URI. MLflow reads any credentials from its own environment variables."""
+    uri: str = Field(min_length=1, repr=False)
+    """The tracking URI. A user, password or query in it is never stored."""
     experiment: str = Field("filmgate", min_length=1)
     """The experiment's name."""
 
-    @field_validator("uri")
-    @classmethod
-    def _holds_no_secret(cls, uri: str) -> str:
-        if urlsplit(uri).password:
-            raise ValueError("the config is stored with each model, so give the password as MLFLOW_TRACKING_PASSWORD")
-        return uri
+    @field_serializer("uri")
+    def _without_credentials(self, uri: str) -> str:
+        return without_credentials(uri)

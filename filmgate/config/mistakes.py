@@ -12,6 +12,8 @@ from filmgate.config.section import Section, alternatives, is_section
 
 ANY_NAME = "NAME"
 """Stands for the user's own name in a key such as `inputs.NAME.type`."""
+# What was given for these may be a secret, and a message ends up in logs and journals.
+_NEVER_QUOTED = ("webhook", "preprocess", "preprocess.beam", "tracking", "tracking.uri", "cluster.webhook_secret")
 
 
 def settings(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
@@ -51,11 +53,13 @@ def _line(detail: ErrorDetails, known: dict[str, FieldInfo]) -> str:
         return f"{key} is not a setting; did you mean {nearest(key, known)}?"
     if kind == "missing":
         return f"{key} is required"
+    is_quoted = key not in _NEVER_QUOTED and not isinstance(value, dict)
+    received = f"; got {value!r:.80}" if is_quoted else ""
     if kind == "model_type":
         children = [name for name in known if name.startswith(f"{key}.")]
-        return f"{key} is a section, with keys such as {children[0]}; got {value!r}"
+        return f"{key} is a section, with keys such as {children[0]}{received}"
     message = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    line = (f"{key}: {message}" if key else message) + ("" if isinstance(value, dict) else f"; got {value!r:.80}")
+    line = (f"{key}: {message}" if key else message) + received
     if kind == "literal_error" and key in known:
         choices = [choice for choice in alternatives(known[key].annotation) if isinstance(choice, str)]
         line += f". Did you mean {nearest(str(value), choices)}?" if choices else ""

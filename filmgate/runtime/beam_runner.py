@@ -1,7 +1,8 @@
 """Beam pipelines: extraction and packing on the user's runner, anything else on this machine."""
 
+import io
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stderr
 from typing import Any
 
 import apache_beam as beam
@@ -15,26 +16,37 @@ from apache_beam.options.pipeline_options import (
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.runners.runner import create_runner
 
+from filmgate.config.private import secrets_in_beam_flags
 from filmgate.runtime import Failure, InputError
 from filmgate.runtime.dask_cluster import dask_session, wants_dask
+from filmgate.runtime.private_settings import PrivateSettings
+from filmgate.runtime.redaction import hiding
 
 
 def beam_pipeline(flags: Sequence[str] = ()) -> beam.Pipeline:
+    """An empty pipeline on the runner that the flags name: by default, in this process."""
+    complaint = io.StringIO()
     try:
-        options = PipelineOptions(list(flags))
-        name = options.view_as(StandardOptions).runner or "DirectRunner"
-        if wants_dask(flags):
-            return _dask_pipeline(flags)
-        if name.lower() in ("direct", "directrunner"):
-            _refuse_unknown(options, "DirectRunner")
-            # Beam's own DirectRunner would first try to download Prism.
-            return beam.Pipeline(FnApiRunner(), options)
-        _use_our_container(options)
-        return beam.Pipeline(create_runner(name), options)
+        with redirect_stderr(complaint):  # argparse prints the value that it refuses
+            return _pipeline(flags)
     except ValueError as error:
         raise InputError(f"preprocess.beam: {error}") from None
     except SystemExit:  # argparse's answer to a value of the wrong type
-        raise InputError(f"preprocess.beam: Beam cannot parse {' '.join(flags)}") from None
+        reason = complaint.getvalue().rpartition("error: ")[2].strip()
+        raise InputError(f"preprocess.beam: Beam cannot parse its options. {reason}") from None
+
+
+def _pipeline(flags: Sequence[str]) -> beam.Pipeline:
+    if wants_dask(flags):
+        return _dask_pipeline(flags)
+    options = PipelineOptions(list(flags))
+    name = options.view_as(StandardOptions).runner or "DirectRunner"
+    if name.lower() in ("direct", "directrunner"):
+        _refuse_unknown(options, "DirectRunner")
+        # Beam's own DirectRunner would first try to download Prism.
+        return beam.Pipeline(FnApiRunner(), options)
+    _use_our_container(options)
+    return beam.Pipeline(create_runner(name), options)
 
 
 def _dask_pipeline(flags: Sequence[str]) -> beam.Pipeline:
@@ -64,9 +76,14 @@ def _use_our_container(options: PipelineOptions) -> None:
 
 
 def run_on_each(label: str, items: Sequence[Any], work: Callable[[Any], None], flags: Sequence[str]) -> None:
-    """Only names flow through Beam: `work` writes straight to storage."""
+    """Calls `work` on each item, with Beam. Only names flow through Beam: `work` writes straight to storage.
+
+    In a step, whose manifests hold no Beam options, the user's are added after `flags`, and so win.
+    """
+    flags = [*flags, *PrivateSettings.from_environment().beam]
+    session = dask_session(flags) if wants_dask(flags) else nullcontext()
     try:
-        with dask_session(flags) if wants_dask(flags) else nullcontext(), beam_pipeline(flags) as pipeline:
+        with hiding(secrets_in_beam_flags(flags)), session, beam_pipeline(flags) as pipeline:
             _ = pipeline | "List" >> beam.Create(items, reshuffle=True) | label >> beam.Map(work)
     except Failure as failure:
         raise type(failure)(str(failure).partition(" [while running")[0]) from None

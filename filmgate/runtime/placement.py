@@ -30,6 +30,8 @@ _UNSUPPORTED: dict[Target, dict[str, str]] = {
 
 
 class Placement(Document):
+    format: int = 2
+    """A pipeline of format 1 does not give the config to the steps that run Beam."""
     cluster: ClusterConfig = ClusterConfig()
     delegates: bool = False
     """Whether the train step leaves its hardware to the pods of a Job, and only watches them."""
@@ -50,6 +52,11 @@ class Placement(Document):
     def admit(self, config: Config, workdir: str) -> None:
         """Refuses what would go wrong on the cluster, often hours later."""
         hardware = [*self._other_hardware(config), *self._small_disks(config), *self.unsupported(config)]
+        if self.format < 2 and config.preprocess.beam:
+            raise InputError(
+                "An earlier filmgate compiled this pipeline, whose steps would run without preprocess.beam. "
+                "Compile it again, as `filmgate submit` and `filmgate schedule` do."
+            )
         if mistakes := [*_local_paths(config, workdir), *hardware]:
             raise InputError("\n".join(mistakes))
 

@@ -12,6 +12,7 @@ from filmgate.config.section import flattened
 from filmgate.registry import Verdict
 from filmgate.runtime.console import warn
 from filmgate.runtime.manifests import REPORT, Training
+from filmgate.runtime.redaction import credentials_in, hiding
 
 # MLflow would report its own use to its makers, and wait minutes for a server that is down. The user's values win.
 _ENVIRONMENT = {
@@ -40,7 +41,8 @@ def track(settings: TrackingConfig, run: Tracked) -> None:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     try:
-        _send(settings, run)
+        with hiding(credentials_in(settings.uri)):
+            _send(settings, run)
     except ImportError as error:
         warn(f"the run was not tracked, since {error.name} is not installed: add filmgate's mlflow extra")
     except Exception as error:
@@ -59,8 +61,7 @@ def _send(settings: TrackingConfig, run: Tracked) -> None:
         return
     tags = {_NAME: run.name, "filmgate.status": run.status, "mlflow.note.content": run.reason[:5000]}
     run_id, now = client.create_run(experiment, tags=tags, run_name=run.name).info.run_id, round(1000 * time.time())
-    # Beam's options may hold credentials.
-    said = run.config.model_dump(mode="json", exclude={"webhook": True, "preprocess": {"beam"}}, exclude_defaults=True)
+    said = run.config.model_dump(mode="json", exclude={"webhook"}, exclude_defaults=True)
     said |= {"model": run.training.architecture.model_dump(mode="json")} if run.training else {}
     client.log_batch(
         run_id,

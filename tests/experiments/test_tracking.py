@@ -1,12 +1,16 @@
+from base64 import b64decode
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import pytest
 
 from filmgate.components.evaluate.stage import evaluate
 from filmgate.components.notify.stage import notify
+from filmgate.components.notify.stage import step as notify_step
 from filmgate.components.push.stage import push
 from filmgate.config import load_config
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.tracking import Tracked, track
-from tests.storage.servers import free_port
+from tests.storage.servers import free_port, serving
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +40,24 @@ def test_a_run_is_tracked_once_with_its_settings_curves_verdict_and_report(proje
     assert curve == [(epoch.step, epoch.validation["gap"]) for epoch in training.main.history]
     assert {file.path for file in client.list_artifacts(run.info.run_id)} == {"verdict.json", "report.html"}
     assert project.snapshot().unchanged, "tracking is no part of a run's key"
+
+
+class Refusing(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.logins.add(b64decode(self.headers["Authorization"].removeprefix("Basic ")))
+        self.send_error(403)
+
+
+def test_credentials_in_the_uri_reach_the_server_and_not_the_snapshot(project, capsys):
+    with serving(HTTPServer(("127.0.0.1", 0), Refusing)) as server:
+        server.logins = set()
+        project.with_data(videos=1, test=1).set(tracking={"uri": f"http://me:hush@127.0.0.1:{server.server_port}"})
+        snapshot = project.snapshot()
+        Journal(project.workdir, "tonight").keep("snapshot", snapshot)
+        with pytest.raises(SystemExit):  # the run got no further than its snapshot
+            notify_step(project.config_file(), project.workdir, "", "tonight")
+    assert server.logins == {b"me:hush"}
+    assert "hush" not in snapshot.model_dump_json() + capsys.readouterr().err
 
 
 def test_a_server_that_is_down_is_a_warning(project, capsys):

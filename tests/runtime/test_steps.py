@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from filmgate.components.notify.stage import notify, webhook_of
+from filmgate.components.notify.stage import notify
+from filmgate.components.notify.stage import step as notify_step
 from filmgate.config import load_config
 from filmgate.config.cluster import ClusterConfig
 from filmgate.registry.documents import Outcome
@@ -91,7 +92,7 @@ def test_the_webhook_is_told_a_rejection_and_then_that_nothing_changed(project, 
     for step in ("snapshot", "preprocess", "train", "evaluate", "push"):
         with journal.step(step) as publish:
             publish(snapshot)
-    notify(journal, webhook_of(project.config_file(webhook=hook.url), ""))
+    notify_step(project.config_file(webhook=hook.url), project.workdir, "", journal.run)
     with (later := Journal(project.workdir, "tomorrow")).step("snapshot") as publish:
         publish(project.snapshot())
     notify(later, hook.url)
