@@ -8,6 +8,7 @@ from filmgate.components.evaluate.export import store_model
 from filmgate.components.evaluate.report import About, render_page
 from filmgate.data.table_writer import save_table
 from filmgate.registry import Registry, StoredModel
+from filmgate.registry.moved import portable_page
 from filmgate.runtime import fingerprint, say
 from filmgate.runtime.checksums import keep_if_whole
 from filmgate.runtime.console import warn
@@ -16,7 +17,7 @@ from filmgate.runtime.manifests import REPORT, Dataset, Evaluation, Snapshot, Tr
 from filmgate.runtime.tensorflow_setup import require_step_gpus, set_up_inference
 
 MODEL_VERSION = 1
-VERSION = 2
+VERSION = 3
 
 
 def step(
@@ -66,6 +67,7 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str 
             save_table(storage.join(folder, path), table)
         about = About(run, datetime.now(UTC), snapshot.config, model, list(tables))
         page = render_page(verdict, [each.section for each in reviews], training, dataset, history, about)
+        page = portable_page(page, storage.parent(snapshot.workdir))
         storage.write_bytes(storage.join(folder, REPORT), page.encode())
         return Evaluation(fingerprint=name, model=model, verdict=verdict, videos=dataset.videos, shares=dataset.shares)
 

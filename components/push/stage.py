@@ -26,7 +26,12 @@ def push(snapshot: Snapshot, evaluation: Evaluation) -> Outcome:
         Defaults(generation=snapshot.defaults).create(registry.path("defaults.json"))
         evaluation.shares.create(registry.path("shares.json"))
     outcome = Outcome(
-        key=snapshot.key, model=evaluation.model, candidate=candidate.folder, verdict=verdict, videos=evaluation.videos
+        key=snapshot.key,
+        model=evaluation.model,
+        candidate=candidate.folder,
+        registry=registry.location,
+        verdict=verdict,
+        videos=evaluation.videos,
     )
     storage.copy(snapshot.folder("evaluations", evaluation.fingerprint, REPORT), registry.report(snapshot.key))
     if storage.exists(tables := snapshot.folder("evaluations", evaluation.fingerprint, snapshot.key)):

@@ -1,11 +1,14 @@
 """The documents that a registry holds."""
 
 from datetime import UTC, datetime
-from typing import Literal
+from posixpath import basename
+from typing import Literal, Self
 
 from pydantic import Field
 
+from filmgate import storage
 from filmgate.config import Split
+from filmgate.registry import moved
 from filmgate.registry.verdict import Verdict
 from filmgate.runtime import Document
 
@@ -17,17 +20,35 @@ def _now() -> datetime:
 class Outcome(Document):
     """How the run on some data and config ended."""
 
-    format: int = 2
+    format: int = 3
     key: str
     model: str
     """The candidate's fingerprint."""
     candidate: str
     """The candidate's folder in the run's work folder."""
+    registry: str | None = None
+    """Where the registry was then, from which a moved work folder is found again. Formats 1 and 2 do not say."""
     verdict: Verdict
     videos: dict[Split, int]
     rekeyed: bool = False
     """Whether an outcome of format 1 has been filed again under today's kind of key."""
     created: datetime = Field(default_factory=_now)
+
+    @classmethod
+    def read(cls, uri: str) -> Self:
+        """One that is read from a registry names the folders where they are now, should the project have moved."""
+        outcome = super().read(uri)
+        folder = storage.parent(uri)
+        registry = storage.parent(folder)
+        if basename(folder) != "outcomes" or outcome.registry == registry:
+            return outcome
+        workdir = moved.workdir_now(outcome.candidate, outcome.registry, registry)
+        changes = {
+            "candidate": storage.join(workdir, "models", outcome.model),
+            "registry": registry,
+            "verdict": moved.with_commands_for(outcome.verdict, registry),
+        }
+        return outcome.model_copy(update=changes)
 
     @property
     def status(self) -> Literal["pushed", "rejected"]:

@@ -12,7 +12,6 @@ from filmgate import storage
 from filmgate.registry import Outcome, Registry
 from filmgate.runtime.errors import Failure
 from filmgate.runtime.journal import RUNS, TRIAL, Journal
-from filmgate.runtime.manifests import Snapshot
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def _unjudged(registry: Registry, workdir: str) -> Iterator[Run]:
 
 
 def _ending(journal: Journal, when: datetime, registry: Registry) -> Run | None:
-    snapshot = journal.manifest("snapshot", Snapshot)
+    snapshot = journal.snapshot()
     if snapshot and snapshot.registry != registry.location:
         return None
     if snapshot and snapshot.unchanged:

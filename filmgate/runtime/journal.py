@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Literal, TypeVar, get_args
 
 from filmgate import storage
+from filmgate.registry import moved
 from filmgate.runtime.errors import Failure, InputError, system_faults
+from filmgate.runtime.manifests import Snapshot
 from filmgate.runtime.step import reporting
 from filmgate.runtime.versioned import Document
 
@@ -26,14 +28,18 @@ STEPS: tuple[Step, ...] = get_args(Step)
 
 
 class StepFailure(Document):
+    format: int = 2
     message: str
     refused: bool
+    workdir: str | None = None
+    """Where the work folder was then. Format 1 does not say."""
 
 
 class Journal:
     def __init__(self, workdir: str, run: str) -> None:
         self.run = run
-        self.folder = storage.join(storage.resolve(workdir), RUNS, run)
+        self.workdir = storage.resolve(workdir)
+        self.folder = storage.join(self.workdir, RUNS, run)
 
     @contextmanager
     def step(self, name: Step) -> Iterator[Callable[..., None]]:
@@ -63,7 +69,38 @@ class Journal:
         return kind.find(self._uri(name))
 
     def failure(self, name: Step) -> StepFailure | None:
-        return StepFailure.find(self._uri(f"{name}-failure"))
+        """Why a step last failed, if it has. Its paths are those of today, should the project have moved."""
+        failure = StepFailure.find(self._uri(f"{name}-failure"))
+        if failure is None:
+            return None
+        old_workdir = failure.workdir
+        if old_workdir is None:
+            snapshot = self.manifest("snapshot", Snapshot)
+            old_workdir = snapshot.workdir if snapshot else self.workdir
+        message = moved.with_project_moved(failure.message, old_workdir, self.workdir)
+        return failure.model_copy(update={"message": message})
+
+    def snapshot(self) -> Snapshot | None:
+        """The run's snapshot, with the work folder and the registry where they are now."""
+        snapshot = self.manifest("snapshot", Snapshot)
+        if snapshot is None:
+            return None
+        registry = moved.registry_now(snapshot.registry, snapshot.workdir, self.workdir)
+        return snapshot.model_copy(update={"workdir": self.workdir, "registry": registry})
+
+    def has(self, name: Step) -> bool:
+        """Whether a step has finished."""
+        return storage.exists(self._uri(name))
+
+    def has_ended(self) -> bool:
+        """False for a run that is under way, was killed, or may yet be retried."""
+        if self.has("train" if self.run.startswith(TRIAL) else "push"):
+            return True
+        failures = [self.failure(name) for name in STEPS]
+        if any(failure and failure.refused for failure in failures):
+            return True
+        snapshot = self.manifest("snapshot", Snapshot)
+        return snapshot is not None and snapshot.unchanged
 
     def first_unfinished(self, skipped: Container[Step] = ()) -> Step | None:
         kept = storage.names(self.folder)
@@ -71,9 +108,8 @@ class Journal:
 
     def _note(self, name: Step, error: Exception) -> None:
         text = str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}"
-        failure = StepFailure(
-            message=text.encode(errors="backslashreplace").decode(), refused=isinstance(error, InputError)
-        )
+        message = text.encode(errors="backslashreplace").decode()
+        failure = StepFailure(message=message, refused=isinstance(error, InputError), workdir=self.workdir)
         with suppress(Failure, OSError):  # the work folder itself may be what failed
             storage.write_bytes(self._uri(f"{name}-failure"), failure.encode())
 

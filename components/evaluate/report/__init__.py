@@ -1,5 +1,6 @@
 """One self-contained HTML page that says what the gate decided, and why."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -30,7 +31,9 @@ class About:
 
     @property
     def settings(self) -> str:
-        return yaml.safe_dump(self.config.model_dump(mode="json", exclude_defaults=True), allow_unicode=True)
+        """What the config says, as YAML. No path is folded over two lines."""
+        settings = self.config.model_dump(mode="json", exclude_defaults=True)
+        return yaml.safe_dump(settings, allow_unicode=True, width=math.inf)
 
 
 def render_page(
