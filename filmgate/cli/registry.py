@@ -61,7 +61,7 @@ def promote(
     reason: Reason,
     location: Location = DEFAULT_REGISTRY,
     model: Annotated[
-        str | None, typer.Option(help="A model's folder or fingerprint; by default, the last one rejected.")
+        str | None, typer.Option(help="A model's folder or fingerprint. Without one, the candidates are listed.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -117,7 +117,7 @@ def prune(
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Remove older and withdrawn models, and old reports."""
+    """Remove older models, those withdrawn long ago, and old reports."""
     from filmgate.registry import pruning
 
     with failures(as_json):

@@ -8,6 +8,8 @@ from filmgate.registry.verdict import Verdict
 from filmgate.registry.versions import Registry, find_model, lineage
 from filmgate.runtime import Failure, InputError, is_fingerprint
 
+LISTED_CANDIDATES = 5
+
 
 def roll_back(registry: Registry, number: int | None, reason: str, then_hold: bool = False) -> Version:
     """Serves an earlier version again: by default, the one that the champion replaced."""
@@ -47,8 +49,14 @@ def release(registry: Registry) -> None:
 
 
 def promote(registry: Registry, which: str | None, reason: str) -> Version:
-    """Serves a candidate whatever the gate said: by default, the one that was rejected last."""
-    champion, outcomes = registry.champion(), registry.outcomes()
+    """Serves a candidate whatever the gate said. `which` is its fingerprint or its folder.
+
+    With no candidate named, it refuses and lists the recent ones: a run may have ended since the user last looked.
+    """
+    champion = registry.champion()
+    outcomes = registry.outcomes()
+    if not which:
+        raise InputError(_candidates_to_choose_from(registry, outcomes, reason))
     model = _candidate(registry, outcomes, which)
     name = model.card.fingerprint
     _expect_other(champion, name)
@@ -62,26 +70,37 @@ def promote(registry: Registry, which: str | None, reason: str) -> Version:
     )
 
 
-def _candidate(registry: Registry, outcomes: list[Outcome], which: str | None) -> StoredModel:
-    if which and not is_fingerprint(which):
+def _candidates_to_choose_from(registry: Registry, outcomes: list[Outcome], reason: str) -> str:
+    """A message with the latest rejected candidates, each with the command that promotes it."""
+    champion = registry.champion()
+    latest: dict[str, Outcome] = {}
+    for outcome in reversed(outcomes):
+        if outcome.status == "rejected" and not (champion and champion.model == outcome.model):
+            latest.setdefault(outcome.model, outcome)
+    if not latest:
+        return f"Name the model to promote, with --model. {registry.location} knows of no rejected candidate."
+    lines = ["Name the model to promote, with --model. These were rejected last:"]
+    for outcome in list(latest.values())[:LISTED_CANDIDATES]:
+        lines.append(f"  {outcome.created:%Y-%m-%d %H:%M} UTC: {outcome.verdict.reason}")
+        lines.append(f"    {registry.command('promote', '--model', outcome.model, '--reason', reason)}")
+    return "\n".join(lines)
+
+
+def _candidate(registry: Registry, outcomes: list[Outcome], which: str) -> StoredModel:
+    """A whole copy of the model, from the registry or from a work folder."""
+    if not is_fingerprint(which):
         return find_model(storage.resolve(which))
-    if which and not registry.model(which).damage():
-        return registry.model(which)
-    matches = [each for each in outcomes if (each.model == which if which else each.status == "rejected")]
-    if not matches and which and registry.model(which).exists:
-        registry.model(which).require_whole()
-    if not matches:
-        raise InputError(f"{registry.location} knows of no {f'model {which}' if which else 'rejected candidate'}")
-    copies = [
-        registry.model(matches[-1].model),
-        *(StoredModel(x.candidate) for x in matches if x.model == matches[-1].model),
-    ]
-    if whole := next((model for model in copies if not model.damage()), None):
-        return whole
+    folders = [outcome.candidate for outcome in outcomes if outcome.model == which]
+    copies = [registry.model(which), *map(StoredModel, folders)]
+    for model in copies:
+        if not model.damage():
+            return model
     for model in copies:
         if model.exists:
             model.require_whole()
-    raise InputError(f"The candidate is no longer at {matches[-1].candidate}. If it has moved, give it as --model.")
+    if not folders:
+        raise InputError(f"{registry.location} knows of no model {which}")
+    raise InputError(f"The candidate is no longer at {folders[-1]}. If it has moved, give its folder as --model.")
 
 
 def _expect_other(champion: Version | None, model: str) -> None:

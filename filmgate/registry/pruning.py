@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from datetime import UTC, datetime, timedelta
 
 from filmgate import storage
 from filmgate.registry.versions import Registry, lineage
@@ -10,10 +11,15 @@ from filmgate.runtime import is_fingerprint
 REPORTS = 30
 """The reports of so many of the latest runs stay, beside those of the models that stay."""
 ORPHAN_SECONDS = 24 * 3600
+WITHDRAWN_DAYS = 30
+"""For so long after a rollback, the models that it withdrew stay, so that it can be undone."""
 
 
 def prune(registry: Registry, keep: int, dry_run: bool = False) -> list[str]:
-    """Removes all but the champion and the `keep` models that rollbacks would go back to. Returns what went."""
+    """Removes models and reports, and returns what went.
+
+    The champion stays, with the `keep` models that rollbacks would go back to, and those withdrawn lately.
+    """
     kept, versions = _kept(registry, keep), registry.versions()
     committed = {version.model for version in versions}
     models = [name for name in storage.names(registry.path("models")) if is_fingerprint(name) and name not in kept]
@@ -47,8 +53,11 @@ def _kept(registry: Registry, keep: int) -> set[str]:
     latest = list(dict.fromkeys(version.model for version in reversed(line)))[: keep + 1]
     # Format 1 has no record of a model's weights but the model itself.
     unrecorded = [version.model for version, _ in withdrawn if not version.identity]
+    cutoff = datetime.now(UTC) - timedelta(days=WITHDRAWN_DAYS)
+    withdrawn_lately = [version.model for version, rollback in withdrawn if rollback.created > cutoff]
     champion = versions[-1].number if versions else 0
-    return {*latest, *unrecorded, *(model for number, model in claims if int(number) > champion)}
+    claimed = [model for number, model in claims if int(number) > champion]
+    return {*latest, *unrecorded, *withdrawn_lately, *claimed}
 
 
 def _is_old(folder: str) -> bool:

@@ -1,5 +1,6 @@
 """Rollback and promotion, by the command line."""
 
+import shlex
 import shutil
 from pathlib import Path
 
@@ -53,7 +54,12 @@ def test_after_a_rollback_an_unchanged_night_pushes_nothing(history, registry):
 
 def test_a_rejected_candidate_is_promoted_and_rollbacks_go_ever_further_back(history, registry):
     _, weak, strong, rejected = history
-    assert decide(registry, "promote", "--reason", "new classes").json["model"] == rejected.model
+    unnamed = decide(registry, "promote", "--reason", "new classes")
+    assert (unnamed.status, registry.numbers()) == (2, [1, 2])
+    assert rejected.verdict.reason in unnamed.json["error"]
+    _, *listed_command = shlex.split(unnamed.json["error"].splitlines()[-1].strip(" `"))
+    assert cli(*listed_command, "--json").json["model"] == rejected.model
+    assert registry.champion().reason == "new classes"
     assert (registry.champion().action, registry.champion().metrics) == ("promote", rejected.verdict.metrics)
     assert served(f"{registry.location}/serving/3") == served(f"{rejected.candidate}/export")
     assert [decide(registry, "rollback").json["model"] for _ in range(2)] == [strong.model, weak.model]
@@ -79,9 +85,16 @@ def test_mistakes_change_nothing(registry, arguments, message):
     assert message in answer.json["error"]
 
 
+def test_a_report_names_no_folder_of_its_project(history, registry):
+    project, *_, rejected = history
+    page = Path(registry.report(rejected.key)).read_text()
+    assert str(project.folder) not in page
+    assert "- train/*.tfrecord" in page
+
+
 def test_an_unsound_export_is_never_promoted(history, registry):
     rejected = history[-1]
     checks = [check.model_copy(update={"outcome": "failed"}) for check in rejected.verdict.checks]
     unsound = rejected.model_copy(update={"verdict": rejected.verdict.model_copy(update={"checks": checks})})
     Path(registry.location, "outcomes", f"{rejected.key}.json").write_bytes(unsound.encode())
-    assert "cannot be served" in decide(registry, "promote", "--reason", "x").json["error"]
+    assert "cannot be served" in decide(registry, "promote", "--model", rejected.model, "--reason", "x").json["error"]

@@ -103,7 +103,7 @@ def test_a_champion_that_cannot_be_mended_is_named_with_a_way_back(project):
 def test_no_decision_publishes_a_damaged_model(project):
     rejected = project.run(train={"epochs": 1, "learning_rate": 1e-4})
     Path(rejected.candidate, "export", VARIABLES).unlink()
-    assert VARIABLES in registry_says(project, "promote", "--reason", "x").json["error"]
+    assert VARIABLES in registry_says(project, "promote", "--model", rejected.model, "--reason", "x").json["error"]
     first = Registry(project.registry).version(1).model
     for folder in (project.registry, project.workdir):
         shutil.rmtree(Path(folder, "models", first))
