@@ -17,8 +17,8 @@ def clean(
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Remove the work that no run has used for a while. The registry is never touched."""
-    from filmgate.runtime.housekeeping import unused
+    """Remove unused work that is cheap to make again, or has been superseded. The registry is never touched."""
+    from filmgate.runtime.housekeeping import plan_cleaning
 
     with failures(as_json):
         workdir = storage.resolve(workdir)
@@ -26,12 +26,23 @@ def clean(
             raise InputError(f"--days: expected a number; got {days}")
         if not storage.exists(workdir):
             raise InputError(f"There is no work folder at {workdir}")
-        items = unused(workdir, time.time(), days * 24 * 3600)
+        plan = plan_cleaning(workdir, time.time(), days * 24 * 3600)
         if not dry_run:
-            for item in items:
+            for item in plan.removed:
                 storage.remove(item.uri)
-    size = sum(item.size for item in items)
-    listing = tabulate([(f"{item.size / 1e6:,.1f} MB", item.uri) for item in items], tablefmt="plain")
-    total = f"{'Would remove' if dry_run else 'Removed'} {counted(len(items), 'item')}, {size / 1e6:,.1f} MB."
-    result = {"dry_run": dry_run, "removed": [item.uri for item in items], "bytes": size}
-    answer(as_json, result, f"{listing}\n{total}".strip())
+
+    size = sum(item.size for item in plan.removed)
+    removed_rows = [(_megabytes(item.size), item.uri) for item in plan.removed]
+    kept_rows = [(_megabytes(kept.bytes), f"{kept.items:,} in {kept.kind}/", kept.reason) for kept in plan.kept]
+    lines = [
+        tabulate(removed_rows, tablefmt="plain"),
+        f"{'Would remove' if dry_run else 'Removed'} {counted(len(plan.removed), 'item')}, {_megabytes(size)}.",
+        "Kept:" if plan.kept else "",
+        tabulate(kept_rows, tablefmt="plain"),
+    ]
+    result = {"dry_run": dry_run, "removed": [item.uri for item in plan.removed], "bytes": size, "kept": plan.kept}
+    answer(as_json, result, "\n".join(filter(None, lines)))
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"

@@ -1,24 +1,22 @@
-"""Finds the work that no run has used for a while."""
+"""Decides what `filmgate clean` removes: only what is cheap to make again, or has been superseded."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from posixpath import basename
-from typing import get_args
 
 from filmgate import storage
-from filmgate.data.sources.clips import FeatureFolder
 from filmgate.runtime.errors import InputError
 from filmgate.runtime.journal import LOGS, RUNS, Journal
-from filmgate.runtime.manifests import Dataset, Evaluation, Kind, Snapshot, Training
+from filmgate.runtime.usage import Name, Usage
 from filmgate.runtime.versioned import MANIFEST, is_fingerprint
 from filmgate.storage.backend import DRAFT, Entry
 
-# Whatever names other work comes first, so that a kill never leaves it naming what is gone.
-KINDS = (*reversed(get_args(Kind)), RUNS, LOGS)
+# Work that names other work goes first, so that a kill never leaves it naming what is gone. Journals go last, since
+# the next `clean` needs them to finish.
+KINDS = ("evaluations", "models", "training", "datasets", "parts", "features", "studies", RUNS, LOGS)
 # Nothing that is still being written has been quiet for this long.
-DRAFT_SECONDS = 24 * 3600
+DAY = 24 * 3600
 _REGISTRY_FOLDERS = {"versions", "outcomes"}
 
 
@@ -29,86 +27,151 @@ class Item:
     kind: str
     name: str
     uri: str
-    size: int
-    modified: float
+    files: list[Entry]
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(file.size for file in self.files)
+
+    @property
+    def modified(self) -> float:
+        """When its newest file was written, in seconds since the epoch."""
+        return max(file.modified for file in self.files)
+
+    def holds(self, name: str) -> bool:
+        """Whether it has a file or a folder of this name, at any depth."""
+        return any(name in _path_within(self.uri, file) for file in self.files)
 
 
-def unused(workdir: str, now: float, seconds: float) -> list[Item]:
-    """The unused work, in the order to remove it. It never lists a user's files or a registry."""
+@dataclass(frozen=True)
+class Kept:
+    """The items of one kind that stay for one reason."""
+
+    kind: str
+    reason: str
+    items: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to remove, in this order, and what stays."""
+
+    removed: list[Item]
+    kept: list[Kept]
+
+
+def plan_cleaning(workdir: str, now: float, seconds: float) -> Plan:
+    """Sorts a work folder's contents. Work counts as in use for `seconds` after a run last used it.
+
+    It removes nothing itself, and never lists a user's files or a registry.
+    """
     if _REGISTRY_FOLDERS & set(storage.names(workdir)):
         raise InputError(f"{workdir} is a registry, which is never cleaned")
     files = {kind: storage.walk(storage.join(workdir, kind)) for kind in KINDS}
     items = [item for kind in KINDS for item in _items(workdir, kind, files[kind])]
-    recent = {item for item in items if item.modified > now - seconds}
-    runs = {item: Journal(workdir, item.name).manifest("snapshot", Snapshot) for item in items if item.kind == RUNS}
-    used = {(item.kind, item.name) for item in recent} | set(_used_by_runs(workdir, runs, recent))
-    for name in [name for kind, name in used if kind == "datasets"]:
-        if dataset := Dataset.find(storage.join(workdir, "datasets", name, MANIFEST)):
-            used.update(("parts", part) for part in dataset.parts)
+    usage = _usage(workdir, items, now, seconds)
 
-    stale = [item for item in items if (item.kind, item.name) not in used]
-    gone = {(item.kind, item.name) for item in stale}
-    drafts = [item for kind in KINDS for item in _drafts(workdir, kind, files[kind]) if (kind, item.name) not in gone]
-    stale += [item for item in drafts if item.modified <= now - min(seconds, DRAFT_SECONDS)]
-    registries = {_real(snapshot.registry) for snapshot in runs.values() if snapshot}
-    return [item for item in stale if not any(_overlap(_real(item.uri), registry) for registry in registries)]
+    removed = []
+    kept: dict[tuple[str, str], list[Item]] = defaultdict(list)
+    for item in items:
+        reason = _reason_to_keep(item, usage)
+        if reason:
+            kept[item.kind, reason].append(item)
+        else:
+            removed.append(item)
+
+    gone = {(item.kind, item.name) for item in removed}
+    for kind in KINDS:
+        for draft in _drafts(workdir, kind, files[kind]):
+            if (kind, draft.name) not in gone and draft.modified <= now - DAY:
+                removed.append(draft)
+
+    registries = [_real(registry) for registry in usage.registries]
+    removed = [item for item in removed if not any(_overlap(_real(item.uri), each) for each in registries)]
+    removed_files = {file.uri for item in removed for file in item.files}
+    totals = []
+    for (kind, reason), group in kept.items():
+        size = sum(file.size for item in group for file in item.files if file.uri not in removed_files)
+        totals.append(Kept(kind, reason, len(group), size))
+    return Plan(removed, totals)
 
 
-def _used_by_runs(workdir: str, runs: dict[Item, Snapshot | None], recent: set[Item]) -> Iterator[tuple[str, str]]:
-    """A run that finds nothing changed relies on the work of the run before it with the same key, however old."""
-    keys = {snapshot.key for run, snapshot in runs.items() if snapshot and run in recent}
-    for run, snapshot in runs.items():
-        if snapshot is None or snapshot.key not in keys or snapshot.unchanged:
-            continue
-        journal = Journal(workdir, run.name)
-        yield RUNS, run.name
-        # From the sources, since a run in progress has no dataset yet.
-        snapshot = journal.manifest("extract", Snapshot) or snapshot
-        yield from (("parts", name) for name in snapshot.part_names)
-        if snapshot.extraction:
-            yield "features", basename(FeatureFolder.within(workdir, snapshot.extraction).folder)
-        if dataset := journal.manifest("preprocess", Dataset):
-            yield "datasets", dataset.fingerprint
-        if training := journal.manifest("train", Training):
-            yield "training", training.fingerprint
-        if evaluation := journal.manifest("evaluate", Evaluation):
-            yield from [("evaluations", evaluation.fingerprint), ("models", evaluation.model)]
+def _usage(workdir: str, items: list[Item], now: float, seconds: float) -> Usage:
+    """Reads the journals, oldest first, and follows what they and the recent items name."""
+    recent: set[Name] = set()
+    for item in items:
+        # However small --days is, a run that may be under way keeps its work.
+        window = max(seconds, DAY) if _may_be_under_way(workdir, item) else seconds
+        if item.modified > now - window:
+            recent.add((item.kind, item.name))
+    runs = sorted((item for item in items if item.kind == RUNS), key=lambda item: item.modified)
+    return Usage.of(workdir, [run.name for run in runs], recent)
+
+
+def _may_be_under_way(workdir: str, item: Item) -> bool:
+    if item.kind == RUNS:
+        return not Journal(workdir, item.name).has_ended()
+    return item.kind == "training" and not item.holds(MANIFEST)
+
+
+def _reason_to_keep(item: Item, usage: Usage) -> str | None:
+    """Why an item stays, in words for the user; None if it goes."""
+    name = (item.kind, item.name)
+    if item.kind == "features":
+        return "encoded videos are slow to make again"
+    if item.kind == "studies":
+        return "a search can be resumed"
+    if name in usage.in_use:
+        return "in recent use"
+    if name in usage.last_judged:
+        return "the last judged run's"
+    if name in usage.superseded:
+        return None
+    if item.kind in ("training", "models") and item.holds(MANIFEST):
+        return "trained, and not yet superseded"
+    if item.kind == "training" and item.holds("checkpoints"):
+        return "unfinished, and can be resumed"
+    return None
 
 
 def _items(workdir: str, kind: str, files: list[Entry]) -> Iterator[Item]:
     folder = storage.join(workdir, kind)
     groups: dict[str, list[Entry]] = defaultdict(list)
     for file in files:
-        groups[_steps(folder, file)[0]].append(file)
+        groups[_path_within(folder, file)[0]].append(file)
     for name, group in groups.items():
-        if _is_ours(kind, name, {_steps(folder, file)[-1] for file in group}):
-            yield _item(kind, name, storage.join(folder, name), group)
+        item = Item(kind, name, storage.join(folder, name), group)
+        if _is_ours(item):
+            yield item
 
 
-def _is_ours(kind: str, name: str, file_names: set[str]) -> bool:
-    if kind == RUNS:
-        return bool(file_names & {"snapshot.json", "snapshot-failure.json"})
-    return name.startswith("run-") and name.endswith(".log") if kind == LOGS else is_fingerprint(name)
+def _is_ours(item: Item) -> bool:
+    if item.kind == RUNS:
+        return item.holds("snapshot.json") or item.holds("snapshot-failure.json")
+    if item.kind == LOGS:
+        return item.name.startswith("run-") and item.name.endswith(".log")
+    if item.kind == "studies":
+        return is_fingerprint(item.name.removesuffix(".log"))
+    return is_fingerprint(item.name)
 
 
 def _drafts(workdir: str, kind: str, files: list[Entry]) -> Iterator[Item]:
-    """What killed writers left behind, each under the name of the item that holds it."""
+    """What writers have not finished, each under the name of the item that holds it."""
     folder = storage.join(workdir, kind)
     groups: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
     for file in files:
-        steps = _steps(folder, file)
-        if (at := next((at for at, step in enumerate(steps) if step.startswith(DRAFT)), None)) is not None:
-            groups[steps[: at + 1]].append(file)
-    for steps, group in groups.items():
-        yield _item("drafts", steps[0], storage.join(folder, *steps), group)
+        path = _path_within(folder, file)
+        for depth, name in enumerate(path, 1):
+            if name.startswith(DRAFT):
+                groups[path[:depth]].append(file)
+                break
+    for path, group in groups.items():
+        yield Item("drafts", path[0], storage.join(folder, *path), group)
 
 
-def _item(kind: str, name: str, uri: str, files: Iterable[Entry]) -> Item:
-    sizes, times = zip(*((file.size, file.modified) for file in files), strict=True)
-    return Item(kind, name, uri, sum(sizes), max(times))
-
-
-def _steps(folder: str, file: Entry) -> tuple[str, ...]:
+def _path_within(folder: str, file: Entry) -> tuple[str, ...]:
     return tuple(file.uri.removeprefix(f"{folder}/").split("/"))
 
 
