@@ -64,7 +64,9 @@ def test_too_few_test_videos(project):
     project.run(**WEAK)
     verdict = project.run(**STRONG, gate={"max_videos": 20}).verdict
     assert (verdict.passed, verdict.videos) == (False, 20)
-    assert "gate.max_videos" in verdict.reason or "data.test" in verdict.reason
+    assert verdict.reason.startswith("Too few test videos to tell the two models apart (20 that neither has seen")
+    assert "raise gate.max_videos, or use" in verdict.reason
+    assert project.run(**STRONG).status == "pushed", "the advice works"
 
 
 def test_videos_that_the_champion_trained_on_are_left_out(project):

@@ -95,7 +95,12 @@ def test_a_warm_start_keeps_the_champions_transform(project, outcomes):
     write_shard(project.folder / "new.tfrecord", shifted)
     train = {"warm_start": True, "epochs": 1, "learning_rate": 1e-7}
     outcome = project.run(inputs=INPUTS, outputs=OUTPUTS, data={"train": "new.tfrecord"}, train=train)
-    assert outcome.verdict.metric in {"audience/top_1", "views/r2"}
+    # The config file lists its outputs in alphabetical order, and the first one decides.
+    assert outcome.verdict.metric == "audience/top_1"
+    candidate = StoredModel(outcome.candidate)
+    champion = StoredModel(outcomes[2].candidate)
+    assert candidate.card.videos["train"] < 200 < champion.card.videos["train"]
+    assert candidate.card.fields.summaries == champion.card.fields.summaries
     assert outcome.verdict.metrics["views/mse"] == pytest.approx(outcomes[2].verdict.metrics["views/mse"], rel=1e-3)
 
 
