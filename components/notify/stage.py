@@ -28,12 +28,7 @@ def step(config: str, workdir: str, overrides: str, run: str) -> None:
         except Failure:  # snapshot has said what is wrong with the config
             private = PrivateSettings()
         webhook = os.environ.get(WEBHOOK, "").strip() or private.webhook
-        journal = Journal(workdir, run)
-        notify(journal, webhook, private.tracking_uri)
-        with suppress(Failure, OSError):  # the run has ended well, and the next one tries again
-            snapshot = journal.snapshot()
-            if snapshot:
-                moved.upgrade_reports(snapshot.registry)
+        notify(Journal(workdir, run), webhook, private.tracking_uri)
 
 
 def notify(journal: Journal, webhook: str | None, tracking_uri: str | None = None) -> None:
@@ -50,6 +45,8 @@ def notify(journal: Journal, webhook: str | None, tracking_uri: str | None = Non
         _track(journal, text, details, tracking_uri)
     if details["status"] == "failed":
         raise Failure(text)
+    with suppress(Failure, OSError):  # the run has ended well, and the next one tries again
+        moved.upgrade_reports(details["registry"])
 
 
 def _track(journal: Journal, text: str, details: dict[str, Any], uri: str | None) -> None:

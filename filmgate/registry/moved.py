@@ -88,7 +88,7 @@ def _places_near(registry: str, old_workdir: str) -> list[str]:
 
 
 def _is_workdir(folder: str) -> bool:
-    return any(storage.exists(storage.join(folder, name)) for name in ("runs", "training"))
+    return not {"runs", "training"}.isdisjoint(storage.names(folder))
 
 
 def with_commands_for(verdict: Verdict, registry: str) -> Verdict:
@@ -132,7 +132,7 @@ def upgrade_reports(registry: str) -> None:
     from filmgate.registry.documents import Outcome  # it imports this module
 
     marker = storage.join(registry, "reports", "upgraded")
-    if storage.exists(marker):
+    if storage.stat(marker):
         return
     for name in storage.names(storage.join(registry, "outcomes")):
         try:

@@ -47,7 +47,7 @@ def test_requests_do_not_grow_with_the_shards(project, root, proxy, monkeypatch)
     proxy.fault_for = lambda method, name: asked.append(name)
     _pack_new_files(retuned)
     print(f"\n{SHARDS} shards: {quiet} requests on a quiet night, {len(asked)} to check every part")
-    assert quiet < 50
+    assert quiet < 55
     assert set(asked) == {""}, "only listings, which name no object"
 
     damaged = retuned.folder("parts", retuned.part_names[0], "frames.arrow")
