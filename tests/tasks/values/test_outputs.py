@@ -100,7 +100,8 @@ def test_a_warm_start_keeps_the_champions_transform(project, outcomes):
     candidate = StoredModel(outcome.candidate)
     champion = StoredModel(outcomes[2].candidate)
     assert candidate.card.videos["train"] < 200 < champion.card.videos["train"]
-    assert candidate.card.fields.summaries == champion.card.fields.summaries
+    # Every new video's budget is 9000, and the input is still scaled as the champion's was.
+    assert candidate.card.fields.summaries["spend"] == champion.card.fields.summaries["spend"]
     assert outcome.verdict.metrics["views/mse"] == pytest.approx(outcomes[2].verdict.metrics["views/mse"], rel=1e-3)
 
 
