@@ -35,12 +35,15 @@ def build_pipeline(
             image: The container image of every step.
         """
 
+        # No manifest holds the Beam options, so the steps that run Beam read the config themselves.
+        for_beam = {"config": config, "overrides": overrides, "image": image, "run": run}
+
         def step(task: dsl.PipelineTask) -> dsl.PipelineTask:
             # Only KFP's own back end is known to take a step's image from a parameter.
             return configure(task, default_image if placement and placement.target == "vertex" else image, placement)
 
         def retrain(pinned: dsl.Artifact) -> None:
-            dataset = step(preprocess(snapshot=pinned, image=image, run=run)).output
+            dataset = step(preprocess(snapshot=pinned, **for_beam)).output
             training = step(train(snapshot=pinned, dataset=dataset, run=run)).output
             judged = step(evaluate(snapshot=pinned, dataset=dataset, training=training, run=run))
             step(push(snapshot=pinned, evaluation=judged.outputs["evaluation"], run=run))
@@ -52,7 +55,7 @@ def build_pipeline(
             with dsl.If(start.outputs["Output"] == "changed", name="features-changed"):
                 retrain(start.outputs["snapshot"])
             with dsl.If(start.outputs["Output"] == "changed videos", name="video-files-changed"):
-                retrain(step(extract(snapshot=start.outputs["snapshot"], image=image, run=run)).output)
+                retrain(step(extract(snapshot=start.outputs["snapshot"], **for_beam)).output)
 
     # kfp inspects the whole stack for each setting of a task, which can take seconds. A new thread's stack is short.
     with ThreadPoolExecutor(1) as pool:

@@ -3,8 +3,12 @@ from kfp.dsl import Artifact, Input, Output
 
 
 @dsl.component(base_image="filmgate", install_kfp_package=False)
-def extract(snapshot: Input[Artifact], run: str, image: str, extracted: Output[Artifact]) -> None:
+def extract(
+    snapshot: Input[Artifact], config: str, overrides: str, run: str, image: str, extracted: Output[Artifact]
+) -> None:
     """Decodes the video files that are new, and runs the pretrained encoders on them, with Beam."""
     from filmgate.components.extract.stage import step
+    from filmgate.runtime.private_settings import load_private_settings
 
+    load_private_settings(config, overrides)
     step(snapshot.path, run, image, extracted.path)

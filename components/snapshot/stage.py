@@ -44,7 +44,7 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
     model = registry.model(champion.model) if champion else None
     if damage and model:
         raise Damaged(f"The champion cannot be used. {model.describe(damage)}. {way_back(registry)}")
-    sources, vocabulary = with_classes(listed, config, model.card.vocabulary if model else None)
+    sources, vocabulary = with_classes(listed, config, model.card.vocabulary if model else None, workdir)
     from_data = not config.data.vocabulary and vocabulary.is_named
     devices = training_devices(config.train) if config.train.scaling == "more" else None
     # Names that come from the data are among its contents. Their ids depend on the champion, so they stay out.

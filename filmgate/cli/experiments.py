@@ -9,6 +9,7 @@ from tabulate import tabulate
 from filmgate import storage
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, ConfigFile, Overrides, Workdir, answer, failures, metric_line
 from filmgate.config import load_config
+from filmgate.config.private import settings_in_full
 from filmgate.runtime import InputError, counted, signed
 from filmgate.runtime.console import libraries_silenced
 
@@ -97,7 +98,7 @@ def tune(
         search = Search(load_config(config, overrides or ()), storage.resolve(workdir), database)
         best = search.run(trials or (None if minutes else USUAL_TRIALS), minutes)
         summary = f"The best of {counted(best.trials, 'trial')}: {best.metric} {best.metrics[best.metric]:.4f}"
-        settings = yaml.safe_dump(best.config.model_dump(mode="json", exclude_defaults=True), sort_keys=False)
+        settings = yaml.safe_dump(settings_in_full(best.config), sort_keys=False)
         storage.write_bytes(output, f"# {summary} on the validate split.\n{settings}".encode())
     lines = [
         f"{summary}. {best.pruned} stopped early.",

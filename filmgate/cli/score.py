@@ -48,6 +48,7 @@ def _of_games(predictions: str, truth: list[str], config: str | None) -> dict[st
 def _of_records(predictions: str, truth: list[str], config: str | None, kind: str, workdir: str) -> dict[str, float]:
     from filmgate.components.snapshot.stage import champion_classes
     from filmgate.data.sources import find_files, named_classes, with_class_ids
+    from filmgate.data.sources.class_numbers import numbers_are_names
     from filmgate.data.sources.listing import list_sources, reading_for, with_classes
     from filmgate.tasks.labels.kaggle import score_videos
     from filmgate.tasks.segments.kaggle import score_segments
@@ -65,7 +66,8 @@ def _of_records(predictions: str, truth: list[str], config: str | None, kind: st
                 "The truth gives its labels by name, so give the --config or --workdir that knows their ids"
             )
         else:
-            vocabulary = earlier if earlier and named_classes(files) else Vocabulary.unnamed(1)
+            has_names = named_classes(files) or (earlier and numbers_are_names(files, earlier))
+            vocabulary = earlier if earlier and has_names else Vocabulary.unnamed(1)
         files = with_class_ids(files, vocabulary, from_data=vocabulary.is_named and not settings.data.vocabulary)
     decoder = DecodedOnly(*settings.extract.sampling(settings.tasks))
     files = [replace(file, clips=decoder) if isinstance(file, RowGroup) and file.has_clips else file for file in files]

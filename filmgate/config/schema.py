@@ -31,7 +31,7 @@ class Config(Section):
 
     registry: str | None = None
     """Where pushed models are kept. Unset, `registry` in the work folder."""
-    webhook: str | None = Field(None, pattern=r"^https?://[^\s/]\S*$")
+    webhook: str | None = Field(None, pattern=r"^https?://[^\s/]\S*$", exclude=True, repr=False)
     """A URL to which each run posts how it ended. `FILMGATE_WEBHOOK` in the environment takes its place."""
     data: DataConfig
     extract: ExtractConfig = ExtractConfig()

@@ -11,6 +11,7 @@ from filmgate.config import Config
 from filmgate.config.experiments import Space, Span
 from filmgate.config.loading import checked, merge
 from filmgate.config.model import FRAME_POOLINGS
+from filmgate.config.private import settings_in_full
 
 USUAL_KEYS = (
     "train.learning_rate",
@@ -61,7 +62,7 @@ def as_parameters(settings: Mapping[str, Any], space: Space) -> dict[str, Any]:
 
 def with_settings(config: Config, settings: Mapping[str, Any]) -> Config:
     """`settings` are by dotted key."""
-    merged = config.model_dump(mode="json", exclude_defaults=True)
+    merged = settings_in_full(config)
     for key, value in settings.items():
         for name in reversed(key.split(".")):
             value = {name: value}

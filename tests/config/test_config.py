@@ -5,6 +5,7 @@ import pytest
 from docs.config_reference import reference
 from filmgate.config import load_config
 from filmgate.config.loading import split_overrides
+from filmgate.config.private import settings_in_full
 from filmgate.runtime.errors import InputError
 from tests.kit import ROOT
 
@@ -109,7 +110,7 @@ def test_a_config_survives_being_passed_as_text(tmp_path):
     folder.mkdir()
     config = load(folder, BASE + "  validate: v\npreprocess: {beam: {direct_num_workers: 2, experiments: [a, b]}}")
     assert config.preprocess.beam == ("--direct_num_workers=2", "--experiments=a", "--experiments=b")
-    assert load_config(config.model_dump_json(exclude_defaults=True)) == config
+    assert load_config(json.dumps(settings_in_full(config))) == config
 
 
 def test_overrides_in_one_string():

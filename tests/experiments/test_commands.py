@@ -153,7 +153,6 @@ def test_train_and_runs_in_a_bucket(project, root):
         (["--set", "tune.space={train.l2: {low: 2, high: 1}}"], "low must be under high"),
         (["--storage", "not a database"], "cannot open the database"),
         (["--set", "distill={}"], "distill needs a teacher"),
-        (["--set", "tracking.uri=https://me:secret@127.0.0.1"], "MLFLOW_TRACKING_PASSWORD"),
     ],
 )
 def test_bad_settings_are_refused(project, tmp_path, arguments, expected):

@@ -91,7 +91,15 @@ def answers(root, cli):
         "score soccernet": ["score", "--format", "soccernet", "--predictions", out, "--truth", games],
         "registry list": ["registry", "list", *registry],
         "registry rollback": ["registry", "rollback", *registry],
-        "registry promote": ["registry", "promote", *registry, "--reason", "x"],
+        "registry promote": [
+            "registry",
+            "promote",
+            *registry,
+            "--model",
+            records / "work/registry/serving/2",
+            "--reason",
+            "x",
+        ],
         "clean": ["clean", "--workdir", records / "work", "--dry-run"],
         "compile": ["compile", "--output", out / "pipeline.yaml"],
     }
