@@ -57,8 +57,12 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              config:
+                componentInputParameter: pipelinechannel--config
               image:
                 componentInputParameter: pipelinechannel--image
+              overrides:
+                componentInputParameter: pipelinechannel--overrides
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
               run:
@@ -138,7 +142,11 @@ components:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
       parameters:
+        pipelinechannel--config:
+          parameterType: STRING
         pipelinechannel--image:
+          parameterType: STRING
+        pipelinechannel--overrides:
           parameterType: STRING
         pipelinechannel--snapshot-Output:
           parameterType: STRING
@@ -195,8 +203,12 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              config:
+                componentInputParameter: pipelinechannel--config
               image:
                 componentInputParameter: pipelinechannel--image
+              overrides:
+                componentInputParameter: pipelinechannel--overrides
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
               run:
@@ -225,8 +237,12 @@ components:
               base_image:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              config:
+                componentInputParameter: pipelinechannel--config
               image:
                 componentInputParameter: pipelinechannel--image
+              overrides:
+                componentInputParameter: pipelinechannel--overrides
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
               run:
@@ -312,7 +328,11 @@ components:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
       parameters:
+        pipelinechannel--config:
+          parameterType: STRING
         pipelinechannel--image:
+          parameterType: STRING
+        pipelinechannel--overrides:
           parameterType: STRING
         pipelinechannel--snapshot-Output:
           parameterType: STRING
@@ -397,8 +417,12 @@ components:
                   outputArtifactKey: snapshot
                   producerTask: snapshot
             parameters:
+              pipelinechannel--config:
+                componentInputParameter: pipelinechannel--config
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
+              pipelinechannel--overrides:
+                componentInputParameter: pipelinechannel--overrides
               pipelinechannel--snapshot-Output:
                 taskOutputParameter:
                   outputParameterKey: Output
@@ -420,8 +444,12 @@ components:
                   outputArtifactKey: snapshot
                   producerTask: snapshot
             parameters:
+              pipelinechannel--config:
+                componentInputParameter: pipelinechannel--config
               pipelinechannel--image:
                 componentInputParameter: pipelinechannel--image
+              pipelinechannel--overrides:
+                componentInputParameter: pipelinechannel--overrides
               pipelinechannel--snapshot-Output:
                 taskOutputParameter:
                   outputParameterKey: Output
@@ -477,7 +505,11 @@ components:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
       parameters:
+        config:
+          parameterType: STRING
         image:
+          parameterType: STRING
+        overrides:
           parameterType: STRING
         run:
           parameterType: STRING
@@ -508,7 +540,11 @@ components:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
       parameters:
+        config:
+          parameterType: STRING
         image:
+          parameterType: STRING
+        overrides:
           parameterType: STRING
         run:
           parameterType: STRING
@@ -527,7 +563,11 @@ components:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
       parameters:
+        config:
+          parameterType: STRING
         image:
+          parameterType: STRING
+        overrides:
           parameterType: STRING
         run:
           parameterType: STRING
@@ -672,7 +712,7 @@ deploymentSpec:
         - name: KERAS_BACKEND
           value: tensorflow
         - name: FILMGATE_PLACEMENT
-          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
+          value: '{"format":2,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":0,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
     exec-evaluate-2:
       container:
@@ -706,7 +746,7 @@ deploymentSpec:
         - name: KERAS_BACKEND
           value: tensorflow
         - name: FILMGATE_PLACEMENT
-          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
+          value: '{"format":2,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":0,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
     exec-extract:
       container:
@@ -727,10 +767,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef extract(snapshot: Input[Artifact], run: str, image: str, extracted:\
-          \ Output[Artifact]) -> None:\n    \"\"\"Decodes the video files that are\
-          \ new, and runs the pretrained encoders on them, with Beam.\"\"\"\n    from\
-          \ filmgate.components.extract.stage import step\n\n    step(snapshot.path,\
+          \ *\n\ndef extract(\n    snapshot: Input[Artifact], config: str, overrides:\
+          \ str, run: str, image: str, extracted: Output[Artifact]\n) -> None:\n \
+          \   \"\"\"Decodes the video files that are new, and runs the pretrained\
+          \ encoders on them, with Beam.\"\"\"\n    from filmgate.components.extract.stage\
+          \ import step\n    from filmgate.runtime.private_settings import load_private_settings\n\
+          \n    load_private_settings(config, overrides)\n    step(snapshot.path,\
           \ run, image, extracted.path)\n\n"
         env:
         - name: PYTHONSAFEPATH
@@ -738,7 +780,7 @@ deploymentSpec:
         - name: KERAS_BACKEND
           value: tensorflow
         - name: FILMGATE_PLACEMENT
-          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
+          value: '{"format":2,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":0,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
     exec-notify:
       container:
@@ -788,17 +830,20 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef preprocess(snapshot: Input[Artifact], run: str, image: str, dataset:\
-          \ Output[Artifact]) -> None:\n    \"\"\"Validates, packs, splits and analyses\
-          \ the data, with Beam and tensorflow-transform.\"\"\"\n    from filmgate.components.preprocess.stage\
-          \ import step\n\n    step(snapshot.path, run, image, dataset.path)\n\n"
+          \ *\n\ndef preprocess(\n    snapshot: Input[Artifact], config: str, overrides:\
+          \ str, run: str, image: str, dataset: Output[Artifact]\n) -> None:\n   \
+          \ \"\"\"Validates, packs, splits and analyses the data, with Beam and tensorflow-transform.\"\
+          \"\"\n    from filmgate.components.preprocess.stage import step\n    from\
+          \ filmgate.runtime.private_settings import load_private_settings\n\n   \
+          \ load_private_settings(config, overrides)\n    step(snapshot.path, run,\
+          \ image, dataset.path)\n\n"
         env:
         - name: PYTHONSAFEPATH
           value: '1'
         - name: KERAS_BACKEND
           value: tensorflow
         - name: FILMGATE_PLACEMENT
-          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
+          value: '{"format":2,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":0,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
     exec-preprocess-2:
       container:
@@ -819,17 +864,20 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef preprocess(snapshot: Input[Artifact], run: str, image: str, dataset:\
-          \ Output[Artifact]) -> None:\n    \"\"\"Validates, packs, splits and analyses\
-          \ the data, with Beam and tensorflow-transform.\"\"\"\n    from filmgate.components.preprocess.stage\
-          \ import step\n\n    step(snapshot.path, run, image, dataset.path)\n\n"
+          \ *\n\ndef preprocess(\n    snapshot: Input[Artifact], config: str, overrides:\
+          \ str, run: str, image: str, dataset: Output[Artifact]\n) -> None:\n   \
+          \ \"\"\"Validates, packs, splits and analyses the data, with Beam and tensorflow-transform.\"\
+          \"\"\n    from filmgate.components.preprocess.stage import step\n    from\
+          \ filmgate.runtime.private_settings import load_private_settings\n\n   \
+          \ load_private_settings(config, overrides)\n    step(snapshot.path, run,\
+          \ image, dataset.path)\n\n"
         env:
         - name: PYTHONSAFEPATH
           value: '1'
         - name: KERAS_BACKEND
           value: tensorflow
         - name: FILMGATE_PLACEMENT
-          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
+          value: '{"format":2,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":0,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
     exec-push:
       container:
@@ -919,7 +967,7 @@ deploymentSpec:
         - name: KERAS_BACKEND
           value: tensorflow
         - name: FILMGATE_PLACEMENT
-          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
+          value: '{"format":2,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":0,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
     exec-train:
       container:
@@ -951,14 +999,8 @@ deploymentSpec:
         - name: KERAS_BACKEND
           value: tensorflow
         - name: FILMGATE_PLACEMENT
-          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
+          value: '{"format":2,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":0,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-        resources:
-          accelerator:
-            count: '1'
-            resourceCount: '1'
-            resourceType: nvidia.com/gpu
-            type: nvidia.com/gpu
     exec-train-2:
       container:
         args:
@@ -989,14 +1031,8 @@ deploymentSpec:
         - name: KERAS_BACKEND
           value: tensorflow
         - name: FILMGATE_PLACEMENT
-          value: '{"format":1,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":1,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
+          value: '{"format":2,"cluster":{"retries":2,"start_minutes":30.0,"extract":{"gpus":0,"node_selector":{},"tolerations":[]},"preprocess":{"gpus":0,"node_selector":{},"tolerations":[]},"train":{"gpus":0,"node_selector":{},"tolerations":[]},"evaluate":{"gpus":0,"node_selector":{},"tolerations":[]}},"delegates":false,"target":"kubeflow"}'
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-        resources:
-          accelerator:
-            count: '1'
-            resourceCount: '1'
-            resourceType: nvidia.com/gpu
-            type: nvidia.com/gpu
 pipelineInfo:
   description: Retrains a video classifier, and pushes it if held-out videos show
     it to be better.

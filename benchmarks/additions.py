@@ -11,7 +11,6 @@ from filmgate.experiments.trial import Trial
 
 FOCAL = "model.loss.negative_focus=1"
 SHARED = {
-    "first defaults": ["defaults=1"],
     "default": [],
     "asymmetric loss": [FOCAL],
     "class balance": ["train.class_balance=0.5"],

@@ -5,13 +5,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import typer
-from tabulate import tabulate
 
 from filmgate.config import YT8M_CLASSES
 from filmgate.metrics import video_metrics

@@ -8,6 +8,7 @@ from filmgate.components.evaluate.export import store_model
 from filmgate.components.evaluate.report import About, render_page
 from filmgate.data.table_writer import save_table
 from filmgate.registry import Registry, StoredModel
+from filmgate.registry.documents import Resolution
 from filmgate.registry.moved import portable_page
 from filmgate.runtime import fingerprint, say
 from filmgate.runtime.checksums import keep_if_whole
@@ -16,7 +17,7 @@ from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import REPORT, Dataset, Evaluation, Snapshot, Training
 from filmgate.runtime.tensorflow_setup import require_step_gpus, set_up_inference
 
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 VERSION = 3
 
 
@@ -34,9 +35,8 @@ def step(
 
 def stored_candidate(snapshot: Snapshot, dataset: Dataset, training: Training) -> StoredModel:
     set_up_inference()
-    classes = snapshot.vocabulary.model_dump(exclude_defaults=True)
     model = fingerprint(
-        "model", MODEL_VERSION, training.fingerprint, classes, *filter(None, [snapshot.config.tags.cache_key()])
+        "model", MODEL_VERSION, training.fingerprint, snapshot.vocabulary, snapshot.config.tags.cache_key()
     )
     candidate = StoredModel(snapshot.folder("models", model))
     if damage := candidate.damage():
@@ -52,7 +52,7 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str 
     model = candidate.card.fingerprint
     registry, champion = Registry(snapshot.registry), snapshot.champion_model()
     objections, rival = registry.objections(candidate), (snapshot.champion, champion and champion.card.fingerprint)
-    settings = snapshot.key, snapshot.config.gate.cache_key(), registry.location, objections
+    settings = snapshot.key, snapshot.config.resolved_gate.cache_key(), registry.location, objections, dataset.gone
     name = fingerprint("evaluation", VERSION, model, dataset.fingerprint, rival, settings)
     folder = snapshot.folder("evaluations", name)
 
@@ -69,7 +69,14 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str 
         page = render_page(verdict, [each.section for each in reviews], training, dataset, history, about)
         page = portable_page(page, storage.parent(snapshot.workdir))
         storage.write_bytes(storage.join(folder, REPORT), page.encode())
-        return Evaluation(fingerprint=name, model=model, verdict=verdict, videos=dataset.videos, shares=dataset.shares)
+        return Evaluation(
+            fingerprint=name,
+            model=model,
+            verdict=verdict,
+            videos=dataset.videos,
+            shares=dataset.shares,
+            resolution=Resolution.of(snapshot.config, dataset.layout, dataset.videos, dataset.frames),
+        )
 
     keep_if_whole(folder)
     evaluation = Evaluation.once(folder, compare)

@@ -77,7 +77,7 @@ def _encode_for_candidate(snapshot: Snapshot, rows: ClipRows, folder: FeatureFol
 def _encode_for_champion(snapshot: Snapshot, rows: ClipRows, folder: FeatureFolder, flags: Sequence[str]) -> None:
     say("Extract: the champion has other encoders, and is judged through its own")
     adopt_features(folder, {row.digest for part_rows in rows.values() for row in part_rows}, keep_old_names=False)
-    tested = {}
+    tested: dict[str, Row] = {}
     for source in snapshot.sources:
         tested |= {row.digest: row for row in rows[source.part] if _may_be_tested(row.digest, source.role, snapshot)}
     encode_missing(tested, folder, flags)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from filmgate.config import WEBHOOK
-from filmgate.registry import Outcome, moved
+from filmgate.registry import Outcome, migrations
 from filmgate.runtime import Failure, reporting, warn
 from filmgate.runtime.journal import Journal
 from filmgate.runtime.manifests import Snapshot, Training
@@ -46,7 +46,7 @@ def notify(journal: Journal, webhook: str | None, tracking_uri: str | None = Non
     if details["status"] == "failed":
         raise Failure(text)
     with suppress(Failure, OSError):  # the run has ended well, and the next one tries again
-        moved.upgrade_reports(details["registry"])
+        migrations.upgrade_reports(details["registry"])
 
 
 def _track(journal: Journal, text: str, details: dict[str, Any], uri: str | None) -> None:

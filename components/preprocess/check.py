@@ -70,7 +70,7 @@ def check(
     notices = table_notices(sources) + validator.notices + index.notices
     refusal = None
     try:
-        validator.enforce(data.max_bad_fraction)
+        validator.enforce(data.max_bad_fraction if as_run else data.max_bad_fraction or 0)
         if as_run:
             require_splits(index.count(index.videos), data)
             validator.fields.require_values(train := index.split(TRAIN))

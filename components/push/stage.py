@@ -2,7 +2,6 @@
 
 from filmgate import storage
 from filmgate.registry import Outcome, Registry, StoredModel, Version
-from filmgate.registry.documents import Defaults
 from filmgate.registry.publishing import commit
 from filmgate.runtime import Failure, say
 from filmgate.runtime.journal import Journal
@@ -23,7 +22,6 @@ def push(snapshot: Snapshot, evaluation: Evaluation) -> Outcome:
         candidate.require_whole()
         verdict = verdict.overruled(registry.objections(candidate))  # a person may have decided since the gate ran
     if evaluation.shares and registry.shares() is None:
-        Defaults(generation=snapshot.defaults).create(registry.path("defaults.json"))
         evaluation.shares.create(registry.path("shares.json"))
     outcome = Outcome(
         key=snapshot.key,
@@ -32,6 +30,7 @@ def push(snapshot: Snapshot, evaluation: Evaluation) -> Outcome:
         registry=registry.location,
         verdict=verdict,
         videos=evaluation.videos,
+        resolution=evaluation.resolution,
     )
     storage.copy(snapshot.folder("evaluations", evaluation.fingerprint, REPORT), registry.report(snapshot.key))
     if storage.exists(tables := snapshot.folder("evaluations", evaluation.fingerprint, snapshot.key)):

@@ -13,11 +13,11 @@ import numpy as np
 
 from filmgate import storage
 from filmgate.components.train.checkpoints import Checkpoints, Position, Saved
-from filmgate.config.defaults import Plan
 from filmgate.components.train.engines import Engine
 from filmgate.components.train.monitor import Monitor
 from filmgate.components.train.optimizer import Objective, Schedule, kept_weights, make_optimizer
 from filmgate.components.train.validation import Validator
+from filmgate.config.defaults import Plan
 from filmgate.data.feed import Batch, prefetched
 from filmgate.runtime import InputError, say
 from filmgate.runtime.devices import training_cores

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import keras
 from keras import ops
 
-from filmgate.config.defaults import Plan
 from filmgate.config import ScheduleConfig, TrainConfig
+from filmgate.config.defaults import Plan
 from filmgate.models import Tensor, VideoModel
 from filmgate.models.teacher import Teacher
 

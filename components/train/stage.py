@@ -5,7 +5,6 @@ from collections.abc import Callable
 from importlib.util import find_spec
 
 from filmgate import storage
-from filmgate.config.defaults import choose_architecture, choose_training
 from filmgate.components.train.distillation import (
     Teaching,
     stored_teaching,
@@ -17,10 +16,11 @@ from filmgate.components.train.launch import launcher, run_workers
 from filmgate.components.train.naming import training_name
 from filmgate.components.train.warm_start import model_fields, starts_warm
 from filmgate.components.train.worker import JOB, Job, work
+from filmgate.config.defaults import choose_architecture, choose_training
 from filmgate.data import Fields
 from filmgate.registry import WEIGHTS, StoredModel
-from filmgate.runtime.checksums import is_whole_zip
 from filmgate.runtime import MANIFEST, Cluster, Failure, InputError, say
+from filmgate.runtime.checksums import is_whole_zip
 from filmgate.runtime.console import warn
 from filmgate.runtime.errors import Damaged
 from filmgate.runtime.journal import Journal

@@ -10,13 +10,13 @@ import keras
 import numpy as np
 
 from filmgate import storage
-from filmgate.config.defaults import Plan, fine_tuning_config, make_plan
 from filmgate.components.train.engines import Engine
 from filmgate.components.train.loop import Loop, OnEpoch
 from filmgate.components.train.optimizer import Objective
 from filmgate.components.train.precision import choose_precision
 from filmgate.components.train.validation import Validator, evaluate_on_workers
 from filmgate.components.train.worker import Job
+from filmgate.config.defaults import Plan, fine_tuning_config, make_plan
 from filmgate.data.feed import Examples, Sampler, VideoExamples, with_fields
 from filmgate.data.store import DatasetReader
 from filmgate.models import KerasScorer, VideoModel, load_model, model_class

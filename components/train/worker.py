@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from filmgate import storage
 from filmgate.components.train.distillation import Teaching
@@ -12,6 +12,7 @@ from filmgate.data.store import Parts
 from filmgate.registry.migrations import upgrade_fields
 from filmgate.runtime import Cluster, Document, reporting
 from filmgate.runtime.manifests import Dataset
+from filmgate.runtime.versioned import Upgrade
 
 if TYPE_CHECKING:
     from filmgate.components.train.loop import OnEpoch
@@ -37,7 +38,7 @@ class Job(Document):
     settings: dict[str, Any] | None = None
     """What the user's config said, for lists of trainings."""
 
-    upgrade = staticmethod(upgrade_fields)
+    upgrade: ClassVar[Upgrade] = upgrade_fields
 
     def path(self, *names: str) -> str:
         return storage.join(self.folder, *names)

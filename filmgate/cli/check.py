@@ -42,7 +42,7 @@ def checked(config: Config, patterns: Sequence[str], workdir: str) -> "CheckResu
     """Of the files that some patterns match or, with none, of the config's in their roles."""
     from filmgate.components.preprocess import check as checking
     from filmgate.components.snapshot.stage import champion_classes
-    from filmgate.components.train.defaults import choose_architecture
+    from filmgate.config.defaults import choose_architecture
     from filmgate.data.sources import find_files
     from filmgate.data.sources.listing import Source, list_sources, reading_for, with_classes
     from filmgate.registry import Registry
@@ -53,8 +53,7 @@ def checked(config: Config, patterns: Sequence[str], workdir: str) -> "CheckResu
     registry = Registry(config.registry_in(storage.resolve(workdir)))
     result = checking.check(sources, config, vocabulary, registry.shares(), as_run=not patterns)
     if result.splits and result.layout and not result.refusal:
-        generation = config.defaults or registry.defaults()
-        choose_architecture(config.resolved_model, result.layout, result.splits["train"], generation)
+        choose_architecture(config.resolved_model, result.layout, result.splits["train"])
     return result
 
 

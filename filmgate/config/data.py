@@ -62,8 +62,9 @@ class DataConfig(Section):
     group_key: str | None = Field(None, min_length=1)
     """A column or context key, such as the source of a clip. Videos with equal values stay in one split, and the
     gate resamples them together."""
-    max_bad_fraction: Share = 0
-    """The share of bad records that a run may go on without."""
+    max_bad_fraction: Share | None = None
+    """The share of bad records that a run may go on without. Unset, none but
+    [the odd bad video file](videos.md#files-and-limits) in a project that has trained before."""
     allow_outliers: bool = False
     """Keeps videos whose values are far larger than all the others', which are otherwise bad records."""
     records: RecordFormat = RecordFormat()

@@ -123,10 +123,8 @@ def _usual_type(config: ModelConfig, layout: Layout, videos: int, length: float)
     return next(filter(config.suits, kinds), "dbof")
 
 
-def choose_architecture(
-    config: ModelConfig, layout: Layout, videos: int, length: float = math.inf
-) -> Architecture:
-    """The network, with every choice made. `videos` is the size of the train split, and `length` its mean number of frames."""
+def choose_architecture(config: ModelConfig, layout: Layout, videos: int, length: float = math.inf) -> Architecture:
+    """The network, with every choice made. `videos` counts the train split, and `length` is its mean frame count."""
     kind = config.type or _usual_type(config, layout, videos, length)
     if kind in FRAME_MODELS and layout.kind != "frame":
         advice = "Event tasks need frames." if kind == "unet" else "Use mlp, moe or logistic."
@@ -218,9 +216,15 @@ def resolved_settings(
     config: Config, layout: Layout, videos: Mapping[Split, int], frames: Mapping[Split, int]
 ) -> list[Any]:
     """What a config's model and training come to on some data, for a fingerprint. The counts are by split."""
-    architecture = choose_architecture(config.resolved_model, layout, videos["train"], frames["train"] / videos["train"])
+    architecture = choose_architecture(
+        config.resolved_model, layout, videos["train"], frames["train"] / videos["train"]
+    )
     training = choose_training(config.train, architecture, videos)
-    return [architecture.cache_key(), training.cache_key(), make_plan(training, architecture, videos["train"], devices=1)]
+    return [
+        architecture.cache_key(),
+        training.cache_key(),
+        make_plan(training, architecture, videos["train"], devices=1),
+    ]
 
 
 def fine_tuning_config(config: TrainConfig, epochs: int, learning_rate: float) -> TrainConfig:

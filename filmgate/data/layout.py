@@ -1,7 +1,7 @@
 """What a video's frames are made of."""
 
-from collections.abc import Mapping
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 

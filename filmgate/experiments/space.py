@@ -5,9 +5,9 @@ from typing import Any
 
 import optuna
 
-from filmgate.config.defaults import make_plan
 from filmgate.components.train.worker import Job
 from filmgate.config import Config
+from filmgate.config.defaults import make_plan
 from filmgate.config.experiments import Space, Span
 from filmgate.config.loading import checked, merge
 from filmgate.config.model import FRAME_POOLINGS

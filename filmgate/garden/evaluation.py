@@ -8,10 +8,10 @@ from zipfile import BadZipFile
 
 from filmgate import storage
 from filmgate.components.train.curves import Curves
-from filmgate.config.defaults import choose_architecture
 from filmgate.components.train.engines import Engine
 from filmgate.components.train.validation import evaluate_on_workers
 from filmgate.config import Architecture
+from filmgate.config.defaults import choose_architecture
 from filmgate.config.garden.experiment import Experiment
 from filmgate.garden import results
 from filmgate.garden.model_dir import ModelDir, require_same

@@ -4,17 +4,34 @@ from datetime import UTC, datetime
 from posixpath import basename
 from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from filmgate import storage
-from filmgate.config import Split
-from filmgate.registry import moved
+from filmgate.config import Config, Split
+from filmgate.config.defaults import resolved_settings
+from filmgate.data.layout import Layout
+from filmgate.registry import migrations, moved
 from filmgate.registry.verdict import Verdict
-from filmgate.runtime import Document
+from filmgate.runtime import Document, fingerprint
 
 
 def _now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
+
+
+class Resolution(BaseModel):
+    """What the defaults that depend on the data came to, in one run."""
+
+    layout: Layout
+    videos: dict[Split, int]
+    frames: dict[Split, int]
+    fingerprint: str
+    """Of the model's and the training's settings, all filled in."""
+
+    @classmethod
+    def of(cls, config: Config, layout: Layout, videos: dict[Split, int], frames: dict[Split, int]) -> Self:
+        settings = resolved_settings(config, layout, videos, frames)
+        return cls(layout=layout, videos=videos, frames=frames, fingerprint=fingerprint(settings))
 
 
 class Outcome(Document):
@@ -30,8 +47,7 @@ class Outcome(Document):
     """Where the registry was then, from which a moved work folder is found again. Formats 1 and 2 do not say."""
     verdict: Verdict
     videos: dict[Split, int]
-    rekeyed: bool = False
-    """Whether an outcome of format 1 has been filed again under today's kind of key."""
+    resolution: Resolution | None = None
     created: datetime = Field(default_factory=_now)
 
     @classmethod
@@ -42,7 +58,11 @@ class Outcome(Document):
         registry = storage.parent(folder)
         if basename(folder) != "outcomes" or outcome.registry == registry:
             return outcome
-        workdir = moved.workdir_now(outcome.candidate, outcome.registry, registry)
+        old_workdir = storage.parent(storage.parent(outcome.candidate))
+        if outcome.registry:
+            workdir = moved.workdir_now(old_workdir, outcome.registry, registry)
+        else:
+            workdir = migrations.search_for_workdir(old_workdir, outcome.model, registry)
         changes = {
             "candidate": storage.join(workdir, "models", outcome.model),
             "registry": registry,
@@ -73,12 +93,6 @@ class Hold(Document):
 
     reason: str
     created: datetime = Field(default_factory=_now)
-
-
-class Defaults(Document):
-    """The generation of defaults that a project began with."""
-
-    generation: int
 
 
 class Shares(Document):

@@ -3,18 +3,27 @@
 A function of a document takes its parsed JSON, in whichever format, and gives it in today's.
 """
 
+import json
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 from filmgate import storage
 from filmgate.config.fields import OutputConfig
 from filmgate.data.sources.clips import FeatureFolder
-from filmgate.registry.documents import Shares
+from filmgate.registry.moved import is_workdir, portable_page, root_of
 from filmgate.runtime.checksums import is_whole_zip
 from filmgate.storage.digests import checksum_in
 
 Json = dict[str, Any]
+
+UNRECORDED_SHARES = {"validate_fraction": 0.05, "test_fraction": 0.05}
+"""What a registry of format 1 holds out. It keeps no record of that."""
+SEARCHED_LEVELS = 3
+"""How many folders above a registry to look for a work folder that was not recorded beside it."""
+_BEAM_OPTIONS_IN_YAML = re.compile(r"^  beam:\n(?:  - .*\n|    .*\n|\n)+", re.MULTILINE)
 
 
 def upgrade_snapshot(snapshot: Json) -> Json:
@@ -42,11 +51,6 @@ def upgrade_outputs(owner: Json) -> Json:
     return owner | {"outputs": outputs}
 
 
-def unrecorded_shares(has_runs: bool) -> Shares | None:
-    """The held-out shares of a registry with no record of them. Format 1 kept none, and always held out 5% twice."""
-    return Shares(validate_fraction=0.05, test_fraction=0.05) if has_runs else None
-
-
 def damage_in_format_1(folder: str, checksums: Mapping[str, str]) -> list[str]:
     """The missing or changed files of a model that has no list of checksums, from those that its files have now."""
     export = ("saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001")
@@ -54,6 +58,52 @@ def damage_in_format_1(folder: str, checksums: Mapping[str, str]) -> list[str]:
     missing = [name for name in needed if checksums.get(name, "0-").startswith("0-")]
     weights = [name for name in checksums if name.endswith(".keras")]
     return missing + [name for name in weights if not is_whole_zip(storage.join(folder, name))]
+
+
+def search_for_workdir(old_workdir: str, model: str, registry: str) -> str:
+    """Outcomes of formats 1 and 2 do not say where the registry was, so the work folder is looked for around it."""
+    if old_workdir == storage.parent(registry):
+        return old_workdir
+    nearby = _places_near(registry, old_workdir)
+    for workdir in nearby:
+        if storage.exists(storage.join(workdir, "models", model)):
+            return workdir
+    # A copy of a bucket's registry should not send anyone to that bucket unasked.
+    is_reachable = root_of(old_workdir) in ("", root_of(registry))
+    if is_reachable and storage.exists(storage.join(old_workdir, "models", model)):
+        return old_workdir
+    return next(filter(is_workdir, nearby), old_workdir)
+
+
+def _places_near(registry: str, old_workdir: str) -> list[str]:
+    """The folder around the registry, then those nearby that end as the old work folder did."""
+    names = old_workdir.removeprefix(root_of(old_workdir)).strip("/").split("/")
+    endings = [names[-count:] for count in range(1, SEARCHED_LEVELS)]
+    folder = storage.parent(registry)
+    places = [folder]
+    for _ in range(SEARCHED_LEVELS):
+        places += [storage.join(folder, *ending) for ending in endings]
+        if folder in ("/", root_of(registry)):
+            break
+        folder = storage.parent(folder)
+    return places
+
+
+def upgrade_reports(registry: str) -> None:
+    """Rewrites the reports of formats 1 and 2, once. They named their folders, and showed Beam's options."""
+    marker = storage.join(registry, "reports", "upgraded")
+    if storage.stat(marker):
+        return
+    for name in storage.names(storage.join(registry, "outcomes")):
+        # A damaged outcome must not fail a run that has ended well, and a pruned one has no report.
+        with suppress(ValueError, KeyError, TypeError, FileNotFoundError):
+            outcome = json.loads(storage.read_bytes(storage.join(registry, "outcomes", name)))
+            if outcome["format"] < 3:
+                report = storage.join(registry, "reports", f"{outcome['key']}.html")
+                page = _BEAM_OPTIONS_IN_YAML.sub("", storage.read_bytes(report).decode())
+                old_workdir = storage.parent(storage.parent(outcome["candidate"]))
+                storage.write_bytes(report, portable_page(page, storage.parent(old_workdir)).encode())
+    storage.write_bytes(marker, b"")
 
 
 def adopt_features(folder: FeatureFolder, digests: Collection[str], keep_old_names: bool) -> None:

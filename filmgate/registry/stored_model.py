@@ -5,7 +5,8 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from zipfile import BadZipFile, ZipFile
+from typing import ClassVar
+from zipfile import ZipFile
 
 import numpy as np
 from pydantic import Field
@@ -20,6 +21,7 @@ from filmgate.registry.migrations import damage_in_format_1, upgrade_fields
 from filmgate.registry.thresholds import THRESHOLDS, Thresholds
 from filmgate.runtime import MANIFEST, Damaged, Document, fingerprint
 from filmgate.runtime.checksums import CHECKSUMS, mismatches, read_checksums
+from filmgate.runtime.versioned import Upgrade
 
 EXPORT = "export"
 WEIGHTS = "model.keras"
@@ -53,7 +55,7 @@ class ModelCard(Document):
     feature_means: list[float]
     feature_variances: list[float]
 
-    upgrade = staticmethod(upgrade_fields)
+    upgrade: ClassVar[Upgrade] = upgrade_fields
 
     def feature_distance(self, means: np.ndarray) -> float:
         """How far some feature means are from the train split's, in standard deviations (root mean square)."""

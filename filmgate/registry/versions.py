@@ -8,7 +8,7 @@ from posixpath import basename
 
 from filmgate import storage
 from filmgate.registry.documents import Hold, Outcome, Shares, Version
-from filmgate.registry.migrations import unrecorded_shares
+from filmgate.registry.migrations import UNRECORDED_SHARES
 from filmgate.registry.stored_model import EXPORT, WEIGHTS, StoredModel
 from filmgate.registry.verdict import Check
 from filmgate.runtime import InputError
@@ -59,7 +59,9 @@ class Registry:
     def shares(self) -> Shares | None:
         """The shares of its videos that the project holds out. None for a new project."""
         recorded = Shares.find(self.path("shares.json"))
-        return recorded or unrecorded_shares(has_runs=bool(self.numbers() or storage.names(self.path("outcomes"))))
+        if recorded is None and (self.numbers() or storage.names(self.path("outcomes"))):
+            return Shares(**UNRECORDED_SHARES)
+        return recorded
 
     def command(self, action: str, *options: str) -> str:
         """A command that does the same from any folder, at any time."""

@@ -8,13 +8,14 @@ from pathlib import Path
 from filmgate import storage
 from filmgate.runtime.errors import InputError
 from filmgate.runtime.journal import LOGS, RUNS, Journal
+from filmgate.runtime.manifests import LISTINGS
 from filmgate.runtime.usage import Name, Usage
 from filmgate.runtime.versioned import MANIFEST, is_fingerprint
 from filmgate.storage.backend import DRAFT, Entry
 
 # Work that names other work goes first, so that a kill never leaves it naming what is gone. Journals go last, since
 # the next `clean` needs them to finish.
-KINDS = ("evaluations", "models", "training", "datasets", "parts", "features", "studies", RUNS, LOGS)
+KINDS = ("evaluations", "models", "training", "datasets", "parts", LISTINGS, "features", "studies", RUNS, LOGS)
 # Nothing that is still being written has been quiet for this long.
 DAY = 24 * 3600
 _REGISTRY_FOLDERS = {"versions", "outcomes"}

@@ -1,6 +1,6 @@
 """What each stage tells the next. They name work by fingerprint, so a work folder can be moved."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -12,8 +12,9 @@ from filmgate.data.sources.listing import Source
 from filmgate.data.store import DatasetReader, Parts
 from filmgate.encoders.cards import Extraction
 from filmgate.registry import Registry, Shares, StoredModel, Verdict
+from filmgate.registry.documents import Resolution
 from filmgate.registry.migrations import upgrade_fields, upgrade_snapshot
-from filmgate.runtime.versioned import Document
+from filmgate.runtime.versioned import Document, Upgrade
 
 Kind = Literal["features", "parts", "datasets", "training", "models", "evaluations"]
 LISTINGS = "listings"
@@ -56,7 +57,7 @@ class Snapshot(Document):
     gone: list[str] = Field(default_factory=list)
     """The files that were removed or changed after they were listed, and are no longer among the sources."""
 
-    upgrade = staticmethod(upgrade_snapshot)
+    upgrade: ClassVar[Upgrade] = upgrade_snapshot
 
     @property
     def part_names(self) -> list[str]:
@@ -184,7 +185,7 @@ class Training(Document):
     parent: str | None = None
     """The fingerprint of the model that it started from."""
 
-    upgrade = staticmethod(upgrade_fields)
+    upgrade: ClassVar[Upgrade] = upgrade_fields
 
 
 class Evaluation(Document):
@@ -194,3 +195,4 @@ class Evaluation(Document):
     verdict: Verdict
     videos: dict[Split, int]
     shares: Shares | None = None
+    resolution: Resolution | None = None

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from filmgate import storage
 from filmgate.runtime.journal import RUNS, Journal
-from filmgate.runtime.manifests import Dataset, Evaluation, Snapshot, Training
+from filmgate.runtime.manifests import LISTINGS, Dataset, Evaluation, Snapshot, Training
 from filmgate.runtime.versioned import MANIFEST
 
 Name = tuple[str, str]
@@ -69,6 +69,7 @@ def _data_of(journal: Journal, snapshot: Snapshot) -> set[Name]:
     # From the sources, since a run in progress has no dataset yet.
     extracted = journal.manifest("extract", Snapshot) or snapshot
     names = {("parts", part) for part in extracted.part_names}
+    names |= {(LISTINGS, source.file.stamp) for source in extracted.sources}
     dataset = journal.manifest("preprocess", Dataset)
     if dataset:
         names.add(("datasets", dataset.fingerprint))

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_jsonable_python
@@ -13,6 +13,9 @@ from filmgate import storage
 from filmgate.runtime.errors import Damaged, Failure
 
 MANIFEST = "manifest.json"
+
+Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
+"""From a document's JSON in any of its formats to that in today's."""
 
 
 def fingerprint(*dependencies: Any) -> str:
@@ -28,6 +31,9 @@ def is_fingerprint(name: str) -> bool:
 class Document(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
 
+    upgrade: ClassVar[Upgrade | None] = None
+    """Its migration. A format that has only gained optional fields needs none."""
+
     format: int = 1
 
     @classmethod
@@ -39,15 +45,10 @@ class Document(BaseModel):
             version = stored.get("format", 1)
             if version > known:
                 raise Failure(f"{uri} is in format {version}, and this filmgate reads up to {known}: upgrade it")
-            upgraded = cls.upgrade(stored)
+            upgraded = cls.upgrade(stored) if cls.upgrade else stored
             return cls.model_validate_json(data if upgraded is stored else json.dumps(upgraded))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise Damaged(f"{uri} is damaged: {error}") from None
-
-    @staticmethod
-    def upgrade(document: dict[str, Any]) -> dict[str, Any]:
-        """The JSON of any earlier format, in today's. A format that only added optional fields needs no change."""
-        return document
 
     @classmethod
     def find(cls, uri: str) -> Self | None:

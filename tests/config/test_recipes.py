@@ -1,7 +1,7 @@
 import pytest
 
-from filmgate.components.train.defaults import choose_architecture
 from filmgate.config import load_config
+from filmgate.config.defaults import choose_architecture
 from filmgate.data.layout import YT8M_FRAME, Feature, Layout
 from tests.kit import ROOT
 

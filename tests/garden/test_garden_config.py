@@ -5,8 +5,8 @@ from itertools import product
 import pytest
 import yaml
 
-from filmgate.config.defaults import choose_architecture, make_plan
 from filmgate.config import load_config
+from filmgate.config.defaults import choose_architecture, make_plan
 from filmgate.config.garden import keys
 from filmgate.config.garden.experiment import Mode, load_experiment
 from filmgate.config.garden.keys import OPTIMIZER, RATE, TRAIN, VALIDATION, WARMUP

@@ -79,6 +79,7 @@ def answers(root, cli):
     records, games, out = root / "records", root / "games", root / "out"
     registry, test = ("--registry", records / "work/registry"), records / "test"
     model = ("--model", records / "work/registry", "--input", test)
+    withdrawn = records / "work/registry/serving/2"
     asked = {
         "run": ["run", "--config", records / "strong.yaml", "--workdir", records / "work"],
         "check": ["check", test],
@@ -91,15 +92,7 @@ def answers(root, cli):
         "score soccernet": ["score", "--format", "soccernet", "--predictions", out, "--truth", games],
         "registry list": ["registry", "list", *registry],
         "registry rollback": ["registry", "rollback", *registry],
-        "registry promote": [
-            "registry",
-            "promote",
-            *registry,
-            "--model",
-            records / "work/registry/serving/2",
-            "--reason",
-            "x",
-        ],
+        "registry promote": ["registry", "promote", *registry, "--model", withdrawn, "--reason", "x"],
         "clean": ["clean", "--workdir", records / "work", "--dry-run"],
         "compile": ["compile", "--output", out / "pipeline.yaml"],
     }

@@ -158,13 +158,18 @@ def test_a_checkpoint_resumes(released, release, capsys):
 
 
 @pytest.mark.parametrize("project", PROJECTS)
-def test_a_work_folder_shows_its_trainings_and_its_nights(released, project):
+def test_a_work_folder_shows_its_trainings_and_its_nights_and_can_be_cleaned(released, project):
     workdir = released / project / "work"
     trainings = 3 if project.endswith("records") else 1
     assert len(list_runs(str(workdir))) == trainings
     assert cli("registry", "verify", "--registry", workdir / "registry", "--json").json["whole"]
     assert len(cli("status", "--registry", workdir / "registry", "--json").json["runs"]) == trainings
-    assert cli("clean", "--workdir", workdir, "--dry-run").status == 0
+    outcomes = Registry(str(workdir / "registry")).outcomes()
+    assert {Path(outcome.candidate).parent for outcome in outcomes} == {workdir / "models"}
+
+    costly = sorted([*workdir.glob("training/*/checkpoints"), *workdir.glob("features/*/*")])
+    assert cli("clean", "--workdir", workdir, "--days", 0).status == 0
+    assert sorted([*workdir.glob("training/*/checkpoints"), *workdir.glob("features/*/*")]) == costly
 
 
 @pytest.mark.parametrize("release", ["format1", "format2"])

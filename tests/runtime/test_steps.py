@@ -75,7 +75,7 @@ def test_a_retry_repeats_a_refusal_without_working_but_tries_a_failure_again(pro
 
 
 def test_the_webhook_is_told_a_rejection_and_then_that_nothing_changed(project, journal, hook):
-    snapshot = project.with_data(videos=1, test=1).set(defaults=1).snapshot(webhook=hook.url)
+    snapshot = project.with_data(videos=1, test=1).snapshot(webhook=hook.url)
     assert hook.url not in snapshot.model_dump_json()
     verdict = Verdict(
         passed=False,

@@ -1,11 +1,12 @@
 """Pictures of video files, which extraction stored with their features."""
 
 from base64 import b64encode
+from contextlib import suppress
 
-from filmgate import storage
 from filmgate.data import BadRecord
 from filmgate.data.sources.clips import CONTENT, FeatureFolder, extracted_beside
 from filmgate.data.store import DatasetReader, Videos
+from filmgate.runtime.errors import Damaged
 from filmgate.runtime.manifests import Snapshot
 from filmgate.tasks.judging import Thumbnails
 
@@ -18,8 +19,10 @@ def thumbnails_of(snapshot: Snapshot, data: DatasetReader) -> Thumbnails:
 
     def picture(content: str) -> str:
         for folder in folders:
-            if storage.exists(folder.path(content)) and not isinstance(found := folder.get(content), BadRecord):
-                return f"data:image/jpeg;base64,{b64encode(found.thumbnail).decode()}"
+            with suppress(Damaged):  # the report can do without a picture
+                features = folder.get(content)
+                if not isinstance(features, BadRecord):
+                    return f"data:image/jpeg;base64,{b64encode(features.thumbnail).decode()}"
         return ""
 
     def thumbnails(videos: Videos) -> list[str]:

@@ -80,9 +80,15 @@ def _timing(pieces: set[str]) -> re.Pattern[str] | None:
         found = [match for piece in pieces if len(piece) < LONGEST_NAME and (match := pattern.fullmatch(piece))]
         clocked = any(set(".:") & set(match["start"] + (match["end"] or "")) for match in found)
         varied = len(found) >= max(20, 2 * len({match["label"] for match in found}))
-        if len(found) >= 0.9 * len(pieces) and (clocked or varied):
+        # A name seldom ends in a start and a later end, so labels beside those may be of whole videos.
+        ordered = pattern is _NAME_THEN_TIMES and all(_is_in_order(match) for match in found)
+        if (ordered or len(found) >= 0.9 * len(pieces)) and (clocked or varied):
             return pattern
     return None
+
+
+def _is_in_order(times: re.Match[str]) -> bool:
+    return clock_seconds(times["start"]) <= clock_seconds(times["end"])
 
 
 def _comma_rule(texts: Counter[str], pieces: set[str]) -> Callable[[str], bool]:

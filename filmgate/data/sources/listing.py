@@ -25,7 +25,7 @@ class Source:
     """A manifest keeps no more of a row group than of a file."""
     role: Role
     part: str = ""
-    """The name of its part. Format 1 has none, since it named a part by its file's path and time."""
+    """The name of its part. Empty until the snapshot has read its bytes."""
     first_row: int = 0
     first_id: str | None = None
     """Of a row group, the line and the id with which it begins."""

@@ -1,20 +1,16 @@
 """Which defaults a project gets, and how well those for video files do."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.clips import EncodedClips
+from filmgate.config import ModelConfig, TrainConfig, defaults
 from filmgate.config.defaults import choose_architecture
-from filmgate.config import ModelConfig, defaults
 from filmgate.data.layout import Feature, Layout
-from filmgate.registry import Registry
-from tests.kit import FRAME
 from filmgate.runtime import InputError
-from filmgate.config import TrainConfig
+from tests.kit import FRAME
 
 CLIPS = Layout("frame", (Feature("image-0123abcd", 768, False),))
 
@@ -39,7 +35,7 @@ def test_many_short_clips_get_attention(length, expected):
 
 
 def test_a_config_that_names_a_generation_is_told_what_to_do(project):
-    with pytest.raises(InputError, match="`defaults` is no longer a setting.*Delete that line"):
+    with pytest.raises(InputError, match=r"`defaults` is no longer a setting.*Delete that line"):
         project.snapshot(defaults=2)
 
 
