@@ -17,10 +17,10 @@ from filmgate.components.train.stage import train
 from filmgate.components.train.worker import Job, work
 from filmgate.config import SPLITS, Split, load_config
 from filmgate.data.layout import Feature, Layout
-from filmgate.data.sources.records.encode import write_shard
 from filmgate.data.video import Video
-from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.manifests import Training
+from filmgate.hardware.cluster import Cluster
+from filmgate.runs.manifests import Training
+from filmgate.sources.records.encode import write_shard
 from filmgate.tasks.labels.judging import LabelEvaluator
 
 CLASSES, CLIPS_A_SOURCE = 6, 5
@@ -60,7 +60,8 @@ class EncodedClips:
 
     def fit(self, folder: Path) -> tuple[float, Training]:
         """The accuracy on the test sources of what the smallest config trains."""
-        from filmgate.models import KerasScorer, load_model
+        from filmgate.models import load_model
+        from filmgate.tasks.scorer import KerasScorer
 
         data = {split: str(folder / f"{split}.tfrecord") for split in SPLITS}
         for split, videos in self.videos.items():

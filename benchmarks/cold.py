@@ -23,7 +23,7 @@ from filmgate.config import Architecture, Sampling
 from filmgate.data import Feature, Layout
 from filmgate.data.feed import Feed, Sampler, prefetched
 from filmgate.data.store import FRAMES, Parts, Store, Videos
-from filmgate.data.synthetic import SyntheticVideos
+from filmgate.sources.synthetic import SyntheticVideos
 
 app = typer.Typer(help=__doc__)
 
@@ -95,7 +95,7 @@ def quality(seeds: int = 3) -> None:
     from filmgate.components.preprocess.stage import preprocess
     from filmgate.components.train.stage import train
     from filmgate.components.train.worker import Job, work
-    from filmgate.runtime import Cluster
+    from filmgate.hardware.cluster import Cluster
 
     layout, rows = Layout("frame", (Feature("rgb", 64, True),)), []
     with tempfile.TemporaryDirectory() as name:

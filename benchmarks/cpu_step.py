@@ -10,7 +10,7 @@ from benchmarks.training import baseline, product
 from filmgate.components.train.stage import make_job
 from filmgate.config import load_config
 from filmgate.experiments.trial import Trial
-from filmgate.runtime.imports import prefer_onednn
+from filmgate.hardware.imports import prefer_onednn
 
 
 def main(train: str, vocabulary: str, workdir: str, steps: int = 150, rounds: int = 3) -> None:

@@ -20,12 +20,12 @@ from filmgate.components.train.stage import make_job, train
 from filmgate.components.train.worker import Job, work
 from filmgate.config import load_config
 from filmgate.config.data import SPLITS, RecordFormat
-from filmgate.data.sources.files import distinct_videos, find_files
-from filmgate.data.sources.soccernet import CLASSES, FRAME_RATE
-from filmgate.data.sources.timed_labels import TimedLabel, format_timed_labels
+from filmgate.data.timed_labels import TimedLabel, format_timed_labels
+from filmgate.hardware.cluster import Cluster
 from filmgate.inference.reading import VideoReader
-from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.manifests import Snapshot
+from filmgate.runs.manifests import Snapshot
+from filmgate.sources.files import distinct_videos, find_files
+from filmgate.sources.soccernet import CLASSES, FRAME_RATE
 from filmgate.tasks.judging import evaluators_for
 
 T = TypeVar("T")
@@ -73,7 +73,7 @@ def work_here(job: str, workers: int) -> None:
 
 def tight_map(snapshot: Snapshot) -> float:
     from filmgate.models import load_model
-    from filmgate.models.scorer import KerasScorer
+    from filmgate.tasks.scorer import KerasScorer
 
     dataset = preprocess(snapshot)
     job, training = make_job(snapshot, dataset), train(snapshot, dataset, work_here)

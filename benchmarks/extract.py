@@ -16,14 +16,15 @@ import numpy as np
 import typer
 from tabulate import tabulate
 
-from filmgate.encoders import DEFAULT_ENCODER, DEFAULT_SOUND_ENCODER, FAST_ENCODER
+from filmgate.config.extract import DEFAULT_ENCODER, DEFAULT_SOUND_ENCODER, FAST_ENCODER
 from filmgate.encoders.assembly import Features
-from filmgate.encoders.cards import Extraction, ImagePreparation, SoundPreparation
+from filmgate.encoders.cards import Extraction
 from filmgate.encoders.configs import describe
 from filmgate.encoders.extractor import Extractor
-from filmgate.encoders.limits import VIDEO_SUFFIXES
-from filmgate.encoders.preparation import log_mel, resize_and_crop
-from filmgate.runtime.imports import prefer_onednn
+from filmgate.hardware.imports import prefer_onednn
+from filmgate.media.limits import VIDEO_SUFFIXES
+from filmgate.media.preparation import log_mel, resize_and_crop
+from filmgate.media.settings import ImagePreparation, SoundPreparation
 
 IMAGE_ENCODERS = [
     FAST_ENCODER,
@@ -74,7 +75,7 @@ def speed(videos: Path, encoders: Names = None, cores: int = 1, files_a_turn: in
 
 def _image_turns(name: str, turns: list[list[Path]]) -> Iterator[tuple[float, Methods]]:
     from benchmarks.reference_encoders import image_encoder
-    from filmgate.encoders.decoding import VideoFile
+    from filmgate.media.decoding import VideoFile
 
     card, reference = describe(name), image_encoder(name)
     assert isinstance(card.preparation, ImagePreparation)
@@ -120,9 +121,9 @@ def _sound_turns(name: str, turns: list[list[Path]]) -> Iterator[tuple[float, Me
     import av
 
     from benchmarks.reference_encoders import sound_encoder
-    from filmgate.encoders.decoding import VideoFile
     from filmgate.encoders.encoder import Encoder
-    from filmgate.encoders.sound import has_sound, sound_windows
+    from filmgate.media.decoding import VideoFile
+    from filmgate.media.sound import has_sound, sound_windows
 
     card = describe(name, "sound")
     encoder, reference, preparation = Encoder(card, batch_size=1), sound_encoder(name), card.preparation

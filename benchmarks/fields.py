@@ -12,8 +12,8 @@ from tabulate import tabulate
 
 from benchmarks.running import recipe, run
 from filmgate.data.layout import Feature, Layout
-from filmgate.data.synthetic import SyntheticVideos
 from filmgate.data.video import Value, Video
+from filmgate.sources.synthetic import SyntheticVideos
 
 WORLD = SyntheticVideos(classes=10, layout=Layout("video", (Feature("features", 64, False),)))
 COLUMNS = ["id", "labels", "budget", "region", "sponsored", "views", "hit", "audience"]

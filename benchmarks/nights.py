@@ -16,9 +16,9 @@ from tabulate import tabulate
 
 from benchmarks.running import command
 from filmgate.config.data import RecordFormat
-from filmgate.data.sources.files import distinct_videos, find_files
-from filmgate.data.sources.records.encode import write_shard
 from filmgate.registry.versions import Registry
+from filmgate.sources.files import distinct_videos, find_files
+from filmgate.sources.records.encode import write_shard
 
 
 @dataclass(frozen=True)

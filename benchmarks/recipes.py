@@ -14,7 +14,7 @@ from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.components.train.stage import train
 from filmgate.components.train.worker import Job, work
 from filmgate.config import load_config
-from filmgate.runtime.cluster import Cluster
+from filmgate.hardware.cluster import Cluster
 from filmgate.tasks.labels.judging import LabelEvaluator
 
 
@@ -23,7 +23,8 @@ def main(
 ) -> None:
     """NAME is a file of recipes/, less its ending. Trainings that WORKDIR already has are not repeated."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    from filmgate.models import KerasScorer, load_model
+    from filmgate.models import load_model
+    from filmgate.tasks.scorer import KerasScorer
 
     rows = []
     for seed in range(seeds):

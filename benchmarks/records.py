@@ -15,8 +15,8 @@ from filmgate.config.data import YT8M_CLASSES
 from filmgate.data.store.arrow import read_table, write_table
 from filmgate.data.store.index import SEGMENTS, VIDEOS
 from filmgate.data.store.part import FACTS
-from filmgate.data.synthetic import SyntheticVideos
-from filmgate.runtime.manifests import Dataset, Snapshot
+from filmgate.runs.manifests import Dataset, Snapshot
+from filmgate.sources.synthetic import SyntheticVideos
 
 # 230 frames a video on average, as in YouTube-8M.
 FULL_SIZE = SyntheticVideos(classes=YT8M_CLASSES, shortest=160, longest=300)

@@ -18,12 +18,12 @@ from filmgate.components.train.stage import make_job, train
 from filmgate.components.train.worker import Job, work
 from filmgate.config import load_config
 from filmgate.config.data import DataConfig, RecordFormat
-from filmgate.data.sources.files import distinct_videos, find_files
-from filmgate.data.sources.records.encode import write_shard
-from filmgate.data.synthetic import SyntheticVideos
 from filmgate.data.video import SEGMENT_FRAMES, Rating, Video, id_hash
+from filmgate.hardware.cluster import Cluster
 from filmgate.registry.documents import Shares
-from filmgate.runtime.cluster import Cluster
+from filmgate.sources.files import distinct_videos, find_files
+from filmgate.sources.records.encode import write_shard
+from filmgate.sources.synthetic import SyntheticVideos
 from filmgate.tasks.segments.judging import SegmentEvaluator
 
 FRACTIONS = {"validate_fraction": 0.15, "test_fraction": 0.3}
@@ -81,7 +81,7 @@ def _splice(video_id: str, pool: list[Video], classes: list[int], rng: np.random
 
 def figures(folder: Path, data: dict[str, Any], seed: int) -> list[float]:
     from filmgate.models import load_model
-    from filmgate.models.scorer import KerasScorer
+    from filmgate.tasks.scorer import KerasScorer
 
     data = data | FRACTIONS | {"train": str(folder / "labelled"), "segments": str(folder / "rated")}
     settings = {"data": data, "model": {"clusters": 128}, "train": {"seed": seed, "segment_epochs": 2}}

@@ -20,8 +20,8 @@ import numpy as np
 import typer
 from tabulate import tabulate
 
-from filmgate.data.sources.records.tfrecord import frame, read_records
 from filmgate.registry import EXPORT, Registry, decisions, find_model
+from filmgate.sources.records.tfrecord import frame, read_records
 
 PREDICT = "/v1/models/filmgate:predict"
 app = typer.Typer(help=__doc__)

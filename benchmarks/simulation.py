@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
-from filmgate.data.sources.vocabulary import Entity, Vocabulary
+from filmgate.data.vocabulary import Entity, Vocabulary
 from filmgate.metrics import Ranking
 
 _BATCH = 4096

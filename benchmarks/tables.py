@@ -20,7 +20,7 @@ from filmgate.cli.check import checked
 from filmgate.components.preprocess.pack import pack
 from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.config import load_config
-from filmgate.runtime.listed import listed_files
+from filmgate.runs.listed import listed_files
 
 WIDTH = 128
 

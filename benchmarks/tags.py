@@ -13,8 +13,8 @@ import filmgate
 from benchmarks.running import run
 from filmgate.config import RecordFormat
 from filmgate.data import Video
-from filmgate.data.sources import distinct_videos, find_files
-from filmgate.data.sources.records.encode import write_shard
+from filmgate.sources.files import distinct_videos, find_files
+from filmgate.sources.records.encode import write_shard
 
 app = typer.Typer(help=__doc__)
 

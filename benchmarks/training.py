@@ -17,9 +17,9 @@ from benchmarks.records import build_store, generate, snapshot_of
 from filmgate.components.train.checkpoints import Checkpoints
 from filmgate.components.train.stage import make_job
 from filmgate.components.train.worker import Job
-from filmgate.config.fields import LABELS
+from filmgate.config.outputs import LABELS
 from filmgate.data.layout import dequantize
-from filmgate.runtime.cluster import Cluster
+from filmgate.hardware.cluster import Cluster
 
 if TYPE_CHECKING:
     from filmgate.components.train.trainer import Trainer

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from filmgate.runtime.cuda import preload_cuda
+from filmgate.hardware.cuda import preload_cuda
 
 # What TensorFlow calls once it has found a driver. It registers no GPU unless all of these load.
 TRY_TO_LOAD = "_ZN3tsl8internal9DsoLoader22TryDlopenCUDALibrariesEv"

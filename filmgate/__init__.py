@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from filmgate.base.errors import InputError
     from filmgate.inference.model import Model, load
-    from filmgate.runtime import InputError
 
 __all__ = ["InputError", "Model", "load"]
 
@@ -14,4 +14,4 @@ def __getattr__(name: str) -> Any:
     """Every step imports this package, and few of them need a model."""
     if name not in __all__:
         raise AttributeError(f"module 'filmgate' has no attribute {name!r}")
-    return getattr(import_module("filmgate.runtime" if name == "InputError" else "filmgate.inference.model"), name)
+    return getattr(import_module("filmgate.base.errors" if name == "InputError" else "filmgate.inference.model"), name)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from filmgate.runtime import InputError
+from filmgate.base.errors import InputError
 
 
 @dataclass(frozen=True)

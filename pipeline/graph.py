@@ -14,8 +14,8 @@ from filmgate.components.preprocess.component import preprocess
 from filmgate.components.push.component import push
 from filmgate.components.snapshot.component import snapshot
 from filmgate.components.train.component import train
+from filmgate.hardware.placement import Placement
 from filmgate.pipeline.tasks import configure
-from filmgate.runtime.placement import Placement
 
 DEFAULT_IMAGE = "filmgate:latest"
 

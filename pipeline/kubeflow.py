@@ -16,10 +16,10 @@ import requests
 from kfp_server_api import ApiException
 from urllib3.exceptions import HTTPError
 
+from filmgate.base.errors import Failure, InputError
+from filmgate.base.redaction import redacted
 from filmgate.pipeline.graph import compile_to_yaml
 from filmgate.pipeline.remote import RunRequest, Server, refusal
-from filmgate.runtime import Failure, InputError
-from filmgate.runtime.redaction import redacted
 
 OLDEST_SERVER = (2, 14)
 """The tests check the compiled pipeline against this version's protos."""

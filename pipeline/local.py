@@ -12,14 +12,15 @@ from pathlib import Path
 from typing import Any, TextIO, cast
 
 from filmgate import storage
+from filmgate.base.console import DESCRIPTOR
+from filmgate.base.errors import Failure
 from filmgate.config import Config
+from filmgate.hardware.private_apis import step_launcher
 from filmgate.pipeline.warm import WarmSteps
-from filmgate.runtime import DESCRIPTOR, FAILURE_FILE, LIFELINE, Failure, failure_of
-from filmgate.runtime.journal import LOGS, Journal
-from filmgate.runtime.manifests import Snapshot
-from filmgate.runtime.private_apis import step_launcher
-from filmgate.runtime.private_settings import PrivateSettings
-from filmgate.runtime.step import STEP_ENVIRONMENT
+from filmgate.runs.journal import LOGS, Journal
+from filmgate.runs.manifests import Snapshot
+from filmgate.runs.private_settings import PrivateSettings
+from filmgate.runs.step import FAILURE_FILE, LIFELINE, STEP_ENVIRONMENT, failure_of
 
 
 class _StepLauncher(ExitStack):

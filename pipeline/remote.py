@@ -4,8 +4,9 @@ import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from filmgate.runtime import Failure, InputError, say
-from filmgate.runtime.placement import Placement
+from filmgate.base.console import say
+from filmgate.base.errors import Failure, InputError
+from filmgate.hardware.placement import Placement
 
 POLL_SECONDS = 10.0
 MOST_MISSED_POLLS = 30

@@ -6,8 +6,8 @@ from kfp import dsl, kubernetes
 
 from filmgate.config import GPU, WEBHOOK, Resources
 from filmgate.config.cluster import bytes_in
-from filmgate.runtime.placement import PLACEMENT, POD_NAME, POD_NAMESPACE, SCRATCH, STEPS_WITH_HARDWARE, Placement
-from filmgate.runtime.step import STEP_ENVIRONMENT
+from filmgate.hardware.placement import PLACEMENT, POD_NAME, POD_NAMESPACE, SCRATCH, STEPS_WITH_HARDWARE, Placement
+from filmgate.runs.step import STEP_ENVIRONMENT
 
 # Argo counts it from the start of the first attempt, and KFP's default is an hour. Vertex caps it at that.
 RETRY_WINDOW = {"kubeflow": "365d", "vertex": "1h"}

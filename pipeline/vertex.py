@@ -19,10 +19,10 @@ from google.cloud import aiplatform_v1 as vertex
 from google.protobuf.struct_pb2 import Value
 
 from filmgate import storage
+from filmgate.base.errors import Failure, InputError
+from filmgate.hardware.placement import STEPS_WITH_HARDWARE, Placement
 from filmgate.pipeline.graph import compile_to_yaml
 from filmgate.pipeline.remote import RunRequest, Server, refusal
-from filmgate.runtime import Failure, InputError
-from filmgate.runtime.placement import STEPS_WITH_HARDWARE, Placement
 from filmgate.storage.objects import is_passing_sign_in_fault
 
 REQUEST_SECONDS = 60

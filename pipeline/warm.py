@@ -13,11 +13,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from filmgate.runtime.imports import import_tensorflow
-from filmgate.runtime.step import FORKED
+from filmgate.hardware.imports import import_tensorflow
+from filmgate.runs.step import FORKED
 
 # The trainer's and the evaluator's modules are imported while an earlier step works.
-_FIRST = ("filmgate.runtime.journal", "filmgate.runtime.manifests")
+_FIRST = ("filmgate.runs.journal", "filmgate.runs.manifests")
 _LATER = ("filmgate.components.train.trainer", "filmgate.components.train.stage", "filmgate.components.evaluate.stage")
 
 

@@ -12,7 +12,7 @@ from unittest import mock
 import pytest
 
 from filmgate.components.preprocess import stage as preprocess
-from filmgate.runtime.imports import prefer_onednn
+from filmgate.hardware.imports import prefer_onednn
 from filmgate.storage import objects
 from tests.kit import Project
 from tests.storage.servers import BUCKET, Proxy, emulator, serving

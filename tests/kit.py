@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 from filmgate.config import load_config
 from filmgate.config.loading import merge
 from filmgate.data.layout import Feature, Layout
-from filmgate.data.sources.records import tfrecord
-from filmgate.data.synthetic import SyntheticVideos
+from filmgate.sources.records import tfrecord
+from filmgate.sources.synthetic import SyntheticVideos
 
 ROOT = Path(__file__).parents[1]
 FRAME = Layout("frame", (Feature("rgb", 32, True), Feature("audio", 8, True)))
@@ -88,7 +88,7 @@ class Project:
 
 def work_here(job_uri, workers):
     from filmgate.components.train.worker import Job, work
-    from filmgate.runtime.cluster import Cluster
+    from filmgate.hardware.cluster import Cluster
 
     work(Job.read(job_uri), Cluster())
 
@@ -97,7 +97,7 @@ def trained_weights(job):
     import keras
 
     from filmgate.models import VideoModel
-    from filmgate.runtime.manifests import Training
+    from filmgate.runs.manifests import Training
 
     model = keras.models.load_model(job.path(Training.read(job.path("manifest.json")).main.weights))
     assert isinstance(model, VideoModel)

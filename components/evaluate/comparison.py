@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from filmgate.base.console import counted, say
 from filmgate.components.evaluate.export.soundness import export_difference
 from filmgate.components.evaluate.gate import Growth, Soundness, checks, compatibility, judge
 from filmgate.components.evaluate.other_encoder import ThroughEncoder
 from filmgate.components.evaluate.report.thumbnails import thumbnails_of
 from filmgate.data.fields import Fields
-from filmgate.data.sources.clips import FeatureFolder
 from filmgate.data.store import Videos
 from filmgate.data.store.reader import DatasetReader
 from filmgate.inference.export import LoadedExport
@@ -19,8 +19,8 @@ from filmgate.metrics.resampling import Scores
 from filmgate.registry.stored_model import ModelCard, StoredModel
 from filmgate.registry.verdict import Verdict
 from filmgate.registry.versions import Registry
-from filmgate.runtime.console import counted, say
-from filmgate.runtime.manifests import Dataset, Snapshot
+from filmgate.runs.manifests import Dataset, Snapshot
+from filmgate.sources.clips import FeatureFolder
 from filmgate.tasks import classes_of, tasks_of
 from filmgate.tasks.judging import Evaluator, Results, Review, Scorer, evaluators_for
 

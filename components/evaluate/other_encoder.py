@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from filmgate import storage
+from filmgate.base.errors import Failure, InputError
 from filmgate.data.problems import BadRecord
-from filmgate.data.sources.clips import CONTENT, FeatureFolder, frames_of
 from filmgate.data.store import Videos
 from filmgate.data.store.arrow import write_matrix
 from filmgate.data.store.part import FRAMES
 from filmgate.data.store.ratings import Ratings
 from filmgate.data.store.reader import DatasetReader, Parts
 from filmgate.data.video import Value
-from filmgate.runtime.errors import Failure, InputError
+from filmgate.sources.clips import CONTENT, FeatureFolder, frames_of
 
 
 class ThroughEncoder(DatasetReader):

@@ -3,19 +3,19 @@
 from datetime import UTC, datetime
 
 from filmgate import storage
+from filmgate.base.console import say, warn
+from filmgate.base.fingerprints import fingerprint
 from filmgate.components.evaluate.comparison import ModelComparison
 from filmgate.components.evaluate.export import store_model
 from filmgate.components.evaluate.report import About, render_page
 from filmgate.data.table_writer import save_table
+from filmgate.hardware.tensorflow_setup import require_step_gpus, set_up_inference
 from filmgate.registry import Registry, StoredModel
 from filmgate.registry.documents import Resolution
 from filmgate.registry.moved import portable_page
-from filmgate.runtime import fingerprint, say
-from filmgate.runtime.checksums import keep_if_whole
-from filmgate.runtime.console import warn
-from filmgate.runtime.journal import Journal
-from filmgate.runtime.manifests import REPORT, Dataset, Evaluation, Snapshot, Training
-from filmgate.runtime.tensorflow_setup import require_step_gpus, set_up_inference
+from filmgate.runs.journal import Journal
+from filmgate.runs.manifests import REPORT, Dataset, Evaluation, Snapshot, Training
+from filmgate.storage.integrity import keep_if_whole
 
 MODEL_VERSION = 2
 VERSION = 3

@@ -8,7 +8,7 @@ def extract(
 ) -> None:
     """Decodes the video files that are new, and runs the pretrained encoders on them, with Beam."""
     from filmgate.components.extract.stage import step
-    from filmgate.runtime.private_settings import load_private_settings
+    from filmgate.runs.private_settings import load_private_settings
 
     load_private_settings(config, overrides)
     step(snapshot.path, run, image, extracted.path)

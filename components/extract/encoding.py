@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from rich.progress import BarColumn, Progress, TextColumn
 
 from filmgate import storage
-from filmgate.data.sources.clips import FeatureFolder, LiveFeatures
-from filmgate.data.sources.rows import Row
+from filmgate.base.console import console, counted, say
+from filmgate.base.errors import system_faults
 from filmgate.encoders.cards import Extraction
-from filmgate.runtime.console import console, counted, say
-from filmgate.runtime.errors import system_faults
-from filmgate.runtime.tensorflow_setup import set_up_inference
+from filmgate.hardware.tensorflow_setup import set_up_inference
+from filmgate.sources.clips import FeatureFolder, LiveFeatures
+from filmgate.sources.rows import Row
 from filmgate.storage.backend import File
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def encode_missing(
     missing = [row for digest, row in clips.items() if digest not in stored]
     say(f"Extract: encoding {len(missing):,} of {counted(len(clips), 'video')} with {folder.extraction.image.name}")
     if missing:
-        from filmgate.runtime.beam_runner import run_on_each  # Beam is slow to import
+        from filmgate.runs.beam_runner import run_on_each  # Beam is slow to import
 
         with _progress({row.digest: row.files[0] for row in missing}, folder):
             run_on_each("Encode", list(_tasks(missing)), partial(_encode, folder=folder), flags)

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.components.extract.encoding import encode_missing
 from filmgate.components.extract.stage import choose_extraction
 from filmgate.components.extract.table import TABLE, write_videos_table
 from filmgate.config.schema import Config
 from filmgate.data import describe
 from filmgate.data.problems import BadRecord, Problem, are_few_bad_clips
-from filmgate.data.sources.clips import EXTRACTION, FeatureFolder, StoredExtraction
-from filmgate.data.sources.contents import Contents
-from filmgate.data.sources.files import find_files
-from filmgate.data.sources.listing import reading_for
-from filmgate.data.sources.namesakes import with_distinct_ids
-from filmgate.data.sources.rows import Row, rows_of
 from filmgate.registry.migrations import adopt_features
-from filmgate.runtime.errors import InputError
+from filmgate.sources.clips import EXTRACTION, FeatureFolder, StoredExtraction
+from filmgate.sources.contents import Contents
+from filmgate.sources.files import find_files
+from filmgate.sources.listing import reading_for
+from filmgate.sources.namesakes import with_distinct_ids
+from filmgate.sources.rows import Row, rows_of
 
 
 @dataclass(frozen=True)

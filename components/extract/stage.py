@@ -4,25 +4,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from filmgate import storage
+from filmgate.base.console import say
+from filmgate.base.digests import checksum_in
+from filmgate.base.fingerprints import fingerprint
 from filmgate.components.extract.encoding import encode_missing
 from filmgate.config.data import Role
 from filmgate.config.extract import ExtractConfig
 from filmgate.config.schema import Config
-from filmgate.data.sources.clips import FeatureFolder
-from filmgate.data.sources.rows import Row, rows_of
 from filmgate.data.store.part import looks_whole
 from filmgate.data.video import id_hash
 from filmgate.encoders.cards import Extraction
 from filmgate.encoders.configs import describe
+from filmgate.hardware.tensorflow_setup import require_step_gpus
 from filmgate.registry.migrations import adopt_features
-from filmgate.runtime.checksums import keep_if_whole
-from filmgate.runtime.console import say
-from filmgate.runtime.journal import Journal
-from filmgate.runtime.listed import listed_files, without_files
-from filmgate.runtime.manifests import Snapshot, with_worker_image
-from filmgate.runtime.tensorflow_setup import require_step_gpus
-from filmgate.runtime.versioned import fingerprint
-from filmgate.storage.digests import checksum_in
+from filmgate.runs.journal import Journal
+from filmgate.runs.listed import listed_files, without_files
+from filmgate.runs.manifests import Snapshot, with_worker_image
+from filmgate.sources.clips import FeatureFolder
+from filmgate.sources.rows import Row, rows_of
+from filmgate.storage.integrity import keep_if_whole
 
 ClipRows = dict[str, list[Row]]
 """For each part's name, the rows of its video files."""
@@ -96,7 +96,7 @@ def choose_extraction(config: Config, earlier: Extraction | None = None) -> Extr
     """A name on the hub keeps the weights that it had in the `earlier` extraction, whatever is published later."""
     known = {card.name: card for card in ((earlier.image, earlier.sound) if earlier else ()) if card and card.revision}
     settings = config.extract
-    rate, fewest = settings.sampling(config.tasks)
+    rate, fewest = config.sampling
     image = known.get(settings.encoder) or describe(settings.encoder)
     sound = known.get(settings.audio) or describe(settings.audio, "sound") if settings.audio else None
     return Extraction(image=image, sound=sound, frames_per_second=rate, min_frames=fewest)

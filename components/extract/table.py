@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from posixpath import basename, splitext
 
 from filmgate import storage
+from filmgate.base.console import counted, say, warn
+from filmgate.base.digests import checksum_in
+from filmgate.base.errors import InputError
 from filmgate.config.data import RecordFormat
-from filmgate.data.sources.clips import EXTRACTION, FeatureFolder, StoredExtraction
-from filmgate.data.sources.columns import END_KEYS, START_KEYS, header_merit
-from filmgate.data.sources.reading import Reading
-from filmgate.data.sources.rows import Row
-from filmgate.data.sources.table import read_table
 from filmgate.data.spreadsheet import as_text
 from filmgate.data.tables import open_table
-from filmgate.runtime.console import counted, say, warn
-from filmgate.runtime.errors import InputError
-from filmgate.storage.digests import checksum_in
+from filmgate.sources.clips import EXTRACTION, FeatureFolder, StoredExtraction
+from filmgate.sources.columns import END_KEYS, START_KEYS, header_merit
+from filmgate.sources.reading import Reading
+from filmgate.sources.rows import Row
+from filmgate.sources.table import read_table
 
 TABLE = "videos.csv"
 OWN_COLUMNS = ("id", "file", "labels", "start", "end")

@@ -6,14 +6,16 @@ import os
 from contextlib import suppress
 from typing import Any
 
+from filmgate.base.console import warn
+from filmgate.base.errors import Failure
 from filmgate.config import WEBHOOK
 from filmgate.registry import Outcome, migrations
-from filmgate.runtime import Failure, reporting, warn
-from filmgate.runtime.journal import Journal
-from filmgate.runtime.manifests import Snapshot, Training
-from filmgate.runtime.private_settings import PrivateSettings
-from filmgate.runtime.summary import RunSummary
-from filmgate.runtime.tracking import Tracked, track
+from filmgate.runs.journal import Journal
+from filmgate.runs.manifests import Snapshot, Training
+from filmgate.runs.private_settings import PrivateSettings
+from filmgate.runs.step import reporting
+from filmgate.runs.summary import RunSummary
+from filmgate.runs.tracking import Tracked, track
 
 TIMEOUT_SECONDS = 10
 # Chat services refuse long messages, and a list of bad records can be long.

@@ -16,8 +16,9 @@ from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
 
 from filmgate import storage
 from filmgate.data import Declared
+from filmgate.data.field_types import FIELD_TYPES
 from filmgate.data.store import Parts, Store, Videos
-from filmgate.runtime.beam_runner import beam_pipeline
+from filmgate.runs.beam_runner import beam_pipeline
 from filmgate.storage.tensorflow_paths import for_tensorflow
 
 Tensors = dict[str, tf.Tensor]
@@ -62,7 +63,7 @@ def analyse_fields(declared: Declared, videos: Videos, output: str) -> dict[str,
     with storage.staged(output) as draft, for_tensorflow(draft) as folder:
         result, written = _analyse([_batch(columns(videos))], columns(videos[:1]), transform, folder)
         for name, each in declared.items():
-            if each.field_type.dtype is object:
+            if FIELD_TYPES[each.type].dtype is object:
                 words = Path(str(written.vocabulary_file_by_name(name))).read_bytes().decode()
                 found[name] = {"categories": words.split("\n")[:-1]}
             else:

@@ -7,20 +7,22 @@ import numpy as np
 import pyarrow.compute as pc
 from rich.progress import track
 
+from filmgate.base.console import console
+from filmgate.base.errors import InputError
 from filmgate.components.preprocess.classes import extremes, misspelt_classes, rare_classes
 from filmgate.components.preprocess.pack import scan
 from filmgate.components.preprocess.splits import TEST, TRAIN, require_splits, small_test_notice
 from filmgate.components.preprocess.validation import DataValidator
 from filmgate.config import Config, Split
 from filmgate.data import Layout, Problem
-from filmgate.data.sources.clips import DecodedOnly, layout_of
-from filmgate.data.sources.listing import Source, extraction_of, table_notices
-from filmgate.data.sources.rows import RowGroup
-from filmgate.data.sources.vocabulary import Vocabulary
+from filmgate.data.fields import Fields
+from filmgate.data.vocabulary import Vocabulary
 from filmgate.registry.documents import Shares
-from filmgate.runtime import InputError
-from filmgate.runtime.console import console
+from filmgate.sources.clips import DecodedOnly, layout_of
+from filmgate.sources.listing import Source, extraction_of, table_notices
+from filmgate.sources.rows import RowGroup
 from filmgate.storage.backend import File
+from filmgate.tasks import tasks_of
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def check(
     """With `as_run` the files have their roles, so they need labels and must fill every split."""
     data, roles = config.data, [source.role for source in sources]
     extraction = extraction_of(sources)
-    decoder = DecodedOnly(*config.extract.sampling(config.tasks))
+    decoder = DecodedOnly(*config.sampling)
     files = [replace(x.file, clips=decoder) if getattr(x.file, "has_clips", False) else x.file for x in sources]  # type: ignore[call-arg]
     scans = [scan(file, data.records) for file in _shown(files)]
     if extraction and any(part.layout == decoder.layout for part, _ in scans):
@@ -74,7 +76,7 @@ def check(
         if as_run:
             require_splits(index.count(index.videos), data)
             validator.fields.require_values(train := index.split(TRAIN))
-            for task in config.tasks:
+            for task in tasks_of(Fields.declared_in(config)):
                 task.check_data(config, train, index.count(index.segments))
                 notices += task.notices(train)
     except InputError as error:

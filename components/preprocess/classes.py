@@ -6,8 +6,8 @@ import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from filmgate.data.sources.vocabulary import Vocabulary
-from filmgate.runtime.console import counted
+from filmgate.base.console import counted
+from filmgate.data.vocabulary import Vocabulary
 
 SHOWN = 5
 FEWEST_TO_LEARN = 5

@@ -8,7 +8,7 @@ def preprocess(
 ) -> None:
     """Validates, packs, splits and analyses the data, with Beam and tensorflow-transform."""
     from filmgate.components.preprocess.stage import step
-    from filmgate.runtime.private_settings import load_private_settings
+    from filmgate.runs.private_settings import load_private_settings
 
     load_private_settings(config, overrides)
     step(snapshot.path, run, image, dataset.path)

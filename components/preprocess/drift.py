@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from filmgate.base.console import warn
+from filmgate.base.errors import InputError
 from filmgate.config import DriftConfig
 from filmgate.data.store import Store, Videos
 from filmgate.registry import ModelCard
-from filmgate.runtime import InputError, warn
-from filmgate.runtime.manifests import Dataset, Drift, Shift, Snapshot
+from filmgate.runs.manifests import Dataset, Drift, Shift, Snapshot
 
 SAMPLE = 5000
 

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
+from filmgate.base.errors import InputError
 from filmgate.data import Declared, FieldSummary, as_columns, find_value, present, read_values
+from filmgate.data.field_types import FIELD_TYPES
 from filmgate.data.store import Videos, unpack_fields
-from filmgate.runtime import InputError
 
 _STORED = {float: "float", int: "int64", bytes: "bytes"}
 
@@ -43,7 +44,7 @@ class FieldReader:
     def summary(self, name: str, train: Videos, **analysed: object) -> FieldSummary:
         usual = "bytes" if train.fields[name].dtype == object else "float"
         videos = int(present(train.fields[name]).sum())
-        if (field_type := self._declared[name].field_type).names_in:
+        if (field_type := FIELD_TYPES[self._declared[name].type]).names_in:
             counts = field_type.category_counts(train.fields[name])
             analysed["categories"] = sorted(counts, key=lambda category: (-counts[category], category))
         return FieldSummary.model_validate({"videos": videos, "stored": self._stored.get(name, usual), **analysed})

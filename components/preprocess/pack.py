@@ -10,11 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from filmgate import storage
+from filmgate.base.errors import Replaced, system_faults
 from filmgate.config import RecordFormat
 from filmgate.data import BadRecord, Layout, Problem, Video, dequantize
-from filmgate.data.sources import read_videos, without_rows
-from filmgate.data.sources.records.tfrecord import Unreadable
-from filmgate.data.sources.rows import RowGroup, files_behind, rows_of
 from filmgate.data.store import (
     FACTS,
     FACTS_SCHEMA,
@@ -26,7 +24,9 @@ from filmgate.data.store import (
     write_table,
 )
 from filmgate.data.store.blocks import STRIPES
-from filmgate.runtime.errors import Replaced, system_faults
+from filmgate.sources.files import read_videos
+from filmgate.sources.records.tfrecord import Unreadable
+from filmgate.sources.rows import RowGroup, files_behind, rows_of, without_rows
 from filmgate.storage import File
 
 # The feed makes one call for each block that a batch touches, so blocks are large. Evaluation downloads whole

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from filmgate.base.console import counted
+from filmgate.base.errors import InputError
 from filmgate.config import SPLITS, DataConfig, Role, Split
 from filmgate.config.data import USUAL_SHARE
 from filmgate.config.gate import MIN_GROUPS
@@ -17,7 +19,6 @@ from filmgate.data.field_types import present
 from filmgate.data.store import FIELD, Videos, ratings_table
 from filmgate.data.video import MIDDLE_BITS, id_hash
 from filmgate.registry.documents import Shares
-from filmgate.runtime import InputError, counted
 
 TRAIN, VALIDATE, TEST, RATED = range(4)
 ROLES: tuple[Role, ...] = (*SPLITS, "segments")

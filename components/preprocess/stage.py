@@ -10,6 +10,9 @@ from functools import partial
 import numpy as np
 
 from filmgate import storage
+from filmgate.base.console import counted, say, warn
+from filmgate.base.errors import Failure
+from filmgate.base.fingerprints import fingerprint
 from filmgate.components.preprocess.classes import misspelt_classes
 from filmgate.components.preprocess.drift import check_drift
 from filmgate.components.preprocess.fields import FieldReader
@@ -18,15 +21,18 @@ from filmgate.components.preprocess.splits import TRAIN, require_splits, small_t
 from filmgate.components.preprocess.validation import DataValidator
 from filmgate.config import SPLITS, Config, Split
 from filmgate.data import FieldSummary, describe, first_examples, present
-from filmgate.data.sources.rows import RowGroup, files_behind, total_bytes
+from filmgate.data.field_types import FIELD_TYPES
+from filmgate.data.fields import Fields
 from filmgate.data.store import FACTS, SEGMENTS, VIDEOS, Part, Parts, Videos, read_table, write_table
 from filmgate.data.store.part import looks_whole
-from filmgate.runtime import MANIFEST, Failure, counted, fingerprint, say, warn
-from filmgate.runtime.checksums import keep_if_whole, listed_as_whole
-from filmgate.runtime.journal import Journal
-from filmgate.runtime.listed import listed_files, without_files
-from filmgate.runtime.manifests import TRANSFORM, Dataset, Snapshot, with_worker_image
+from filmgate.runs.journal import Journal
+from filmgate.runs.listed import listed_files, without_files
+from filmgate.runs.manifests import TRANSFORM, Dataset, Snapshot, with_worker_image
+from filmgate.sources.rows import RowGroup, files_behind, total_bytes
 from filmgate.storage.backend import DRAFT, File
+from filmgate.storage.documents import MANIFEST
+from filmgate.storage.integrity import keep_if_whole, listed_as_whole
+from filmgate.tasks import tasks_of
 
 VERSION = 2
 CHECKING_THREADS = 8
@@ -50,10 +56,12 @@ def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
     dataset = Dataset.once(folder, lambda: _build(snapshot, names, name, needs))
     require_splits(dataset.videos, config.data, needs)
     reader = snapshot.reader(dataset)
-    for task in config.tasks:
+    for task in tasks_of(Fields.declared_in(config)):
         task.check_data(config, reader.videos("train"), dataset.segments)
     notices = (
-        snapshot.notices + dataset.notices + [x for task in config.tasks for x in task.notices(reader.videos("train"))]
+        snapshot.notices
+        + dataset.notices
+        + [x for task in tasks_of(Fields.declared_in(config)) for x in task.notices(reader.videos("train"))]
     )
     notices += (
         misspelt_classes(np.array(dataset.class_counts), snapshot.vocabulary) if snapshot.vocabulary_from_data else []
@@ -121,7 +129,7 @@ def _analyse_fields(config: Config, reader: FieldReader, train: Videos, folder: 
     """The inputs get a transform of their own, since the export is not given the outputs."""
     analysed: dict[str, dict[str, object]] = {}
     outputs = {name: each for name, each in config.declared.items() if name in config.outputs}
-    targets = {name: each for name, each in outputs.items() if not each.field_type.names_in}
+    targets = {name: each for name, each in outputs.items() if not FIELD_TYPES[each.type].names_in}
     for transform, declared in ((TRANSFORM, config.inputs), ("targets", targets)):
         if declared:
             from filmgate.components.preprocess.analysis import analyse_fields
@@ -160,7 +168,7 @@ def _pack(snapshot: Snapshot, new: dict[str, File]) -> None:
         return
     root = snapshot.folder("parts")
     say(f"Preprocess: packing {len(new):,} of {counted(len(set(snapshot.part_names)), 'part')}")
-    from filmgate.runtime.beam_runner import run_on_each  # Beam is slow to import
+    from filmgate.runs.beam_runner import run_on_each  # Beam is slow to import
 
     _require_room([file for file in new.values() if not getattr(file, "has_clips", False)], root)
     config, shared = snapshot.config, storage.join(root, f"{DRAFT}{uuid.uuid4().hex[:12]}")

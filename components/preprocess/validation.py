@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from filmgate.base.console import counted
+from filmgate.base.errors import InputError
 from filmgate.components.preprocess.fields import FieldReader
 from filmgate.components.preprocess.outliers import FAR, WILD, apart
 from filmgate.components.preprocess.splits import GROUP, Index, build_index, index_rows
@@ -18,12 +20,11 @@ from filmgate.data import Layout, Problem, describe
 from filmgate.data.feed import prefetched
 from filmgate.data.layout import YT8M_FRAME
 from filmgate.data.problems import are_few_bad_clips, name_some
-from filmgate.data.sources.clips import CONTENT, NO_SOUND
-from filmgate.data.sources.files import first_id_key
-from filmgate.data.sources.records.decode import MADE_ID
 from filmgate.data.store import FIELD, Part
 from filmgate.registry.documents import Shares
-from filmgate.runtime import InputError, counted
+from filmgate.sources.clips import CONTENT, NO_SOUND
+from filmgate.sources.files import first_id_key
+from filmgate.sources.records.decode import MADE_ID
 
 
 class DataValidator:

@@ -1,11 +1,12 @@
 """Records the run in the registry, and commits the candidate if its verdict allows."""
 
 from filmgate import storage
+from filmgate.base.console import say
+from filmgate.base.errors import Failure
 from filmgate.registry import Outcome, Registry, StoredModel, Version
 from filmgate.registry.publishing import commit
-from filmgate.runtime import Failure, say
-from filmgate.runtime.journal import Journal
-from filmgate.runtime.manifests import REPORT, Evaluation, Snapshot
+from filmgate.runs.journal import Journal
+from filmgate.runs.manifests import REPORT, Evaluation, Snapshot
 
 
 def step(snapshot_path: str, evaluation_path: str, run: str) -> str:

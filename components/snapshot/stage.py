@@ -3,22 +3,24 @@
 from dataclasses import replace
 
 from filmgate import storage
+from filmgate.base.console import counted, say
+from filmgate.base.errors import Damaged
+from filmgate.base.fingerprints import fingerprint
 from filmgate.config import Config, RecordFormat, load_config, split_overrides
-from filmgate.data.sources import Vocabulary
-from filmgate.data.sources.contents import Contents
-from filmgate.data.sources.listing import Source, extraction_of, list_sources, table_notices, with_classes
-from filmgate.data.sources.rows import total_bytes, without_rows
 from filmgate.data.store import part_name
+from filmgate.data.vocabulary import Vocabulary
+from filmgate.hardware.devices import training_devices
+from filmgate.hardware.placement import Placement
 from filmgate.registry import Outcome, Registry, find_model
 from filmgate.registry.decisions import way_back
 from filmgate.registry.documents import Resolution
 from filmgate.registry.publishing import repair
-from filmgate.runtime import Damaged, counted, fingerprint, say
-from filmgate.runtime.devices import training_devices
-from filmgate.runtime.journal import Journal
-from filmgate.runtime.listed import keep_rows
-from filmgate.runtime.manifests import Snapshot
-from filmgate.runtime.placement import Placement
+from filmgate.runs.journal import Journal
+from filmgate.runs.listed import keep_rows
+from filmgate.runs.manifests import Snapshot
+from filmgate.sources.contents import Contents
+from filmgate.sources.listing import Source, extraction_of, list_sources, table_notices, with_classes
+from filmgate.sources.rows import total_bytes, without_rows
 
 
 def step(config: str, workdir: str, overrides: str, run: str, output: str) -> str:
@@ -54,7 +56,7 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
     held = [
         contents.of_data(listed),
         extraction and extraction.fingerprint(),
-        has_clips and (_encoders(config, contents), config.extract.sampling(config.tasks)),
+        has_clips and (_encoders(config, contents), config.sampling),
     ]
     settings = config.cache_key() | {"gate": config.resolved_gate.cache_key()}
     if not has_clips:

@@ -12,9 +12,9 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from filmgate import storage
-from filmgate.runtime import Document
-from filmgate.runtime.console import warn
-from filmgate.runtime.manifests import Epoch
+from filmgate.base.console import warn
+from filmgate.runs.manifests import Epoch
+from filmgate.storage.documents import Document
 
 ABANDONED_SECONDS = 3600
 """Another attempt's files are removed once they are so old, and behind this one's."""

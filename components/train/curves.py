@@ -9,7 +9,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from filmgate import storage
-from filmgate.data.sources.records import tfrecord
+from filmgate.sources.records import tfrecord
 
 
 class Curves:

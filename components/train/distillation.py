@@ -2,13 +2,13 @@
 
 from pydantic import BaseModel
 
+from filmgate.base.errors import InputError
 from filmgate.config.experiments import DistillConfig
 from filmgate.config.model import Architecture
 from filmgate.config.train import TrainConfig
 from filmgate.data.fields import Fields, meanings
 from filmgate.registry.stored_model import WEIGHTS, ModelCard, StoredModel
-from filmgate.runtime import InputError
-from filmgate.runtime.manifests import Dataset, Snapshot
+from filmgate.runs.manifests import Dataset, Snapshot
 from filmgate.tasks import classes_of, tasks_of
 
 

@@ -12,6 +12,8 @@ import keras
 import numpy as np
 
 from filmgate import storage
+from filmgate.base.console import say
+from filmgate.base.errors import InputError
 from filmgate.components.train.checkpoints import Checkpoints, Position, Saved
 from filmgate.components.train.engines import Engine
 from filmgate.components.train.monitor import Monitor
@@ -19,9 +21,8 @@ from filmgate.components.train.optimizer import Objective, Schedule, kept_weight
 from filmgate.components.train.validation import Validator
 from filmgate.config.defaults import Plan
 from filmgate.data.feed import Batch, prefetched
-from filmgate.runtime import InputError, say
-from filmgate.runtime.devices import training_cores
-from filmgate.runtime.manifests import Epoch
+from filmgate.hardware.devices import training_cores
+from filmgate.runs.manifests import Epoch
 
 # A loss is read this many steps after its step was sent, so that reading it never idles the device.
 LAG = 4

@@ -7,11 +7,10 @@ from typing import Any, Self
 
 from rich.progress import BarColumn, Progress, TextColumn
 
+from filmgate.base.console import console, say
 from filmgate.components.train.curves import Curves
 from filmgate.config.defaults import Plan
-from filmgate.runtime import say
-from filmgate.runtime.console import console
-from filmgate.runtime.manifests import DENSITY, Epoch
+from filmgate.runs.manifests import DENSITY, Epoch
 
 LINE_SECONDS = 15
 CURVE_POINTS = 500

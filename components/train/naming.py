@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from filmgate import storage
+from filmgate.base.fingerprints import fingerprint
 from filmgate.components.train.distillation import Teaching
 from filmgate.config.data import SPLITS
 from filmgate.config.defaults import make_plan
@@ -17,8 +18,7 @@ from filmgate.data.store.arrow import read_table
 from filmgate.data.store.index import FIELD, SEGMENTS, VIDEOS
 from filmgate.data.video import id_hash
 from filmgate.registry.stored_model import ModelCard
-from filmgate.runtime.manifests import Dataset, Snapshot
-from filmgate.runtime.versioned import fingerprint
+from filmgate.runs.manifests import Dataset, Snapshot
 
 VERSION = 2
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from importlib.util import find_spec
 
 from filmgate import storage
+from filmgate.base.console import say, warn
+from filmgate.base.errors import Damaged, Failure, InputError
 from filmgate.components.train.distillation import (
     Teaching,
     stored_teaching,
@@ -18,14 +20,13 @@ from filmgate.components.train.warm_start import model_fields, starts_warm
 from filmgate.components.train.worker import JOB, Job, work
 from filmgate.config.defaults import choose_architecture, choose_training
 from filmgate.data import Fields
+from filmgate.hardware.cluster import Cluster
 from filmgate.registry import WEIGHTS, StoredModel
-from filmgate.runtime import MANIFEST, Cluster, Failure, InputError, say
-from filmgate.runtime.checksums import is_whole_zip
-from filmgate.runtime.console import warn
-from filmgate.runtime.errors import Damaged
-from filmgate.runtime.journal import Journal
-from filmgate.runtime.manifests import FINE_TUNING, Dataset, Snapshot, Training
-from filmgate.runtime.step import FORKED
+from filmgate.runs.journal import Journal
+from filmgate.runs.manifests import FINE_TUNING, Dataset, Snapshot, Training
+from filmgate.runs.step import FORKED
+from filmgate.storage.documents import MANIFEST
+from filmgate.storage.integrity import is_whole_zip
 
 
 def step(snapshot_path: str, dataset_path: str, run: str, output: str) -> None:

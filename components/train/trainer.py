@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from filmgate import storage
+from filmgate.base.console import counted, say
 from filmgate.components.train.engines import Engine
 from filmgate.components.train.loop import Loop, OnEpoch
 from filmgate.components.train.optimizer import Objective
@@ -19,13 +20,14 @@ from filmgate.components.train.worker import Job
 from filmgate.config.defaults import Plan, fine_tuning_config, make_plan
 from filmgate.data.feed import Examples, Sampler, VideoExamples, with_fields
 from filmgate.data.store import DatasetReader
-from filmgate.models import KerasScorer, VideoModel, load_model, model_class
+from filmgate.models import VideoModel, load_model, model_class
 from filmgate.models.inheritance import inherit_weights
 from filmgate.models.teacher import Teacher
-from filmgate.runtime import MANIFEST, counted, say
-from filmgate.runtime.manifests import FINE_TUNING, Phase, Training
+from filmgate.runs.manifests import FINE_TUNING, Phase, Training
+from filmgate.storage.documents import MANIFEST
 from filmgate.tasks import tasks_of
 from filmgate.tasks.judging import evaluators_for
+from filmgate.tasks.scorer import KerasScorer
 from filmgate.tasks.training import FineTuning
 
 

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from filmgate.components.train.engines import Engine
-from filmgate.runtime.manifests import DENSITY, Epoch
+from filmgate.runs.manifests import DENSITY, Epoch
 from filmgate.tasks.judging import Evaluator, Scorer, joined
 
 

@@ -2,11 +2,12 @@
 
 from functools import cache
 
+from filmgate.base.console import warn
 from filmgate.config.model import Architecture
+from filmgate.data.field_types import FIELD_TYPES
 from filmgate.data.fields import Fields, meanings
 from filmgate.registry.stored_model import ModelCard, StoredModel
-from filmgate.runtime.console import warn
-from filmgate.runtime.manifests import Dataset, Snapshot
+from filmgate.runs.manifests import Dataset, Snapshot
 from filmgate.tasks import classes_of, tasks_of
 
 
@@ -51,7 +52,7 @@ def model_fields(snapshot: Snapshot, dataset: Dataset, champion: ModelCard | Non
         if not (known := classes.get(name, theirs.categories)):
             summaries[name] = theirs if warm else ours
             continue
-        counts, taken = config.declared[name].field_type.category_counts(train().fields[name]), set(known)
+        counts, taken = FIELD_TYPES[config.declared[name].type].category_counts(train().fields[name]), set(known)
         new = tuple(each for each in ours.categories if each not in taken)
         changes = {"categories": known + new, "untrained": tuple(each for each in known if not counts[each])}
         summaries[name] = ours.model_copy(

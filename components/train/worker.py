@@ -9,10 +9,11 @@ from filmgate.components.train.distillation import Teaching
 from filmgate.config import Architecture, TrainConfig
 from filmgate.data import Fields
 from filmgate.data.store import Parts
+from filmgate.hardware.cluster import Cluster
 from filmgate.registry.migrations import upgrade_fields
-from filmgate.runtime import Cluster, Document, reporting
-from filmgate.runtime.manifests import Dataset
-from filmgate.runtime.versioned import Upgrade
+from filmgate.runs.manifests import Dataset
+from filmgate.runs.step import reporting
+from filmgate.storage.documents import Document, Upgrade
 
 if TYPE_CHECKING:
     from filmgate.components.train.loop import OnEpoch

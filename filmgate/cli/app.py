@@ -22,8 +22,8 @@ from filmgate.cli import (
     serve,
     status,
 )
-from filmgate.runtime.cuda import share_gpu_memory
-from filmgate.runtime.imports import prefer_onednn
+from filmgate.hardware.cuda import share_gpu_memory
+from filmgate.hardware.imports import prefer_onednn
 
 app = typer.Typer(
     help="Retrain a video classifier, and ship it only when held-out videos show it to be better.",

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from filmgate import storage
+from filmgate.base.console import counted
+from filmgate.base.errors import InputError
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, OptionalConfig, ProjectWorkdir, answer, failures
 from filmgate.config import Config, DataConfig, load_config
 from filmgate.data import Problem, describe
-from filmgate.runtime import InputError, counted, reporting
+from filmgate.runs.step import reporting
 
 if TYPE_CHECKING:
     from filmgate.components.preprocess.check import CheckResult
@@ -43,9 +45,9 @@ def checked(config: Config, patterns: Sequence[str], workdir: str) -> "CheckResu
     from filmgate.components.preprocess import check as checking
     from filmgate.components.snapshot.stage import champion_classes
     from filmgate.config.defaults import choose_architecture
-    from filmgate.data.sources import find_files
-    from filmgate.data.sources.listing import Source, list_sources, reading_for, with_classes
     from filmgate.registry import Registry
+    from filmgate.sources.files import find_files
+    from filmgate.sources.listing import Source, list_sources, reading_for, with_classes
 
     files = find_files(patterns, config.data.records, reading_for(config, "train"))
     listed = [Source.of(file, "train") for file in files] or list_sources(config)

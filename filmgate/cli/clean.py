@@ -7,8 +7,9 @@ import typer
 from tabulate import tabulate
 
 from filmgate import storage
+from filmgate.base.console import counted
+from filmgate.base.errors import InputError
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, DryRun, Workdir, answer, failures
-from filmgate.runtime import InputError, counted
 
 
 def clean(
@@ -18,7 +19,7 @@ def clean(
     as_json: AsJson = False,
 ) -> None:
     """Remove unused work that is cheap to make again, or has been superseded. The registry is never touched."""
-    from filmgate.runtime.housekeeping import plan_cleaning
+    from filmgate.runs.housekeeping import plan_cleaning
 
     with failures(as_json):
         workdir = storage.resolve(workdir)

@@ -13,14 +13,14 @@ from urllib.parse import urlsplit
 import typer
 
 from filmgate import storage
+from filmgate.base.errors import Failure, InputError
+from filmgate.base.redaction import without_credentials
 from filmgate.cli.common import AsJson, ConfigFile, OptionalConfig, Overrides, answer, failures
 from filmgate.config import Config, load_config
 from filmgate.config.loading import parse_override
 from filmgate.config.private import keys_with_secrets, settings_in_full
+from filmgate.hardware.placement import Placement, Target
 from filmgate.pipeline.cron import with_seconds
-from filmgate.runtime import Failure, InputError
-from filmgate.runtime.placement import Placement, Target
-from filmgate.runtime.redaction import without_credentials
 
 if TYPE_CHECKING:
     from filmgate.pipeline.remote import RunRequest, Server

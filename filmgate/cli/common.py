@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 from pydantic_core import to_jsonable_python
 
-from filmgate.runtime import Failure, reporting, system_faults
+from filmgate.base.errors import Failure, system_faults
+from filmgate.runs.step import reporting
 
 DEFAULT_WORKDIR = "filmgate-work"
 

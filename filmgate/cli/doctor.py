@@ -6,10 +6,10 @@ import typer
 from tabulate import tabulate
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.cli.cluster import Endpoint, Namespace, Project, Region, TargetOption, connector, placement_for
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, ConfigFile, Overrides, Workdir, answer, failures
 from filmgate.config import load_config
-from filmgate.runtime import InputError
 
 
 def doctor(
@@ -24,7 +24,7 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check what a run needs: on this machine or, given an endpoint or a target, on a cluster."""
-    from filmgate.doctor import Doctor
+    from filmgate.cli.diagnosis import Doctor
 
     with failures(as_json):
         settings = load_config(config, overrides or ())

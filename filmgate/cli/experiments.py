@@ -7,11 +7,11 @@ import yaml
 from tabulate import tabulate
 
 from filmgate import storage
+from filmgate.base.console import counted, libraries_silenced, signed
+from filmgate.base.errors import InputError
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, ConfigFile, Overrides, Workdir, answer, failures, metric_line
 from filmgate.config import load_config
 from filmgate.config.private import settings_in_full
-from filmgate.runtime import InputError, counted, signed
-from filmgate.runtime.console import libraries_silenced
 
 app = typer.Typer()
 

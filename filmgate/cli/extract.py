@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from filmgate import storage
+from filmgate.base.console import counted, libraries_silenced, warn
 from filmgate.cli.common import AsJson, OptionalConfig, Overrides, answer, failures
 from filmgate.config.loading import load_config
 from filmgate.data import describe
-from filmgate.runtime.console import counted, libraries_silenced, warn
 
 
 def extract(

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 import typer
 
 from filmgate import storage
+from filmgate.base.console import say
+from filmgate.base.errors import InputError
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, Workdir, answer, failures
 from filmgate.config.garden.experiment import Mode, load_experiment
 from filmgate.garden.model_dir import ModelDir
-from filmgate.runtime import InputError, say
 
 
 def garden(

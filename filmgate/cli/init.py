@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.cli.check import checked, summary
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, answer, failures
+from filmgate.config.extract import DEFAULT_ENCODER, DEFAULT_SOUND_ENCODER, FAST_ENCODER
 from filmgate.config.schema import Config
 from filmgate.data.tables import TABLE_NAME
-from filmgate.encoders import DEFAULT_ENCODER, DEFAULT_SOUND_ENCODER, FAST_ENCODER
-from filmgate.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from filmgate.components.preprocess.check import CheckResult

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 import typer
 
 from filmgate import storage
+from filmgate.base.console import counted, libraries_silenced, progress_bar
+from filmgate.base.errors import InputError
 from filmgate.cli.common import AsJson, ModelLocation, answer, failures
-from filmgate.runtime import InputError
-from filmgate.runtime.console import counted, libraries_silenced, progress_bar
-from filmgate.runtime.imports import import_tensorflow
-from filmgate.runtime.tensorflow_setup import set_up_inference
+from filmgate.hardware.imports import import_tensorflow
+from filmgate.hardware.tensorflow_setup import set_up_inference
 
 Format = Literal["kaggle", "tags", "scores", "probabilities", "embeddings"]
 _ONLY_FOR = {
@@ -65,9 +65,11 @@ def predict(
         with progress_bar("Predicting", sum(file.size for file in files)) as advance:
             videos = reader.read(files, advance=advance)
             if kind == "kaggle" and segments:
+                from filmgate.inference.export import LoadedExport
                 from filmgate.tasks.segments.prediction import predict_segments
 
-                count = predict_segments(stored, videos, output, top_k, classes and storage.resolve(classes))
+                class_list = classes and storage.resolve(classes)
+                count = predict_segments(stored, LoadedExport(stored), videos, output, top_k, class_list)
             elif kind == "kaggle":
                 count = writers.write_kaggle(stored, videos, output, top_k)
             elif kind == "tags":

@@ -6,8 +6,9 @@ import typer
 from tabulate import tabulate
 
 from filmgate import storage
+from filmgate.base.console import counted
+from filmgate.base.errors import Failure, InputError
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, DryRun, answer, failures
-from filmgate.runtime import Failure, InputError, counted
 
 if TYPE_CHECKING:
     from filmgate.registry import Registry, Version

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from filmgate import storage
+from filmgate.base.console import libraries_silenced
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, ConfigFile, Overrides, Workdir, answer, failures, metric_line
 from filmgate.config import Config, load_config
-from filmgate.runtime.console import libraries_silenced
 
 
 def run(
@@ -26,14 +26,14 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Make a small data set (once), and run the pipeline on it."""
-    from filmgate.data.synthetic import demo_config
+    from filmgate.sources.synthetic import demo_config
 
     with failures(as_json):
         workdir = storage.resolve(workdir)
         if not videos:
             return _run(load_config(demo_config(workdir), overrides or ()), workdir, as_json)
-        from filmgate.encoders.drawn import NEW_CLIP, demo_folder
         from filmgate.inference.model import load
+        from filmgate.sources.drawn import NEW_CLIP, demo_folder
 
         folder = demo_folder(workdir)
 
@@ -47,7 +47,7 @@ def demo(
 
 def _run(config: Config, workdir: str, as_json: bool, tag: Callable[[str], dict[str, float]] | None = None) -> None:
     from filmgate.pipeline.local import run_locally
-    from filmgate.runtime.summary import RunSummary
+    from filmgate.runs.summary import RunSummary
 
     summary = RunSummary.of(run_locally(config, workdir))
     measured = {name: value for name, value in summary.metrics.items() if value is not None}

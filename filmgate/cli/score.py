@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 import typer
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, OptionalConfig, ProjectWorkdir, answer, failures, metric_line
 from filmgate.config import Config, DataConfig, load_config
-from filmgate.data.sources.clips import DecodedOnly
-from filmgate.data.sources.rows import RowGroup
-from filmgate.data.sources.vocabulary import Vocabulary
-from filmgate.runtime import InputError
+from filmgate.data.vocabulary import Vocabulary
+from filmgate.sources.clips import DecodedOnly
+from filmgate.sources.rows import RowGroup
 
 
 def score(
@@ -47,9 +47,10 @@ def _of_games(predictions: str, truth: list[str], config: str | None) -> dict[st
 
 def _of_records(predictions: str, truth: list[str], config: str | None, kind: str, workdir: str) -> dict[str, float]:
     from filmgate.components.snapshot.stage import champion_classes
-    from filmgate.data.sources import find_files, named_classes, with_class_ids
-    from filmgate.data.sources.class_numbers import numbers_are_names
-    from filmgate.data.sources.listing import list_sources, reading_for, with_classes
+    from filmgate.sources.class_numbers import numbers_are_names
+    from filmgate.sources.classes import named_classes, with_class_ids
+    from filmgate.sources.files import find_files
+    from filmgate.sources.listing import list_sources, reading_for, with_classes
     from filmgate.tasks.labels.kaggle import score_videos
     from filmgate.tasks.segments.kaggle import score_segments
 
@@ -69,6 +70,6 @@ def _of_records(predictions: str, truth: list[str], config: str | None, kind: st
             has_names = named_classes(files) or (earlier and numbers_are_names(files, earlier))
             vocabulary = earlier if earlier and has_names else Vocabulary.unnamed(1)
         files = with_class_ids(files, vocabulary, from_data=vocabulary.is_named and not settings.data.vocabulary)
-    decoder = DecodedOnly(*settings.extract.sampling(settings.tasks))
+    decoder = DecodedOnly(*settings.sampling)
     files = [replace(file, clips=decoder) if isinstance(file, RowGroup) and file.has_clips else file for file in files]
     return {"videos": score_videos, "segments": score_segments}[kind](predictions, files, form)

@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 from filmgate import storage
+from filmgate.base.console import libraries_silenced
+from filmgate.base.errors import InputError
 from filmgate.cli.common import ModelLocation, failures
+from filmgate.hardware.tensorflow_setup import set_up_inference
 from filmgate.inference.server.limits import Limits
-from filmgate.runtime import InputError
-from filmgate.runtime.console import libraries_silenced
-from filmgate.runtime.tensorflow_setup import set_up_inference
 
 TOKEN = "FILMGATE_SERVE_TOKEN"
 

@@ -10,9 +10,9 @@ import typer
 from tabulate import tabulate
 
 from filmgate import storage
+from filmgate.base.errors import Failure, InputError
 from filmgate.cli.common import AsJson, answer, failures, metric_line
 from filmgate.cli.registry import DEFAULT_REGISTRY, Location, open_registry
-from filmgate.runtime import Failure, InputError
 
 SHOWN_RUNS = 5
 
@@ -28,7 +28,7 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Say what is in service, since when, and how the last runs ended."""
-    from filmgate.runtime.history import runs
+    from filmgate.runs.history import runs
 
     with failures(as_json):
         if within is not None and not 0 <= within < math.inf:

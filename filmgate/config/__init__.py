@@ -2,7 +2,6 @@
 
 from filmgate.config.cluster import GPU, CacheConfig, ClusterConfig, Resources
 from filmgate.config.data import SPLITS, USUAL_SHARE, YT8M_CLASSES, DataConfig, RecordFormat, Role, Split
-from filmgate.config.fields import LABELS, OutputConfig
 from filmgate.config.gate import DriftConfig, GateConfig
 from filmgate.config.loading import load_config, split_overrides
 from filmgate.config.model import (
@@ -14,5 +13,6 @@ from filmgate.config.model import (
     Normalization,
     Sampling,
 )
+from filmgate.config.outputs import LABELS, OutputConfig
 from filmgate.config.schema import WEBHOOK, Config
 from filmgate.config.train import Decay, ScheduleConfig, TrainConfig

@@ -11,13 +11,13 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from pydantic import ValidationError
 
+from filmgate.base.errors import InputError
 from filmgate.config.data import Split
 from filmgate.config.mistakes import explain
 from filmgate.config.model import FRAME_MODELS, Architecture, ModelConfig, ModelType
 from filmgate.config.schema import Config
 from filmgate.config.section import Section
 from filmgate.config.train import Decay, ScheduleConfig, TrainConfig
-from filmgate.runtime import InputError
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Section)

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from filmgate import storage
-from filmgate.runtime import InputError
+from filmgate.base.errors import InputError
 
 MAX_BYTES = 1 << 20
 

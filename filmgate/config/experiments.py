@@ -4,8 +4,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, field_serializer, field_validator, model_validator
 
+from filmgate.base.redaction import without_credentials
 from filmgate.config.section import Section
-from filmgate.runtime.redaction import without_credentials
 
 SEARCHED_SECTIONS = ("model", "train", "distill")
 _FIXED = ("distill.teacher", "train.backend", "train.workers", "train.compute_threads")

@@ -1,16 +1,16 @@
 """How video files become features."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import Field, model_validator
 
 from filmgate.config.section import Section
-from filmgate.encoders import DEFAULT_ENCODER, DEFAULT_SOUND_ENCODER
 
-if TYPE_CHECKING:
-    from filmgate.tasks.task import Task
+DEFAULT_ENCODER = "google/siglip-base-patch16-224"
+"""The most accurate of the encoders tried, by a linear probe on surveillance clips."""
 
+FAST_ENCODER = "timm/resnet18.a1_in1k"
+DEFAULT_SOUND_ENCODER = "openai/whisper-tiny"
 SHORT_CLIP_FRAMES = 4
 
 
@@ -33,8 +33,8 @@ class ExtractConfig(Section):
             return settings | {"audio": DEFAULT_SOUND_ENCODER if settings["audio"] else None}
         return settings
 
-    def sampling(self, tasks: "Iterable[Task]") -> tuple[float, int]:
-        """The frames a second and the fewest frames, where a task may need a certain rate."""
-        if needed_rate := next(filter(None, (task.frame_rate for task in tasks)), None):
+    def sampling(self, needed_rate: float | None) -> tuple[float, int]:
+        """The frames a second, and the fewest frames of a clip. `needed_rate` is one that an output calls for."""
+        if needed_rate:
             return needed_rate, 1
         return self.frames_per_second or 1.0, self.min_frames or (1 if self.frames_per_second else SHORT_CLIP_FRAMES)

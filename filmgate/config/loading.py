@@ -9,13 +9,13 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.config import documents
 from filmgate.config.garden.keys import SECTIONS
 from filmgate.config.garden.settings import Settings
 from filmgate.config.garden.translation import for_pipeline
 from filmgate.config.mistakes import explain
 from filmgate.config.schema import Config
-from filmgate.runtime import InputError
 
 
 def _folder_or_name(name: str, folder: str) -> str:

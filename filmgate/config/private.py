@@ -7,10 +7,10 @@ from argparse import ArgumentParser
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from filmgate.base.redaction import credentials_in
 from filmgate.config.data import beam_flags
 from filmgate.config.schema import Config
 from filmgate.config.section import flattened
-from filmgate.runtime.redaction import credentials_in
 
 # These only say where and how Beam runs. Any other option is taken to be a secret.
 PUBLIC_BEAM_OPTIONS = (

@@ -1,25 +1,23 @@
 """The whole config."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from filmgate import storage
+from filmgate.base.names import column_key
 from filmgate.config.cluster import CacheConfig, ClusterConfig
 from filmgate.config.data import DataConfig, PreprocessConfig
 from filmgate.config.experiments import DistillConfig, TrackingConfig, TuneConfig
 from filmgate.config.extract import ExtractConfig
-from filmgate.config.fields import LABELS, ONLY_LABELS, AnyOutput, FieldConfig, InputConfig, Name
+from filmgate.config.fields import FieldConfig, InputConfig, Name
 from filmgate.config.gate import GateConfig
 from filmgate.config.mistakes import nearest
 from filmgate.config.model import ModelConfig
+from filmgate.config.outputs import LABELS, ONLY_LABELS, AnyOutput, EventConfig, LabelsConfig, OutputConfig
 from filmgate.config.section import Section
 from filmgate.config.tags import TagsConfig
 from filmgate.config.train import TrainConfig
-from filmgate.data.spreadsheet import column_key
-
-if TYPE_CHECKING:
-    from filmgate.tasks.task import Task
 
 WEBHOOK = "FILMGATE_WEBHOOK"
 
@@ -63,9 +61,20 @@ class Config(Section):
                 raise ValueError(f"inputs.{name} is also an output, so the model would be given the answer")
         if self.data.records.kind == "fields" and not self.inputs:
             raise ValueError("data.records.kind is fields, so the model needs some `inputs`")
-        for task in self._every_task():
-            task.check_config(self)
         return self
+
+    @model_validator(mode="after")
+    def _outputs_suit_the_rest(self) -> Self:
+        self._check_outputs()
+        if self.train.segment_epochs and not self.needs_labels:
+            raise ValueError("train.segment_epochs needs the label head among the outputs")
+        if self.model.type and (self.model.type == "unet") != (self.main_output.model_type == "unet"):
+            raise ValueError("model.type: outputs of type spotting or segmentation need unet, and unet needs them")
+        return self
+
+    def _check_outputs(self) -> None:
+        for name, output in self.outputs.items():
+            output.check(name, self)
 
     @model_validator(mode="after")
     def _training_has_what_it_needs(self) -> Self:
@@ -75,13 +84,12 @@ class Config(Section):
             raise ValueError("train.class_balance and model.loss need the label head among the outputs")
         if self.distill and self.distill.mixup:
             student = self.model_copy(update={"train": self.train.model_copy(update={"mixup": self.distill.mixup})})
-            for task in self.tasks:
-                task.check_config(student)
+            student._check_outputs()
         return self
 
     @model_validator(mode="after")
     def _the_gate_knows_its_metrics(self) -> Self:
-        known = [metric for task in self.tasks for metric in task.metrics()]
+        known = [metric for name, output in self.outputs.items() for metric in output.metric_names(name)]
         for key, metric in [("metric", self.resolved_gate.metric), *(("min", metric) for metric in self.gate.min)]:
             if metric not in known:
                 raise ValueError(
@@ -93,16 +101,29 @@ class Config(Section):
                 raise ValueError(f"gate.min and gate.min_gain: {metric} runs from 0 to 1, got {bound:g}")
         return self
 
-    def _every_task(self) -> "list[Task]":
-        from filmgate.data.fields import Fields  # both import the config's sections
-        from filmgate.tasks import TASKS
-
-        return [task(Fields(inputs=self.inputs, outputs=self.outputs)) for task in TASKS]
+    @property
+    def main_name(self) -> str:
+        """The name of the output that the gate judges by default: the labels, or else the first."""
+        return LABELS if self.needs_labels else next(iter(self.outputs))
 
     @property
-    def tasks(self) -> "list[Task]":
-        """The tasks that have an output here, the main one first."""
-        return [task for task in self._every_task() if task.outputs]
+    def main_output(self) -> OutputConfig:
+        return self.outputs[self.main_name]
+
+    @property
+    def rates_segments(self) -> bool:
+        """Whether training or the gate uses segment ratings, so that a table's timed labels are read as such."""
+        return bool(self.train.segment_epochs) or self.gates_on_segments
+
+    @property
+    def gates_on_segments(self) -> bool:
+        return not {self.gate.metric, *self.gate.min}.isdisjoint(LabelsConfig.segment_metrics)
+
+    @property
+    def sampling(self) -> tuple[float, int]:
+        """How video files are sampled: the frames a second, and the fewest frames of a clip."""
+        output = self.main_output
+        return self.extract.sampling(output.frame_rate if isinstance(output, EventConfig) else None)
 
     @property
     def declared(self) -> dict[str, FieldConfig]:
@@ -115,15 +136,15 @@ class Config(Section):
 
     @property
     def resolved_model(self) -> ModelConfig:
-        """The model's settings, with the type that a task calls for, if one does."""
-        kind = next((task.model_type for task in self.tasks if task.model_type), self.model.type)
-        return self.model.model_copy(update={"type": kind})
+        """The model's settings, with the type that the outputs call for, if they do."""
+        return self.model.model_copy(update={"type": self.main_output.model_type or self.model.type})
 
     @property
     def resolved_gate(self) -> GateConfig:
-        """The gate's settings, with the main task's main metric unless another is given."""
-        given = self.gate.metric != GateConfig().metric
-        return self.gate if given else self.gate.model_copy(update={"metric": self.tasks[0].metrics()[0]})
+        """The gate's settings, with the main output's main metric unless another is given."""
+        if self.gate.metric != GateConfig().metric:
+            return self.gate
+        return self.gate.model_copy(update={"metric": self.main_output.metric_names(self.main_name)[0]})
 
     def without_test_files(self) -> Self:
         """For listing sources alone: under this config, a test split would be carved out of the training files."""

@@ -45,7 +45,7 @@ class Section(BaseModel):
         return value
 
     @classmethod
-    def by_type(cls) -> "dict[str, type[Section]]":
+    def by_type(cls) -> "Mapping[str, type[Section]]":
         """The subclass for each value of `type`, where that decides which settings there are."""
         return {}
 

@@ -17,7 +17,7 @@ from filmgate.data.fields import Fields
 from filmgate.data.store import Store, Videos
 from filmgate.data.store.blocks import STRIPES
 from filmgate.data.store.directory import EVERY_ROW
-from filmgate.runtime import Cluster
+from filmgate.hardware.cluster import Cluster
 
 Batch = dict[str, np.ndarray]
 Sample = Callable[[Store, Videos, np.random.Generator], Batch]

@@ -10,8 +10,10 @@ from unicodedata import normalize
 
 import numpy as np
 
+from filmgate.base.names import column_key
 from filmgate.config.fields import FieldConfig
-from filmgate.data.spreadsheet import column_key
+from filmgate.config.outputs import SegmentationConfig
+from filmgate.data.timed_labels import Span, format_timed_labels, parse_timed_labels, segment_marks, starts_of
 from filmgate.data.video import Value
 
 Declared = Mapping[str, FieldConfig]
@@ -69,6 +71,24 @@ def _category(value: Value) -> str:
     return text
 
 
+def _timed_labels(value: Value) -> str:
+    text = as_string(value).strip()
+    parse_timed_labels(text)
+    return text
+
+
+def _names_in(timed_labels: str) -> list[str]:
+    return [mark.label for mark in parse_timed_labels(timed_labels)]
+
+
+def _events_of(spans: Sequence[Span], config: Any) -> str:
+    return format_timed_labels(starts_of(spans))
+
+
+def _segments_of(spans: Sequence[Span], config: SegmentationConfig) -> str:
+    return format_timed_labels(segment_marks(spans, at_starts=config.marks == "starts"))
+
+
 class FieldType(NamedTuple):
     read: Callable[[Value], Any]
     """From a raw value to the column's. A `ValueError` says what was expected."""
@@ -77,8 +97,8 @@ class FieldType(NamedTuple):
     dtype: type
     names_in: Callable[[Any], Iterable[str]] | None = None
     """For a value that holds any number of category names, those names. Other values go to tensorflow-transform."""
-    of_spans: Callable[[Sequence[Any]], str] | None = None
-    """For a value that is made of times, its text from a table's timed labels."""
+    of_spans: Callable[[Sequence[Span], Any], str] | None = None
+    """For a value that is made of times, its text from a table's timed labels and the output's settings."""
 
     def category_counts(self, column: np.ndarray) -> Counter[str]:
         """How often each category occurs in a column of text."""
@@ -89,7 +109,10 @@ FIELD_TYPES = {
     "numerical": FieldType(_number, math.nan, np.float32),
     "binary": FieldType(_binary, math.nan, np.float32),
     "category": FieldType(_category, "", object),
+    "spotting": FieldType(_timed_labels, "", object, _names_in, _events_of),
+    "segmentation": FieldType(_timed_labels, "", object, _names_in, _segments_of),
 }
+"""By the `type` of an input or an output."""
 
 
 def as_string(value: Value) -> str:
@@ -106,7 +129,7 @@ def read_values(fields: Mapping[str, Value], declared: Declared) -> dict[str, An
     """One video's declared fields. A `ValueError` says which is wrong."""
     values = {}
     for name, each in declared.items():
-        reader, value = each.field_type, find_value(fields, each.key or name)
+        reader, value = FIELD_TYPES[each.type], find_value(fields, each.key or name)
         try:
             values[name] = reader.gap if value is None else reader.read(value)
         except ValueError as error:
@@ -115,7 +138,9 @@ def read_values(fields: Mapping[str, Value], declared: Declared) -> dict[str, An
 
 
 def as_columns(rows: list[dict[str, Any]], declared: Declared) -> dict[str, np.ndarray]:
-    return {name: np.array([row[name] for row in rows], each.field_type.dtype) for name, each in declared.items()}
+    return {
+        name: np.array([row[name] for row in rows], FIELD_TYPES[each.type].dtype) for name, each in declared.items()
+    }
 
 
 def present(values: np.ndarray) -> np.ndarray:

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from filmgate.config.fields import ONLY_LABELS, AnyOutput, FieldConfig, InputConfig
+from filmgate.config.fields import FieldConfig, InputConfig
+from filmgate.config.outputs import ONLY_LABELS, AnyOutput
+from filmgate.config.schema import Config
 
 Raw = Mapping[str, np.ndarray]
 """A value for each video, by name: float32 with NaN for a gap, or strings with "" for one."""
@@ -54,6 +56,11 @@ class Fields(BaseModel):
     inputs: dict[str, InputConfig] = {}
     outputs: dict[str, AnyOutput] = ONLY_LABELS
     summaries: dict[str, FieldSummary] = {}
+
+    @classmethod
+    def declared_in(cls, config: Config) -> Self:
+        """A config's fields, before any data has been seen."""
+        return cls(inputs=config.inputs, outputs=config.outputs)
 
     @property
     def width(self) -> int:

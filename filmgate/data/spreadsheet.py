@@ -11,7 +11,8 @@ from importlib.util import find_spec, module_from_spec
 from itertools import chain, islice, product
 from typing import Any, BinaryIO, NamedTuple, TextIO
 
-from filmgate.runtime import InputError
+from filmgate.base.errors import InputError
+from filmgate.base.names import column_key
 
 NOT_UTF8 = '{} is not UTF-8 text. Save it as "CSV UTF-8".'
 SEPARATORS = ",;\t|"
@@ -153,10 +154,6 @@ def fitted(cells: list[str], header: Header, place: str) -> list[str]:
     if len(cells) == 1 and sum(map(bool, header.names)) > 1:
         raise InputError(f"{place}: no {separator!r} in {cells[0][:40]!r}.")
     return (cells + [""] * width)[:width]
-
-
-def column_key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()
 
 
 class RowWriter:

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,6 +29,13 @@ def table_writer(uri: str, schema: pa.Schema) -> Iterator[Write]:
     writer = _parquet if is_parquet(uri) else _csv
     with storage.staged(uri) as path, path.open("wb") as file, writer(file, schema) as write:
         yield lambda columns: write(pa.table(list(columns), schema=schema))
+
+
+@contextmanager
+def output_stream(output: str) -> Iterator[TextIO]:
+    """A CSV file that appears only once it is whole."""
+    with storage.staged(output) as path, path.open("w", encoding="utf-8", newline="") as stream:
+        yield stream
 
 
 def save_table(uri: str, table: pa.Table) -> None:

@@ -16,10 +16,11 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 from filmgate import storage
+from filmgate.base.errors import InputError
+from filmgate.base.names import column_key
 from filmgate.data.spreadsheet import (
     NOT_UTF8,
     Header,
-    column_key,
     find_header,
     first_lines,
     fitted,
@@ -27,7 +28,6 @@ from filmgate.data.spreadsheet import (
     split_rows,
     utf8_text,
 )
-from filmgate.runtime import InputError
 
 TABLE_NAME = re.compile(r"\.([ct]sv|parquet)$", re.IGNORECASE)
 ROW_BYTES = 1 << 20

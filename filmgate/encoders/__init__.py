@@ -1,11 +1,5 @@
-"""Features from video files: decoding, pretrained encoders, and the extractor that joins them.
+"""From frames and sound to vectors: the pretrained encoders, and the extractor that runs them on video files.
 
 `configs.describe` makes the card of an encoder, cards make an `Extraction`, and `extractor.Extractor` carries it out.
-Those three modules, `cards` and `limits` can be imported without Keras or PyAV.
+Those three modules can be imported without Keras or PyAV.
 """
-
-DEFAULT_ENCODER = "google/siglip-base-patch16-224"
-"""The most accurate of the encoders tried, by a linear probe on surveillance clips."""
-
-FAST_ENCODER = "timm/resnet18.a1_in1k"
-DEFAULT_SOUND_ENCODER = "openai/whisper-tiny"

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from filmgate.data import BadRecord
-from filmgate.encoders.cards import Extraction, SoundPreparation
-from filmgate.encoders.messages import Decoded, Fault
-from filmgate.encoders.sampling import Sampling
+from filmgate.encoders.cards import Extraction
+from filmgate.media.messages import Decoded, Fault
+from filmgate.media.sampling import Sampling
+from filmgate.media.settings import SoundPreparation
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,9 @@ import hashlib
 import json
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from filmgate.media.settings import DecoderSettings, Frozen, ImagePreparation, SoundPreparation
 
 VERSION = 1
 """Raised with any change to decoding, sampling, preparation or a forward pass that changes the features."""
@@ -12,52 +14,14 @@ VERSION = 1
 Family = Literal["siglip", "dinov2", "resnet", "whisper"]
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class ImagePreparation(_Frozen):
-    """Resize a frame, crop `size` × `size` from its centre, and take (pixel / 255 − mean) / std."""
-
-    size: PositiveInt
-    resize: PositiveInt
-    """The length of the shorter side before the crop, or of both sides if the aspect ratio is not kept."""
-    keep_aspect: bool
-    interpolation: Literal["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"]
-    mean: tuple[float, float, float]
-    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
-    round_margin: bool = False
-    """Where the crop's margin falls on half a pixel, timm rounds it and transformers cuts it off."""
-
-    @model_validator(mode="after")
-    def _crop_fits(self) -> Self:
-        if self.size > self.resize:
-            raise ValueError(f"a crop of {self.size} pixels does not fit in an image resized to {self.resize}")
-        return self
-
-
-class SoundPreparation(_Frozen):
-    """Cut mono sound into windows, and take the log-mel spectrogram of each."""
-
-    sample_rate: PositiveInt
-    window_seconds: PositiveInt
-    fft_length: PositiveInt
-    hop_length: PositiveInt
-    mel_bins: PositiveInt
-
-    @property
-    def window_samples(self) -> int:
-        return self.window_seconds * self.sample_rate
-
-
-class TransformerShape(_Frozen):
+class TransformerShape(Frozen):
     depth: PositiveInt
     heads: PositiveInt
     activation: Literal["gelu", "gelu_pytorch_tanh", "swiglu"]
     epsilon: PositiveFloat
 
 
-class ResNetShape(_Frozen):
+class ResNetShape(Frozen):
     naming: Literal["timm", "transformers"]
     """Whose names the tensors have."""
     depths: tuple[PositiveInt, ...]
@@ -67,7 +31,7 @@ class ResNetShape(_Frozen):
     """Whether a bottleneck strides in its first convolution (v1) rather than its second (v1.5)."""
 
 
-class EncoderCard(_Frozen):
+class EncoderCard(Frozen):
     """A pretrained encoder. With the card, its weights file is all that is needed to run it."""
 
     name: str
@@ -86,7 +50,7 @@ class EncoderCard(_Frozen):
         return self.model_copy(update={"name": name, "revision": self.revision if name == self.name else None})
 
 
-class Extraction(_Frozen):
+class Extraction(Frozen):
     """The encoders, and how frames are sampled for them."""
 
     image: EncoderCard
@@ -103,6 +67,14 @@ class Extraction(_Frozen):
         if self.sound and not isinstance(self.sound.preparation, SoundPreparation):
             raise ValueError(f"{self.sound.name} encodes images, not sound")
         return self
+
+    @property
+    def decoder_settings(self) -> DecoderSettings:
+        images = self.image.preparation
+        sound = self.sound.preparation if self.sound else None
+        assert isinstance(images, ImagePreparation)
+        assert not isinstance(sound, ImagePreparation)
+        return DecoderSettings(self.frames_per_second, self.min_frames, images, sound)
 
     def fingerprint(self) -> str:
         """A SHA-256 that two extractions share when they give the same features, wherever their weights are kept."""

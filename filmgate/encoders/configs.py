@@ -9,16 +9,10 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import ValidationError
 
+from filmgate.base.errors import InputError
 from filmgate.encoders import sources
-from filmgate.encoders.cards import (
-    EncoderCard,
-    Family,
-    ImagePreparation,
-    ResNetShape,
-    SoundPreparation,
-    TransformerShape,
-)
-from filmgate.runtime import InputError
+from filmgate.encoders.cards import EncoderCard, Family, ResNetShape, TransformerShape
+from filmgate.media.settings import ImagePreparation, SoundPreparation
 
 Json = dict[str, Any]
 

@@ -7,9 +7,10 @@ import numpy as np
 from keras import ops
 
 from filmgate.encoders import layers
-from filmgate.encoders.cards import ImagePreparation, TransformerShape
+from filmgate.encoders.cards import TransformerShape
 from filmgate.encoders.checkpoint import Checkpoint
 from filmgate.encoders.layers import Tensor
+from filmgate.media.settings import ImagePreparation
 
 
 class DINOv2(keras.Model):

@@ -8,15 +8,16 @@ import keras
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from filmgate.encoders.cards import EncoderCard, ImagePreparation, ResNetShape, SoundPreparation, TransformerShape
+from filmgate.base.errors import InputError
+from filmgate.encoders.cards import EncoderCard, ResNetShape, TransformerShape
 from filmgate.encoders.checkpoint import Checkpoint
 from filmgate.encoders.dinov2 import DINOv2
 from filmgate.encoders.resnet import ResNet
 from filmgate.encoders.siglip import SigLIP
 from filmgate.encoders.sources import verified_weights
 from filmgate.encoders.whisper import Whisper
-from filmgate.runtime import InputError
-from filmgate.runtime.cuda import preload_cuda
+from filmgate.hardware.cuda import preload_cuda
+from filmgate.media.settings import ImagePreparation, SoundPreparation
 
 CPU_BATCH = {"siglip": 4, "dinov2": 1, "resnet": 1, "whisper": 1}
 """A CPU's kernels round the rows at the ragged end of a block differently, so a place in the batch can change a

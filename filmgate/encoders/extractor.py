@@ -9,15 +9,16 @@ from typing import Self
 
 import numpy as np
 
+from filmgate.base.errors import InputError
 from filmgate.data import BadRecord
 from filmgate.encoders.assembly import Assembly, Features
-from filmgate.encoders.cards import VERSION, Extraction, SoundPreparation
-from filmgate.encoders.limits import STALL_SECONDS
-from filmgate.encoders.messages import Decoded, Fault, Frame, SoundWindow
-from filmgate.encoders.prefetch import DecoderPool, Prefetch
-from filmgate.encoders.preparation import log_mel
-from filmgate.encoders.sampling import Sampling
-from filmgate.runtime import InputError
+from filmgate.encoders.cards import VERSION, Extraction
+from filmgate.media.limits import STALL_SECONDS
+from filmgate.media.messages import Decoded, Fault, Frame, SoundWindow
+from filmgate.media.prefetch import DecoderPool, Prefetch
+from filmgate.media.preparation import log_mel
+from filmgate.media.sampling import Sampling
+from filmgate.media.settings import SoundPreparation
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Extractor:
         results. `on_progress` is called in this thread, after each batch.
         """
         depth = max(32, 2 * self.image_encoder.batch_size)
-        prefetch = Prefetch(paths, self.extraction, self._pool, self._decoder_threads, depth)
+        prefetch = Prefetch(paths, self.extraction.decoder_settings, self._pool, self._decoder_threads, depth)
         prefetch.start()
         try:
             yield from self._results(prefetch, on_progress)

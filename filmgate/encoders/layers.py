@@ -7,8 +7,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from filmgate.encoders.cards import ImagePreparation, TransformerShape
+from filmgate.encoders.cards import TransformerShape
 from filmgate.encoders.checkpoint import Affine, Checkpoint
+from filmgate.media.settings import ImagePreparation
 
 Tensor: TypeAlias = Any
 

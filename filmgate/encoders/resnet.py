@@ -7,9 +7,10 @@ import numpy as np
 from keras import ops
 
 from filmgate.encoders import layers
-from filmgate.encoders.cards import ImagePreparation, ResNetShape
+from filmgate.encoders.cards import ResNetShape
 from filmgate.encoders.checkpoint import Affine, Checkpoint
 from filmgate.encoders.layers import Tensor
+from filmgate.media.settings import ImagePreparation
 
 NORM_EPSILON = 1e-5
 

@@ -4,9 +4,10 @@ import keras
 from keras import ops
 
 from filmgate.encoders import layers
-from filmgate.encoders.cards import ImagePreparation, TransformerShape
+from filmgate.encoders.cards import TransformerShape
 from filmgate.encoders.checkpoint import Affine, Checkpoint
 from filmgate.encoders.layers import Tensor
+from filmgate.media.settings import ImagePreparation
 
 
 class SigLIP(keras.Model):

@@ -8,8 +8,9 @@ from pathlib import Path
 from posixpath import basename
 
 from filmgate import storage
+from filmgate.base.console import say
+from filmgate.base.errors import Failure, InputError
 from filmgate.encoders.cards import EncoderCard
-from filmgate.runtime import Failure, InputError, say
 
 CONFIG = "config.json"
 PREPROCESSOR = "preprocessor_config.json"

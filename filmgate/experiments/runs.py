@@ -7,11 +7,14 @@ from datetime import UTC, datetime
 from typing import Any, Self
 
 from filmgate import storage
+from filmgate.base.console import warn
+from filmgate.base.errors import Damaged, InputError
+from filmgate.base.fingerprints import is_fingerprint
 from filmgate.components.train.worker import JOB, Job
 from filmgate.config.section import flattened
 from filmgate.experiments.scores import SCORES, ValidationScores, score_validate_split
-from filmgate.runtime import MANIFEST, Damaged, InputError, is_fingerprint, warn
-from filmgate.runtime.manifests import DENSITY, Training
+from filmgate.runs.manifests import DENSITY, Training
+from filmgate.storage.documents import MANIFEST
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,16 @@ import numpy as np
 from pydantic import BaseModel
 
 from filmgate import storage
+from filmgate.base.errors import InputError
+from filmgate.base.fingerprints import fingerprint
 from filmgate.components.train.worker import Job
 from filmgate.config import RecordFormat
-from filmgate.data.sources import Vocabulary
 from filmgate.data.store import DatasetReader, Videos
+from filmgate.data.vocabulary import Vocabulary
 from filmgate.metrics.resampling import Metric, Resampler, Scores, effective_groups
 from filmgate.registry import Comparison, ModelCard
-from filmgate.runtime import Document, InputError, fingerprint
-from filmgate.runtime.manifests import Training
+from filmgate.runs.manifests import Training
+from filmgate.storage.documents import Document
 from filmgate.tasks.judging import evaluators_for
 
 SCORES = "validation.json"
@@ -75,7 +77,8 @@ class ValidationScores(Document):
 
 def score_validate_split(workdir: str, job: Job, training: Training) -> ValidationScores:
     """It imports Keras. The job's own paths are not used, since the work folder may have moved."""
-    from filmgate.models import KerasScorer, load_model
+    from filmgate.models import load_model
+    from filmgate.tasks.scorer import KerasScorer
 
     dataset, folder = job.dataset, storage.join(workdir, "datasets", job.dataset.fingerprint)
     if not storage.exists(folder):

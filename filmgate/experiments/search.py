@@ -13,14 +13,16 @@ from optuna.samplers import PartialFixedSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
 from filmgate import storage
+from filmgate.base.console import say
+from filmgate.base.errors import InputError
+from filmgate.base.fingerprints import fingerprint
 from filmgate.components.train.stage import make_job
 from filmgate.config import Config
 from filmgate.config.section import flattened
 from filmgate.experiments.space import USUAL_KEYS, as_parameters, check_space, suggest, usual_space, with_settings
 from filmgate.experiments.study import claim, open_study, put_back
 from filmgate.experiments.trial import Trial
-from filmgate.runtime import InputError, fingerprint, say
-from filmgate.runtime.manifests import Epoch
+from filmgate.runs.manifests import Epoch
 
 VERSION = 1
 RANDOM_TRIALS = 5

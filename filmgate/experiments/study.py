@@ -16,7 +16,7 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import SQLAlchemyError
 
 from filmgate import storage
-from filmgate.runtime import InputError
+from filmgate.base.errors import InputError
 
 STUDIES = "studies"
 

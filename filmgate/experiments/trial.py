@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from multiprocessing import get_context
 from typing import TYPE_CHECKING, Self
 
+from filmgate.base.fingerprints import fingerprint
 from filmgate.components.extract.stage import extract
 from filmgate.components.preprocess.stage import preprocess
 from filmgate.components.snapshot.stage import take_snapshot
@@ -14,11 +15,11 @@ from filmgate.components.train.stage import train
 from filmgate.components.train.worker import Job, work
 from filmgate.config import Config
 from filmgate.experiments.runs import Run
-from filmgate.runtime import Cluster, fingerprint
-from filmgate.runtime.devices import training_devices
-from filmgate.runtime.journal import TRIAL, Journal
-from filmgate.runtime.manifests import Dataset, Snapshot, Training
-from filmgate.runtime.tracking import Tracked, track
+from filmgate.hardware.cluster import Cluster
+from filmgate.hardware.devices import training_devices
+from filmgate.runs.journal import TRIAL, Journal
+from filmgate.runs.manifests import Dataset, Snapshot, Training
+from filmgate.runs.tracking import Tracked, track
 
 if TYPE_CHECKING:
     from filmgate.components.train.loop import OnEpoch

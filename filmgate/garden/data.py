@@ -5,18 +5,19 @@ The Garden trains on every training video, even one that it validates on, and ev
 
 from collections.abc import Sequence
 
+from filmgate.base.errors import InputError
+from filmgate.base.fingerprints import fingerprint
 from filmgate.components.preprocess.stage import preprocess
 from filmgate.components.snapshot.stage import with_parts
 from filmgate.config import Config, DataConfig, Role
 from filmgate.config.garden.experiment import Validation
 from filmgate.config.garden.keys import TRAIN, VALIDATION
-from filmgate.data.sources import find_files
-from filmgate.data.sources.class_lists import read_vocabulary
-from filmgate.data.sources.contents import Contents
-from filmgate.data.sources.listing import Source
-from filmgate.runtime import InputError, fingerprint
-from filmgate.runtime.journal import Journal
-from filmgate.runtime.manifests import Dataset, Snapshot
+from filmgate.runs.journal import Journal
+from filmgate.runs.manifests import Dataset, Snapshot
+from filmgate.sources.class_lists import read_vocabulary
+from filmgate.sources.contents import Contents
+from filmgate.sources.files import find_files
+from filmgate.sources.listing import Source
 
 
 def training_data(config: Config, workdir: str) -> tuple[Snapshot, Dataset]:

@@ -7,6 +7,8 @@ from typing import Any
 from zipfile import BadZipFile
 
 from filmgate import storage
+from filmgate.base.console import say
+from filmgate.base.errors import InputError
 from filmgate.components.train.curves import Curves
 from filmgate.components.train.engines import Engine
 from filmgate.components.train.validation import evaluate_on_workers
@@ -16,10 +18,10 @@ from filmgate.config.garden.experiment import Experiment
 from filmgate.garden import results
 from filmgate.garden.model_dir import ModelDir, require_same
 from filmgate.garden.results import Output
-from filmgate.models import KerasScorer, VideoModel, load_model
-from filmgate.runtime import InputError, say
-from filmgate.runtime.manifests import Dataset, Snapshot
+from filmgate.models import VideoModel, load_model
+from filmgate.runs.manifests import Dataset, Snapshot
 from filmgate.tasks.labels.judging import LabelEvaluator
+from filmgate.tasks.scorer import KerasScorer
 from filmgate.tasks.segments.judging import SegmentEvaluator
 
 POLL_SECONDS = 1

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.config.garden.experiment import BestCheckpoint
-from filmgate.runtime import InputError
 
 _BEST = "best_ckpt.keras"
 

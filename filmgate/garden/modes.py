@@ -5,6 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from multiprocessing import get_context
 
+from filmgate.base.errors import InputError
 from filmgate.components.train.stage import make_job
 from filmgate.components.train.worker import Job
 from filmgate.config import Config
@@ -12,7 +13,7 @@ from filmgate.config.garden.experiment import Experiment, Mode
 from filmgate.garden.data import training_data, validation_data
 from filmgate.garden.model_dir import ModelDir, find_checkpoint
 from filmgate.garden.results import Output
-from filmgate.runtime import Cluster, InputError
+from filmgate.hardware.cluster import Cluster
 
 
 def run_mode(mode: Mode, experiment: Experiment, home: ModelDir, workdir: str, output: Output) -> None:

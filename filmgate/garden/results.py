@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from filmgate.metrics import Ranking
-from filmgate.runtime.manifests import Epoch
+from filmgate.runs.manifests import Epoch
 from filmgate.tasks.labels.judging import LabelResults
 from filmgate.tasks.segments.judging import SegmentResults
 from filmgate.tasks.segments.metrics import RatedScores

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from filmgate.base.console import counted, warn
+from filmgate.base.errors import InputError
 from filmgate.components.train.engines import start_engine
 from filmgate.components.train.trainer import Trainer
 from filmgate.components.train.worker import Job
@@ -11,8 +13,8 @@ from filmgate.garden import results
 from filmgate.garden.evaluation import CheckpointEvaluator, load_checkpoint, model_facts
 from filmgate.garden.model_dir import ModelDir
 from filmgate.garden.results import Output
-from filmgate.runtime import Cluster, InputError, counted, warn
-from filmgate.runtime.manifests import Epoch
+from filmgate.hardware.cluster import Cluster
+from filmgate.runs.manifests import Epoch
 
 
 class Training:

@@ -9,11 +9,11 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from filmgate import storage
+from filmgate.base.errors import Failure
 from filmgate.data import Layout, VideoBatch
+from filmgate.hardware.cuda import preload_cuda
 from filmgate.inference.old_exports import current_signatures
 from filmgate.registry import EXPORT, StoredModel
-from filmgate.runtime import Failure
-from filmgate.runtime.cuda import preload_cuda
 from filmgate.storage.tensorflow_paths import for_tensorflow
 
 RECORDS = "serving_default"

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, TypedDict
 import numpy as np
 
 from filmgate import storage
+from filmgate.base.console import counted
+from filmgate.base.errors import InputError
 from filmgate.data import SEGMENT_FRAMES, Video
 from filmgate.data.store import BATCH_FRAMES, BATCH_VIDEOS
-from filmgate.inference.batches import InputBatch, batches, require_finite
 from filmgate.inference.reading import NO_INPUTS, Inputs, VideoReader, Videos
 from filmgate.registry import WEIGHTS, StoredModel
 from filmgate.registry.versions import find_version
-from filmgate.runtime import InputError
-from filmgate.runtime.console import counted
 from filmgate.tasks import tasks_of
+from filmgate.tasks.batches import InputBatch, batches, require_finite
 from filmgate.tasks.prediction import Outputs, Stretches, Tag
 
 if TYPE_CHECKING:

@@ -1,21 +1,20 @@
 """Files of predictions, written a batch at a time. Each writer returns the number of videos."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import TextIO
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 
 import numpy as np
 import pyarrow as pa
 
-from filmgate import storage
+from filmgate.base.console import say
+from filmgate.base.errors import InputError
 from filmgate.data import RowWriter, Video, from_text
-from filmgate.data.table_writer import is_parquet, table_writer
-from filmgate.inference.batches import batches
+from filmgate.data.table_writer import is_parquet, output_stream, table_writer
 from filmgate.inference.model import Model
 from filmgate.registry import StoredModel
-from filmgate.runtime import InputError, say
 from filmgate.tasks import tasks_of
+from filmgate.tasks.batches import batches
 
 _TYPES = {"id": pa.string(), "class": pa.int32(), "name": pa.string(), "score": pa.float32()}
 _TIMES = {"start": pa.float64(), "end": pa.float64()}
@@ -23,12 +22,14 @@ _TIMES = {"start": pa.float64(), "end": pa.float64()}
 
 def write_kaggle(model: StoredModel, videos: Iterable[Video], output: str, top_k: int | None = None) -> int:
     """A row for each video; or, for a task that has one, its own format."""
+    from filmgate.inference.export import LoadedExport  # it imports TensorFlow
+
     tasks = tasks_of(model.card.fields)
     columns = {header: column for task in tasks for header, column in task.columns(top_k).items()}
     if not columns:
         if top_k or is_parquet(output):
             raise InputError("For --top-k or Parquet, this model needs --format tags")
-        return sum(task.write_predictions(model, videos, output) for task in tasks)
+        return sum(task.write_predictions(LoadedExport(model), videos, output) for task in tasks)
     with ExitStack() as stack:
         if is_parquet(output):
             write = stack.enter_context(
@@ -36,8 +37,6 @@ def write_kaggle(model: StoredModel, videos: Iterable[Video], output: str, top_k
             )
         else:
             writer = RowWriter(stack.enter_context(output_stream(output)), ["VideoId", *columns])
-        from filmgate.inference.export import LoadedExport
-
         export, count = LoadedExport(model), 0
         for batch in batches(videos, model.card):
             outputs, count = export.outputs(batch.clips), count + len(batch.ids)
@@ -47,13 +46,6 @@ def write_kaggle(model: StoredModel, videos: Iterable[Video], output: str, top_k
             else:
                 writer.write(batch.ids, *cells)
     return count
-
-
-@contextmanager
-def output_stream(output: str) -> Iterator[TextIO]:
-    """A CSV file that appears only once it is whole."""
-    with storage.staged(output) as path, path.open("w", encoding="utf-8", newline="") as stream:
-        yield stream
 
 
 def write_tags(model: Model, videos: Iterable[Video], output: str, top_k: int | None, timed: bool) -> int:

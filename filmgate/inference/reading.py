@@ -12,16 +12,17 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.data import BadRecord, Value, Video
 from filmgate.data.layout import joined_features
-from filmgate.data.sources import Reading, RowGroup, distinct_videos, find_files
-from filmgate.data.sources.arrays import FEATURE, array_faults, video_array
-from filmgate.data.sources.clips import LiveFeatures
-from filmgate.data.sources.files import as_layout, fault_of, form_for
-from filmgate.data.sources.records.decode import decode
-from filmgate.data.sources.records.protos import SequenceExample
 from filmgate.registry import ModelCard
-from filmgate.runtime import InputError
+from filmgate.sources.arrays import FEATURE, array_faults, video_array
+from filmgate.sources.clips import LiveFeatures
+from filmgate.sources.files import as_layout, distinct_videos, fault_of, find_files, form_for
+from filmgate.sources.reading import Reading
+from filmgate.sources.records.decode import decode
+from filmgate.sources.records.protos import SequenceExample
+from filmgate.sources.rows import RowGroup
 from filmgate.storage import File
 
 if TYPE_CHECKING:

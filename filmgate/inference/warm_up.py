@@ -6,10 +6,10 @@ import numpy as np
 import tensorflow as tf
 
 from filmgate.data import SEGMENT_FRAMES, Video
-from filmgate.data.sources.records import tfrecord
-from filmgate.data.sources.records.encode import encode
-from filmgate.inference.batches import InputBatch
 from filmgate.inference.export import RECORDS, LoadedExport
+from filmgate.sources.records import tfrecord
+from filmgate.sources.records.encode import encode
+from filmgate.tasks.batches import InputBatch
 
 WARM_UP = "assets.extra/tf_serving_warmup_requests"
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from filmgate.data import BUCKETS
-from filmgate.registry import Estimate
+from filmgate.metrics.estimate import Estimate
 
 RISK = 0.05
 

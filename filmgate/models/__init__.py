@@ -5,20 +5,16 @@ from typing import Any
 import keras
 
 from filmgate import storage
-from filmgate.data import Fields
 from filmgate.models.ensemble import model_class
-from filmgate.models.head import Head
+from filmgate.models.heads.base import Head
 from filmgate.models.linear import Linear
 from filmgate.models.model import INPUTS, VideoModel
 from filmgate.models.norm import LayerOptions
 from filmgate.models.padding import Tensor
-from filmgate.models.scorer import KerasScorer
-from filmgate.tasks import TASKS
+from filmgate.models.segments import SegmentModel
 
 
 def load_model(uri: str) -> Any:
     """Opens a stored `.keras` file, on a disk or in a bucket."""
-    for task in TASKS:
-        task(Fields()).training()  # importing that part registers any model of the task's own with Keras
     with storage.fetched(uri) as path:
         return keras.models.load_model(path)

@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from filmgate.config import Architecture
-from filmgate.models.head import Head
+from filmgate.models.heads.base import Head
 from filmgate.models.model import Lesson, VideoModel
 from filmgate.models.padding import Tensor
 

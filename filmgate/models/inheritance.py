@@ -3,9 +3,9 @@
 import keras
 import numpy as np
 
+from filmgate.base.console import warn
 from filmgate.data.fields import Fields
 from filmgate.models.model import VideoModel
-from filmgate.runtime.console import warn
 
 
 def inherit_weights(model: VideoModel, parent: VideoModel) -> None:

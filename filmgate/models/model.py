@@ -14,7 +14,7 @@ from filmgate.models import padding
 from filmgate.models.attention import AttentionPooling
 from filmgate.models.dbof import DBoF
 from filmgate.models.gating import ContextGate
-from filmgate.models.head import Head
+from filmgate.models.heads import make_heads
 from filmgate.models.inputs import Normalize, dequantized
 from filmgate.models.linear import Linear
 from filmgate.models.mixup import blend, mixed_inputs
@@ -24,7 +24,6 @@ from filmgate.models.transformer import TemporalTransformer
 from filmgate.models.unet import UNet
 from filmgate.models.vlad import NetVLAD, NeXtVLAD, PerFeature
 from filmgate.registry.migrations import upgrade_outputs
-from filmgate.tasks import tasks_of
 
 INPUTS = ("frames", "lengths", "fields")
 SHORTCUT_SCALE = 0.5
@@ -85,9 +84,7 @@ class VideoModel(keras.Model):
         )
         self.hidden = [Projection(units, options, architecture.activation) for units in architecture.hidden]
         self.gate = ContextGate(options, architecture.hidden_gate_reduction) if architecture.hidden_gate else None
-        parts = (task.training().heads(architecture, options, classes) for task in tasks_of(fields))
-        heads = {name: head for part in parts for name, head in part.items()}
-        self.heads: dict[str, Head] = {name: heads[name] for name in fields.outputs}
+        self.heads = make_heads(fields, architecture, options, classes)
 
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> dict[str, Tensor]:
         return self.from_embedding(self.embed(inputs, training), training)

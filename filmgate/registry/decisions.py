@@ -1,12 +1,13 @@
 """A person's decisions over the gate's. Each is a new version, with its reason on the record."""
 
 from filmgate import storage
+from filmgate.base.errors import Failure, InputError
+from filmgate.base.fingerprints import is_fingerprint
 from filmgate.registry.documents import Hold, Outcome, Version
 from filmgate.registry.publishing import commit, mend, repair
 from filmgate.registry.stored_model import StoredModel
 from filmgate.registry.verdict import Verdict
 from filmgate.registry.versions import Registry, find_model, lineage
-from filmgate.runtime import Failure, InputError, is_fingerprint
 
 LISTED_CANDIDATES = 5
 

@@ -7,12 +7,13 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field
 
 from filmgate import storage
+from filmgate.base.fingerprints import fingerprint
 from filmgate.config import Config, Split
 from filmgate.config.defaults import resolved_settings
 from filmgate.data.layout import Layout
 from filmgate.registry import migrations, moved
 from filmgate.registry.verdict import Verdict
-from filmgate.runtime import Document, fingerprint
+from filmgate.storage.documents import Document
 
 
 def _now() -> datetime:

@@ -11,11 +11,11 @@ from contextlib import suppress
 from typing import Any
 
 from filmgate import storage
-from filmgate.config.fields import OutputConfig
-from filmgate.data.sources.clips import FeatureFolder
+from filmgate.base.digests import checksum_in
+from filmgate.config.outputs import OUTPUT_TYPES
 from filmgate.registry.moved import is_workdir, portable_page, root_of
-from filmgate.runtime.checksums import is_whole_zip
-from filmgate.storage.digests import checksum_in
+from filmgate.sources.clips import FeatureFolder
+from filmgate.storage.integrity import is_whole_zip
 
 Json = dict[str, Any]
 
@@ -43,10 +43,9 @@ def upgrade_fields(document: Json) -> Json:
 
 def upgrade_outputs(owner: Json) -> Json:
     """For a config or a model's fields. In format 1, each output also lists the settings of every other type."""
-    sections = OutputConfig.by_type()
     outputs = {}
     for name, settings in owner["outputs"].items():
-        section = sections[settings["type"]]
+        section = OUTPUT_TYPES[settings["type"]]
         outputs[name] = {key: value for key, value in settings.items() if key in section.model_fields}
     return owner | {"outputs": outputs}
 

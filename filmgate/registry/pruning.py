@@ -5,8 +5,8 @@ import uuid
 from datetime import UTC, datetime, timedelta
 
 from filmgate import storage
+from filmgate.base.fingerprints import is_fingerprint
 from filmgate.registry.versions import Registry, lineage
-from filmgate.runtime import is_fingerprint
 
 REPORTS = 30
 """The reports of so many of the latest runs stay, beside those of the models that stay."""

@@ -9,12 +9,13 @@ import time
 from contextlib import suppress
 
 from filmgate import storage
+from filmgate.base.console import warn
+from filmgate.base.errors import Damaged, Failure
 from filmgate.registry.documents import Version
 from filmgate.registry.stored_model import EXPORT, StoredModel
 from filmgate.registry.verdict import Verdict
 from filmgate.registry.versions import Registry
-from filmgate.runtime import Damaged, Failure, warn
-from filmgate.runtime.checksums import mismatches, read_checksums, write_checksums
+from filmgate.storage.integrity import mismatches, read_checksums, write_checksums
 
 PRUNE_SECONDS = 3600
 """A prune that began longer ago than this was killed."""

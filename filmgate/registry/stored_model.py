@@ -12,16 +12,17 @@ import numpy as np
 from pydantic import Field
 
 from filmgate import storage
+from filmgate.base.errors import Damaged
+from filmgate.base.fingerprints import fingerprint
 from filmgate.config import Architecture, RecordFormat, Split
 from filmgate.config.tags import TagsConfig
 from filmgate.data import Fields, Layout
-from filmgate.data.sources import Vocabulary
+from filmgate.data.vocabulary import Vocabulary
 from filmgate.encoders.cards import Extraction
 from filmgate.registry.migrations import damage_in_format_1, upgrade_fields
 from filmgate.registry.thresholds import THRESHOLDS, Thresholds
-from filmgate.runtime import MANIFEST, Damaged, Document, fingerprint
-from filmgate.runtime.checksums import CHECKSUMS, mismatches, read_checksums
-from filmgate.runtime.versioned import Upgrade
+from filmgate.storage.documents import MANIFEST, Document, Upgrade
+from filmgate.storage.integrity import CHECKSUMS, mismatches, read_checksums
 
 EXPORT = "export"
 WEIGHTS = "model.keras"

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import BaseModel, Field
 
-from filmgate.runtime import Document
+from filmgate.storage.documents import Document
 
 THRESHOLDS = "assets.extra/thresholds.json"
 FALLBACK = 0.5

@@ -5,8 +5,10 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from filmgate.base.console import counted
 from filmgate.data.problems import name_some
-from filmgate.runtime import Document, counted
+from filmgate.metrics.estimate import Estimate
+from filmgate.storage.documents import Document
 
 Rule = Literal["sound", "comparable", "floor", "baseline", "better", "slice", "addition", "withdrawn", "hold"]
 CheckOutcome = Literal["passed", "failed", "too_small"]
@@ -15,14 +17,6 @@ CheckOutcome = Literal["passed", "failed", "too_small"]
 class _Record(BaseModel):
     # A value that could not be measured is None, so that a verdict is strict JSON.
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-
-class Estimate(_Record):
-    """An exact value on the test videos, with a one-sided bound in each direction."""
-
-    value: float
-    interval: tuple[float, float] | None = None
-    """None where there are too few videos for one."""
 
 
 class Comparison(_Record):

@@ -7,11 +7,11 @@ from functools import partial
 from posixpath import basename
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.registry.documents import Hold, Outcome, Shares, Version
 from filmgate.registry.migrations import UNRECORDED_SHARES
 from filmgate.registry.stored_model import EXPORT, WEIGHTS, StoredModel
 from filmgate.registry.verdict import Check
-from filmgate.runtime import InputError
 
 
 class Registry:

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO
 
-from filmgate.runtime import InputError
+from filmgate.base.errors import InputError
 from filmgate.storage.backend import Backend, Entry, File
 from filmgate.storage.local import Disk
 

@@ -17,10 +17,10 @@ from typing import Any, BinaryIO, cast
 from google.cloud.storage import Blob
 from google.cloud.storage.exceptions import DataCorruption
 
-from filmgate.runtime.errors import Failure, Replaced
+from filmgate.base.digests import checksum_in, format_checksum, read_digest
+from filmgate.base.errors import Failure, Replaced
 from filmgate.storage import folders, objects
 from filmgate.storage.backend import Entry, File, is_hidden
-from filmgate.storage.digests import checksum_in, format_checksum, read_digest
 
 READ_BYTES = 16 << 20
 

@@ -13,9 +13,9 @@ from typing import BinaryIO
 
 import google_crc32c
 
-from filmgate.runtime import InputError
+from filmgate.base.digests import CHUNK_BYTES, format_checksum, read_digest
+from filmgate.base.errors import InputError
 from filmgate.storage.backend import DRAFT, Entry, File, is_hidden
-from filmgate.storage.digests import CHUNK_BYTES, format_checksum, read_digest
 
 
 class Disk:

@@ -20,7 +20,7 @@ from google.cloud.storage import Blob, Client, transfer_manager
 from google.cloud.storage.exceptions import DataCorruption
 from google.cloud.storage.retry import DEFAULT_RETRY
 
-from filmgate.runtime import Failure, InputError
+from filmgate.base.errors import Failure, InputError
 
 T = TypeVar("T")
 

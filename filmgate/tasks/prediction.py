@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NotRequired, TypedDict
 
 import numpy as np
 
+from filmgate.base.errors import InputError
 from filmgate.metrics.top import top_classes
-from filmgate.runtime import InputError
 
 if TYPE_CHECKING:
     from filmgate.data import VideoBatch
-    from filmgate.inference.batches import InputBatch
     from filmgate.registry import StoredModel
+    from filmgate.tasks.batches import InputBatch
     from filmgate.tasks.judging import Scorer
     from filmgate.tasks.task import Task
 

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from filmgate.runtime import signed
+from filmgate.base.console import signed
 from filmgate.tasks import title
 
 BLUE, GREY = "#2457c5", "#8a93a3"

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
 
-from filmgate.config import Config, ModelType, OutputConfig, Split
+from filmgate.config import Config, OutputConfig, Split
 from filmgate.data import Fields, Video
 
 if TYPE_CHECKING:
-    from filmgate.data.sources import Vocabulary
     from filmgate.data.store import DatasetReader, Videos
+    from filmgate.data.vocabulary import Vocabulary
     from filmgate.registry import ModelCard, StoredModel
-    from filmgate.tasks.judging import Evaluator
+    from filmgate.tasks.judging import Evaluator, Scorer
     from filmgate.tasks.prediction import Predictor
     from filmgate.tasks.training import TaskTraining
 
@@ -27,23 +27,18 @@ Column = Callable[[Sequence[str], Mapping[str, np.ndarray]], list[str]]
 class Task(ABC, Generic[C]):
     """All of one model's outputs of one kind."""
 
-    sections: ClassVar[Mapping[str, type[OutputConfig]]]
-    """The config section of each `type` of output that the task has."""
+    types: ClassVar[tuple[str, ...]]
+    """The `type` of each output that the task has."""
     titles: ClassVar[Mapping[str, str]] = {}
     """How people write its metrics' names."""
-    model_type: ClassVar[ModelType | None] = None
-    """The network that it needs, if it needs a certain one."""
 
     def __init__(self, fields: Fields) -> None:
         self.fields = fields
-        self.outputs = {name: cast(C, each) for name, each in fields.outputs.items() if each.type in self.sections}
+        self.outputs = {name: cast(C, each) for name, each in fields.outputs.items() if each.type in self.types}
 
     def metrics(self) -> list[str]:
         """The names that the gate can use. The first is the main one."""
-        return [f"{name}/{metric}" for name, each in self.outputs.items() for metric in each.metrics]
-
-    def check_config(self, config: Config) -> None:
-        """Raises a `ValueError` for settings that do not go together. A task with no outputs is asked too."""
+        return [metric for name, output in self.outputs.items() for metric in output.metric_names(name)]
 
     def check_data(self, config: Config, train: Videos, ratings: Mapping[Split, int]) -> None:
         """Raises an `InputError` if the data lacks what the task needs."""
@@ -51,15 +46,6 @@ class Task(ABC, Generic[C]):
     def notices(self, train: Videos) -> list[str]:
         """Sentences on what looks wrong in the data, but can be trained on."""
         return []
-
-    def uses_times(self, config: Config) -> bool:
-        """Whether a table's timed labels are to be read as segment ratings."""
-        return False
-
-    @property
-    def frame_rate(self) -> float | None:
-        """The frames a second that it takes its videos to have, if that matters to it."""
-        return None
 
     def classes(self, vocabulary: Vocabulary) -> dict[str, tuple[str, ...]]:
         """The class or category names, by id, of each output that has some."""
@@ -106,6 +92,6 @@ class Task(ABC, Generic[C]):
         """Its columns in Kaggle's file of predictions, by header."""
         return {}
 
-    def write_predictions(self, model: StoredModel, videos: Iterable[Video], output: str) -> int:
+    def write_predictions(self, scorer: Scorer, videos: Iterable[Video], output: str) -> int:
         """For a task with a format of its own in place of Kaggle's: writes it, and returns the number of videos."""
         return 0

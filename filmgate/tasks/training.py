@@ -1,4 +1,4 @@
-"""The Keras side of a task: its heads, its targets, and its share of the export."""
+"""The Keras side of a task: its targets, its examples, and its share of the export."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 import keras
 import numpy as np
 
-from filmgate.config import Architecture, TrainConfig
+from filmgate.config import TrainConfig
 from filmgate.data import Fields, Layout, VideoBatch
 from filmgate.data.feed import Batch, Examples
 from filmgate.data.store import DatasetReader, Videos
@@ -19,7 +19,8 @@ from filmgate.tasks.judging import Evaluator, Scorer
 from filmgate.tasks.task import Task
 
 if TYPE_CHECKING:
-    from filmgate.models import Head, KerasScorer, LayerOptions, VideoModel
+    from filmgate.models import VideoModel
+    from filmgate.tasks.scorer import KerasScorer
 
 T = TypeVar("T", bound=Task)
 Tensors = dict[str, Any]
@@ -68,10 +69,6 @@ class TaskTraining(Generic[T]):
 
     def __init__(self, task: T) -> None:
         self.task = task
-
-    def heads(self, architecture: Architecture, options: LayerOptions, classes: int) -> Mapping[str, Head]:
-        """A head for each output, by name."""
-        return {}
 
     def targets(self, train: Videos) -> Callable[[Videos], Batch]:
         """A function from some of the training videos to the arrays that the heads' `targets` read."""

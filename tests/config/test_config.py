@@ -3,10 +3,10 @@ import json
 import pytest
 
 from docs.config_reference import reference
+from filmgate.base.errors import InputError
 from filmgate.config import load_config
 from filmgate.config.loading import split_overrides
 from filmgate.config.private import settings_in_full
-from filmgate.runtime.errors import InputError
 from tests.kit import ROOT
 
 BASE = "data:\n  train: shards/*.tfrecord\n"

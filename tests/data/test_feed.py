@@ -7,7 +7,7 @@ import pytest
 from filmgate.data.feed import WINDOW_PARTS, Feed, Sampler, prefetched, with_fields
 from filmgate.data.fields import Fields
 from filmgate.data.store.index import Videos
-from filmgate.runtime.cluster import Cluster
+from filmgate.hardware.cluster import Cluster
 
 
 class Positions:

@@ -13,15 +13,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from filmgate.encoders import prefetch
+from filmgate.base.errors import Failure, InputError
 from filmgate.encoders.assembly import Features
 from filmgate.encoders.cards import Extraction
 from filmgate.encoders.configs import describe
-from filmgate.encoders.decoder import Decoder
 from filmgate.encoders.extractor import Extractor, Progress
-from filmgate.encoders.messages import Decoded, Request
-from filmgate.encoders.preparation import log_mel, resize_and_crop
-from filmgate.runtime import Failure, InputError
+from filmgate.media import prefetch
+from filmgate.media.decoder import Decoder
+from filmgate.media.messages import Decoded, Request
+from filmgate.media.preparation import log_mel, resize_and_crop
 from tests.encoders.clips import coloured, numbered, tone, write_clip, write_looped
 from tests.encoders.tiny_encoders import WIDTH, write_encoder
 
@@ -281,7 +281,9 @@ def test_memory_is_level_on_three_hours(extraction, tmp_path):
     minute = write_clip(tmp_path / "minute.mp4", numbered(60), 1)
     decoder, peaks = Decoder(60), []
     for path in (minute, write_looped(tmp_path / "long.mp4", minute, 180)):
-        kinds = [type(message) for message in decoder.decode(Request(str(path), extraction, threads=1))]
+        kinds = [
+            type(message) for message in decoder.decode(Request(str(path), extraction.decoder_settings, threads=1))
+        ]
         assert kinds[-1] is Decoded
         peaks.append(int(Path(f"/proc/{decoder.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]))
     assert len(kinds) > 10800

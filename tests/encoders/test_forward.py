@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 
 from filmgate.encoders.configs import describe
 from filmgate.encoders.encoder import Encoder
-from filmgate.encoders.preparation import log_mel, resize_and_crop
+from filmgate.media.preparation import log_mel, resize_and_crop
 from tests.encoders import recorded
 from tests.encoders.tiny_encoders import FAMILIES, write_encoder
 

@@ -7,7 +7,7 @@ import av
 import numpy as np
 import pytest
 
-from filmgate.encoders import DEFAULT_ENCODER, DEFAULT_SOUND_ENCODER, FAST_ENCODER
+from filmgate.config.extract import DEFAULT_ENCODER, DEFAULT_SOUND_ENCODER, FAST_ENCODER
 from filmgate.encoders.cards import Extraction
 from filmgate.encoders.configs import describe
 from filmgate.encoders.extractor import Extractor

@@ -10,12 +10,12 @@ import pytest
 from huggingface_hub import constants
 
 from filmgate import storage
+from filmgate.base.errors import Failure, InputError
 from filmgate.encoders import sources
 from filmgate.encoders.cards import Extraction
 from filmgate.encoders.configs import describe
 from filmgate.encoders.encoder import Encoder
 from filmgate.encoders.sources import verified_weights
-from filmgate.runtime import Failure, InputError
 from filmgate.storage import objects
 from tests.encoders.tiny_encoders import WIDTH, write_encoder
 from tests.storage.servers import BUCKET, emulator, serving

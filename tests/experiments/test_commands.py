@@ -15,10 +15,10 @@ from filmgate.components.evaluate.stage import stored_candidate
 from filmgate.components.train.loop import Loop
 from filmgate.components.train.stage import train
 from filmgate.config import load_config
-from filmgate.data.sources.records.encode import write_shard
 from filmgate.experiments.search import Search
 from filmgate.experiments.study import open_study
 from filmgate.registry import StoredModel
+from filmgate.sources.records.encode import write_shard
 from tests.kit import VIDEOS, Project, cli
 
 pytestmark = pytest.mark.slow

@@ -8,8 +8,8 @@ from filmgate.components.notify.stage import notify
 from filmgate.components.notify.stage import step as notify_step
 from filmgate.components.push.stage import push
 from filmgate.config import load_config
-from filmgate.runtime.journal import Journal
-from filmgate.runtime.tracking import Tracked, track
+from filmgate.runs.journal import Journal
+from filmgate.runs.tracking import Tracked, track
 from tests.storage.servers import free_port, serving
 
 

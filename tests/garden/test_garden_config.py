@@ -5,13 +5,13 @@ from itertools import product
 import pytest
 import yaml
 
+from filmgate.base.errors import InputError
 from filmgate.config import load_config
 from filmgate.config.defaults import choose_architecture, make_plan
 from filmgate.config.garden import keys
 from filmgate.config.garden.experiment import Mode, load_experiment
 from filmgate.config.garden.keys import OPTIMIZER, RATE, TRAIN, VALIDATION, WARMUP
 from filmgate.data.layout import YT8M_FRAME
-from filmgate.runtime.errors import InputError
 from tests.kit import ROOT
 
 FILES = f"{TRAIN}.input_path=/data/train*,{VALIDATION}.input_path=/data/validate*"

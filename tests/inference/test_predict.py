@@ -14,8 +14,8 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 import filmgate
 from filmgate.components.snapshot.stage import step as snapshot_step
 from filmgate.data.layout import dequantize
-from filmgate.data.sources.records.encode import write_shard
 from filmgate.registry import Registry
+from filmgate.sources.records.encode import write_shard
 from tests.kit import FRAMES, VIDEOS, Project, cli
 
 pytestmark = pytest.mark.slow
@@ -41,7 +41,7 @@ def rows(path):
 
 def test_scoring_the_predictions_gives_the_gates_figures(project, tmp_path, monkeypatch):
     for name, batch in (("first", 512), ("second", 512), ("small", 7)):
-        monkeypatch.setattr("filmgate.inference.batches.BATCH_VIDEOS", batch)
+        monkeypatch.setattr("filmgate.tasks.batches.BATCH_VIDEOS", batch)
         assert predict(project, project.folder / "test", tmp_path / name).json["videos"] == 101
         scored = cli("score", "--predictions", tmp_path / name, "--truth", project.folder / "test", "--json")
         assert scored.json == pytest.approx(

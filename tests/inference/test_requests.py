@@ -23,10 +23,10 @@ from tensorflow_serving.apis.get_model_metadata_pb2 import SignatureDefMap
 import filmgate
 from filmgate import storage
 from filmgate.data import Video
-from filmgate.data.sources.records.encode import encode
-from filmgate.data.sources.records.protos import SequenceExample
-from filmgate.data.sources.records.tfrecord import frame
 from filmgate.encoders.encoder import Encoder
+from filmgate.sources.records.encode import encode
+from filmgate.sources.records.protos import SequenceExample
+from filmgate.sources.records.tfrecord import frame
 from tests.encoders.clips import coloured, write_clip
 from tests.encoders.tiny_encoders import write_encoder
 from tests.inference.serving import Client, served

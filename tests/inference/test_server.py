@@ -11,10 +11,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import filmgate
 from filmgate import storage
-from filmgate.data.sources.records.encode import encode
-from filmgate.data.sources.records.tfrecord import frame
 from filmgate.inference.server import following
 from filmgate.registry import Registry, decisions
+from filmgate.sources.records.encode import encode
+from filmgate.sources.records.tfrecord import frame
 from tests.inference.serving import Client, served
 from tests.kit import FRAMES, VIDEOS, Project, cli, command
 

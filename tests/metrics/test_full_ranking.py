@@ -8,8 +8,8 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from filmgate.data import BUCKETS, bucket_of
-from filmgate.data.sources import Vocabulary
 from filmgate.data.store import Videos, in_batches
+from filmgate.data.vocabulary import Vocabulary
 from filmgate.tasks.labels import judging
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks.simulation import Videos
-from filmgate.data.sources.vocabulary import Entity, Vocabulary
 from filmgate.data.video import BUCKETS, bucket_of
+from filmgate.data.vocabulary import Entity, Vocabulary
 from filmgate.metrics import Ranking
 from filmgate.metrics.bucketed import Mean
 from filmgate.metrics.resampling import Resampler

@@ -7,15 +7,15 @@ import tensorflow as tf
 from scipy.special import expit, softmax
 
 from filmgate.config.model import Architecture, LookupConfig
+from filmgate.config.outputs import OUTPUT_TYPES
 from filmgate.data.fields import FieldSummary
 from filmgate.models import VideoModel, padding
 from filmgate.models.gating import ContextGate
+from filmgate.models.heads.labels import LabelHead
+from filmgate.models.heads.values import BinaryHead, CategoryHead, NumericalHead
 from filmgate.models.linear import Linear
 from filmgate.models.norm import BatchNorm, LayerOptions
 from filmgate.models.vlad import NetVLAD, NeXtVLAD
-from filmgate.tasks.labels.training import LabelHead
-from filmgate.tasks.values import ValueTask
-from filmgate.tasks.values.training import BinaryHead, CategoryHead, NumericalHead
 
 PLAIN = LayerOptions(batch_norm=False)
 X = np.random.default_rng(0).standard_normal((2, 5, 4)).astype(np.float32)
@@ -135,7 +135,7 @@ def test_a_lookup_convolution_has_a_pointwise_dictionary():
 def value_loss(kind, raw, truth, summary=None, **settings):
     head = kind(
         "y",
-        ValueTask.sections[settings["type"]](**settings),
+        OUTPUT_TYPES[settings["type"]](**settings),
         FieldSummary(videos=1, stored="float", **summary or {}),
         PLAIN,
     )

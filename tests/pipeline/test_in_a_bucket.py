@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from filmgate import storage
+from filmgate.base.errors import Failure
 from filmgate.components.evaluate.stage import evaluate
 from filmgate.components.preprocess.stage import preprocess
 from filmgate.components.push.stage import push
@@ -13,7 +14,6 @@ from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.components.train.stage import train
 from filmgate.config import load_config
 from filmgate.registry.versions import Registry
-from filmgate.runtime.errors import Failure
 from tests.kit import Project, cli, shell, work_here
 from tests.storage.servers import FAULTS
 

@@ -10,9 +10,9 @@ from google.protobuf.json_format import ParseDict, ParseError
 from google.rpc import status_pb2
 
 from filmgate.config import ClusterConfig
+from filmgate.hardware.placement import STEPS_WITH_HARDWARE, Placement
 from filmgate.pipeline.graph import compile_to_yaml
 from filmgate.pipeline.kubeflow import OLDEST_SERVER
-from filmgate.runtime.placement import STEPS_WITH_HARDWARE, Placement
 from tests.kit import ROOT
 from tests.pipeline.test_submit import HARDWARE
 

@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.config import load_config
-from filmgate.runtime import InputError
-from filmgate.runtime.beam_runner import run_on_each
-from filmgate.runtime.placement import Placement
+from filmgate.hardware.placement import Placement
+from filmgate.runs.beam_runner import run_on_each
 from tests.kit import cli, shell
 from tests.pipeline.kfp_server import KfpServer
 from tests.pipeline.vertex_server import VertexStandIn

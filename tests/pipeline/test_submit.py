@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from filmgate.base.errors import InputError
 from filmgate.config import ClusterConfig, load_config
+from filmgate.hardware.placement import PLACEMENT, Placement
 from filmgate.pipeline import remote
 from filmgate.pipeline.cron import with_seconds
-from filmgate.runtime.errors import InputError
-from filmgate.runtime.placement import PLACEMENT, Placement
 from tests.kit import ROOT, cli
 from tests.pipeline.kfp_server import KfpServer
 from tests.storage.servers import free_port, serving

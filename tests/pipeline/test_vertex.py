@@ -10,8 +10,8 @@ from kfp.pipeline_spec.pipeline_spec_pb2 import PipelineSpec
 from yaml import YAMLError
 
 from filmgate.config import load_config
+from filmgate.hardware.placement import PLACEMENT, Placement
 from filmgate.pipeline import remote
-from filmgate.runtime.placement import PLACEMENT, Placement
 from tests.kit import ROOT, cli
 from tests.pipeline.vertex_server import PARENT, VertexStandIn
 from tests.storage.servers import free_port, serving

@@ -1,14 +1,15 @@
 """Stored models whose files are a few bytes, pushed by the real push stage."""
 
 from filmgate import storage
+from filmgate.base.fingerprints import fingerprint
 from filmgate.components.push.stage import push
 from filmgate.config import Architecture, RecordFormat
-from filmgate.data.sources import Vocabulary
+from filmgate.data.vocabulary import Vocabulary
 from filmgate.registry import EXPORT, Check, ModelCard, Registry, StoredModel, Verdict
 from filmgate.registry.stored_model import EXPORT_FILES
-from filmgate.runtime import MANIFEST, fingerprint
-from filmgate.runtime.checksums import write_checksums
-from filmgate.runtime.manifests import REPORT, Evaluation, Snapshot
+from filmgate.runs.manifests import REPORT, Evaluation, Snapshot
+from filmgate.storage.documents import MANIFEST
+from filmgate.storage.integrity import write_checksums
 from tests.kit import VIDEO
 
 SPLIT_SIZES = {"train": 9, "validate": 9, "test": 9}

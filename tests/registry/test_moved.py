@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.components.notify import stage as notify
 from filmgate.registry import Registry
-from filmgate.runtime import InputError
-from filmgate.runtime.journal import Journal
-from filmgate.runtime.summary import RunSummary
+from filmgate.runs.journal import Journal
+from filmgate.runs.summary import RunSummary
 from tests.kit import Project, cli
 from tests.registry.fakes import candidate, judged
 

@@ -5,9 +5,9 @@ from google.protobuf.text_format import Parse
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.registry import Registry
 from filmgate.registry.publishing import SERVING_CONFIG, repair, serving_damage
-from filmgate.runtime import InputError
 from tests.registry.fakes import candidate, judged
 from tests.storage.test_cloud import forbid
 

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from filmgate import storage
+from filmgate.base.errors import Failure
 from filmgate.registry import EXPORT, Registry, decisions, find_model
 from filmgate.registry.pruning import prune
 from filmgate.registry.publishing import repair
 from filmgate.registry.stored_model import EXPORT_FILES
-from filmgate.runtime import Failure
 from filmgate.storage import folders, local, objects
 from tests.registry.fakes import candidate, judged
 

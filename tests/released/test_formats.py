@@ -20,9 +20,9 @@ from filmgate.data.fields import VideoBatch
 from filmgate.experiments.runs import list_runs
 from filmgate.inference.export import LoadedExport
 from filmgate.models import load_model
-from filmgate.models.scorer import KerasScorer
 from filmgate.registry.stored_model import StoredModel
 from filmgate.registry.versions import Registry
+from filmgate.tasks.scorer import KerasScorer
 from filmgate.tasks.segments.judging import segment_scores
 from tests.components.extract.projects import clip, rows
 from tests.inference.serving import served

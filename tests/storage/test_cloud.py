@@ -10,7 +10,7 @@ from google.auth.exceptions import DefaultCredentialsError, RefreshError, Transp
 from google.cloud.storage import Client
 
 from filmgate import storage
-from filmgate.runtime.errors import Failure, InputError
+from filmgate.base.errors import Failure, InputError
 from filmgate.storage import cloud, objects
 
 MODEL = ("manifest.json", "export/saved_model.pb", "export/variables/data", "export/variables/index", "seen.npy")

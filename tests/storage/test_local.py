@@ -3,8 +3,8 @@ import os
 import pytest
 
 from filmgate import storage
-from filmgate.runtime.errors import Failure, InputError
-from filmgate.runtime.versioned import Document
+from filmgate.base.errors import Failure, InputError
+from filmgate.storage.documents import Document
 
 
 def test_create_never_overwrites(tmp_path):

@@ -3,7 +3,6 @@
 import csv
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -11,15 +10,16 @@ from keras import ops
 from markupsafe import Markup
 
 from filmgate import tasks
-from filmgate.config.fields import OutputConfig
+from filmgate.base.errors import InputError
+from filmgate.config.outputs import OUTPUT_TYPES, OutputConfig
 from filmgate.data.field_types import FIELD_TYPES
-from filmgate.data.sources.records.encode import write_shard
 from filmgate.data.video import bucket_of
 from filmgate.metrics.bucketed import Mean
 from filmgate.metrics.resampling import Scores
 from filmgate.models import Head, Linear
+from filmgate.models.heads import FIELD_HEADS
 from filmgate.registry.versions import Registry
-from filmgate.runtime.errors import InputError
+from filmgate.sources.records.encode import write_shard
 from filmgate.tasks.judging import Evaluator
 from filmgate.tasks.task import Task
 from filmgate.tasks.training import TaskTraining
@@ -31,13 +31,9 @@ class CountConfig(OutputConfig):
     slack: float = 0.5
     """How far off a prediction may be, and still count as near."""
 
-    @property
-    def field_type(self):
-        return FIELD_TYPES["numerical"]
-
 
 class CountHead(Head):
-    def __init__(self, output):
+    def __init__(self, output, config, summary, options):
         super().__init__()
         self.output_name, self.dense = output, Linear(1)
 
@@ -52,11 +48,6 @@ class CountHead(Head):
 
     def predictions(self, raw):
         return {self.output_name: ops.exp(raw)}
-
-
-class CountTraining(TaskTraining):
-    def heads(self, architecture, options, classes):
-        return {name: CountHead(name) for name in self.task.outputs}
 
 
 @dataclass(frozen=True)
@@ -98,10 +89,10 @@ class CountEvaluator(Evaluator):
 
 
 class CountTask(Task):
-    sections: ClassVar = {"count": CountConfig}
+    types = ("count",)
 
     def training(self):
-        return CountTraining(self)
+        return TaskTraining(self)
 
     def evaluators(self, data, videos):
         return [CountEvaluator(data, videos, name, each.slack) for name, each in self.outputs.items()]
@@ -112,6 +103,9 @@ class CountTask(Task):
 
 def test_it_goes_through_every_stage(project, monkeypatch):
     monkeypatch.setattr(tasks, "TASKS", [*tasks.TASKS, CountTask])
+    monkeypatch.setitem(OUTPUT_TYPES, "count", CountConfig)
+    monkeypatch.setitem(FIELD_TYPES, "count", FIELD_TYPES["numerical"])
+    monkeypatch.setitem(FIELD_HEADS, "count", CountHead)
     counted = [replace(x, fields={"cars": 1 + 4 * (0 in x.labels)}) for x in VIDEOS.videos("v", 1000)]
     write_shard(project.folder / "videos", counted)
     project.set(data={"train": "videos", "test_fraction": 0.2}, outputs={"cars": {"type": "count", "slack": 1}})

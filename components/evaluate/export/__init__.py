@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.components.evaluate.export.signatures import export
 from filmgate.data.store import DatasetReader, Videos
 from filmgate.inference.export import LoadedExport
@@ -14,9 +15,9 @@ from filmgate.models import load_model
 from filmgate.registry import CONFIG, EXPORT, SEEN, TUNED_WEIGHTS, WEIGHTS, ModelCard, Registry, StoredModel
 from filmgate.registry.stored_model import CLASS_NAMES, weight_digests
 from filmgate.registry.thresholds import THRESHOLDS, Thresholds
-from filmgate.runtime import MANIFEST, InputError
-from filmgate.runtime.checksums import is_whole_zip, write_checksums
-from filmgate.runtime.manifests import TRANSFORM, Dataset, Snapshot, Training
+from filmgate.runs.manifests import TRANSFORM, Dataset, Snapshot, Training
+from filmgate.storage.documents import MANIFEST
+from filmgate.storage.integrity import is_whole_zip, write_checksums
 from filmgate.storage.tensorflow_paths import for_tensorflow
 from filmgate.tasks import classes_of
 from filmgate.tasks.judging import evaluators_for

@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from filmgate.config import RecordFormat
 from filmgate.data import Fields, Layout
-from filmgate.data.sources.records.decode import ID_KEYS
 from filmgate.models.inputs import dequantized
+from filmgate.sources.records.decode import ID_KEYS
 
 _DTYPES = {"float": tf.float32, "int64": tf.int64, "bytes": tf.string}
 

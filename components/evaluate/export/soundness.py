@@ -6,12 +6,13 @@ import numpy as np
 
 from filmgate import storage
 from filmgate.data import Value, Video, VideoBatch, present
-from filmgate.data.sources.records.encode import encode
 from filmgate.data.store import Store, Videos, in_batches
 from filmgate.inference.export import LoadedExport
-from filmgate.models import KerasScorer, load_model
+from filmgate.models import load_model
 from filmgate.registry import TUNED_WEIGHTS, WEIGHTS, ModelCard
+from filmgate.sources.records.encode import encode
 from filmgate.tasks import tasks_of
+from filmgate.tasks.scorer import KerasScorer
 from filmgate.tasks.training import signatures_of
 
 PROBE_VIDEOS = 16

@@ -9,8 +9,9 @@ import numpy as np
 from filmgate.components.evaluate.gate import checks
 from filmgate.config import GateConfig
 from filmgate.data.video import BUCKETS
+from filmgate.metrics.estimate import Estimate
 from filmgate.metrics.resampling import RISK, Metric, Resampler, Scores, direction, effective_groups
-from filmgate.registry import Check, Comparison, Estimate, Verdict
+from filmgate.registry import Check, Comparison, Verdict
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from functools import partial
 
+from filmgate.base.console import signed
 from filmgate.config import GateConfig
 from filmgate.config.gate import MIN_GROUPS
 from filmgate.metrics.resampling import RISK, Metric, direction
 from filmgate.registry import Check, Comparison
-from filmgate.runtime import signed
 from filmgate.tasks import title
 
 EXPORT_TOLERANCE = 1e-4

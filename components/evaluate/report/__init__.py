@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from filmgate.config import Config
 from filmgate.registry import Comparison, Verdict, Version
-from filmgate.runtime.manifests import Dataset, Phase, Training
+from filmgate.runs.manifests import Dataset, Phase, Training
 from filmgate.tasks import title
 from filmgate.tasks.report import BLUE, GREY, render, svg_chart
 

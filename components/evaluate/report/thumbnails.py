@@ -3,11 +3,11 @@
 from base64 import b64encode
 from contextlib import suppress
 
+from filmgate.base.errors import Damaged
 from filmgate.data import BadRecord
-from filmgate.data.sources.clips import CONTENT, FeatureFolder, extracted_beside
 from filmgate.data.store import DatasetReader, Videos
-from filmgate.runtime.errors import Damaged
-from filmgate.runtime.manifests import Snapshot
+from filmgate.runs.manifests import Snapshot
+from filmgate.sources.clips import CONTENT, FeatureFolder, extracted_beside
 from filmgate.tasks.judging import Thumbnails
 
 

@@ -12,14 +12,15 @@ from typing import Any
 import keras
 import numpy as np
 
+from filmgate.base.errors import Failure
 from filmgate.components.train.optimizer import Objective
 from filmgate.config import TrainConfig
 from filmgate.data.feed import Batch
-from filmgate.runtime import Cluster, Failure, report
-from filmgate.runtime.cluster import GAVE_UP
-from filmgate.runtime.cuda import share_gpu_memory
-from filmgate.runtime.devices import require_gpus
-from filmgate.runtime.placement import Placement
+from filmgate.hardware.cluster import GAVE_UP, Cluster
+from filmgate.hardware.cuda import share_gpu_memory
+from filmgate.hardware.devices import require_gpus
+from filmgate.hardware.placement import Placement
+from filmgate.runs.step import report
 
 JOIN_MARGIN_SECONDS = 30
 """The libraries wait this much longer than the watchdog, whose message is the clearer one."""

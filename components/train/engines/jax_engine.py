@@ -17,7 +17,7 @@ from filmgate.components.train.engines import Engine
 from filmgate.components.train.optimizer import Objective
 from filmgate.config import TrainConfig
 from filmgate.data.feed import Batch
-from filmgate.runtime import Cluster
+from filmgate.hardware.cluster import Cluster
 
 State = list[jax.Array]
 

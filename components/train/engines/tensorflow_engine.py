@@ -12,13 +12,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from filmgate.base.errors import InputError
 from filmgate.components.train.engines import Engine
 from filmgate.components.train.optimizer import Objective
 from filmgate.config import TrainConfig
 from filmgate.data.feed import Batch
-from filmgate.runtime import Cluster, InputError
-from filmgate.runtime.cuda import preload_cuda
-from filmgate.runtime.private_apis import set_join_timeout, skip_gradient_sum
+from filmgate.hardware.cluster import Cluster
+from filmgate.hardware.cuda import preload_cuda
+from filmgate.hardware.private_apis import set_join_timeout, skip_gradient_sum
 
 # More than the steps that the loop has in flight, so that no read waits its turn.
 LOSS_READERS = 8

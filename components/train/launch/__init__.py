@@ -11,11 +11,13 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from filmgate.base.console import warn
+from filmgate.base.errors import Failure, InputError
 from filmgate.components.train.launch.relaunch import WorkerLost, until_trained
-from filmgate.runtime import FAILURE_FILE, Cluster, Failure, InputError, failure_of, inherited, warn
-from filmgate.runtime.cluster import GAVE_UP
-from filmgate.runtime.devices import visible_gpus
-from filmgate.runtime.placement import Placement
+from filmgate.hardware.cluster import GAVE_UP, Cluster
+from filmgate.hardware.devices import visible_gpus
+from filmgate.hardware.placement import Placement
+from filmgate.runs.step import FAILURE_FILE, failure_of, inherited
 
 
 def launcher(run: str) -> Callable[[str, int], None]:

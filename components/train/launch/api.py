@@ -9,8 +9,8 @@ from kubernetes import client
 from tenacity import Retrying, retry_if_exception, stop_before_delay, wait_exponential
 from urllib3.exceptions import HTTPError
 
+from filmgate.base.errors import Failure, InputError
 from filmgate.components.train.launch.indexed_job import Manifest
-from filmgate.runtime import Failure, InputError
 
 REQUEST_SECONDS = 60
 RETRY_SECONDS = 240

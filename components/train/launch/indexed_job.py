@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from filmgate.config import GPU, Resources
-from filmgate.runtime import FAILURE_FILE, Cluster
-from filmgate.runtime.placement import SCRATCH
+from filmgate.hardware.cluster import Cluster
+from filmgate.hardware.placement import SCRATCH
+from filmgate.runs.step import FAILURE_FILE
 
 Manifest = dict[str, Any]
 

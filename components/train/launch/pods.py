@@ -15,12 +15,14 @@ from typing import Any, Self
 from kubernetes import client, config
 from urllib3.exceptions import HTTPError
 
+from filmgate.base.console import counted, say, warn
+from filmgate.base.errors import Failure, InputError
+from filmgate.base.fingerprints import fingerprint
 from filmgate.components.train.launch.api import REQUEST_SECONDS, Conflict, request
 from filmgate.components.train.launch.indexed_job import CONTAINER, INDEX, JOB_LABEL, RUN_LABEL, IndexedJob, Manifest
 from filmgate.components.train.launch.relaunch import WorkerLost, until_trained
 from filmgate.config import ClusterConfig
-from filmgate.runtime import Failure, InputError, counted, fingerprint, say, warn
-from filmgate.runtime.placement import POD_NAME, POD_NAMESPACE
+from filmgate.hardware.placement import POD_NAME, POD_NAMESPACE
 
 POLL_SECONDS = 2.0
 LEASE_SECONDS = 300

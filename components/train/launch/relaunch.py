@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable
 
 from filmgate import storage
-from filmgate.runtime import MANIFEST, Failure, warn
+from filmgate.base.console import warn
+from filmgate.base.errors import Failure
+from filmgate.storage.documents import MANIFEST
 
 
 class WorkerLost(Failure):

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.config import documents
 from filmgate.config.garden.keys import PRECISION, TRAIN, VALIDATION
 from filmgate.config.garden.settings import Settings
 from filmgate.config.garden.translation import input_paths, translate, validation_videos
 from filmgate.config.loading import Layer, checked, merge, parse_override, split_garden, split_overrides
 from filmgate.config.schema import Config
-from filmgate.runtime import InputError
 
 _FOR_RUN = {
     "": "registry gate cluster",

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from filmgate import storage
+from filmgate.base.console import warn
+from filmgate.base.errors import InputError
 from filmgate.config.garden.keys import FIXED, FLAT, IGNORED, SETTINGS, WARMUP
 from filmgate.config.mistakes import nearest
-from filmgate.runtime import InputError, warn
 
 T = TypeVar("T")
 

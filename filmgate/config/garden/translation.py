@@ -4,9 +4,9 @@ import math
 from itertools import pairwise, zip_longest
 from typing import Any
 
+from filmgate.base.errors import InputError
 from filmgate.config.garden.keys import DBOF, FLAT_FRAMES, HEAD, NORM, OPTIMIZER, RATE, TRAIN, VALIDATION, WARMUP
 from filmgate.config.garden.settings import Settings
-from filmgate.runtime import InputError
 
 _PASSES = 100
 _DEFAULT_STEPS = 379_700

@@ -11,7 +11,7 @@ from math import gcd
 
 import numpy as np
 
-from filmgate.runtime import Document
+from filmgate.storage.documents import Document
 
 BLOCKS = ".blocks.json"
 """Added to a matrix file's name, it names the table of its blocks."""

@@ -14,12 +14,12 @@ import numpy as np
 import pyarrow as pa
 
 from filmgate import storage
+from filmgate.base.console import warn
+from filmgate.base.errors import Damaged
 from filmgate.data.store.arrow import take_rows
 from filmgate.data.store.blocks import BLOCKS, BlockTable, Stripe
 from filmgate.data.store.directory import Prefetcher, Span
-from filmgate.runtime import warn
-from filmgate.runtime.errors import Damaged
-from filmgate.runtime.versioned import MANIFEST
+from filmgate.storage.documents import MANIFEST
 
 THREADS = 8
 ATTEMPTS = 3

@@ -7,14 +7,13 @@ from typing import Any, Self
 import pyarrow as pa
 
 from filmgate import storage
+from filmgate.base.errors import Damaged
+from filmgate.base.fingerprints import fingerprint
 from filmgate.config import RecordFormat
 from filmgate.data import Layout, Problem, Value
-from filmgate.data.sources import without_rows
 from filmgate.data.store.arrow import is_whole_matrix, read_table
-from filmgate.runtime import Document, fingerprint
-from filmgate.runtime.errors import Damaged
-from filmgate.runtime.versioned import MANIFEST
 from filmgate.storage import File
+from filmgate.storage.documents import MANIFEST, Document
 
 PART_VERSION = 2
 FRAMES = "frames.arrow"
@@ -70,7 +69,9 @@ class Part(Document):
         """The same part, with messages that name the place where its source is now."""
         moved = first_row - self.first_row if self.first_row else 0
         problems = [replace(problem, file=file.uri, record=problem.record + moved) for problem in self.problems]
-        return self.model_copy(update={"source": without_rows(file), "problems": problems, "moved": moved})
+        return self.model_copy(
+            update={"source": File(file.uri, file.size, file.stamp), "problems": problems, "moved": moved}
+        )
 
 
 def part_name(content: str, form: RecordFormat) -> str:

@@ -16,6 +16,8 @@ from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 
 from filmgate import storage
+from filmgate.base.console import libraries_silenced, say
+from filmgate.base.errors import InputError
 from filmgate.config import LABELS
 from filmgate.inference.server.access import Access
 from filmgate.inference.server.batching import Batcher
@@ -27,8 +29,6 @@ from filmgate.inference.server.metadata import model_metadata
 from filmgate.inference.server.monitoring import Monitor
 from filmgate.inference.server.tf_serving import PredictRequest, predict_together
 from filmgate.inference.server.uploads import read_uploads, tag_together
-from filmgate.runtime import InputError, say
-from filmgate.runtime.console import libraries_silenced
 from filmgate.tasks import title
 
 MODEL = "/v1/models/filmgate"

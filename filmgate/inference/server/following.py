@@ -7,12 +7,13 @@ import time
 from dataclasses import dataclass
 
 from filmgate import storage
+from filmgate.base.console import say, warn
+from filmgate.base.errors import Failure
 from filmgate.inference.model import Model
 from filmgate.inference.server.drift import DriftWindow
 from filmgate.inference.warm_up import warm_up_requests
 from filmgate.registry import Registry, StoredModel, Version
 from filmgate.registry.versions import find_version, lineage
-from filmgate.runtime import Failure, say, warn
 
 RETRY_SECONDS = 10
 """How long a version that could not be loaded is left alone."""

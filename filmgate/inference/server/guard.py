@@ -10,12 +10,12 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from filmgate.inference.batches import NotFinite
+from filmgate.base.console import warn
+from filmgate.base.errors import Failure, InputError, system_faults
 from filmgate.inference.server.access import Access
 from filmgate.inference.server.limits import JSON_BYTES, Limits, Refused
 from filmgate.inference.server.monitoring import Monitor
-from filmgate.runtime import Failure, InputError, warn
-from filmgate.runtime.errors import system_faults
+from filmgate.tasks.batches import NotFinite
 
 CALLER_LEFT = 499
 """nginx's status for a request whose caller has gone. Only the metrics ever show it."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from filmgate.runtime import Failure
+from filmgate.base.errors import Failure
 
 JSON_BYTES = 32 << 20
 """Parsed, JSON takes many times its size."""

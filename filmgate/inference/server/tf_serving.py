@@ -10,13 +10,13 @@ import numpy as np
 import tensorflow as tf
 from pydantic_core import from_json
 
+from filmgate.base.errors import InputError
 from filmgate.data import BadRecord
 from filmgate.inference.export import RECORDS, TENSORS
 from filmgate.inference.model import Model
 from filmgate.inference.old_exports import INDEXED_SEGMENTS, SEGMENTS_BY_VIDEO
 from filmgate.inference.server.following import Served
 from filmgate.inference.server.limits import require_size
-from filmgate.runtime import InputError
 
 Tensors = dict[str, np.ndarray]
 

@@ -10,15 +10,15 @@ from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 from zipfile import BadZipFile, ZipFile
 
+from filmgate.base.errors import InputError
 from filmgate.data import BadRecord, Video
-from filmgate.data.sources.records.tfrecord import read_records
-from filmgate.data.sources.rows import is_video
 from filmgate.encoders.extractor import Progress
 from filmgate.inference.reading import Inputs, VideoReader
 from filmgate.inference.server.following import Served
 from filmgate.inference.server.lanes import ReportFrames
 from filmgate.inference.server.limits import Refused, require_size
-from filmgate.runtime import InputError
+from filmgate.sources.records.tfrecord import read_records
+from filmgate.sources.rows import is_video
 
 Answer = dict[str, Any]
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from filmgate.base.errors import InputError
+from filmgate.config.outputs import EventConfig, SegmentationConfig, SpottingConfig
 from filmgate.data import Video, present
-from filmgate.data.sources.timed_labels import parse_timed_labels
-from filmgate.runtime import InputError
-from filmgate.tasks.events.config import EventConfig, SegmentationConfig, SpottingConfig
+from filmgate.data.timed_labels import parse_timed_labels
 from filmgate.tasks.task import Task
 
 if TYPE_CHECKING:
     from filmgate.config import Config, Split
-    from filmgate.data.sources import Vocabulary
     from filmgate.data.store import DatasetReader, Videos
+    from filmgate.data.vocabulary import Vocabulary
     from filmgate.registry import ModelCard, StoredModel
-    from filmgate.tasks.judging import Evaluator
+    from filmgate.tasks.judging import Evaluator, Scorer
     from filmgate.tasks.prediction import Predictor
     from filmgate.tasks.training import TaskTraining
 
@@ -25,27 +25,13 @@ SAMPLED_VIDEOS = 2000
 
 
 class EventTask(Task[EventConfig]):
-    sections: ClassVar = {"spotting": SpottingConfig, "segmentation": SegmentationConfig}
-    model_type = "unet"
+    types = ("spotting", "segmentation")
 
     def class_names(self, name: str) -> tuple[str, ...]:
-        return self.outputs[name].class_names(self.fields.summaries[name])
+        return self.outputs[name].class_names(self.fields.summaries[name].categories)
 
     def classes(self, vocabulary: Vocabulary) -> dict[str, tuple[str, ...]]:
         return {name: self.class_names(name) for name in self.outputs}
-
-    def check_config(self, config: Config) -> None:
-        if self.outputs and (others := config.outputs.keys() - self.outputs.keys()):
-            raise ValueError(f"outputs.{min(others)} is of a whole video, so it cannot share a model with event tasks")
-        if config.model.type and (config.model.type == self.model_type) != bool(self.outputs):
-            raise ValueError("model.type: outputs of type spotting or segmentation need unet, and unet needs them")
-        if len({each.frame_rate for each in self.outputs.values()}) > 1:
-            raise ValueError(
-                f"outputs: {' and '.join(self.outputs)} read the same frames, so they need the same frame_rate"
-            )
-        for name, each in self.outputs.items():
-            if config.train.mixup and isinstance(each, SpottingConfig) and each.displacement:
-                raise ValueError(f"train.mixup cannot blend displacements: set outputs.{name}.displacement to false")
 
     def check_data(self, config: Config, train: Videos, ratings: Mapping[Split, int]) -> None:
         for name, each in self.outputs.items():
@@ -66,10 +52,6 @@ class EventTask(Task[EventConfig]):
             f"Events of {name} are {where} of their videos. {_fitting(name, self.outputs[name], reaches[name])}"
             for name, where in odd.items()
         ]
-
-    @property
-    def frame_rate(self) -> float | None:
-        return next((each.frame_rate for each in self.outputs.values()), None)
 
     def difference(self, vocabulary: Vocabulary, champion: ModelCard) -> str | None:
         for name, ours, theirs in self._settings_beside(champion):
@@ -104,10 +86,10 @@ class EventTask(Task[EventConfig]):
         labelled = {name: videos[present(videos.fields[name])] for name in self.outputs}
         return [EVALUATORS[each.type](data, labelled[name], self, name) for name, each in self.outputs.items()]
 
-    def write_predictions(self, model: StoredModel, videos: Iterable[Video], output: str) -> int:
+    def write_predictions(self, scorer: Scorer, videos: Iterable[Video], output: str) -> int:
         from filmgate.tasks.events.prediction import predict_events
 
-        return predict_events(model, videos, output)
+        return predict_events(scorer, videos, output)
 
 
 def _reach(train: Videos, name: str, config: EventConfig) -> tuple[float, float, int]:

@@ -5,12 +5,14 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from filmgate.base.console import counted, warn
+from filmgate.base.errors import InputError
+from filmgate.config.outputs import EventConfig, SegmentationConfig, SpottingConfig
 from filmgate.data import present
 from filmgate.data.feed import Batch, Feed, with_fields
 from filmgate.data.store import Store, Videos
-from filmgate.runtime import Cluster, InputError, counted, warn
+from filmgate.hardware.cluster import Cluster
 from filmgate.tasks.events import EventTask
-from filmgate.tasks.events.config import EventConfig, SegmentationConfig, SpottingConfig
 from filmgate.tasks.events.targets import Events, frame_classes, offsets
 
 PARSED_VIDEOS = 1024

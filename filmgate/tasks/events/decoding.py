@@ -7,18 +7,14 @@ from itertools import pairwise
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
+from filmgate.config.outputs import EventConfig, SpottingConfig
+from filmgate.config.outputs.events import displacement_of
 from filmgate.data import Raw, VideoBatch
-from filmgate.tasks.events.config import EventConfig, SpottingConfig
 from filmgate.tasks.events.metrics import NOTHING
 
 WINDOWS_AT_ONCE = 16
 
 Outputs = dict[str, np.ndarray]
-
-
-def displacement_of(name: str) -> str:
-    """The name of the prediction that says how many frames away an output's events are."""
-    return f"{name}/displacement"
 
 
 def slide(model: Callable[[VideoBatch], Outputs], frames: np.ndarray, fields: Raw, config: EventConfig) -> Outputs:

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from filmgate.config.outputs import EventConfig, SegmentationConfig, SpottingConfig
+from filmgate.config.outputs.events import displacement_of
 from filmgate.data import BUCKETS, Fields, VideoBatch, bucket_of
 from filmgate.data.store import Videos
 from filmgate.metrics.bucketed import Formula, FromCounts
@@ -18,8 +20,7 @@ from filmgate.metrics.thresholds import fit_thresholds
 from filmgate.registry import ModelCard, StoredModel
 from filmgate.registry.thresholds import OutputThresholds
 from filmgate.tasks.events import EventTask, metrics
-from filmgate.tasks.events.config import EventConfig, SegmentationConfig, SpottingConfig
-from filmgate.tasks.events.decoding import Outputs, detect, displacement_of, slide
+from filmgate.tasks.events.decoding import Outputs, detect, slide
 from filmgate.tasks.events.targets import Events, frame_classes, offsets
 from filmgate.tasks.judging import Evaluator, Review, Scorer, Thumbnails, joined
 

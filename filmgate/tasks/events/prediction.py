@@ -11,29 +11,27 @@ from typing import Any
 import numpy as np
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.data import Fields, Video, VideoBatch, as_columns, read_values
-from filmgate.data.sources.soccernet import RESULTS, Event, results_file
-from filmgate.registry import StoredModel
-from filmgate.runtime import InputError
+from filmgate.sources.soccernet import RESULTS, Event, results_file
 from filmgate.tasks.events import EventTask
 from filmgate.tasks.events.decoding import Outputs, detect, runs, slide
+from filmgate.tasks.judging import Scorer
 
 
-def predict_events(model: StoredModel, videos: Iterable[Video], output: str) -> int:
+def predict_events(scorer: Scorer, videos: Iterable[Video], output: str) -> int:
     """Returns the number of videos. Bad input writes nothing, since a scorer takes whichever games it finds."""
-    from filmgate.inference.export import LoadedExport
-
     if storage.stat(output):
         raise InputError(f"--output {output} is a file, but a model of events writes a folder")
-    served, card, count = LoadedExport(model), model.card, 0
-    names = _file_names(EventTask(card.fields))
+    count = 0
+    names = _file_names(EventTask(scorer.fields))
     with tempfile.TemporaryDirectory() as drafts:
         for game, halves in groupby(videos, lambda video: video.group or video.id):
             spots: dict[str, list[Event]] = defaultdict(list)
             for video in halves:
                 count += 1
                 for task in names:
-                    spots[task] += _events(served.outputs, card.fields, task, video)
+                    spots[task] += _events(scorer.outputs, scorer.fields, task, video)
             folder = _new_folder(Path(drafts), game)
             for task, name in names.items():
                 (folder / name).write_bytes(results_file(game, spots[task]))

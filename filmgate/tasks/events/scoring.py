@@ -11,11 +11,12 @@ from typing import Self
 import numpy as np
 
 from filmgate import storage
+from filmgate.base.console import counted, say, warn
+from filmgate.base.errors import InputError
 from filmgate.config import Config
-from filmgate.data.sources import soccernet
-from filmgate.data.sources.soccernet import HALVES, RESULTS, Event
-from filmgate.runtime import InputError, counted, say, warn
-from filmgate.tasks.events.config import SpottingConfig
+from filmgate.config.outputs import SpottingConfig
+from filmgate.sources import soccernet
+from filmgate.sources.soccernet import HALVES, RESULTS, Event
 from filmgate.tasks.events.metrics import FORMULAS, NOTHING, count_matches
 
 HALF_SECONDS = 7200

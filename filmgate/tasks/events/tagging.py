@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from filmgate.config.outputs import SpottingConfig
 from filmgate.data import VideoBatch
 from filmgate.registry import StoredModel
 from filmgate.tasks.events import EventTask
-from filmgate.tasks.events.config import SpottingConfig
 from filmgate.tasks.events.decoding import detect, runs, slide
 from filmgate.tasks.judging import Scorer
 from filmgate.tasks.prediction import Outputs, Predictor, Tag

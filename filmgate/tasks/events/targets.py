@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from filmgate.data.sources.timed_labels import parse_timed_labels
+from filmgate.data.timed_labels import parse_timed_labels
 
 
 class Events(NamedTuple):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 from filmgate.config import LABELS, OutputConfig
+from filmgate.config.outputs import LabelsConfig
 from filmgate.tasks.task import Column, Task
 
 if TYPE_CHECKING:
-    from filmgate.config import Config
-    from filmgate.data.sources import Vocabulary
     from filmgate.data.store import DatasetReader, Videos
+    from filmgate.data.vocabulary import Vocabulary
     from filmgate.registry import ModelCard, StoredModel
     from filmgate.tasks.judging import Evaluator
     from filmgate.tasks.prediction import Predictor
@@ -20,7 +20,7 @@ TOP_K = 20
 
 
 class LabelTask(Task[OutputConfig]):
-    sections: ClassVar = {LABELS: OutputConfig}
+    types = (LABELS,)
     titles: ClassVar = {
         "gap": "GAP",
         "map": "mAP",
@@ -30,14 +30,7 @@ class LabelTask(Task[OutputConfig]):
     }
 
     def metrics(self) -> list[str]:
-        return list(self.titles)
-
-    def check_config(self, config: Config) -> None:
-        for name, output in config.outputs.items():
-            if (name == LABELS) != (output.type == LABELS):
-                raise ValueError(f"outputs.{name}: the label head, and no other, is `labels: {{type: labels}}`")
-            if name == LABELS and output.key:
-                raise ValueError("outputs.labels: key has no effect on labels; use data.records.label_key")
+        return list(LabelsConfig.metrics)
 
     def classes(self, vocabulary: Vocabulary) -> dict[str, tuple[str, ...]]:
         return {LABELS: tuple(map(vocabulary.name, range(len(vocabulary))))} if self.outputs else {}

@@ -9,8 +9,8 @@ from markupsafe import Markup
 
 from filmgate.config import LABELS
 from filmgate.data import BUCKETS, VideoBatch, bucket_of
-from filmgate.data.sources import Vocabulary
 from filmgate.data.store import Videos
+from filmgate.data.vocabulary import Vocabulary
 from filmgate.metrics import Ranking
 from filmgate.metrics.bucketed import CLASS_BINS, POOLED_BINS, AveragePrecision, Mean
 from filmgate.metrics.full_ranking import Block, FullRankingPrecision

@@ -8,14 +8,15 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from filmgate import storage
+from filmgate.base.console import counted, warn
+from filmgate.base.errors import InputError
 from filmgate.config import RecordFormat
 from filmgate.data import from_text, read_rows
-from filmgate.data.sources import distinct_videos
-from filmgate.inference.batches import require_finite
 from filmgate.metrics import Ranking
 from filmgate.metrics.top import top_classes
-from filmgate.runtime import InputError, counted, warn
+from filmgate.sources.files import distinct_videos
 from filmgate.storage import File
+from filmgate.tasks.batches import require_finite
 
 HEADER = ("VideoId", "LabelConfidencePairs")
 

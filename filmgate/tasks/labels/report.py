@@ -6,7 +6,7 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from filmgate.data.sources import Vocabulary
+from filmgate.data.vocabulary import Vocabulary
 from filmgate.metrics import Ranking
 from filmgate.tasks.report import BLUE, GREY, render, svg_chart
 

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.special import expit
 
+from filmgate.base.errors import InputError
 from filmgate.config import LABELS
 from filmgate.metrics.ranking import Ranking
 from filmgate.metrics.thresholds import Pairs, fit_calibration, fit_thresholds, logits
 from filmgate.registry import StoredModel
 from filmgate.registry.thresholds import OutputThresholds
-from filmgate.runtime import InputError
 from filmgate.tasks.labels import LabelTask
 from filmgate.tasks.prediction import Outputs, Predictor
 

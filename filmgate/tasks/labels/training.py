@@ -1,100 +1,19 @@
-"""The label head, its targets, and its best classes in the export."""
+"""The targets of the label head, and its best classes in the export."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from keras import ops
 
-from filmgate.config import LABELS, Architecture
+from filmgate.config import LABELS
 from filmgate.data.feed import Batch
 from filmgate.data.store import Videos
 from filmgate.metrics.top import top_classes
-from filmgate.models import Head, LayerOptions, Linear, Tensor
-from filmgate.models.focal import asymmetric_loss
-from filmgate.models.gating import ContextGate
 from filmgate.tasks.labels import TOP_K, LabelTask
 from filmgate.tasks.training import TaskTraining, Tensors
 
-_TINY = 1e-9
-
-
-class LabelHead(Head):
-    """[videos, width] to float32 logits [videos, classes].
-
-    Logistic: σ(xW + b). Mixture of M experts: Σ_m softmax(xG)_m σ(xW_m + b_m), where the softmax has one
-    more gate, whose expert always says 0 (Jacobs et al., 1991).
-    """
-
-    def __init__(self, classes: int, architecture: Architecture, options: LayerOptions, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        mixture = architecture.head == "moe"
-        self.classes, self.count = classes, architecture.experts if mixture else 1
-        self.focus = architecture.loss.positive_focus or 0, architecture.loss.negative_focus or 0
-        self.experts = Linear(self.count * classes, options.lookup)
-        self.gates = Linear((self.count + 1) * classes, options.lookup, use_bias=False) if mixture else None
-        self.output_gate = ContextGate(options) if architecture.output_gate else None
-
-    def initialize(self, frequencies: np.ndarray) -> None:
-        """Starts each class at its frequency, which saves the steps that would go to learning it."""
-        self.experts.start_at_zero()
-        self.experts.bias.assign(np.tile(np.log(frequencies / (1 - frequencies)), self.count))
-
-    def call(self, x: Tensor, training: bool = False) -> Tensor:
-        logits = ops.cast(self.experts(x), "float32")
-        if self.gates is None and self.output_gate is None:
-            return logits
-        p = ops.sigmoid(logits)
-        if self.gates is not None:
-            # Classes are the last axis, which is the one that hardware vectorises.
-            gates = ops.reshape(ops.cast(self.gates(x), "float32"), (-1, self.count + 1, self.classes))
-            p = ops.sum(ops.softmax(gates, axis=1)[:, :-1] * ops.reshape(p, (-1, self.count, self.classes)), axis=1)
-        if self.output_gate is not None:
-            p = self.output_gate(p, training=training)
-        return ops.log(p + _TINY) - ops.log(ops.maximum(1 - p, _TINY))
-
-    def targets(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Class ids [videos, n], padded with -1, as zeros and ones [videos, classes]."""
-        label_ids = batch["labels"]
-        videos, most = label_ids.shape
-        rows = ops.repeat(ops.arange(videos, dtype="int32"), most)
-        columns = ops.reshape(label_ids, (-1,)) + 1
-        table = ops.scatter(ops.stack([rows, columns], axis=1), ops.ones((videos * most,)), (videos, self.classes + 1))
-        return {"truth": table[:, 1:]}
-
-    def smoothed(self, targets: dict[str, Tensor], share: float) -> dict[str, Tensor]:
-        return {"truth": targets["truth"] * (1 - share) + share / 2}
-
-    def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
-        """Each video's cross-entropy, summed over the classes."""
-        if any(self.focus):
-            return ops.sum(asymmetric_loss(raw, targets["truth"], *self.focus), axis=-1)
-        return _cross_entropy(raw, targets["truth"])
-
-    def taught_loss(self, raw: Tensor, teacher: Tensor, weight: float, /, **targets: Tensor) -> Tensor:
-        """Against the teacher's scores it is always the plain cross-entropy, which is least where they are met."""
-        return weight * _cross_entropy(raw, ops.sigmoid(teacher)) + (1 - weight) * self.loss(raw, **targets)
-
-    def predictions(self, raw: Tensor) -> dict[str, Tensor]:
-        return {"scores": ops.sigmoid(raw)}
-
-
-@ops.custom_gradient
-def _cross_entropy(logits: Tensor, truth: Tensor) -> Any:
-    """Σ softplus(x) − y x. One sigmoid gives it and its gradient, which saves a tenth of a CPU's step."""
-    scores = ops.sigmoid(logits)
-    softplus = ops.relu(logits) - ops.log(ops.maximum(scores, 1 - scores))
-
-    def gradient(upstream: Tensor) -> tuple[Tensor, None]:
-        return ops.expand_dims(upstream, -1) * (scores - truth), None
-
-    return ops.sum(softplus - truth * logits, axis=-1), gradient
-
 
 class LabelTraining(TaskTraining[LabelTask]):
-    def heads(self, architecture: Architecture, options: LayerOptions, classes: int) -> Mapping[str, Head]:
-        return {LABELS: LabelHead(classes, architecture, options)}
-
     def targets(self, train: Videos) -> Callable[[Videos], Batch]:
         width = max(1, train.most_labels)  # one shape for every batch, so that the step is compiled once
         return lambda videos: {LABELS: videos.label_ids(width)}

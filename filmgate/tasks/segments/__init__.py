@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar
 
+from filmgate.base.errors import InputError
 from filmgate.config import LABELS, OutputConfig
-from filmgate.runtime import InputError
+from filmgate.config.outputs import LabelsConfig
 from filmgate.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ SIGNATURE = "segments_by_video"
 
 
 class SegmentTask(Task[OutputConfig]):
-    sections: ClassVar = {LABELS: OutputConfig}
+    types = (LABELS,)
     titles: ClassVar = {
         "segment_gap": "Segment GAP",
         "segment_map": "Segment mAP",
@@ -29,18 +30,12 @@ class SegmentTask(Task[OutputConfig]):
     }
 
     def metrics(self) -> list[str]:
-        return list(self.titles)
-
-    def check_config(self, config: Config) -> None:
-        if config.train.segment_epochs and not self.outputs:
-            raise ValueError("train.segment_epochs needs the label head among the outputs")
+        return list(LabelsConfig.segment_metrics)
 
     def check_data(self, config: Config, train: Videos, ratings: Mapping[Split, int]) -> None:
         uses: dict[Split, str | None] = {
             "train": "train.segment_epochs" if config.train.segment_epochs else None,
-            "test": "a segment metric in the gate"
-            if self.titles.keys() & {config.gate.metric, *config.gate.min}
-            else None,
+            "test": "a segment metric in the gate" if config.gates_on_segments else None,
         }
         for split, use in uses.items():
             if use and not ratings[split]:
@@ -48,9 +43,6 @@ class SegmentTask(Task[OutputConfig]):
                     f"The {split} split has no segment ratings, which {use} needs. "
                     "Give some in data.segments, or give the labels times."
                 )
-
-    def uses_times(self, config: Config) -> bool:
-        return bool(config.train.segment_epochs or self.titles.keys() & {config.gate.metric, *config.gate.min})
 
     def training(self) -> TaskTraining:
         from filmgate.tasks.segments.training import SegmentTraining

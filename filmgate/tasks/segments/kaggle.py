@@ -10,10 +10,11 @@ from urllib.parse import quote
 import numpy as np
 
 from filmgate import storage
+from filmgate.base.console import counted, warn
+from filmgate.base.errors import InputError
 from filmgate.config import RecordFormat
 from filmgate.data import read_rows, whole_number
-from filmgate.data.sources import distinct_videos
-from filmgate.runtime import InputError, counted, warn
+from filmgate.sources.files import distinct_videos
 from filmgate.storage import File
 from filmgate.tasks.segments.best import SUBMISSION_LIMIT
 from filmgate.tasks.segments.metrics import RatedScores

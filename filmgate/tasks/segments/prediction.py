@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.config import LABELS
 from filmgate.data import SEGMENT_FRAMES, Video
 from filmgate.data.store import BATCH_VIDEOS
-from filmgate.inference.batches import batches, require_finite
-from filmgate.inference.predict import output_stream
+from filmgate.data.table_writer import output_stream
 from filmgate.registry import StoredModel
-from filmgate.runtime import InputError
+from filmgate.tasks.batches import batches, require_finite
+from filmgate.tasks.judging import Scorer
 from filmgate.tasks.segments.best import SUBMISSION_LIMIT, BestSegments
 from filmgate.tasks.segments.judging import segment_scores
 from filmgate.tasks.segments.judging import windows as windows_of
@@ -23,7 +24,7 @@ from filmgate.tasks.segments.kaggle import SegmentWriter, escaped, read_classes
 
 
 def predict_segments(
-    model: StoredModel, videos: Iterable[Video], output: str, limit: int | None, classes: str | None
+    model: StoredModel, scorer: Scorer, videos: Iterable[Video], output: str, limit: int | None, classes: str | None
 ) -> int:
     """Writes the whole file or nothing, and returns the number of videos. `classes` is a CSV of those to keep."""
     if model.card.layout.kind != "frame":
@@ -36,15 +37,13 @@ def predict_segments(
         TemporaryDirectory(prefix=".segments-", dir=storage.scratch(storage.parent(output))) as scratch,
         BestSegments(len(labels), limit or SUBMISSION_LIMIT, scratch) as best,
     ):
-        from filmgate.inference.export import LoadedExport
-
-        served, names = LoadedExport(model), _WindowNames(Path(scratch))
+        names = _WindowNames(Path(scratch))
         # The head takes as much memory for a window as for a video.
         for batch in batches(videos, model.card, BATCH_VIDEOS * SEGMENT_FRAMES):
             if (batch.frame_rates != 1).any():
                 raise InputError("Kaggle's format is of segments at one frame a second. Use --format tags.")
             windows = windows_of(batch.clips.lengths)
-            scores = segment_scores(served, batch.clips, windows).take(labels, axis=1)
+            scores = segment_scores(scorer, batch.clips, windows).take(labels, axis=1)
             require_finite([batch.ids[video] for video in windows[:, 0]], scores)
             best.add(scores, names.add(batch.ids, windows))
         writer = SegmentWriter(stream)

@@ -10,7 +10,8 @@ from scipy.special import expit
 from filmgate.config import LABELS
 from filmgate.data import SEGMENT_FRAMES, Layout, VideoBatch
 from filmgate.data.feed import Batch
-from filmgate.models import KerasScorer, VideoModel
+from filmgate.models import VideoModel
+from filmgate.tasks.scorer import KerasScorer
 from filmgate.tasks.training import Signature, Tensors
 
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from filmgate.base.errors import InputError
 from filmgate.data.store import BATCH_FRAMES, BATCH_VIDEOS
-from filmgate.inference.batches import InputBatch
 from filmgate.registry import StoredModel
-from filmgate.runtime import InputError
+from filmgate.tasks.batches import InputBatch
 from filmgate.tasks.judging import Scorer
 from filmgate.tasks.prediction import Predictor, Stretches
 from filmgate.tasks.segments import SegmentTask

@@ -6,8 +6,8 @@ import numpy as np
 from markupsafe import Markup
 
 from filmgate.data import VideoBatch
-from filmgate.data.sources import Vocabulary
 from filmgate.data.store import DatasetReader, Videos
+from filmgate.data.vocabulary import Vocabulary
 from filmgate.tasks.judging import Scorer
 from filmgate.tasks.report import render
 from filmgate.tasks.segments.judging import segment_scores, windows

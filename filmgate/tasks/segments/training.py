@@ -7,14 +7,14 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logit
 
+from filmgate.base.console import counted, warn
 from filmgate.config import LABELS, TrainConfig
 from filmgate.data.feed import Batch, Sampler, VideoExamples, with_fields
 from filmgate.data.store import DatasetReader, Videos
-from filmgate.runtime import counted, warn
+from filmgate.models.segments import CONTEXT, RATING, SegmentModel
 from filmgate.tasks.judging import Scorer
 from filmgate.tasks.segments import SIGNATURE, SegmentTask
 from filmgate.tasks.segments.judging import SegmentEvaluator
-from filmgate.tasks.segments.model import CONTEXT, RATING, SegmentModel
 from filmgate.tasks.segments.signature import SegmentSignature
 from filmgate.tasks.training import Evaluate, FineTuning, TaskTraining
 

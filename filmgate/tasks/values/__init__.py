@@ -22,31 +22,8 @@ if TYPE_CHECKING:
     from filmgate.tasks.training import TaskTraining
 
 
-class NumericalConfig(OutputConfig):
-    metrics = ("r2", "mse", "mae", "error")
-    metrics_are_fractions = False
-
-    loss: Literal["mse", "mae"] = "mse"
-    """The loss of a numerical output, on its z-scores."""
-
-
-class BinaryConfig(OutputConfig):
-    metrics = ("ap", "accuracy")
-
-    positive_class_weight: PositiveFloat = 1
-    """How much more a true video counts than a false one."""
-    robust_lambda: Share = 0
-    """The loss l becomes (1 − this) l + this / 2."""
-    confidence_penalty: NonNegativeFloat = 0
-    """Adds this times the share by which a prediction's entropy falls short of the most it can be."""
-
-
-class CategoryConfig(OutputConfig):
-    metrics = ("top_1", "top_5")
-
-
 class ValueTask(Task[OutputConfig]):
-    sections: ClassVar = {"numerical": NumericalConfig, "binary": BinaryConfig, "category": CategoryConfig}
+    types = ("numerical", "binary", "category")
 
     def training(self) -> TaskTraining:
         from filmgate.tasks.values.training import ValueTraining

@@ -4,7 +4,7 @@ import pytest
 
 from filmgate.components.evaluate.gate.compatibility import additions, difference, obstacle
 from filmgate.data import Feature, Fields, FieldSummary, Layout
-from filmgate.data.sources.vocabulary import Entity, Vocabulary
+from filmgate.data.vocabulary import Entity, Vocabulary
 from tests.kit import VIDEO
 from tests.registry.fakes import card
 

@@ -5,8 +5,8 @@ import tensorflow as tf
 from filmgate.components.evaluate.export.signatures import export
 from filmgate.config.data import RecordFormat
 from filmgate.config.model import Architecture
-from filmgate.data.sources.records.decode import decode
 from filmgate.models import VideoModel
+from filmgate.sources.records.decode import decode
 from tests.kit import example
 
 RNG = np.random.default_rng(0)

@@ -10,8 +10,8 @@ from filmgate.config.gate import GateConfig
 from filmgate.config.model import Architecture
 from filmgate.data.layout import YT8M_FRAME
 from filmgate.data.problems import Problem
-from filmgate.data.sources.vocabulary import Entity, Vocabulary
-from filmgate.runtime.manifests import Dataset, Epoch, Phase, Training
+from filmgate.data.vocabulary import Entity, Vocabulary
+from filmgate.runs.manifests import Dataset, Epoch, Phase, Training
 from filmgate.tasks.labels.judging import class_slices, label_scores
 from filmgate.tasks.labels.report import class_sections, extremes
 

@@ -5,16 +5,16 @@ import shutil
 import pytest
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.components.evaluate.stage import evaluate
 from filmgate.components.extract.stage import extract
 from filmgate.components.notify import stage as notify
 from filmgate.components.preprocess.stage import preprocess
 from filmgate.components.push.stage import push
 from filmgate.components.train.stage import train
-from filmgate.encoders.decoder import Decoder
-from filmgate.encoders.messages import Fault
-from filmgate.runtime import InputError
-from filmgate.runtime.journal import STEPS, Journal
+from filmgate.media.decoder import Decoder
+from filmgate.media.messages import Fault
+from filmgate.runs.journal import STEPS, Journal
 from tests.components.extract.projects import clip, project_of, rows
 from tests.kit import cli, with_same_crc, work_here
 

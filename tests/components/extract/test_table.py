@@ -2,7 +2,8 @@
 
 import pytest
 
-from filmgate.data.sources import Reading, find_files
+from filmgate.sources.files import find_files
+from filmgate.sources.reading import Reading
 from tests.components.extract.projects import clip, rows
 from tests.kit import cli
 

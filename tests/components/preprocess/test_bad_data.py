@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from filmgate.runtime.errors import InputError
+from filmgate.base.errors import InputError
 from tests.kit import cli, example, write_records
 
 GOOD = {"mean_rgb": [1.0, 2.0, 3.0], "mean_audio": [4.0, 5.0]}

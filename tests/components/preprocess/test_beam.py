@@ -10,8 +10,8 @@ from apache_beam.options.pipeline_options import SetupOptions
 from apache_beam.transforms.environments import Environment
 
 from filmgate.components.preprocess.stage import preprocess
-from filmgate.runtime.beam_runner import beam_pipeline
-from filmgate.runtime.manifests import with_worker_image
+from filmgate.runs.beam_runner import beam_pipeline
+from filmgate.runs.manifests import with_worker_image
 from tests.kit import FRAMES
 
 pytestmark = pytest.mark.slow

@@ -9,12 +9,13 @@ from pathlib import Path
 import pytest
 from distributed import LocalCluster
 
+from filmgate.base.errors import Failure, InputError
 from filmgate.components.extract import encoding
 from filmgate.components.extract.stage import extract
 from filmgate.components.preprocess.stage import preprocess
-from filmgate.runtime import Failure, InputError, dask_cluster
-from filmgate.runtime.beam_runner import beam_pipeline, run_on_each
-from filmgate.runtime.manifests import with_worker_image
+from filmgate.runs import dask_cluster
+from filmgate.runs.beam_runner import beam_pipeline, run_on_each
+from filmgate.runs.manifests import with_worker_image
 from tests.encoders.clips import coloured, write_clip
 from tests.encoders.tiny_encoders import write_encoder
 from tests.kit import Project, cli

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from filmgate.data import Video
-from filmgate.data.sources.records.encode import write_shard
 from filmgate.registry import Registry
+from filmgate.sources.records.encode import write_shard
 from tests.kit import VIDEO, VIDEOS, cli
 
 pytestmark = pytest.mark.slow

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from filmgate import storage
+from filmgate.base.errors import Failure, InputError
 from filmgate.components.preprocess import pack
 from filmgate.components.preprocess.stage import preprocess
 from filmgate.config.data import SPLITS
@@ -15,7 +16,6 @@ from filmgate.data.layout import dequantize
 from filmgate.data.store.index import Videos
 from filmgate.data.store.reader import Store, in_batches
 from filmgate.data.video import id_hash
-from filmgate.runtime.errors import Failure, InputError
 from tests.kit import FRAMES, write_arrays
 
 pytestmark = pytest.mark.slow

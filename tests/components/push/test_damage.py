@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from filmgate import storage
+from filmgate.base.errors import Damaged, Failure, system_faults
 from filmgate.components.evaluate.stage import evaluate
 from filmgate.components.push.stage import push
 from filmgate.components.train.checkpoints import Checkpoints, Position
 from filmgate.registry import Registry, find_model
-from filmgate.runtime import Damaged, Failure, system_faults
 from tests.kit import Project, cli
 
 pytestmark = pytest.mark.slow

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from filmgate.data.sources.records.encode import write_shard
+from filmgate.base.errors import InputError
 from filmgate.models import load_model
 from filmgate.registry.stored_model import WEIGHTS, StoredModel
 from filmgate.registry.versions import Registry, find_model
-from filmgate.runtime.errors import InputError
+from filmgate.sources.records.encode import write_shard
 from tests.kit import FRAMES, Project
 
 pytestmark = pytest.mark.slow

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from filmgate import storage
+from filmgate.base.errors import Failure, InputError
 from filmgate.components.evaluate.stage import evaluate
 from filmgate.components.push.stage import push
 from filmgate.data.fields import VideoBatch
 from filmgate.inference.export import LoadedExport
 from filmgate.registry.versions import Registry, find_model
-from filmgate.runtime.errors import Failure, InputError
 from tests.kit import VIDEOS, Project, cli
 
 pytestmark = pytest.mark.slow

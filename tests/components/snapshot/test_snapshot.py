@@ -4,9 +4,9 @@ import shutil
 import pytest
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.config.loading import load_config
-from filmgate.runtime.errors import InputError
 from tests.kit import VIDEOS, cli, with_same_crc, write_arrays
 
 

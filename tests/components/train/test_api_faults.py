@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from filmgate.base.errors import InputError
 from filmgate.components.train.launch import pods
 from filmgate.components.train.launch.indexed_job import INDEX
 from filmgate.config import ClusterConfig
-from filmgate.runtime import InputError
-from filmgate.runtime.placement import POD_NAME, POD_NAMESPACE
+from filmgate.hardware.placement import POD_NAME, POD_NAMESPACE
 from tests.storage.servers import serving
 
 STEP = {"metadata": {"name": "step", "uid": "1"}, "spec": {"containers": [{"name": "main", "image": "mine:1"}]}}

@@ -6,10 +6,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.clips import EncodedClips
+from filmgate.base.errors import InputError
 from filmgate.config import ModelConfig, TrainConfig, defaults
 from filmgate.config.defaults import choose_architecture
 from filmgate.data.layout import Feature, Layout
-from filmgate.runtime import InputError
 from tests.kit import FRAME
 
 CLIPS = Layout("frame", (Feature("image-0123abcd", 768, False),))

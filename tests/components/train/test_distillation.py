@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from filmgate.base.errors import InputError
 from filmgate.components.evaluate.stage import stored_candidate
 from filmgate.components.train.stage import make_job
-from filmgate.data.sources import Vocabulary
-from filmgate.data.sources.records.encode import write_shard
+from filmgate.data.vocabulary import Vocabulary
 from filmgate.inference.export import LoadedExport
 from filmgate.registry import StoredModel
-from filmgate.runtime import InputError
+from filmgate.sources.records.encode import write_shard
 from filmgate.tasks.labels.judging import LabelEvaluator
 from tests.kit import FRAMES, Project
 

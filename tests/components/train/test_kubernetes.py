@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from kubernetes import client, utils
 
+from filmgate.base.errors import Failure, InputError
 from filmgate.components.train.launch import pods
 from filmgate.components.train.launch.indexed_job import INDEX
 from filmgate.config.cluster import ClusterConfig
-from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.errors import Failure, InputError
-from filmgate.runtime.placement import PLACEMENT
+from filmgate.hardware.cluster import Cluster
+from filmgate.hardware.placement import PLACEMENT
 from tests.components.train.control_plane import control_plane, until
 from tests.kit import ROOT
 from tests.pipeline.test_submit import HARDWARE

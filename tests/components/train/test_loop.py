@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from filmgate.base.errors import InputError
 from filmgate.components.train.engines import start_engine
 from filmgate.components.train.trainer import Trainer
-from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.errors import InputError
+from filmgate.hardware.cluster import Cluster
 from tests.kit import FRAMES, Project
 
 pytestmark = pytest.mark.slow

@@ -12,14 +12,14 @@ import numpy as np
 import pytest
 
 from benchmarks.fields import with_side_fields
+from filmgate.base.errors import Failure, InputError
 from filmgate.components.evaluate.stage import evaluate
 from filmgate.components.train.launch import run_workers
 from filmgate.components.train.stage import train
-from filmgate.data.sources.records.encode import write_shard
-from filmgate.runtime.cluster import GAVE_UP, Cluster
-from filmgate.runtime.errors import Failure, InputError
-from filmgate.runtime.manifests import Training
-from filmgate.runtime.placement import PLACEMENT, Placement
+from filmgate.hardware.cluster import GAVE_UP, Cluster
+from filmgate.hardware.placement import PLACEMENT, Placement
+from filmgate.runs.manifests import Training
+from filmgate.sources.records.encode import write_shard
 from tests.kit import FRAMES, Project, trained_weights, work_here
 from tests.storage.servers import free_port
 
@@ -130,7 +130,7 @@ def test_a_killed_worker_is_started_again_and_the_weights_are_the_same(job, back
 ALONE = """
 from filmgate.components.train import engines
 from filmgate.config import TrainConfig
-from filmgate.runtime import Cluster
+from filmgate.hardware.cluster import Cluster
 
 engines.JOIN_MARGIN_SECONDS, engines.Watchdog.start = 0, lambda *_: None
 import time; print(time.time(), flush=True)

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from filmgate.base.errors import InputError
 from filmgate.components.train.optimizer import Objective, Schedule
 from filmgate.config.defaults import Plan, choose_architecture, make_plan
 from filmgate.config.model import Architecture, ModelConfig
 from filmgate.config.train import ScheduleConfig, TrainConfig
 from filmgate.models import VideoModel
-from filmgate.runtime.errors import InputError
 from tests.kit import FRAME, VIDEO
 
 

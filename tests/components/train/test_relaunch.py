@@ -5,8 +5,8 @@ from unittest import mock
 import pytest
 
 from filmgate import storage
+from filmgate.base.errors import Failure, InputError
 from filmgate.components.train.launch.relaunch import WorkerLost, until_trained
-from filmgate.runtime import Failure, InputError
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pytest
 
 from filmgate import storage
+from filmgate.base.errors import Failure
 from filmgate.config.cluster import CacheConfig
 from filmgate.data.layout import Feature, Layout
 from filmgate.data.store.arrow import Matrix, write_matrix
 from filmgate.data.store.index import Videos
 from filmgate.data.store.reader import Parts, Store
-from filmgate.runtime.errors import Failure
 
 # Each part has 4 blocks of 5 videos of 3 frames. A block's size is no multiple of 8, so Arrow pads it.
 WIDTH, BLOCK_BYTES = 7, 105

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from filmgate.data.sources.soccernet import CLASSES
+from filmgate.sources.soccernet import CLASSES
 
 ACTIONS = ("Goal", "Foul", "Corner")
 CAMERAS = ("Main", "Close-up")

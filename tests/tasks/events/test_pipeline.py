@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 
 from filmgate import storage
+from filmgate.base.errors import InputError
 from filmgate.components.evaluate.stage import evaluate
 from filmgate.components.preprocess.stage import preprocess
 from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.components.train.stage import train
 from filmgate.config import SPLITS, load_config
 from filmgate.config.data import RecordFormat
-from filmgate.data.sources.files import distinct_videos, find_files
 from filmgate.data.video import bucket_of
-from filmgate.runtime.errors import InputError
+from filmgate.sources.files import distinct_videos, find_files
 from tests.kit import Project, cli
 from tests.tasks.events.games import ACTIONS, write_game
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from filmgate.data.sources.soccernet import CLASSES
+from filmgate.sources.soccernet import CLASSES
 from tests.kit import cli
 from tests.tasks.events.games import annotation, write_json, write_scored_games
 

@@ -8,20 +8,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from filmgate.base.errors import InputError
 from filmgate.config.model import Architecture
+from filmgate.config.outputs import SegmentationConfig, SpottingConfig
 from filmgate.data.fields import Fields, FieldSummary
-from filmgate.data.sources.timed_labels import TimedLabel, format_timed_labels, parse_timed_labels
 from filmgate.data.store.index import Videos
+from filmgate.data.timed_labels import TimedLabel, format_timed_labels, parse_timed_labels
+from filmgate.hardware.cluster import Cluster
 from filmgate.models import VideoModel
+from filmgate.models.heads.events import SpottingHead
 from filmgate.models.norm import LayerOptions
-from filmgate.runtime.cluster import Cluster
-from filmgate.runtime.errors import InputError
 from filmgate.tasks.events import EventTask
 from filmgate.tasks.events.chunks import Chunks, OutputChunks, start_weights
-from filmgate.tasks.events.config import SegmentationConfig, SpottingConfig
 from filmgate.tasks.events.decoding import displaced, slide, suppressed
 from filmgate.tasks.events.targets import Events, frame_classes, offsets
-from filmgate.tasks.events.training import SpottingHead
 
 SUMMARY = FieldSummary(videos=1, stored="bytes", categories=("a", "b"))
 SHORT = {"frame_rate": 1, "chunk_seconds": 10}

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from filmgate.base.errors import Failure, InputError
 from filmgate.data.spreadsheet import RowWriter
 from filmgate.metrics import Ranking
-from filmgate.runtime.errors import Failure, InputError
 from filmgate.tasks.labels.kaggle import Prediction, format_pairs, read_predictions
 
 HEADER = "VideoId,LabelConfidencePairs\n"

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from benchmarks.fields import with_side_fields
-from filmgate.data.sources.records.encode import write_shard
+from filmgate.base.errors import InputError
 from filmgate.inference.export import LoadedExport
 from filmgate.registry.versions import Registry, find_model
-from filmgate.runtime.errors import InputError
+from filmgate.sources.records.encode import write_shard
 from filmgate.tasks.segments.judging import SegmentEvaluator
 from tests.kit import FRAMES, Project
 

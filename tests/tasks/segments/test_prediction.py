@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from filmgate.data.fields import VideoBatch
-from filmgate.data.sources.records.encode import write_shard
 from filmgate.data.video import Rating, Video
 from filmgate.inference.export import LoadedExport
 from filmgate.registry.versions import find_model
+from filmgate.sources.records.encode import write_shard
 from filmgate.tasks.segments.judging import segment_scores
 from tests.kit import FRAME, FRAMES, Project, cli
 
@@ -46,7 +46,7 @@ def test_scoring_the_predictions_gives_the_gates_figure(project, tmp_path):
 
 
 def test_every_window_is_ranked_by_its_score_whatever_the_batch(project, tmp_path, monkeypatch):
-    monkeypatch.setattr("filmgate.inference.batches.BATCH_VIDEOS", 2)
+    monkeypatch.setattr("filmgate.tasks.batches.BATCH_VIDEOS", 2)
     videos = [replace(v, frames=v.frames[:n]) for v, n in zip(FRAMES.videos("v", 3), (10, 3, 7), strict=True)]
     write_shard(tmp_path / "in", videos)
     served, scores = LoadedExport(find_model(project.registry)), {}

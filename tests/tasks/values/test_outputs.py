@@ -10,12 +10,12 @@ import tensorflow as tf
 from sklearn import metrics
 
 from benchmarks.fields import with_side_fields
+from filmgate.base.errors import InputError
 from filmgate.config import load_config
-from filmgate.data.sources.records.encode import encode, write_shard
 from filmgate.inference.export import LoadedExport
 from filmgate.registry.stored_model import StoredModel
 from filmgate.registry.versions import Registry
-from filmgate.runtime.errors import InputError
+from filmgate.sources.records.encode import encode, write_shard
 from filmgate.tasks.values.judging import ValuePredictions
 from tests.kit import VIDEOS, Project, cli
 

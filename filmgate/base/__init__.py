@@ -1,0 +1,1 @@
+"""What every other package needs: errors, messages to the user, and hashes."""

@@ -1,0 +1,1 @@
+"""Devices, CUDA, setting TensorFlow up, and who is in the cluster."""

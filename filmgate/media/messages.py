@@ -1,0 +1,53 @@
+"""What passes between the extractor and its decoder process.
+
+A `Request` is answered by a `Sampling`, then each `Frame`, then each `SoundWindow`, then `Decoded`. A `Fault` may end
+the answer at any point.
+"""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from filmgate.media.sampling import Sampling
+from filmgate.media.settings import DecoderSettings
+
+CRASHED = "decoder crashed"
+HUNG = "decoder hung"
+PASSING_FAULTS = frozenset({CRASHED, HUNG, "unreadable"})
+"""Kinds of fault that the machine may have caused, and not the file. They are worth another try."""
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    settings: DecoderSettings
+    threads: int
+
+
+@dataclass(frozen=True)
+class Frame:
+    pixels: np.ndarray
+    """uint8 [size, size, 3]."""
+    repeats: int
+
+
+@dataclass(frozen=True)
+class SoundWindow:
+    spectrogram: np.ndarray | None
+    """float32 [steps, mel bins], or None for silence."""
+
+
+@dataclass(frozen=True)
+class Decoded:
+    thumbnail: bytes
+    no_sound: bool
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    detail: str
+
+
+Message: TypeAlias = Sampling | Frame | SoundWindow | Decoded | Fault

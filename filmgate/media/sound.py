@@ -1,0 +1,102 @@
+"""The sound of a video file, on the same clock as its frames."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from filmgate.data import BadRecord
+from filmgate.media.containers import open_video, packets, sound_track
+from filmgate.media.decoding import MAX_DAMAGED_SHARE, VideoFile
+
+JITTER_SECONDS = 0.03
+"""Sound that starts within this of where the last ended follows on from it, since timestamps are rounded."""
+
+
+class _Run(NamedTuple):
+    """Sound with no gap, in one format. A broadcast may go from stereo to 5.1."""
+
+    start: float
+    format: tuple[str, str, int]
+
+
+def has_sound(video: VideoFile) -> bool:
+    with open_video(video.path) as container:
+        return sound_track(container) is not None
+
+
+def sound_windows(video: VideoFile, sample_rate: int, length: int) -> Iterator[np.ndarray]:
+    """Mono float32 windows of `length` samples, from the video's first timestamp until they cover its end.
+
+    They are silent wherever the file has no sound, and past the video's end.
+    """
+    total = max(1, round(video.sampling.seconds * sample_rate))
+    with open_video(video.path) as container:
+        pieces = _pieces(_frames(container, video), video.timeline.start, sample_rate)
+        piece = next(pieces, None)
+        for start in range(0, total, length):
+            window, end = np.zeros(length, np.float32), min(start + length, total)
+            while piece is not None:
+                position, samples = piece
+                first, last = max(position, start), min(position + len(samples), end)
+                if first < last:
+                    window[first - start : last - start] = samples[first - position : last - position] / 32768
+                if position + len(samples) > end:
+                    break
+                piece = next(pieces, None)
+            yield window
+
+
+def _frames(container: InputContainer, video: VideoFile) -> Iterator[av.AudioFrame]:
+    if (track := sound_track(container)) is None:
+        return
+    failures = 0
+    for count, packet in enumerate(packets(container, track, video.on_packet)):
+        try:
+            yield from track.decode(packet)
+        except av.FFmpegError as error:
+            failures += 1
+            if failures > max(10, MAX_DAMAGED_SHARE * count):
+                raise BadRecord("damaged", f"its sound cannot be decoded: {error.strerror}") from error
+    with suppress(av.InvalidDataError):
+        yield from track.decode(None)
+
+
+def _pieces(frames: Iterable[av.AudioFrame], start: float, sample_rate: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Arrays of int16 samples, each with the position of its first, counted in samples from `start`."""
+    for run, its_frames in groupby(_in_runs(frames, start), itemgetter(0)):
+        position = round((run.start - start) * sample_rate)
+        # As in Whisper's own loader. With floats, FFmpeg would mix the channels louder than full scale.
+        resampler = av.AudioResampler("s16", "mono", sample_rate, threads=1)
+        for second in chain(_joined(frame for _, frame in its_frames), [None]):
+            for frame in resampler.resample(second):
+                yield position, frame.to_ndarray()[0]
+                position += frame.samples
+
+
+def _in_runs(frames: Iterable[av.AudioFrame], start: float) -> Iterator[tuple[_Run, av.AudioFrame]]:
+    run, end = None, start
+    for frame in frames:
+        time = end if frame.time is None else frame.time
+        format = (frame.format.name, frame.layout.name, frame.sample_rate)
+        if run is None or format != run.format or abs(time - end) > JITTER_SECONDS:
+            run, end = _Run(time, format), time
+        end += frame.samples / frame.sample_rate
+        yield run, frame
+
+
+def _joined(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    """Frames of about a second. A call to the resampler costs more than the work on a codec's 20 ms."""
+    fifo = av.AudioFifo()
+    for frame in frames:
+        frame.pts = None
+        fifo.write(frame)
+        if fifo.samples >= frame.sample_rate and (second := fifo.read()):
+            yield second
+    if rest := fifo.read():
+        yield rest

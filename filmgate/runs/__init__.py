@@ -1,0 +1,1 @@
+"""What the steps of a run share: manifests, the journal, running a step, and cleaning up afterwards."""

@@ -1,0 +1,56 @@
+"""How a step's failure reaches the process that started it."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filmgate.base.console import DESCRIPTOR, say
+from filmgate.base.errors import Failure, InputError, system_faults
+
+FAILURE_FILE = "FILMGATE_FAILURE_FILE"
+"""Where the parent wants to find the reason of a failure, since KFP passes on none."""
+LIFELINE = "FILMGATE_LIFELINE_FD"
+"""Names a pipe that closes when the local launcher ends, however it ends."""
+FORKED = "FILMGATE_FORKED"
+"""Set in a local step that starts with TensorFlow imported."""
+STEP_ENVIRONMENT = {"PYTHONSAFEPATH": "1", "KERAS_BACKEND": "tensorflow"}
+"""The first keeps a file in the current folder from shadowing a module."""
+
+
+def inherited() -> list[int]:
+    """What a child process must inherit to share the console and the lifeline."""
+    return [int(os.environ[name]) for name in (DESCRIPTOR, LIFELINE) if name in os.environ]
+
+
+def report(failure: Failure) -> None:
+    try:
+        Path(os.environ[FAILURE_FILE]).write_text(str(failure), errors="backslashreplace")
+    except (KeyError, OSError):  # there is no parent to tell, or the disk is full
+        say(f"Error: {failure}")
+
+
+def _end_with_the_launcher() -> None:
+    os.read(int(os.environ[LIFELINE]), 1)
+    os._exit(Failure.status)
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Ends the process with a failure's message and status, or with the launcher that it works for."""
+    if LIFELINE in os.environ:
+        threading.Thread(target=_end_with_the_launcher, name="lifeline", daemon=True).start()
+    try:
+        with system_faults():
+            yield
+    except Failure as failure:
+        report(failure)
+        raise SystemExit(failure.status) from None
+
+
+def failure_of(status: int, failure_file: Path) -> Failure | None:
+    """What a child that ended with this status reported, if it reported anything."""
+    if not (failure_file.exists() and failure_file.stat().st_size):
+        return None
+    return (InputError if status == InputError.status else Failure)(failure_file.read_text())

@@ -1,0 +1,138 @@
+"""Features in `.npy`, `.npz` and HDF5 files. Nothing is ever unpickled."""
+
+import math
+import weakref
+from collections.abc import Container, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, Any
+from zipfile import ZipFile
+
+import numpy as np
+
+from filmgate import storage
+from filmgate.base.errors import Failure
+from filmgate.data.problems import BadRecord
+from filmgate.storage.backend import File
+
+ARRAY_SUFFIXES = (".npy", ".h5", ".hdf5", ".npz")
+MAX_VALUES = 1 << 29
+FEATURE = "features"
+"""The name of a video's only feature."""
+
+
+class _Fetched:
+    """A file on this machine, for as long as this object lasts."""
+
+    def __init__(self, file: File) -> None:
+        self.path = (stack := ExitStack()).enter_context(storage.fetched(file.uri))
+        weakref.finalize(self, stack.close)
+
+
+# Many row groups may share one file, which a process then downloads once.
+_fetched = lru_cache(1)(_Fetched)
+
+
+class _Npy:
+    """An array in a stream, of which only the header has been read."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        formats = np.lib.format
+        read_header = (
+            formats.read_array_header_1_0 if formats.read_magic(stream) == (1, 0) else formats.read_array_header_2_0
+        )
+        self.shape, self._fortran, self.dtype = read_header(stream)
+        self._stream, self._start = stream, stream.tell()
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        if rows == () or self._fortran:
+            return self._read(0, self.shape)[rows]
+        wanted = range(self.shape[0])[rows]
+        return self._read(wanted.start * math.prod(self.shape[1:]), (len(wanted), *self.shape[1:]))
+
+    def _read(self, skipped: int, shape: tuple[int, ...]) -> np.ndarray:
+        self._stream.seek(self._start + skipped * self.dtype.itemsize)
+        if len(data := self._stream.read(size := math.prod(shape) * self.dtype.itemsize)) < size:
+            raise BadRecord("bad array", "the array is cut short")
+        return np.frombuffer(data, self.dtype).reshape(shape, order="F" if self._fortran else "C")
+
+
+class ArrayFiles(ExitStack):
+    """Reads arrays, and keeps the last file open, since opening a large HDF5 file takes long."""
+
+    _file: File | None = None
+    _handle: Any = None
+
+    def read(self, file: File, dataset: str, wanted: Container[str]) -> dict[str, np.ndarray]:
+        """A video's features by name, each [frames, width] or [width]."""
+        with array_faults(file.uri):
+            return {name: video_array(stored) for name, stored in self.open(file, dataset, wanted).items()}
+
+    def open(self, file: File, dataset: str, wanted: Container[str]) -> dict[str, Any]:
+        """Unread arrays: those that are `wanted`, or else the only one that could be features."""
+        found = self._arrays(file, dataset)
+        if len(found) > 1 and (chosen := {name: each for name, each in found.items() if name in wanted}):
+            return chosen
+        numbers = {name: each for name, each in found.items() if each.dtype.kind in "fiub"} or found
+        axes = {name: min(2, sum(size > 1 for size in each.shape or ())) for name, each in numbers.items()}
+        if len(best := [name for name in numbers if axes[name] == max(axes.values())]) != 1:
+            advice = "name some in data.records.features, or one in the file column, as in video.h5:rgb"
+            raise ValueError(f"it has the arrays {list(found)[:5]}; {advice}")
+        return {FEATURE: numbers[best[0]]}
+
+    def _arrays(self, file: File, dataset: str) -> dict[str, Any]:
+        suffix = Path(file.uri).suffix.lower()
+        if file != self._file:
+            self.close()
+            self._file = None
+            self._local = (_fetched if dataset else _Fetched)(file)
+            self._handle, self._file = self.enter_context(_opened(self._local.path, suffix)), file
+        if suffix == ".npy":
+            self._handle.seek(0)
+            return {FEATURE: _Npy(self._handle)}
+        if suffix == ".npz":
+            return {name.removesuffix(".npy"): _Npy(self._handle.open(name)) for name in self._handle.namelist()}
+        node, found = self._handle[dataset or "/"], {}
+        if hasattr(node, "dtype"):
+            return {FEATURE: node}
+        node.visititems(lambda name, each: found.update({name: each} if hasattr(each, "dtype") else {}))
+        return found
+
+
+def _opened(path: Path, suffix: str) -> Any:
+    if suffix in (".npy", ".npz"):
+        return path.open("rb") if suffix == ".npy" else ZipFile(path)
+    import h5py
+
+    return h5py.File(path, "r")
+
+
+@contextmanager
+def array_faults(uri: str) -> Iterator[None]:
+    try:
+        yield
+    except Failure:
+        raise
+    except Exception as error:  # a garbled header can make NumPy's parser raise nearly anything
+        raise BadRecord("bad array", f"expected an array of numbers in {uri}: {error!s:.300}") from None
+
+
+def video_array(stored: Any) -> np.ndarray:
+    """[frames, width] or [width], without any further axes of length one."""
+    shape = stored.shape or ()
+    kept = (
+        shape
+        if len(shape) < 3
+        else (1, 1, *(size for size in shape if size != 1))[-max(2, sum(size != 1 for size in shape)) :]
+    )
+    if stored.dtype.kind not in "fiub" or len(kept) not in (1, 2) or min(kept) < 1 or math.prod(kept) > MAX_VALUES:
+        found = f"{stored.dtype} of shape {shape}"
+        raise ValueError(f"it must be [frames, width] or [width], with 1 to {MAX_VALUES:,} values, but is {found}")
+    return as_stored(stored[()]).reshape(kept)
+
+
+def as_stored(values: np.ndarray) -> np.ndarray:
+    """Bytes stay bytes, and other numbers become float32."""
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(values, np.uint8 if values.dtype == np.uint8 else np.float32)
