@@ -771,7 +771,7 @@ deploymentSpec:
           \ str, run: str, image: str, extracted: Output[Artifact]\n) -> None:\n \
           \   \"\"\"Decodes the video files that are new, and runs the pretrained\
           \ encoders on them, with Beam.\"\"\"\n    from filmgate.components.extract.stage\
-          \ import step\n    from filmgate.runtime.private_settings import load_private_settings\n\
+          \ import step\n    from filmgate.runs.private_settings import load_private_settings\n\
           \n    load_private_settings(config, overrides)\n    step(snapshot.path,\
           \ run, image, extracted.path)\n\n"
         env:
@@ -834,9 +834,8 @@ deploymentSpec:
           \ str, run: str, image: str, dataset: Output[Artifact]\n) -> None:\n   \
           \ \"\"\"Validates, packs, splits and analyses the data, with Beam and tensorflow-transform.\"\
           \"\"\n    from filmgate.components.preprocess.stage import step\n    from\
-          \ filmgate.runtime.private_settings import load_private_settings\n\n   \
-          \ load_private_settings(config, overrides)\n    step(snapshot.path, run,\
-          \ image, dataset.path)\n\n"
+          \ filmgate.runs.private_settings import load_private_settings\n\n    load_private_settings(config,\
+          \ overrides)\n    step(snapshot.path, run, image, dataset.path)\n\n"
         env:
         - name: PYTHONSAFEPATH
           value: '1'
@@ -868,9 +867,8 @@ deploymentSpec:
           \ str, run: str, image: str, dataset: Output[Artifact]\n) -> None:\n   \
           \ \"\"\"Validates, packs, splits and analyses the data, with Beam and tensorflow-transform.\"\
           \"\"\n    from filmgate.components.preprocess.stage import step\n    from\
-          \ filmgate.runtime.private_settings import load_private_settings\n\n   \
-          \ load_private_settings(config, overrides)\n    step(snapshot.path, run,\
-          \ image, dataset.path)\n\n"
+          \ filmgate.runs.private_settings import load_private_settings\n\n    load_private_settings(config,\
+          \ overrides)\n    step(snapshot.path, run, image, dataset.path)\n\n"
         env:
         - name: PYTHONSAFEPATH
           value: '1'

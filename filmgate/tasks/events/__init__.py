@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from filmgate.base.errors import InputError
-from filmgate.config.outputs import EventConfig, SegmentationConfig, SpottingConfig
+from filmgate.config.outputs import EventConfig
 from filmgate.data import Video, present
 from filmgate.data.timed_labels import parse_timed_labels
 from filmgate.tasks.task import Task

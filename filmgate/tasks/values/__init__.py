@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat
 
 from filmgate.config import OutputConfig
-from filmgate.config.section import Share
 from filmgate.data import as_text
 from filmgate.tasks.task import Column, Task
 
