@@ -8,12 +8,14 @@ from filmgate.data import BadRecord
 from filmgate.encoders.cards import Extraction
 from filmgate.media.messages import Decoded, Fault
 from filmgate.media.sampling import Sampling
-from filmgate.media.settings import SoundPreparation
 
 
 @dataclass(frozen=True)
 class Features:
-    """Row i stands for the span [i, i + 1) / frames_per_second, counted from the video's first timestamp."""
+    """The features of one video file.
+
+    Row i stands for the span [i, i + 1) / frames_per_second, counted from the video's first timestamp.
+    """
 
     image: np.ndarray
     """float32 [frames, image width]."""
@@ -29,50 +31,78 @@ class Features:
 
 
 class Assembly:
+    """Collects one file's features. Call `begin`, then `add_frame` and `add_sound` in order of time, then `end`.
+
+    Frames wait for their batch, so some may be added after `end`.
+    """
+
     sampling: Sampling
 
     def __init__(self, file: int, extraction: Extraction) -> None:
-        self.file, self.frames_done = file, 0
-        self._extraction, self._steps_done = extraction, 0
+        """`file` is the file's position among the paths."""
+        self.file = file
+        self.frames_done = 0
+        self._extraction = extraction
+        self._steps_done = 0
         self._ending: Decoded | Fault | None = None
 
     def begin(self, sampling: Sampling) -> None:
-        self.sampling, image, sound = sampling, self._extraction.image, self._extraction.sound
-        self._image = np.empty((sampling.frames, image.width), np.float32)
-        self._sound = np.zeros((sampling.frames, sound.width), np.float32) if sound else None
+        """Makes room for the frames that `sampling` announces."""
+        self.sampling = sampling
+        self._image = np.empty((sampling.frames, self._extraction.image.width), np.float32)
+        sound_card = self._extraction.sound
+        self._sound = np.zeros((sampling.frames, sound_card.width), np.float32) if sound_card else None
 
     def add_frame(self, features: np.ndarray, repeats: int) -> None:
+        """Fills the next `repeats` rows with one picture's features, [width]."""
         self._image[self.frames_done : self.frames_done + repeats] = features
         self.frames_done += repeats
 
     def add_sound(self, steps: np.ndarray) -> None:
         """Adds the next window's outputs, [steps, width], to the means of the spans that it overlaps."""
-        preparation = self._extraction.sound and self._extraction.sound.preparation
-        assert isinstance(preparation, SoundPreparation)
+        preparation = self._extraction.decoder_settings.sound
+        assert preparation is not None
         assert self._sound is not None
         starts, ends = _step_ranges(self.sampling, len(steps) / preparation.window_seconds)
-        starts, ends = starts - self._steps_done, ends - self._steps_done
+        # From here on they count from this window's first step.
+        starts = starts - self._steps_done
+        ends = ends - self._steps_done
         for row in np.flatnonzero((ends > 0) & (starts < len(steps))):
-            self._sound[row] += steps[max(starts[row], 0) : ends[row]].sum(axis=0) / (ends[row] - starts[row])
+            overlap = steps[max(starts[row], 0) : ends[row]]
+            self._sound[row] += overlap.sum(axis=0) / (ends[row] - starts[row])
         self._steps_done += len(steps)
 
     def end(self, ending: Decoded | Fault) -> None:
+        """Takes the decoder's last message on the file."""
         self._ending = ending
 
     @property
     def complete(self) -> bool:
-        return isinstance(self._ending, Fault) or (self._ending is not None and self.frames_done == len(self._image))
+        """Whether `result` is ready: the file has failed, or it is decoded and all its frames are added."""
+        if isinstance(self._ending, Fault):
+            return True
+        return self._ending is not None and self.frames_done == len(self._image)
 
     def result(self) -> Features | BadRecord:
+        """The file's features, or what is wrong with it."""
         assert self._ending is not None
         if isinstance(self._ending, Fault):
             return BadRecord(self._ending.kind, self._ending.detail)
-        seconds, rate = self.sampling.seconds, self.sampling.frames_per_second
-        return Features(self._image, self._sound, seconds, rate, self._ending.no_sound, self._ending.thumbnail)
+        return Features(
+            image=self._image,
+            sound=self._sound,
+            seconds=self.sampling.seconds,
+            frames_per_second=self.sampling.frames_per_second,
+            no_sound=self._ending.no_sound,
+            thumbnail=self._ending.thumbnail,
+        )
 
 
 def _step_ranges(sampling: Sampling, steps_per_second: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each span's first step and the one past its last. A span has at least one, and none past the video's end."""
+    """Two [frames] arrays: the first step of sound in each frame's span, and the one past its last.
+
+    A span has at least one step, and none past the video's end.
+    """
     total = max(1, round(sampling.seconds * steps_per_second))
     edges = np.rint(np.arange(sampling.frames + 1) * steps_per_second / sampling.frames_per_second).astype(int)
     starts = np.minimum(edges[:-1], total - 1)

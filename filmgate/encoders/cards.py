@@ -15,6 +15,8 @@ Family = Literal["siglip", "dinov2", "resnet", "whisper"]
 
 
 class TransformerShape(Frozen):
+    """What a transformer's tensors do not tell of it. `depth` counts blocks, and `epsilon` is its layer norms'."""
+
     depth: PositiveInt
     heads: PositiveInt
     activation: Literal["gelu", "gelu_pytorch_tanh", "swiglu"]
@@ -22,6 +24,8 @@ class TransformerShape(Frozen):
 
 
 class ResNetShape(Frozen):
+    """What a ResNet's tensors do not tell of it. `depths` counts the blocks in each stage."""
+
     naming: Literal["timm", "transformers"]
     """Whose names the tensors have."""
     depths: tuple[PositiveInt, ...]
@@ -70,6 +74,7 @@ class Extraction(Frozen):
 
     @property
     def decoder_settings(self) -> DecoderSettings:
+        """What the decoder must know to sample and prepare a file for these encoders."""
         images = self.image.preparation
         sound = self.sound.preparation if self.sound else None
         assert isinstance(images, ImagePreparation)

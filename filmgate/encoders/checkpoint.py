@@ -1,9 +1,15 @@
 """The tensors of a safetensors file, by the names and in the layouts that PyTorch gave them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from filmgate.base.errors import InputError
 
 
 class Affine(NamedTuple):
@@ -17,8 +23,10 @@ class Affine(NamedTuple):
         return Affine(self.kernel * factor, self.bias * factor)
 
     def split(self, parts: int) -> list["Affine"]:
-        """The maps that give each equal share of the outputs."""
-        return list(map(Affine, np.split(self.kernel, parts, axis=-1), np.split(self.bias, parts)))
+        """Cuts this map into `parts` maps, each of which gives an equal share of the outputs."""
+        kernels = np.split(self.kernel, parts, axis=-1)
+        biases = np.split(self.bias, parts)
+        return [Affine(kernel, bias) for kernel, bias in zip(kernels, biases, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,7 @@ class Checkpoint:
 
     def __contains__(self, name: str) -> bool:
         """Whether there is a tensor or a module of this name."""
-        return any(f"{each}.".startswith(f"{self.prefix}{name}.") for each in self.names)
+        return any(f"{tensor}.".startswith(f"{self.prefix}{name}.") for tensor in self.names)
 
     def __getitem__(self, name: str) -> np.ndarray:
         if self.prefix + name not in self.names:
@@ -46,7 +54,22 @@ class Checkpoint:
         return self / wrapper if wrapper in self else self
 
     def affine(self, name: str) -> Affine:
-        """A linear layer or a convolution. One with no bias gets zeros."""
-        weight = self[f"{name}.weight"]
+        """The linear layer or convolution of this name. One with no bias gets zeros."""
+        weight = self[f"{name}.weight"]  # [outputs, inputs, *window]
         bias = self[f"{name}.bias"] if f"{name}.bias" in self else np.zeros(len(weight), np.float32)
-        return Affine(weight.transpose(*range(2, weight.ndim), 1, 0), bias)
+        window_axes = range(2, weight.ndim)
+        return Affine(weight.transpose(*window_axes, 1, 0), bias)
+
+
+@contextmanager
+def open_checkpoint(path: Path, encoder_name: str) -> Iterator[Checkpoint]:
+    """Yields the tensors of a safetensors file, from which to build a network.
+
+    A damaged file, or a `ValueError` in the block (as for a missing tensor), becomes an `InputError`.
+    """
+    try:
+        with safe_open(path, "numpy") as file:
+            yield Checkpoint(file, frozenset(file.keys()))
+    except (SafetensorError, ValueError) as error:
+        advice = "It is damaged, or does not belong with its config: delete it, and fetch it again."
+        raise InputError(f"The weights of {encoder_name} cannot be loaded from {path}: {error}. {advice}") from error

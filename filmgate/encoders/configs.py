@@ -29,6 +29,8 @@ TIMM_RESNETS = {
 
 
 class Design(NamedTuple):
+    """The part of a card that an encoder's config files give."""
+
     family: Family
     width: int
     shape: TransformerShape | ResNetShape
@@ -45,11 +47,13 @@ def describe(name: str, kind: Literal["image", "sound"] = "image") -> EncoderCar
         design = _design(source)
     except ValidationError as error:
         first = error.errors()[0]
-        cause = f"{'.'.join(map(str, first['loc']))} is {first['input']!r}. " if first["loc"] else ""
+        key = ".".join(map(str, first["loc"]))
+        cause = f"{key} is {first['input']!r}. " if key else ""
         raise InputError(f"The config of the encoder {name} is not supported: {cause}{first['msg']}.") from error
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"The config of the encoder {name} cannot be read: {error!r}") from error
-    if (kind == "sound") != isinstance(design.preparation, SoundPreparation):
+    actual_kind = "sound" if isinstance(design.preparation, SoundPreparation) else "image"
+    if actual_kind != kind:
         raise InputError(f"{name} is a {design.family} model, which cannot be the {kind} encoder.")
     sha256 = source.sha256(source.fetch(sources.WEIGHTS))
     return EncoderCard(name=source.name, revision=source.revision, sha256=sha256, **design._asdict())
@@ -65,22 +69,27 @@ def _design(source: sources.Folder | sources.Hub) -> Design:
             f"The encoder {source.name} is of the family {model_type!r}, which is not known. The known families are "
             f"siglip, dinov2, resnet and whisper from transformers, and {', '.join(TIMM_RESNETS)} from timm."
         )
-    return READERS[model_type](config, json.loads(source.fetch(sources.PREPROCESSOR).read_bytes()))
+    processor = json.loads(source.fetch(sources.PREPROCESSOR).read_bytes())
+    return READERS[model_type](config, processor)
 
 
 def _siglip(config: Json, processor: Json) -> Design:
     vision = config.get("vision_config", config)
     size = _side(processor.get("size", 224))
-    preparation = _images(processor, size, size, keep_aspect=False)
-    return Design("siglip", vision.get("hidden_size", 768), _vit(vision, "gelu_pytorch_tanh"), preparation)
+    preparation = _image_preparation(processor, size, size, keep_aspect=False)
+    return Design("siglip", vision.get("hidden_size", 768), _vit_shape(vision, "gelu_pytorch_tanh"), preparation)
 
 
 def _dinov2(config: Json, processor: Json) -> Design:
-    shape = _vit(config | {"hidden_act": "swiglu"} if config.get("use_swiglu_ffn") else config, "gelu")
+    if config.get("use_swiglu_ffn"):
+        config = config | {"hidden_act": "swiglu"}
+    shape = _vit_shape(config, "gelu")
     resize = _side(processor["size"])
     size = _side(processor.get("crop_size", 224)) if processor.get("do_center_crop", True) else resize
     keep_aspect = isinstance(processor["size"], int) or "shortest_edge" in processor["size"]
-    return Design("dinov2", config.get("hidden_size", 768), shape, _images(processor, size, resize, keep_aspect))
+    return Design(
+        "dinov2", config.get("hidden_size", 768), shape, _image_preparation(processor, size, resize, keep_aspect)
+    )
 
 
 def _resnet(config: Json, processor: Json) -> Design:
@@ -96,7 +105,9 @@ def _resnet(config: Json, processor: Json) -> Design:
     size = _side(processor["size"])
     crops = size < 384  # ConvNeXt's processor, which ResNets use, squashes from that size on
     resize = int(size / processor.get("crop_pct", 0.875)) if crops else size
-    return Design("resnet", config.get("hidden_sizes", [2048])[-1], shape, _images(processor, size, resize, crops))
+    return Design(
+        "resnet", config.get("hidden_sizes", [2048])[-1], shape, _image_preparation(processor, size, resize, crops)
+    )
 
 
 def _timm_resnet(config: Json) -> Design:
@@ -142,7 +153,7 @@ READERS: dict[str, Callable[[Json, Json], Design]] = {
 }
 
 
-def _vit(config: Json, activation: str) -> TransformerShape:
+def _vit_shape(config: Json, activation: str) -> TransformerShape:
     return TransformerShape(
         depth=config.get("num_hidden_layers", 12),
         heads=config.get("num_attention_heads", 12),
@@ -151,9 +162,11 @@ def _vit(config: Json, activation: str) -> TransformerShape:
     )
 
 
-def _images(processor: Json, size: int, resize: int, keep_aspect: bool) -> ImagePreparation:
+def _image_preparation(processor: Json, size: int, resize: int, keep_aspect: bool) -> ImagePreparation:
     normalize = processor.get("do_normalize", True)
-    mean, std = (processor["image_mean"], processor["image_std"]) if normalize else ([0] * 3, [1] * 3)
+    mean = processor["image_mean"] if normalize else [0, 0, 0]
+    std = processor["image_std"] if normalize else [1, 1, 1]
+    # Our mean and std are of pixels / 255, and a processor may rescale by another factor or by none.
     scale = 255 * processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 255
     return ImagePreparation.model_validate(
         {

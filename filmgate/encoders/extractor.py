@@ -13,12 +13,12 @@ from filmgate.base.errors import InputError
 from filmgate.data import BadRecord
 from filmgate.encoders.assembly import Assembly, Features
 from filmgate.encoders.cards import VERSION, Extraction
+from filmgate.encoders.encoder import Encoder
 from filmgate.media.limits import STALL_SECONDS
 from filmgate.media.messages import Decoded, Fault, Frame, SoundWindow
 from filmgate.media.prefetch import DecoderPool, Prefetch
 from filmgate.media.preparation import log_mel
 from filmgate.media.sampling import Sampling
-from filmgate.media.settings import SoundPreparation
 
 
 @dataclass(frozen=True)
@@ -44,17 +44,15 @@ class Extractor:
                 f"version {VERSION}, whose features differ. Train again, or use the filmgate that made them."
             )
         self.extraction = extraction
-        self._pool = DecoderPool(stall_seconds)  # first, so that the process starts up while Keras is imported
+        self._pool = DecoderPool(stall_seconds)  # first, so that the process starts up while the encoders load
         try:
-            from filmgate.encoders.encoder import Encoder, has_accelerator
-
             self.image_encoder = Encoder(extraction.image, batch_size)
             self.sound_encoder = Encoder(extraction.sound, batch_size=1) if extraction.sound else None
         except BaseException:
             self.close()
             raise
         # Beside a GPU the decoder is the slower half, and FFmpeg's 0 lets it use every core.
-        self._decoder_threads = 0 if has_accelerator() else 1
+        self._decoder_threads = 0 if self.image_encoder.runtime.accelerated else 1
 
     def __enter__(self) -> Self:
         return self
@@ -63,6 +61,7 @@ class Extractor:
         self.close()
 
     def close(self) -> None:
+        """Ends the decoder processes."""
         self._pool.close()
 
     def extract(
@@ -86,7 +85,8 @@ class Extractor:
             raise prefetch.error
 
     def _results(self, prefetch: Prefetch, on_progress: Callable[[Progress], None]) -> Iterator[Features | BadRecord]:
-        ended: deque[Assembly] = deque()
+        """Encodes the decoder's messages, and yields each file's result. A batch may hold frames of several files."""
+        ended: deque[Assembly] = deque()  # decoded files, whose last frames may still wait in the batch
         batch: list[tuple[Assembly, Frame]] = []
         current = Assembly(0, self.extraction)
         for message in prefetch.messages():
@@ -103,8 +103,10 @@ class Extractor:
                     current.end(message)
                     ended.append(current)
                     current = Assembly(current.file + 1, self.extraction)
-            # In a lull, the source of paths may itself be waiting for a result that the batch holds back.
-            if len(batch) == self.image_encoder.batch_size or (message is None and ended):
+            is_full = len(batch) == self.image_encoder.batch_size
+            # While no message comes, the source of paths may itself be waiting for a result that the batch holds back.
+            holds_back_a_result = message is None and bool(ended)
+            if is_full or holds_back_a_result:
                 self._encode_frames(batch, on_progress)
                 batch = []
             while ended and ended[0].complete:
@@ -115,17 +117,22 @@ class Extractor:
     def _encode_frames(self, batch: list[tuple[Assembly, Frame]], on_progress: Callable[[Progress], None]) -> None:
         if not batch:
             return
-        for (owner, frame), features in zip(batch, self.image_encoder([each.pixels for _, each in batch]), strict=True):
+        encoded = self.image_encoder([frame.pixels for _, frame in batch])
+        for (owner, frame), features in zip(batch, encoded, strict=True):
             owner.add_frame(features, frame.repeats)
         for owner in dict.fromkeys(owner for owner, _ in batch):
             on_progress(Progress(owner.file, owner.frames_done, owner.sampling.frames))
 
     def _encode_sound(self, window: SoundWindow) -> np.ndarray:
+        """The sound encoder's output for one window, [steps, width]."""
         assert self.sound_encoder is not None
-        return self._silence if window.spectrogram is None else self.sound_encoder([window.spectrogram])[0]
+        if window.spectrogram is None:
+            return self._encoded_silence
+        return self.sound_encoder([window.spectrogram])[0]
 
     @cached_property
-    def _silence(self) -> np.ndarray:
-        preparation = self.extraction.sound and self.extraction.sound.preparation
-        assert isinstance(preparation, SoundPreparation)
-        return self._encode_sound(SoundWindow(log_mel(np.zeros(preparation.window_samples, np.float32), preparation)))
+    def _encoded_silence(self) -> np.ndarray:
+        preparation = self.extraction.decoder_settings.sound
+        assert preparation is not None
+        silence = np.zeros(preparation.window_samples, np.float32)
+        return self._encode_sound(SoundWindow(log_mel(silence, preparation)))

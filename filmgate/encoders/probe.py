@@ -13,19 +13,28 @@ from filmgate.media.prefetch import DecoderPool
 from filmgate.media.sampling import Sampling
 from filmgate.media.settings import DecoderSettings, ImagePreparation
 
-_TINY = ImagePreparation(size=1, resize=1, keep_aspect=False, interpolation="nearest", mean=(0, 0, 0), std=(1, 1, 1))
+_ONE_PIXEL = ImagePreparation(
+    size=1, resize=1, keep_aspect=False, interpolation="nearest", mean=(0, 0, 0), std=(1, 1, 1)
+)
 
 
 def probe(paths: Iterable[str], frames_per_second: float, min_frames: int) -> Iterator[Features | BadRecord]:
-    """Each file's fault, or features of no width."""
-    settings = DecoderSettings(frames_per_second, min_frames, _TINY)
+    """Yields, for each local path in order, what is wrong with it, or features of shape [frames, 0]."""
+    settings = DecoderSettings(frames_per_second, min_frames, _ONE_PIXEL)
     with closing(DecoderPool(STALL_SECONDS)) as pool:
         for path in paths:
-            messages = [x for x in pool.decode(Request(path, settings, 0)) if not isinstance(x, Frame)]
-            first, last = messages[0], messages[-1]
-            if isinstance(last, Fault):
-                yield BadRecord(last.kind, last.detail)
-            elif isinstance(first, Sampling):
+            answer = pool.decode(Request(path, settings, threads=0))
+            messages = [message for message in answer if not isinstance(message, Frame)]
+            sampling = messages[0]
+            ending = messages[-1]
+            if isinstance(ending, Fault):
+                yield BadRecord(ending.kind, ending.detail)
+            elif isinstance(sampling, Sampling):
                 yield Features(
-                    np.zeros((first.frames, 0), np.uint8), None, first.seconds, first.frames_per_second, False, b""
+                    image=np.zeros((sampling.frames, 0), np.uint8),
+                    sound=None,
+                    seconds=sampling.seconds,
+                    frames_per_second=sampling.frames_per_second,
+                    no_sound=False,
+                    thumbnail=b"",
                 )

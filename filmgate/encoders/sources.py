@@ -30,6 +30,7 @@ class Folder:
         self.name = storage.resolve(location)
 
     def fetch(self, filename: str) -> Path:
+        """The local path of one of the encoder's files. Raises `InputError` if the folder lacks it."""
         file = storage.stat(storage.join(self.name, filename))
         if file is None:
             if not storage.exists(self.name):
@@ -48,6 +49,7 @@ class Folder:
         return copy
 
     def sha256(self, path: Path) -> str:
+        """The SHA-256 of a file that `fetch` returned."""
         return _sha256(path)
 
 
@@ -55,20 +57,24 @@ class Hub:
     """A repository on the hub. A file in the cache is used without asking the hub, and all come from one commit."""
 
     def __init__(self, name: str, revision: str | None = None) -> None:
-        self.name, self.revision = name, revision
+        self.name = name
+        self.revision = revision
 
     def cached(self, filename: str) -> Path | None:
+        """The path of one of the encoder's files in the cache, or None if it is not there."""
         from huggingface_hub import try_to_load_from_cache
 
-        found = try_to_load_from_cache(self.name, filename, revision=self.revision)
-        return Path(found) if isinstance(found, str) else None
+        path = try_to_load_from_cache(self.name, filename, revision=self.revision)
+        return Path(path) if isinstance(path, str) else None
 
     def fetch(self, filename: str) -> Path:
+        """The local path of one of the encoder's files, downloaded if need be. Pins `revision` to its commit."""
         path = self.cached(filename) or self._download(filename)
         self.revision = path.parent.name  # snapshots/COMMIT/FILE
         return path
 
     def sha256(self, path: Path) -> str:
+        """The SHA-256 of a file in the cache, taken from its name there where possible."""
         # The cache links a large file to blobs/SHA256. That may be a link in turn, to a name that is another hash.
         blob = path.readlink().name if path.is_symlink() else ""
         return blob if re.fullmatch("[0-9a-f]{64}", blob) else _sha256(path)
@@ -93,7 +99,8 @@ class Hub:
             raise InputError(self._advice(f"the hub has no revision {self.revision}")) from error
         except Exception as error:  # the hub's client, its HTTP library and Xet share no base class
             root = error.__cause__ or error
-            raise Failure(self._advice(" ".join(str(root).split()).rstrip(".") or type(root).__name__)) from error
+            cause = " ".join(str(root).split()).rstrip(".")
+            raise Failure(self._advice(cause or type(root).__name__)) from error
 
     def _has(self, filename: str) -> bool:
         try:
@@ -123,27 +130,36 @@ def is_hub_name(name: str) -> bool:
 
 
 def source(name: str) -> Folder | Hub:
+    """Where the files of the encoder with this Hugging Face name, or in this folder, come from."""
     return Hub(name) if is_hub_name(name) else Folder(name)
 
 
 def verified_weights(card: EncoderCard) -> Path:
     """The local path of the card's weights. Refuses a file with another hash."""
-    if (root := os.environ.get(ENCODERS)) and storage.exists(copy := storage.join(root, basename(card.name))):
-        card = card.at(copy)
+    own_folder = os.environ.get(ENCODERS)
+    if own_folder:
+        copy = storage.join(own_folder, basename(card.name))
+        if storage.exists(copy):
+            card = card.at(copy)
     origin = source(card.name)
     path = _pinned_weights(card) if isinstance(origin, Hub) else origin.fetch(WEIGHTS)
-    if (found := origin.sha256(path)) != card.sha256:
+    actual = origin.sha256(path)
+    if actual != card.sha256:
         raise InputError(
-            f"{card.name} holds other weights than the features were made with: its {WEIGHTS} has the SHA-256 {found}, "
-            f"not {card.sha256}. Give a name or a folder that holds the original weights, or train again with these."
+            f"{card.name} holds other weights than the features were made with: its {WEIGHTS} has the SHA-256 "
+            f"{actual}, not {card.sha256}. Give a name or a folder that holds the original weights, "
+            "or train again with these."
         )
     return path
 
 
 def _pinned_weights(card: EncoderCard) -> Path:
-    pinned, latest = Hub(card.name, card.revision), Hub(card.name)
+    """A cached file with the card's hash, or else a download of the card's commit."""
+    pinned = Hub(card.name, card.revision)
+    latest = Hub(card.name)
     for hub in (pinned, latest):
-        if (path := hub.cached(WEIGHTS)) and hub.sha256(path) == card.sha256:
+        path = hub.cached(WEIGHTS)
+        if path and hub.sha256(path) == card.sha256:
             return path
     try:
         return pinned.fetch(WEIGHTS)
@@ -171,11 +187,12 @@ def _sharded(name: str) -> InputError:
 
 
 def _sha256(path: Path) -> str:
-    found = path.stat()
-    return _hash_once(path, (found.st_ino, found.st_size, found.st_ctime_ns))
+    status = path.stat()
+    return _hash_once(path, (status.st_ino, status.st_size, status.st_ctime_ns))
 
 
 @lru_cache(maxsize=16)
 def _hash_once(path: Path, stamp: tuple[int, ...]) -> str:
+    """`stamp` is only for the cache's key, so that a file that has changed is hashed again."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -252,7 +252,7 @@ def test_a_hung_decoder_does_not_outlive_a_killed_parent(tmp_path):
         "pickle.load = hang\n"
     )
     script = (
-        f"import sys; from filmgate.encoders.decoder import Decoder; sys.path.insert(0, {str(tmp_path)!r});"
+        f"import sys; from filmgate.media.decoder import Decoder; sys.path.insert(0, {str(tmp_path)!r});"
         "decoder = Decoder(600); print(decoder.process.pid, flush=True); input()"
     )
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

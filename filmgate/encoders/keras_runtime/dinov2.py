@@ -6,10 +6,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from filmgate.encoders import layers
 from filmgate.encoders.cards import TransformerShape
 from filmgate.encoders.checkpoint import Checkpoint
-from filmgate.encoders.layers import Tensor
+from filmgate.encoders.keras_runtime import layers
+from filmgate.encoders.keras_runtime.layers import Tensor
 from filmgate.media.settings import ImagePreparation
 
 
@@ -18,7 +18,8 @@ class DINOv2(keras.Model):
 
     def __init__(self, weights: Checkpoint, shape: TransformerShape, preparation: ImagePreparation) -> None:
         super().__init__(dtype="float32")
-        weights, self.preparation = weights.within("dinov2"), preparation
+        weights = weights.within("dinov2")
+        self.preparation = preparation
         self.patches = layers.Patches(weights.affine("embeddings.patch_embeddings.projection"))
         positions = weights["embeddings.position_embeddings"][0]
         self.class_token = layers.frozen(weights["embeddings.cls_token"] + positions[0])
@@ -29,15 +30,19 @@ class DINOv2(keras.Model):
 
     def call(self, pixels: Tensor) -> Tensor:
         x = self.patches(layers.standardize(pixels, self.preparation)) + self.positions
-        x = ops.concatenate([ops.zeros_like(x[:, :1]) + self.class_token, x], axis=1)
+        class_tokens = ops.zeros_like(x[:, :1]) + self.class_token  # one for each frame
+        x = ops.concatenate([class_tokens, x], axis=1)
         for block in self.blocks[:-1]:
             x = block(x)
-        return self.norm(self.blocks[-1](x, keep=1))[:, 0]
+        x = self.blocks[-1](x, keep=1)  # only the class token is needed
+        return self.norm(x)[:, 0]
 
 
 def _block(weights: Checkpoint, shape: TransformerShape) -> layers.TransformerBlock:
     """Each LayerScale is folded into the linear layer before it."""
-    up, down = ("mlp.weights_in", "mlp.weights_out") if shape.activation == "swiglu" else ("mlp.fc1", "mlp.fc2")
+    is_gated = shape.activation == "swiglu"
+    up = "mlp.weights_in" if is_gated else "mlp.fc1"
+    down = "mlp.weights_out" if is_gated else "mlp.fc2"
     return layers.TransformerBlock(
         shape,
         norms=[weights / "norm1", weights / "norm2"],
@@ -50,15 +55,21 @@ def _block(weights: Checkpoint, shape: TransformerShape) -> layers.TransformerBl
 
 
 def _resized_grid(positions: np.ndarray, side: int) -> np.ndarray:
-    """A square grid of embeddings, [n², width] to [side², width], by PyTorch's bicubic rule.
-
-    That is Keys's kernel with a = −0.75 and no antialiasing, where Keras and Pillow take a = −0.5.
-    """
-    n, a = math.isqrt(len(positions)), -0.75
-    centres = (np.arange(side)[:, None] + 0.5) * n / side - 0.5
-    taps = np.floor(centres).astype(int) + np.arange(-1, 3)
-    d = np.abs(centres - taps)
-    shares = np.where(d <= 1, (a + 2) * d**3 - (a + 3) * d**2 + 1, a * (d**3 - 5 * d**2 + 8 * d - 4))
-    matrix = np.einsum("it,itn->in", shares, np.eye(n)[taps.clip(0, n - 1)])
-    resized = np.einsum("iy,jx,yxw->ijw", matrix, matrix, positions.reshape(n, n, -1), optimize=True)
+    """A square grid of embeddings, [old side², width] to [side², width], by PyTorch's bicubic rule."""
+    old_side = math.isqrt(len(positions))
+    centres = (np.arange(side)[:, None] + 0.5) * old_side / side - 0.5  # [side, 1], in the old grid
+    taps = np.floor(centres).astype(int) + np.arange(-1, 3)  # [side, 4]: the old cells nearest each
+    shares = _bicubic_kernel(np.abs(centres - taps))
+    one_hot_taps = np.eye(old_side)[taps.clip(0, old_side - 1)]
+    matrix = np.einsum("it,itn->in", shares, one_hot_taps)  # [side, old side]: resizes one axis
+    grid = positions.reshape(old_side, old_side, -1)
+    resized = np.einsum("iy,jx,yxw->ijw", matrix, matrix, grid, optimize=True)
     return resized.reshape(side * side, -1).astype(np.float32)
+
+
+def _bicubic_kernel(distance: np.ndarray) -> np.ndarray:
+    """Keys's kernel with a = −0.75 and no antialiasing, as in PyTorch. Keras and Pillow take a = −0.5."""
+    a = -0.75
+    near = (a + 2) * distance**3 - (a + 3) * distance**2 + 1
+    far = a * (distance**3 - 5 * distance**2 + 8 * distance - 4)
+    return np.where(distance <= 1, near, far)

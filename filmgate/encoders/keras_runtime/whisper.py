@@ -2,10 +2,10 @@
 
 import keras
 
-from filmgate.encoders import layers
 from filmgate.encoders.cards import TransformerShape
 from filmgate.encoders.checkpoint import Checkpoint
-from filmgate.encoders.layers import Tensor
+from filmgate.encoders.keras_runtime import layers
+from filmgate.encoders.keras_runtime.layers import Tensor
 
 
 class Whisper(keras.Model):

@@ -3,10 +3,10 @@
 import keras
 from keras import ops
 
-from filmgate.encoders import layers
 from filmgate.encoders.cards import TransformerShape
 from filmgate.encoders.checkpoint import Affine, Checkpoint
-from filmgate.encoders.layers import Tensor
+from filmgate.encoders.keras_runtime import layers
+from filmgate.encoders.keras_runtime.layers import Tensor
 from filmgate.media.settings import ImagePreparation
 
 
@@ -15,7 +15,8 @@ class SigLIP(keras.Model):
 
     def __init__(self, weights: Checkpoint, shape: TransformerShape, preparation: ImagePreparation) -> None:
         super().__init__(dtype="float32")
-        weights, self.preparation = weights.within("vision_model"), preparation
+        weights = weights.within("vision_model")
+        self.preparation = preparation
         self.patches = layers.Patches(weights.affine("embeddings.patch_embedding"))
         self.positions = layers.frozen(weights["embeddings.position_embedding.weight"])
         if self.positions.shape[0] != (preparation.size // self.patches.side) ** 2:
@@ -24,9 +25,9 @@ class SigLIP(keras.Model):
         self.norm = layers.LayerNorm(weights / "post_layernorm", shape.epsilon)
 
         head = weights / "head"
-        joined = Affine(head["attention.in_proj_weight"].T, head["attention.in_proj_bias"])
+        query_key_value = Affine(head["attention.in_proj_weight"].T, head["attention.in_proj_bias"])
         self.probe = layers.frozen(head["probe"])
-        self.pool = layers.Attention([*joined.split(3), head.affine("attention.out_proj")], shape.heads)
+        self.pool = layers.Attention([*query_key_value.split(3), head.affine("attention.out_proj")], shape.heads)
         self.head_norm = layers.LayerNorm(head / "layernorm", shape.epsilon)
         self.head_mlp = layers.FeedForward(head.affine("mlp.fc1"), head.affine("mlp.fc2"), shape.activation)
         self.built = True
@@ -35,8 +36,10 @@ class SigLIP(keras.Model):
         x = self.patches(layers.standardize(pixels, self.preparation)) + self.positions
         for block in self.blocks:
             x = block(x)
-        pooled = self.pool(ops.zeros_like(x[:, :1]) + self.probe, self.norm(x))
-        return (pooled + self.head_mlp(self.head_norm(pooled)))[:, 0]
+        probes = ops.zeros_like(x[:, :1]) + self.probe  # the learned query, once for each frame
+        pooled = self.pool(probes, self.norm(x))
+        pooled = pooled + self.head_mlp(self.head_norm(pooled))
+        return pooled[:, 0]
 
 
 def _block(weights: Checkpoint, shape: TransformerShape) -> layers.TransformerBlock:

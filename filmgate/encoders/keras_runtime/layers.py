@@ -18,12 +18,14 @@ LONG_SEQUENCE = 1024
 
 
 def frozen(value: np.ndarray) -> keras.Variable:
+    """A float32 variable with this value, which is not trained."""
     return keras.Variable(np.ascontiguousarray(value), dtype="float32", trainable=False)
 
 
 def standardize(pixels: Tensor, preparation: ImagePreparation) -> Tensor:
     """uint8 [frames, size, size, 3] to float32 (pixels / 255 − mean) / std."""
-    mean, std = (255 * np.array(values, np.float32) for values in (preparation.mean, preparation.std))
+    mean = 255 * np.array(preparation.mean, np.float32)
+    std = 255 * np.array(preparation.std, np.float32)
     return (ops.cast(pixels, "float32") - mean) / std
 
 
@@ -39,7 +41,7 @@ def tanh_gelu(x: Tensor) -> Tensor:
 
 
 class Pretrained(keras.layers.Layer):
-    """Computes in float32, whatever Keras's global policy is."""
+    """The base of these layers: built when it is made, and in float32 whatever Keras's global policy is."""
 
     def __init__(self) -> None:
         super().__init__(dtype="float32", trainable=False)
@@ -51,11 +53,13 @@ class Dense(Pretrained):
 
     def __init__(self, affine: Affine) -> None:
         super().__init__()
-        self.kernel, self.bias = frozen(affine.kernel), frozen(affine.bias)
+        self.kernel = frozen(affine.kernel)
+        self.bias = frozen(affine.bias)
 
     def call(self, x: Tensor) -> Tensor:
         # On a matrix, TensorFlow adds the bias within the product.
-        rows = ops.add(ops.matmul(ops.reshape(x, (-1, x.shape[-1])), self.kernel), self.bias)
+        rows = ops.reshape(x, (-1, x.shape[-1]))
+        rows = ops.add(ops.matmul(rows, self.kernel), self.bias)
         return ops.reshape(rows, (-1, *x.shape[1:-1], self.bias.shape[0]))
 
 
@@ -64,7 +68,9 @@ class Convolution(Pretrained):
 
     def __init__(self, affine: Affine, stride: int = 1) -> None:
         super().__init__()
-        self.kernel, self.bias, self.stride = frozen(affine.kernel), frozen(affine.bias), stride
+        self.kernel = frozen(affine.kernel)
+        self.bias = frozen(affine.bias)
+        self.stride = stride
 
     def call(self, x: Tensor) -> Tensor:
         margins = [(side // 2, side // 2) for side in self.kernel.shape[:-2]]
@@ -80,7 +86,8 @@ class Patches(Pretrained):
     def __init__(self, affine: Affine) -> None:
         super().__init__()
         self.side = len(affine.kernel)
-        self.kernel, self.bias = frozen(affine.kernel), frozen(affine.bias)
+        self.kernel = frozen(affine.kernel)
+        self.bias = frozen(affine.bias)
 
     def call(self, x: Tensor) -> Tensor:
         x = ops.add(ops.conv(x, self.kernel, self.side, "valid", "channels_last"), self.bias)
@@ -88,13 +95,18 @@ class Patches(Pretrained):
 
 
 class LayerNorm(Pretrained):
+    """(x − mean) / √(variance + epsilon) · scale + bias, over the last axis."""
+
     def __init__(self, weights: Checkpoint, epsilon: float) -> None:
         super().__init__()
-        self.scale, self.bias, self.epsilon = frozen(weights["weight"]), frozen(weights["bias"]), epsilon
+        self.scale = frozen(weights["weight"])
+        self.bias = frozen(weights["bias"])
+        self.epsilon = epsilon
 
     def call(self, x: Tensor) -> Tensor:
-        x = x - ops.mean(x, axis=-1, keepdims=True)
-        return x * ops.rsqrt(ops.mean(x * x, axis=-1, keepdims=True) + self.epsilon) * self.scale + self.bias
+        centred = x - ops.mean(x, axis=-1, keepdims=True)
+        variance = ops.mean(centred * centred, axis=-1, keepdims=True)
+        return centred * ops.rsqrt(variance + self.epsilon) * self.scale + self.bias
 
 
 class Attention(Pretrained):
@@ -104,31 +116,44 @@ class Attention(Pretrained):
         """`projections` are those of the query, key, value and output."""
         super().__init__()
         query, key, value, output = projections
-        self.heads, self.head_width = heads, len(query.bias) // heads
+        self.heads = heads
+        self.head_width = len(query.bias) // heads
         self.query = Dense(query.scaled(self.head_width**-0.5))
-        self.key, self.value, self.merge = Dense(key), Dense(value), Dense(output)
+        self.key = Dense(key)
+        self.value = Dense(value)
+        self.merge = Dense(output)
 
     def call(self, queries: Tensor, tokens: Tensor) -> Tensor:
-        q, k, v = self._split(self.query(queries)), self._split(self.key(tokens)), self._split(self.value(tokens))
+        q = self._split_heads(self.query(queries))
+        k = self._split_heads(self.key(tokens))
+        v = self._split_heads(self.value(tokens))
         if tokens.shape[1] > LONG_SEQUENCE:
-            heads = zip(*(ops.split(each, self.heads, axis=1) for each in (q, k, v)), strict=True)
-            attended = ops.concatenate([_attend(*head) for head in heads], axis=1)
+            by_head = [ops.split(tensor, self.heads, axis=1) for tensor in (q, k, v)]
+            attended = ops.concatenate([_attend(*head) for head in zip(*by_head, strict=True)], axis=1)
         else:
             attended = _attend(q, k, v)
-        return self.merge(ops.reshape(ops.transpose(attended, (0, 2, 1, 3)), (-1, *queries.shape[1:])))
+        by_query = ops.transpose(attended, (0, 2, 1, 3))
+        return self.merge(ops.reshape(by_query, (-1, *queries.shape[1:])))
 
-    def _split(self, x: Tensor) -> Tensor:
-        return ops.transpose(ops.reshape(x, (-1, x.shape[1], self.heads, self.head_width)), (0, 2, 1, 3))
+    def _split_heads(self, x: Tensor) -> Tensor:
+        """[batch, tokens, width] to [batch, heads, tokens, head width]."""
+        x = ops.reshape(x, (-1, x.shape[1], self.heads, self.head_width))
+        return ops.transpose(x, (0, 2, 1, 3))
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    return ops.einsum("bhqk,bhkd->bhqd", ops.softmax(ops.einsum("bhqd,bhkd->bhqk", q, k)), v)
+    scores = ops.einsum("bhqd,bhkd->bhqk", q, k)
+    return ops.einsum("bhqk,bhkd->bhqd", ops.softmax(scores), v)
 
 
 class FeedForward(Pretrained):
+    """down(activation(up(x))), on [..., width]. With `swiglu`, the first half of up(x) gates the second."""
+
     def __init__(self, up: Affine, down: Affine, activation: str) -> None:
         super().__init__()
-        self.up, self.down, self.activation = Dense(up), Dense(down), activation
+        self.up = Dense(up)
+        self.down = Dense(down)
+        self.activation = activation
 
     def call(self, x: Tensor) -> Tensor:
         x = self.up(x)
@@ -145,14 +170,17 @@ class TransformerBlock(Pretrained):
         self, shape: TransformerShape, norms: Sequence[Checkpoint], attention: Sequence[Affine], mlp: Sequence[Affine]
     ) -> None:
         super().__init__()
-        self.attention_norm, self.mlp_norm = (LayerNorm(norm, shape.epsilon) for norm in norms)
+        self.attention_norm = LayerNorm(norms[0], shape.epsilon)
+        self.mlp_norm = LayerNorm(norms[1], shape.epsilon)
         self.attention = Attention(attention, shape.heads)
         self.mlp = FeedForward(mlp[0], mlp[1], shape.activation)
 
     def call(self, x: Tensor, keep: int | None = None) -> Tensor:
         """With `keep`, computes only that many of the first tokens."""
-        tokens = queries = self.attention_norm(x)
+        tokens = self.attention_norm(x)
+        queries = tokens
         if keep is not None:
-            x, queries = x[:, :keep], tokens[:, :keep]
+            x = x[:, :keep]
+            queries = tokens[:, :keep]
         x = x + self.attention(queries, tokens)
         return x + self.mlp(self.mlp_norm(x))
