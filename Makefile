@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 # Without bytecode, importing TensorFlow takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-fast test-long test-wheel test-kubernetes test-cuda lint generated constraints image image-base image-beam image-demo
+.PHONY: install demo test test-fast test-long test-wheel test-kubernetes test-oracle test-cuda oracle lint generated constraints image image-base image-beam image-demo
 
 install: $(INSTALLED)
 
@@ -48,6 +48,20 @@ $(KUBERNETES): | $(INSTALLED)
 
 test-kubernetes: install $(if $(shell command -v kube-apiserver),,$(KUBERNETES))
 	PATH="$$PATH:$(CURDIR)/$(KUBERNETES)/bin" $(BIN)/pytest -m kubernetes tests/components/train/test_kubernetes.py
+
+# transformers and timm, against which tests check the encoders. They come from conda-forge, through micromamba, since
+# PyPI's torchvision needs a CUDA build of torch of several gigabytes. `make test` uses them if ORACLE_PYTHON is set.
+ORACLE := .venv/oracle
+
+$(ORACLE): | $(INSTALLED)
+	micromamba create --quiet --yes --no-pyc --prefix $(abspath $@) --channel conda-forge \
+		python=3.11 pytorch-cpu=2.13 'torchvision=*=cpu*' timm=1 transformers=5
+
+oracle: $(ORACLE)
+
+# With the large published encoders, which CI has no time for.
+test-oracle: install $(ORACLE)
+	ORACLE_PYTHON=$(abspath $(ORACLE))/bin/python $(BIN)/pytest -m 'long or not long' tests/encoders/test_oracle.py
 
 test-cuda: install
 	PYTHON=$(PYTHON) tests/cuda

@@ -1,6 +1,12 @@
-"""The encoders as transformers and timm run them, preparation included. Needs torch, torchvision and those two."""
+"""The encoders as transformers and timm run them, preparation included. Needs torch, torchvision and those two.
+
+It imports nothing of filmgate's, so that it can run in the environment that `make oracle` installs:
+
+    python -m benchmarks.reference_encoders ENCODER INPUTS.npz OUTPUTS.npy [ENCODER INPUTS.npz OUTPUTS.npy ...]
+"""
 
 import json
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -18,19 +24,30 @@ def image_encoder(name: str, backend: str = "torchvision") -> Callable[[Sequence
     `backend` is what transformers resizes with. "pil" and its default differ by a grey level here and there.
     """
     local = Path(name).is_dir()
-    config = json.loads(Path(f"{name}/config.json" if local else hf_hub_download(name, "config.json")).read_text())
+    config_file = f"{name}/config.json" if local else hf_hub_download(name, "config.json")
+    config = json.loads(Path(config_file).read_text())
     if "architecture" in config:
         backbone = timm.create_model(f"{'local-dir' if local else 'hf-hub'}:{name}", pretrained=True).eval()
         backbone.reset_classifier(0)
         transform = timm.data.create_transform(**timm.data.resolve_model_data_config(backbone))
-        return torch.inference_mode()(lambda images: backbone(torch.stack(list(map(transform, images)))).numpy())
+
+        @torch.inference_mode()
+        def encode_with_timm(images: Sequence[Image.Image]) -> np.ndarray:
+            pixels = torch.stack([transform(image) for image in images])
+            return backbone(pixels).numpy()
+
+        return encode_with_timm
 
     loader = transformers.SiglipVisionModel if config["model_type"] == "siglip" else transformers.AutoModel
     model = loader.from_pretrained(name)
     processor = transformers.AutoImageProcessor.from_pretrained(name, backend=backend)
-    return torch.inference_mode()(
-        lambda images: model(**processor(list(images), return_tensors="pt")).pooler_output.flatten(1).numpy()
-    )
+
+    @torch.inference_mode()
+    def encode_with_transformers(images: Sequence[Image.Image]) -> np.ndarray:
+        inputs = processor(list(images), return_tensors="pt")
+        return model(**inputs).pooler_output.flatten(1).numpy()
+
+    return encode_with_transformers
 
 
 def sound_encoder(name: str) -> Callable[[np.ndarray], np.ndarray]:
@@ -44,3 +61,24 @@ def sound_encoder(name: str) -> Callable[[np.ndarray], np.ndarray]:
         return model(spectrogram).last_hidden_state[0].numpy()
 
     return encode
+
+
+def encode_arrays(name: str, arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """N uint8 images, each [height, width, 3], to [N, width]; or N windows of samples to [N, steps, width]."""
+    if arrays[0].ndim == 1:
+        encode_window = sound_encoder(name)
+        return np.stack([encode_window(samples) for samples in arrays])
+    encode_images = image_encoder(name)
+    return np.concatenate([encode_images([Image.fromarray(pixels)]) for pixels in arrays])
+
+
+def main(arguments: list[str]) -> None:
+    """For each encoder, saves what `encode_arrays` makes of the arrays in its file of inputs."""
+    for start in range(0, len(arguments), 3):
+        name, inputs, outputs = arguments[start : start + 3]
+        with np.load(inputs) as arrays:
+            np.save(outputs, encode_arrays(name, list(arrays.values())))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
