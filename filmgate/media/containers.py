@@ -4,7 +4,6 @@ import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import cycle
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,11 +24,13 @@ OPTIONS = {
 DECODER_OPTIONS = {"max_pixels": str(MAX_SIDE**2)}
 PLAYLIST = re.compile(rb"(\xef\xbb\xbf)?\s*(#EXTM3U|ffconcat|file\s+\S|\[playlist]|<asx|v=0|(?s:.*)<MPD)", re.I)
 CLOCK_JUMP_SECONDS = 10
+SOUND_PACKETS_A_CHECK = 20
+"""One packet of sound in so many is checked for encryption."""
 
 
 @contextmanager
 def open_video(path: str) -> Iterator[InputContainer]:
-    """Raises BadRecord for a file that cannot be opened as a container, or read once it is."""
+    """Yields the container of a local file. Raises BadRecord if it cannot be opened, or read within the block."""
     try:
         if not stat.S_ISREG(Path(path).stat().st_mode):
             raise BadRecord("unreadable", "it is a folder, a pipe or a device, not a file")
@@ -73,6 +74,7 @@ def video_track(container: InputContainer) -> av.VideoStream:
 
 
 def sound_track(container: InputContainer) -> av.AudioStream | None:
+    """The track that a player would play: the first default one, or else the first. None if there is no sound."""
     return max(container.streams.audio, key=_is_default, default=None)
 
 
@@ -85,32 +87,41 @@ def packets(container: InputContainer, track: Stream, on_packet: Callable[[], No
 
     `on_packet` is called for the packets of all tracks, as a sign of progress.
     """
+    # MPEG streams may be joined end to end, each with a clock of its own.
+    clock_may_reset = container.format.name in ("mpegts", "mpeg")
+    shift = 0
+    expected_at = None
+    for packet in _readable_packets(container, track, on_packet):
+        decoded_at = packet.pts if packet.dts is None else packet.dts
+        if decoded_at is None:
+            decoded_at = expected_at or 0
+        if clock_may_reset and expected_at is not None and track.time_base is not None:
+            gap_seconds = (decoded_at - expected_at) * track.time_base
+            if not -0.5 < gap_seconds < CLOCK_JUMP_SECONDS:
+                shift += expected_at - decoded_at
+        expected_at = decoded_at + (packet.duration or 0)
+        shown_at = decoded_at if packet.pts is None else packet.pts
+        packet.pts = shown_at + shift
+        yield packet
+
+
+def _readable_packets(container: InputContainer, track: Stream, on_packet: Callable[[], None]) -> Iterator[av.Packet]:
+    """A track's packets that hold data. Raises BadRecord if it is encrypted, or has no decoder."""
     if "enc_key_id" in track.metadata:
         raise _encrypted(track)
     if track.codec_context is None or track.time_base is None:
         raise BadRecord("unknown codec", f"there is no decoder for its {track.type} track")
-    # MPEG streams may be joined end to end, each with a clock of its own.
-    resets = container.format.name in ("mpegts", "mpeg")
-    shift, expected = 0, None
-    checks = cycle([True] if track.type == "video" else [True] + [False] * 19)
+    # The look-up is slow. Encryption starts at a key frame, and in sound every packet is one.
+    check_every = 1 if track.type == "video" else SOUND_PACKETS_A_CHECK
+    key_frames = 0
     for packet in container.demux():
         on_packet()
         if packet.stream is not track or not packet.size:
             continue
-        # The look-up is slow. Encryption starts at a key frame, and in sound every packet is one.
-        if packet.is_keyframe and next(checks) and packet.has_sidedata("encryption_info"):
-            raise _encrypted(track)
-        decoded_at = packet.pts if packet.dts is None else packet.dts
-        if decoded_at is None:
-            decoded_at = expected or 0
-        if (
-            resets
-            and expected is not None
-            and not -0.5 < (decoded_at - expected) * track.time_base < CLOCK_JUMP_SECONDS
-        ):
-            shift += expected - decoded_at
-        expected = decoded_at + (packet.duration or 0)
-        packet.pts = (decoded_at if packet.pts is None else packet.pts) + shift
+        if packet.is_keyframe:
+            if key_frames % check_every == 0 and packet.has_sidedata("encryption_info"):
+                raise _encrypted(track)
+            key_frames += 1
         yield packet
 
 

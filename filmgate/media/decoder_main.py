@@ -23,29 +23,33 @@ HEARTBEAT_SECONDS = 0.2
 
 
 def answer(request: Request, on_packet: Callable[[], None]) -> Iterator[Message]:
-    """Decodes a file, and prepares its frames and sound for the encoders."""
+    """Decodes a file, and yields its frames and sound as messages, prepared for the encoders."""
     settings = request.settings
-    images = settings.images
-    sounds = settings.sound
     video = VideoFile(request.path, settings.frames_per_second, settings.min_frames, on_packet)
     yield video.sampling
-    thumbnail, done = b"", 0
+
+    thumbnail = b""
+    frames_done = 0
     for picture in video.pictures(request.threads):
-        yield Frame(resize_and_crop(picture.image, images, picture.pixel_aspect), picture.repeats)
-        done += picture.repeats
-        if not thumbnail and done > video.sampling.frames // 2:
+        yield Frame(resize_and_crop(picture.image, settings.images, picture.pixel_aspect), picture.repeats)
+        frames_done += picture.repeats
+        if not thumbnail and frames_done > video.sampling.frames // 2:
             thumbnail = _thumbnail(picture)
-    if sounds:
-        for window in sound_windows(video, sounds.sample_rate, sounds.window_samples):
-            yield SoundWindow(log_mel(window, sounds) if window.any() else None)
-    yield Decoded(thumbnail, no_sound=sounds is not None and not has_sound(video))
+
+    sound = settings.sound
+    if sound:
+        for window in sound_windows(video, sound.sample_rate, sound.window_samples):
+            yield SoundWindow(log_mel(window, sound) if window.any() else None)
+    yield Decoded(thumbnail, no_sound=sound is not None and not has_sound(video))
 
 
 def _thumbnail(picture: Picture) -> bytes:
+    """A small JPEG of the picture, in the shape that it has on screen."""
     shown = (picture.image.width * picture.pixel_aspect, picture.image.height)
     width, height = (max(1, round(side * THUMBNAIL_SIDE / max(shown))) for side in shown)
     jpeg = io.BytesIO()
-    picture.image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=2).save(jpeg, "JPEG")
+    small = picture.image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=2)
+    small.save(jpeg, "JPEG")
     return jpeg.getvalue()
 
 
@@ -77,7 +81,7 @@ def serve(channel: socket.socket) -> None:
             send(Fault("damaged", f"it cannot be decoded: {error!r}"))
 
 
-def _exit_with(parent: int) -> None:
+def _exit_when_parent_does(parent: int) -> None:
     # A hung decoder never sees its socket close. PR_SET_PDEATHSIG would fire when the thread that started it ends.
     while os.getppid() == parent:
         time.sleep(0.25)
@@ -86,6 +90,6 @@ def _exit_with(parent: int) -> None:
 
 if __name__ == "__main__":
     descriptor, parent_id = map(int, sys.argv[1:])
-    threading.Thread(target=_exit_with, args=(parent_id,), daemon=True).start()
+    threading.Thread(target=_exit_when_parent_does, args=(parent_id,), daemon=True).start()
     with suppress(EOFError, ConnectionError):
         serve(socket.socket(fileno=descriptor))

@@ -20,6 +20,8 @@ PASSING_FAULTS = frozenset({CRASHED, HUNG, "unreadable"})
 
 @dataclass(frozen=True)
 class Request:
+    """Asks for a local file to be decoded, on so many threads. With 0, FFmpeg uses every core."""
+
     path: str
     settings: DecoderSettings
     threads: int
@@ -27,6 +29,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Frame:
+    """One prepared picture, which stands for the next `repeats` sampled frames."""
+
     pixels: np.ndarray
     """uint8 [size, size, 3]."""
     repeats: int
@@ -34,18 +38,24 @@ class Frame:
 
 @dataclass(frozen=True)
 class SoundWindow:
+    """The next window of the file's sound."""
+
     spectrogram: np.ndarray | None
     """float32 [steps, mel bins], or None for silence."""
 
 
 @dataclass(frozen=True)
 class Decoded:
+    """The end of a good file. `no_sound` says that sound was asked for, and it has no sound track."""
+
     thumbnail: bytes
     no_sound: bool
 
 
 @dataclass(frozen=True)
 class Fault:
+    """The end of a bad file: a few words for the kind of fault, and a sentence for the user."""
+
     kind: str
     detail: str
 

@@ -12,26 +12,33 @@ from filmgate.media.messages import PASSING_FAULTS, Decoded, Fault, Message, Req
 from filmgate.media.settings import DecoderSettings
 
 LULL_SECONDS = 0.5
+"""After this long with no message, the reader is told so."""
 MAX_IDLE = 4
+"""The most decoders that a pool keeps."""
 ATTEMPTS = 3
+"""How many decoders try a file whose fault may pass."""
 
 
 class DecoderPool:
     """Decoder processes that are kept between calls. Calls at the same time get one each."""
 
     def __init__(self, stall_seconds: float) -> None:
-        self._stall_seconds, self._lock = stall_seconds, threading.Lock()
+        self._stall_seconds = stall_seconds
+        self._lock = threading.Lock()
         self._idle = [Decoder(stall_seconds)]
         self._closed = False
 
     def take(self) -> Decoder:
+        """An idle decoder that is still alive, or else a new one."""
         with self._lock:
             while self._idle:
-                if (decoder := self._idle.pop()).alive:
+                decoder = self._idle.pop()
+                if decoder.alive:
                     return decoder
         return Decoder(self._stall_seconds)
 
     def give_back(self, decoder: Decoder) -> None:
+        """Keeps a decoder for a later call, or ends it if the pool is full or closed."""
         with self._lock:
             if self._closed or len(self._idle) >= MAX_IDLE:
                 decoder.kill()
@@ -39,8 +46,9 @@ class DecoderPool:
                 self._idle.append(decoder)
 
     def decode(self, request: Request, hold: Callable[[Decoder | None], bool] = lambda _: True) -> Iterator[Message]:
-        """The answer to a request. After a passing fault, another decoder goes on from where the last one stopped.
+        """Yields the messages that answer a request.
 
+        After a fault that may pass, another decoder tries the file, and the messages go on from where they stopped.
         `hold` is given each decoder as it starts on the file, and None as it ends. It returns whether to go on.
         """
         sent = 0
@@ -57,11 +65,13 @@ class DecoderPool:
             is_wanted = hold(None)
             self.give_back(decoder)
             may_pass = isinstance(message, Fault) and message.kind in PASSING_FAULTS
-            if not (is_wanted and may_pass and attempt < ATTEMPTS):
+            try_again = is_wanted and may_pass and attempt < ATTEMPTS
+            if not try_again:
                 yield message
                 return
 
     def close(self) -> None:
+        """Ends the idle decoders now, and the others as they are given back."""
         with self._lock:
             self._closed = True
             while self._idle:
@@ -69,7 +79,10 @@ class DecoderPool:
 
 
 class Prefetch(threading.Thread):
-    """Takes each path once the file before it is decoded, and stays at most `depth` messages ahead of its reader."""
+    """A thread that decodes files in turn, at most `depth` messages ahead of the reader of `messages`.
+
+    It takes each path only once the file before it is decoded.
+    """
 
     def __init__(
         self,
@@ -80,9 +93,13 @@ class Prefetch(threading.Thread):
         depth: int,
     ) -> None:
         super().__init__(name="decode", daemon=True)
-        self._paths, self._settings, self._pool, self._threads = paths, settings, pool, threads
+        self._paths = paths
+        self._settings = settings
+        self._pool = pool
+        self._threads = threads
         self._queue: queue.Queue[Message | BaseException] = queue.Queue(depth)
-        self._cancelled, self._lock = False, threading.Lock()
+        self._cancelled = False
+        self._lock = threading.Lock()
         self._decoder: Decoder | None = None
         self.error: BaseException | None = None
         """What ended the messages early, such as an error in the iterable of paths."""
@@ -108,6 +125,7 @@ class Prefetch(threading.Thread):
                 self._decoder.kill()
 
     def run(self) -> None:
+        """Queues each file's messages, and then `StopIteration` or the error that ended them."""
         try:
             for path in self._paths:
                 if not self._cancelled:
@@ -131,7 +149,8 @@ class Prefetch(threading.Thread):
             return not self._cancelled
 
     def _put(self, message: Message | BaseException) -> None:
+        """Waits for room in the queue, unless the work is cancelled."""
         while not self._cancelled:
             with suppress(queue.Full):
-                return self._queue.put(message, timeout=0.1)
-        return None
+                self._queue.put(message, timeout=0.1)
+                return

@@ -11,7 +11,10 @@ ROUNDING = 0.001
 
 @dataclass(frozen=True)
 class Sampling:
-    """Frame i stands for the span [i, i + 1) / frames_per_second, counted from the video's first timestamp."""
+    """The frames that are kept of one video.
+
+    Frame i stands for the span [i, i + 1) / frames_per_second, counted from the video's first timestamp.
+    """
 
     seconds: float
     frames: int
@@ -24,10 +27,14 @@ class Sampling:
 
 
 def choose_sampling(seconds: float, pictures: int, frames_per_second: float, min_frames: int) -> Sampling:
-    """For a video of this length that holds this many pictures."""
+    """The sampling of a video that lasts `seconds` and holds so many pictures.
+
+    Where `frames_per_second` gives under `min_frames`, the rate is raised, but to no more frames than pictures.
+    """
     # 300 pictures at 29.97 a second last 10.01 s, and that last hundredth should not be a span of its own.
     overhang = min(seconds / pictures / 2, 0.05)
     frames = max(1, math.ceil((seconds - overhang) * frames_per_second))
-    if (wanted := min(min_frames, pictures)) > frames:
-        return Sampling(seconds, wanted, wanted / seconds)
+    fewest = min(min_frames, pictures)
+    if frames < fewest:
+        return Sampling(seconds, fewest, fewest / seconds)
     return Sampling(seconds, frames, frames_per_second)

@@ -43,6 +43,7 @@ class SoundPreparation(Frozen):
 
     @property
     def window_samples(self) -> int:
+        """The length of a window, in samples."""
         return self.window_seconds * self.sample_rate
 
 

@@ -18,7 +18,7 @@ JITTER_SECONDS = 0.03
 """Sound that starts within this of where the last ended follows on from it, since timestamps are rounded."""
 
 
-class _Run(NamedTuple):
+class _Stretch(NamedTuple):
     """Sound with no gap, in one format. A broadcast may go from stereo to 5.1."""
 
     start: float
@@ -26,6 +26,7 @@ class _Run(NamedTuple):
 
 
 def has_sound(video: VideoFile) -> bool:
+    """Whether the file has a sound track."""
     with open_video(video.path) as container:
         return sound_track(container) is not None
 
@@ -40,20 +41,24 @@ def sound_windows(video: VideoFile, sample_rate: int, length: int) -> Iterator[n
         pieces = _pieces(_frames(container, video), video.timeline.start, sample_rate)
         piece = next(pieces, None)
         for start in range(0, total, length):
-            window, end = np.zeros(length, np.float32), min(start + length, total)
+            window = np.zeros(length, np.float32)
+            end = min(start + length, total)
             while piece is not None:
                 position, samples = piece
-                first, last = max(position, start), min(position + len(samples), end)
+                first = max(position, start)
+                last = min(position + len(samples), end)
                 if first < last:
                     window[first - start : last - start] = samples[first - position : last - position] / 32768
-                if position + len(samples) > end:
+                if position + len(samples) > end:  # the rest of the piece is for a later window
                     break
                 piece = next(pieces, None)
             yield window
 
 
 def _frames(container: InputContainer, video: VideoFile) -> Iterator[av.AudioFrame]:
-    if (track := sound_track(container)) is None:
+    """The decoded frames of the sound track, if there is one. A few damaged packets are passed over."""
+    track = sound_track(container)
+    if track is None:
         return
     failures = 0
     for count, packet in enumerate(packets(container, track, video.on_packet)):
@@ -68,26 +73,30 @@ def _frames(container: InputContainer, video: VideoFile) -> Iterator[av.AudioFra
 
 
 def _pieces(frames: Iterable[av.AudioFrame], start: float, sample_rate: int) -> Iterator[tuple[int, np.ndarray]]:
-    """Arrays of int16 samples, each with the position of its first, counted in samples from `start`."""
-    for run, its_frames in groupby(_in_runs(frames, start), itemgetter(0)):
-        position = round((run.start - start) * sample_rate)
+    """Arrays of mono int16 samples, each after the position of its first, counted in samples from `start`."""
+    for stretch, pairs in groupby(_with_stretches(frames, start), itemgetter(0)):
+        position = round((stretch.start - start) * sample_rate)
         # As in Whisper's own loader. With floats, FFmpeg would mix the channels louder than full scale.
         resampler = av.AudioResampler("s16", "mono", sample_rate, threads=1)
-        for second in chain(_joined(frame for _, frame in its_frames), [None]):
-            for frame in resampler.resample(second):
-                yield position, frame.to_ndarray()[0]
-                position += frame.samples
+        long_frames = _joined(frame for _, frame in pairs)
+        for long_frame in chain(long_frames, [None]):  # None flushes the resampler
+            for resampled in resampler.resample(long_frame):
+                yield position, resampled.to_ndarray()[0]
+                position += resampled.samples
 
 
-def _in_runs(frames: Iterable[av.AudioFrame], start: float) -> Iterator[tuple[_Run, av.AudioFrame]]:
-    run, end = None, start
+def _with_stretches(frames: Iterable[av.AudioFrame], start: float) -> Iterator[tuple[_Stretch, av.AudioFrame]]:
+    """Each frame, after the stretch that it belongs to."""
+    stretch = None
+    end = start
     for frame in frames:
         time = end if frame.time is None else frame.time
         format = (frame.format.name, frame.layout.name, frame.sample_rate)
-        if run is None or format != run.format or abs(time - end) > JITTER_SECONDS:
-            run, end = _Run(time, format), time
+        if stretch is None or format != stretch.format or abs(time - end) > JITTER_SECONDS:
+            stretch = _Stretch(time, format)
+            end = time
         end += frame.samples / frame.sample_rate
-        yield run, frame
+        yield stretch, frame
 
 
 def _joined(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
@@ -96,7 +105,10 @@ def _joined(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
     for frame in frames:
         frame.pts = None
         fifo.write(frame)
-        if fifo.samples >= frame.sample_rate and (second := fifo.read()):
-            yield second
-    if rest := fifo.read():
+        if fifo.samples >= frame.sample_rate:
+            second = fifo.read()
+            if second:
+                yield second
+    rest = fifo.read()
+    if rest:
         yield rest

@@ -16,10 +16,13 @@ from filmgate.media.containers import open_video, packets, video_track
 from filmgate.media.limits import MAX_SECONDS, MAX_SIDE
 
 FALLBACK_RATE = 25
+"""Pictures a second, for a lone picture that states no duration."""
 
 
 @dataclass(frozen=True)
-class Timeline:
+class PictureTimeline:
+    """When each picture of a video is shown, and how long the video lasts."""
+
     start: float
     """The first timestamp, in seconds."""
     times: np.ndarray
@@ -27,30 +30,37 @@ class Timeline:
     seconds: float
 
 
-def read_timeline(path: str, on_packet: Callable[[], None]) -> Timeline:
+def read_timeline(path: str, on_packet: Callable[[], None]) -> PictureTimeline:
+    """Reads a local file's timestamps, calling `on_packet` for each packet. Raises BadRecord for a bad file."""
     with open_video(path) as container:
         track = video_track(container)
         if track.codec_context is not None:
             check_size(track.width, track.height)
-        tick = float(track.time_base or 0)
-        stamps, latest, last_duration = array("d"), -np.inf, 0.0
+        tick_seconds = float(track.time_base or 0)
+        stamps = array("d")
+        latest = -np.inf
+        last_duration = 0.0
         for packet in packets(container, track, on_packet):
             if packet.is_discard:  # an edit list hides it
                 continue
-            stamps.append((packet.pts or 0) * tick)
-            if stamps[-1] > latest:
-                latest, last_duration = stamps[-1], (packet.duration or 0) * tick
+            stamp = (packet.pts or 0) * tick_seconds
+            stamps.append(stamp)
+            if stamp > latest:
+                latest = stamp
+                last_duration = (packet.duration or 0) * tick_seconds
                 _check_length(latest + last_duration - stamps[0])
         if not stamps:
             raise BadRecord("no frames", "its video track holds no frames")
         times = np.unique(stamps)
         if last_duration <= 0:
-            last_duration = float(np.median(np.diff(times)) if len(times) > 1 else 1 / FALLBACK_RATE)
-        _check_whole(container, track, latest + last_duration)
-    return Timeline(float(times[0]), times - times[0], float(latest + last_duration - times[0]))
+            last_duration = float(np.median(np.diff(times))) if len(times) > 1 else 1 / FALLBACK_RATE
+        end = latest + last_duration
+        _check_whole(container, track, end)
+    return PictureTimeline(start=float(times[0]), times=times - times[0], seconds=float(end - times[0]))
 
 
 def check_size(width: int, height: int) -> None:
+    """Raises BadRecord for frames that are too large."""
     if max(width, height) > MAX_SIDE:
         raise BadRecord("too large", f"its frames are {width} × {height}, and the limit is {MAX_SIDE} pixels a side")
 
@@ -61,14 +71,17 @@ def _check_length(seconds: float) -> None:
 
 
 def _check_whole(container: InputContainer, track: av.VideoStream, end: float) -> None:
-    """A download into a file of its final size leaves zeros, at which Matroska's demuxer just stops."""
-    clock = track.metadata.get("DURATION", "").split(":")
-    if container.format.name.startswith("matroska") and len(clock) == 3 and container.duration:
-        try:
-            stated = 3600 * float(clock[0]) + 60 * float(clock[1]) + float(clock[2])
-        except ValueError:
-            return
-        # The tag may be left over from a longer file that this one was cut from.
-        stated = min(stated, container.duration / av.time_base)
-        if end < 0.9 * stated - 1:
-            raise BadRecord("cut short", f"its frames end at {end:.1f} s of a stated {stated:.1f} s")
+    """Raises BadRecord if a Matroska file's frames end well before its stated length.
+
+    An unfinished download into a file of its final size leaves zeros, at which the demuxer just stops.
+    """
+    if not (container.format.name.startswith("matroska") and container.duration):
+        return
+    try:
+        hours, minutes, seconds = map(float, track.metadata.get("DURATION", "").split(":"))
+    except ValueError:
+        return
+    # The tag may be left over from a longer file that this one was cut from.
+    stated = min(3600 * hours + 60 * minutes + seconds, container.duration / av.time_base)
+    if end < 0.9 * stated - 1:
+        raise BadRecord("cut short", f"its frames end at {end:.1f} s of a stated {stated:.1f} s")

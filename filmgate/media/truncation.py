@@ -14,26 +14,29 @@ def is_cut_short(file: BinaryIO) -> bool:
     size = file.seek(0, os.SEEK_END)
     head = _read(file, 0, 1024)
     if head[4:8] in (*MP4_BOXES, b"free", b"wide"):
-        return _mp4(file, size)
+        return _mp4_is_cut(file, size)
     if head.startswith(MATROSKA):
-        return _matroska(head, size)
+        return _matroska_is_cut(head, size)
     if head.startswith(b"RIFF") and head[8:12] == b"AVI ":
         stated = int.from_bytes(head[4:8], "little")
         return stated != 0xFFFFFFFF and 8 + stated > size  # all ones in a file that was written to a pipe
     if head.startswith(b"FLV\x01"):
-        return _flv(file, size)
-    for packet, offset in ((188, 0), (192, 4)):
-        if head[offset::packet].startswith(TS_SYNC * 4):
-            return size % packet != 0
+        return _flv_is_cut(file, size)
+    for packet_size, sync_offset in ((188, 0), (192, 4)):  # MPEG-TS, and M2TS
+        if head[sync_offset::packet_size].startswith(TS_SYNC * 4):
+            return size % packet_size != 0
     return False
 
 
-def _mp4(file: BinaryIO, size: int) -> bool:
-    position, kinds = 0, set()
+def _mp4_is_cut(file: BinaryIO, size: int) -> bool:
+    """Whether the last box passes the file's end, or there is data (`mdat`) with no index (`moov`)."""
+    position = 0
+    kinds = set()
     while position + 8 <= size:
         header = _read(file, position, 16)
-        length, kind = int.from_bytes(header[:4]), header[4:8]
-        if length == 1:
+        length = int.from_bytes(header[:4])
+        kind = header[4:8]
+        if length == 1:  # a 64-bit length follows
             length = int.from_bytes(header[8:])
         kinds.add(kind)
         if position + length > size:
@@ -44,21 +47,30 @@ def _mp4(file: BinaryIO, size: int) -> bool:
     return b"mdat" in kinds and b"moov" not in kinds
 
 
-def _matroska(head: bytes, size: int) -> bool:
-    _, found, rest = head.partition(MATROSKA_SEGMENT)
-    if not (found and rest):
+def _matroska_is_cut(head: bytes, size: int) -> bool:
+    """Whether the segment's stated length passes the file's end."""
+    _, marker, rest = head.partition(MATROSKA_SEGMENT)
+    if not (marker and rest):
         return size <= len(head)
     # An EBML number has as many bytes as its leading zeros and their closing one. All ones means "not known".
     width = 9 - rest[0].bit_length()
     unknown = (1 << 7 * width) - 1
     stated = int.from_bytes(rest[:width]) & unknown
-    return stated != unknown and len(head) - len(rest) + width + stated > size
+    content_start = len(head) - len(rest) + width
+    return stated != unknown and content_start + stated > size
 
 
-def _flv(file: BinaryIO, size: int) -> bool:
-    """Every tag is followed by its length, which is its header's 11 bytes and the length that the header gives."""
-    length = int.from_bytes(_read(file, size - 4, 4))
-    return length + 4 > size or int.from_bytes(_read(file, size - 4 - length + 1, 3)) + 11 != length
+def _flv_is_cut(file: BinaryIO, size: int) -> bool:
+    """Whether the file fails to end with a whole tag.
+
+    Every tag is followed by its length, which is its header's 11 bytes and the length that the header gives.
+    """
+    tag_length = int.from_bytes(_read(file, size - 4, 4))
+    tag_start = size - 4 - tag_length
+    if tag_start < 0:
+        return True
+    data_length = int.from_bytes(_read(file, tag_start + 1, 3))
+    return data_length + 11 != tag_length
 
 
 def _read(file: BinaryIO, position: int, count: int) -> bytes:
