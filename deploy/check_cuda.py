@@ -19,6 +19,7 @@ LATER = {
 
 
 def missing() -> list[str]:
+    """Makes TensorFlow load its CUDA libraries, and returns the names of those that this process still lacks."""
     framework = ctypes.CDLL(str(Path(tf.sysconfig.get_lib(), "libtensorflow_framework.so.2")))
     for function in (TRY_TO_LOAD, *LATER.values()):
         framework[function](ctypes.create_string_buffer(64))  # room for the status that it returns
@@ -29,6 +30,7 @@ def missing() -> list[str]:
 if __name__ == "__main__":
     print(f"TensorFlow alone misses: {', '.join(missing()) or 'nothing'}")
     preload_cuda()
-    if names := missing():
+    names = missing()
+    if names:
         sys.exit(f"TensorFlow cannot load these CUDA libraries: {', '.join(names)}")
     print("With filmgate's preloading, every CUDA library loads.")

@@ -14,26 +14,35 @@ DESCRIPTOR = "FILMGATE_CONSOLE_FD"
 
 @cache
 def console() -> Console:
+    """The console that writes to the user's standard error."""
     inherited = os.environ.get(DESCRIPTOR)
     file = os.fdopen(int(inherited), "w", closefd=False, errors="backslashreplace") if inherited else None
     return Console(file=file, stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def say(message: str) -> None:
+    """Shows the user a line of progress."""
     console().print(message)
 
 
 def warn(message: str) -> None:
+    """Shows the user a warning."""
     console().print(f"Warning: {message}", style="yellow")
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+    """A count and its noun, such as `1 video` or `3,862 classes`."""
+    if count == 1:
+        return f"{count:,} {noun}"
+    ending = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def signed(value: float) -> str:
-    """A difference, to four decimals unless that would hide it."""
-    return f"{value:+.1e}" if 0 < abs(value) < 5e-5 else f"{value + 0.0:+.4f}"
+    """A difference with its sign: to four decimals, or with an exponent if those would all be 0."""
+    if 0 < abs(value) < 5e-5:
+        return f"{value:+.1e}"
+    return f"{value + 0.0:+.4f}"  # adding 0.0 turns -0.0 into 0.0
 
 
 @contextmanager
@@ -51,12 +60,16 @@ def progress_bar(title: str, total: float) -> Iterator[Callable[[float], None]]:
 
 @contextmanager
 def libraries_silenced() -> Iterator[None]:
-    """TensorFlow writes to standard error from C++, whatever it is told. Meanwhile, only `say` reaches the user."""
+    """Within this block, only what goes through `console` reaches standard error.
+
+    TensorFlow writes there from C++, whatever it is told.
+    """
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if DESCRIPTOR in os.environ or sys.stderr is not sys.__stderr__:
         yield
         return
-    os.environ[DESCRIPTOR] = str(real := os.dup(2))
+    real_stderr = os.dup(2)
+    os.environ[DESCRIPTOR] = str(real_stderr)
     console.cache_clear()
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), 2)
@@ -64,6 +77,6 @@ def libraries_silenced() -> Iterator[None]:
         yield
     finally:
         print(end="", file=sys.stderr, flush=True)
-        os.dup2(real, 2)
+        os.dup2(real_stderr, 2)
         del os.environ[DESCRIPTOR]
         console.cache_clear()

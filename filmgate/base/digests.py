@@ -13,6 +13,7 @@ CHUNK_BYTES = 1 << 18
 
 
 def format_checksum(size: int, crc32c: int) -> str:
+    """The checksum of `size` bytes whose CRC-32C is `crc32c`."""
     return f"{size}-{crc32c:08x}"
 
 

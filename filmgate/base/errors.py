@@ -10,7 +10,7 @@ _FORBIDDEN = (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXI
 
 
 class Failure(Exception):
-    """Work that could not be done, for a reason that the message states."""
+    """Work that could not be done, for a reason that the message states. `status` is the command's exit status."""
 
     status = 1
 
@@ -31,7 +31,7 @@ class Replaced(Failure):
 
 @contextmanager
 def system_faults() -> Iterator[None]:
-    """Turns a full disk or a forbidden file into a message."""
+    """Within this block, a full disk becomes a `Failure`, and a forbidden file an `InputError`."""
     try:
         yield
     except Failure:
@@ -50,7 +50,6 @@ def _is_out_of_space(error: BaseException | None) -> bool:
     """TensorFlow, HDF5, Arrow, NumPy and shutil each pass the system's error on as text, or as a cause."""
     if error is None:
         return False
-    short_write = isinstance(error, OSError) and " requested and " in str(error)
-    return (
-        short_write or any(os.strerror(code) in str(error) for code in _NO_SPACE) or _is_out_of_space(error.__context__)
-    )
+    is_short_write = isinstance(error, OSError) and " requested and " in str(error)
+    says_no_space = any(os.strerror(code) in str(error) for code in _NO_SPACE)
+    return is_short_write or says_no_space or _is_out_of_space(error.__context__)

@@ -15,4 +15,5 @@ def fingerprint(*dependencies: Any) -> str:
 
 
 def is_fingerprint(name: str) -> bool:
+    """Whether a name has the form that `fingerprint` returns."""
     return re.fullmatch("[0-9a-f]{20}", name) is not None

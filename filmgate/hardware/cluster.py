@@ -13,35 +13,48 @@ GAVE_UP = 75
 
 @dataclass(frozen=True)
 class Cluster:
+    """The processes that train together, and which of them this one is."""
+
     addresses: tuple[str, ...] = ()
     """`host:port` of each worker, the chief first. Empty for a lone process."""
     index: int = 0
 
     @property
     def size(self) -> int:
+        """How many workers there are."""
         return max(1, len(self.addresses))
 
     @property
     def is_chief(self) -> bool:
+        """Whether this is the first worker."""
         return self.index == 0
 
     @classmethod
     def from_environment(cls) -> Self:
+        """The cluster that `TF_CONFIG` describes, or a lone process if it describes none."""
         text = os.environ.get("TF_CONFIG") or "{}"
         try:
             described = json.loads(text)
             jobs = described.get("cluster", {})
             if not jobs:
                 return cls()
-            members = [(job, i) for job in ("chief", "worker") for i in range(len(jobs.get(job, [])))]
-            index = members.index((described["task"]["type"], int(described["task"]["index"])))
+            members = []
+            for job in ("chief", "worker"):
+                members += [(job, number) for number in range(len(jobs.get(job, [])))]
+            task = described["task"]
+            index = members.index((task["type"], int(task["index"])))
         except (ValueError, KeyError, TypeError, AttributeError):
             raise InputError(f"TF_CONFIG must list the workers and say which this one is; got {text}") from None
-        if others := sorted(set(jobs) - {"chief", "worker"}):
+        others = sorted(set(jobs) - {"chief", "worker"})
+        if others:
             raise InputError(f"TF_CONFIG has {', '.join(others)}, but all-reduce needs only a chief and workers")
-        return cls(tuple(jobs[job][i] for job, i in members), index)
+        addresses = tuple(jobs[job][number] for job, number in members)
+        return cls(addresses, index)
 
     def tf_config(self, index: str | None = None) -> str:
-        """`index` is text that something else will replace with the worker's number."""
+        """This cluster as the value of `TF_CONFIG`.
+
+        `index`, if given, is a placeholder that something else will replace with the worker's number.
+        """
         workers = json.dumps({"worker": self.addresses})
         return f'{{"cluster": {workers}, "task": {{"type": "worker", "index": {index or self.index}}}}}'

@@ -12,9 +12,11 @@ _NOT_ON_THE_PATH = ("cusolver/lib/libcusolver.so.*", "cuda_nvrtc/lib/libnvrtc.so
 
 
 def wheel_folders() -> list[Path]:
-    """There are none in an install without CUDA."""
+    """The folders of NVIDIA's installed wheels. There are none in an install without CUDA."""
     spec = find_spec("nvidia")
-    return [Path(folder) for folder in (spec and spec.submodule_search_locations) or ()]
+    if spec is None:
+        return []
+    return [Path(folder) for folder in spec.submodule_search_locations or ()]
 
 
 def share_gpu_memory() -> None:
@@ -28,7 +30,12 @@ def share_gpu_memory() -> None:
 
 @cache
 def preload_cuda() -> None:
-    """Call it before TensorFlow first looks for devices. A library that is already loaded is found by its name."""
-    for path in (path for folder in wheel_folders() for name in _NOT_ON_THE_PATH for path in folder.glob(name)):
-        with suppress(OSError):  # the CPU still works, and a step that needs a GPU says that it has none
-            ctypes.CDLL(str(path))
+    """Loads the CUDA libraries that TensorFlow cannot find, after which it finds them by name.
+
+    Call it before TensorFlow first looks for devices.
+    """
+    for folder in wheel_folders():
+        for pattern in _NOT_ON_THE_PATH:
+            for path in folder.glob(pattern):
+                with suppress(OSError):  # the CPU still works, and a step that needs a GPU says that it has none
+                    ctypes.CDLL(str(path))

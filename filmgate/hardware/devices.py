@@ -19,7 +19,9 @@ CGROUP = Path("/sys/fs/cgroup")
 
 
 def visible_gpus() -> list[str]:
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+    """The ids of the GPUs that this process may use, as `CUDA_VISIBLE_DEVICES` takes them."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is not None:
         return [gpu for gpu in visible.split(",") if gpu not in ("", "-1")]
     if not shutil.which("nvidia-smi"):
         return []
@@ -30,32 +32,47 @@ def visible_gpus() -> list[str]:
 
 
 def training_devices(config: TrainConfig) -> int:
-    """How many there are over all the workers."""
-    joined, placement = Cluster.from_environment().size, Placement.current()
-    workers = joined if joined > 1 else config.workers
+    """How many devices share a batch, over all the workers."""
+    cluster_size = Cluster.from_environment().size
+    workers = cluster_size if cluster_size > 1 else config.workers
+    placement = Placement.current()
     if placement:
         return workers * max(1, placement.cluster.train.gpus)
-    if gpus := len(visible_gpus()):
-        return gpus * joined  # local workers divide the machine's GPUs among them
-    virtual = re.search(r"host_platform_device_count=(\d+)", os.environ.get("XLA_FLAGS", ""))
-    cpus = os.environ.get("JAX_NUM_CPU_DEVICES") or (virtual[1] if virtual else 1)
-    return workers * (int(cpus) if config.backend == "jax" else 1)
+    gpus = len(visible_gpus())
+    if gpus:
+        return gpus * cluster_size  # local workers divide the machine's GPUs among them
+    if config.backend == "jax":
+        return workers * _jax_cpu_devices()
+    return workers
+
+
+def _jax_cpu_devices() -> int:
+    """How many devices the environment tells JAX to make of the CPU."""
+    stated = os.environ.get("JAX_NUM_CPU_DEVICES")
+    if stated:
+        return int(stated)
+    flag = re.search(r"host_platform_device_count=(\d+)", os.environ.get("XLA_FLAGS", ""))
+    return int(flag[1]) if flag else 1
 
 
 def gpus_asked(step: str) -> int:
-    """How many this step's pod asked for. A local run asks for none, and uses what there is."""
+    """How many GPUs this step's pod asked for. A local run asks for none, and uses what there is."""
     placement = Placement.current()
     return getattr(placement.cluster, step).gpus if placement else 0
 
 
-def require_gpus(step: str, found: int) -> None:
-    """Both back ends fall back to the CPU in silence, which on a cluster means days of idle GPUs."""
+def require_gpus(step: str, available: int) -> None:
+    """Stops a step that has fewer GPUs available than its pod asked for.
+
+    Both back ends fall back to the CPU in silence, which on a cluster means days of idle GPUs.
+    """
     asked = gpus_asked(step)
-    if step == "train" and not (asked or found) and Placement.current() and wheel_folders():
+    trains_on_cpu = step == "train" and not asked and not available
+    if trains_on_cpu and Placement.current() and wheel_folders():
         warn("the image has CUDA, but training is on the CPU, since its pod asked for no GPU. Set cluster.train.gpus.")
-    if found >= asked:
+    if available >= asked:
         return
-    problem = f"cluster.{step}.gpus is {asked}, but the step finds {found}."
+    problem = f"cluster.{step}.gpus is {asked}, but the step finds {available}."
     if not wheel_folders():
         raise InputError(f"{problem} The image has no CUDA: build a CUDA FLAVOUR, or set cluster.{step}.gpus to 0.")
     raise Failure(f"{problem} The node's driver is missing or too old, or the image's FLAVOUR is the other back end's.")
@@ -63,16 +80,20 @@ def require_gpus(step: str, found: int) -> None:
 
 def training_cores() -> int:
     """The cores that a worker can count on. In a container, `os.cpu_count` gives the whole node's."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limits = [cores or 1, _cpu_limit()]
     placement = Placement.current()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return math.ceil(min(cores, _cpu_limit(), (placement and placement.cluster.train.cpus) or math.inf))
+    if placement and placement.cluster.train.cpus:
+        limits.append(placement.cluster.train.cpus)
+    return math.ceil(min(limits))
 
 
 def _cpu_limit() -> float:
-    """From cgroup v2 or v1, which write `max` and -1 for none."""
+    """The container's limit in cores, or infinity. From cgroup v2 or v1, which write `max` and -1 for none."""
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):
-            quota, period = (int(word) for name in names for word in (CGROUP / name).read_text().split())
+            text = " ".join((CGROUP / name).read_text() for name in names)
+            quota, period = map(int, text.split())
             if quota > 0:
                 return quota / period
     return math.inf

@@ -11,17 +11,25 @@ _FOR_TRAINING = ("keras", "tf_keras", "pandas", "scipy")
 
 
 def prefer_onednn() -> None:
-    """Takes effect when TensorFlow is imported. By itself, it uses these faster kernels only on CPUs since 2019."""
+    """Makes TensorFlow use oneDNN's faster kernels on any x86 CPU, and not only on those since 2019.
+
+    Call it before TensorFlow is imported.
+    """
     if platform.machine() == "x86_64":
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
 def import_tensorflow(*, keras: bool) -> None:
-    """For a process of filmgate's own. Each of those libraries can still be imported afterwards."""
+    """Imports TensorFlow, and Keras if asked, while hiding the libraries that are not needed.
+
+    Only for a process of filmgate's own. Each of those libraries can still be imported afterwards.
+    """
     if "tensorflow" in sys.modules:
         return
     prefer_onednn()
-    hidden = [name for name in _UNUSED + (() if keras else _FOR_TRAINING) if name not in sys.modules]
+    unneeded = _UNUSED if keras else _UNUSED + _FOR_TRAINING
+    hidden = [name for name in unneeded if name not in sys.modules]
+    # A module whose entry is None cannot be imported.
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()  # nothing that an import makes is garbage
     try:

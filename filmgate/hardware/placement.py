@@ -30,6 +30,8 @@ _UNSUPPORTED: dict[Target, dict[str, str]] = {
 
 
 class Placement(Document):
+    """The cluster settings that a pipeline was compiled with. Its steps get them in an environment variable."""
+
     format: int = 2
     """A pipeline of format 1 does not give the config to the steps that run Beam."""
     cluster: ClusterConfig = ClusterConfig()
@@ -39,31 +41,40 @@ class Placement(Document):
 
     @classmethod
     def of(cls, config: Config, target: Target = "kubeflow") -> Self:
+        """The placement to compile into a pipeline that runs this config on `target`."""
         return cls(cluster=config.cluster, delegates=config.train.workers > 1, target=target)
 
     @classmethod
     def current(cls) -> Self | None:
-        """None unless this is a step of a compiled pipeline, in a pod."""
+        """This process's placement. None unless it is a step of a compiled pipeline, in a pod."""
         if PLACEMENT not in os.environ:
             return None
         placement = cls.model_validate_json(os.environ[PLACEMENT])
-        return placement if placement.target == "vertex" or "KUBERNETES_SERVICE_HOST" in os.environ else None
+        is_in_a_pod = placement.target == "vertex" or "KUBERNETES_SERVICE_HOST" in os.environ
+        return placement if is_in_a_pod else None
 
     def admit(self, config: Config, workdir: str) -> None:
-        """Refuses what would go wrong on the cluster, often hours later."""
-        hardware = [*self._other_hardware(config), *self._small_disks(config), *self.unsupported(config)]
+        """Raises `InputError` for a config or work folder that would go wrong on the cluster, often hours later."""
         if self.format < 2 and config.preprocess.beam:
             raise InputError(
                 "An earlier filmgate compiled this pipeline, whose steps would run without preprocess.beam. "
                 "Compile it again, as `filmgate submit` and `filmgate schedule` do."
             )
-        if mistakes := [*_local_paths(config, workdir), *hardware]:
+        mistakes = [
+            *_local_paths(config, workdir),
+            *self._other_hardware(config),
+            *self._small_disks(config),
+            *self.unsupported(config),
+        ]
+        if mistakes:
             raise InputError("\n".join(mistakes))
 
     def unsupported(self, config: Config) -> Iterator[str]:
         """A sentence on each setting that the target cannot honour."""
         for key, value in _flat(config.cluster.model_dump()):
-            if value and (advice := _UNSUPPORTED[self.target].get(key.rpartition(".")[2])):
+            _, _, name = key.rpartition(".")
+            advice = _UNSUPPORTED[self.target].get(name)
+            if value and advice:
                 yield f"cluster.{key} has no effect on {self.target}. {advice}"
         if self.target == "vertex" and config.train.workers > 1:
             yield "train.workers must be 1 on vertex, whose steps cannot start pods. Raise cluster.train.gpus instead."
@@ -85,16 +96,19 @@ class Placement(Document):
 
 
 def _local_paths(config: Config, workdir: str) -> Iterator[str]:
+    """A sentence on each location in the config that is a local path."""
     locations = [("workdir", workdir), ("registry", config.registry), ("data.vocabulary", config.data.vocabulary)]
     encoders = {"extract.encoder": config.extract.encoder, "extract.audio": config.extract.audio}
     locations += [(key, name) for key, name in encoders.items() if name and name.startswith("/")]  # not the hub's names
-    locations += [(f"data.{role}", each) for role, patterns in config.data.patterns.items() for each in patterns]
+    for role, patterns in config.data.patterns.items():
+        locations += [(f"data.{role}", pattern) for pattern in patterns]
     for key, location in locations:
         if location is not None and storage.is_local(location):
             yield f"{key} is the local path {location}, which the pods of a cluster do not share. Use gs://."
 
 
 def _flat(settings: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The cluster's settings by dotted key, such as `train.gpus`. A step's `node_selector` stays one value."""
     for name, value in settings.items():
         if isinstance(value, dict):
             yield from ((f"{name}.{key}", item) for key, item in value.items())

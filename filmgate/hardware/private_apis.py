@@ -20,7 +20,8 @@ def step_launcher(module: Any, launcher: Any) -> Iterator[None]:
     Its own launcher hides the terminal from a progress bar, drops the exit status, and rewrites "python3" in
     users' paths.
     """
-    original, module.SubprocessTaskHandler = module.SubprocessTaskHandler, launcher
+    original = module.SubprocessTaskHandler
+    module.SubprocessTaskHandler = launcher
     try:
         yield
     finally:

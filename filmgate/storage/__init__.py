@@ -1,6 +1,6 @@
-"""Files by location. A location is a string: an absolute path, or a URI.
+"""Files by location. A location is a string: an absolute path, or a gs:// URI.
 
-`Backend` describes each operation.
+Each function passes its work to the location's `Backend`: a disk, or Cloud Storage.
 """
 
 import glob
@@ -18,8 +18,10 @@ from filmgate.storage.local import Disk
 
 
 def is_local(location: str) -> bool:
-    scheme, found, _ = location.partition("://")
-    return not (found and scheme.isalnum())
+    """Whether a location is a path, and not a URI such as gs://bucket/name."""
+    scheme, separator, _ = location.partition("://")
+    is_uri = bool(separator) and scheme.isalnum()
+    return not is_uri
 
 
 def _backend(location: str) -> Backend:
@@ -52,26 +54,32 @@ def resolve_pattern(pattern: str, folder: str = ".") -> str:
 
 
 def join(folder: str, *names: str) -> str:
+    """The location of `names`, each within the one before, under a folder."""
     return posixpath.join(folder, *names)
 
 
 def parent(location: str) -> str:
+    """The folder that holds a location."""
     return posixpath.dirname(location)
 
 
 def stat(uri: str) -> File | None:
+    """The file there, or None for a folder or nothing."""
     return _backend(uri).stat(uri)
 
 
 def exists(uri: str) -> bool:
+    """Whether there is a file or a whole folder there."""
     return _backend(uri).exists(uri)
 
 
 def match(pattern: str) -> list[File]:
+    """The files that a glob pattern names; for a folder, the files directly in it that are not hidden."""
     return _backend(pattern).match(pattern)
 
 
 def files_in(folder: str) -> list[File]:
+    """The files directly in a folder, which need not exist."""
     return _backend(folder).files_in(folder)
 
 
@@ -85,46 +93,60 @@ def gone(files: Iterable[File]) -> set[File]:
 
 
 def names(folder: str) -> list[str]:
+    """The sorted names of the files and folders directly in a folder, without hidden ones. It need not exist."""
     return _backend(folder).names(folder)
 
 
 def walk(folder: str) -> list[Entry]:
+    """Every file under a folder at any depth, hidden ones too."""
     return _backend(folder).walk(folder)
 
 
 def checksum(file: File) -> str:
+    """A file's `SIZE-CRC32C`. A bucket gives it without a download."""
     return _backend(file.uri).checksum(file)
 
 
 def digest(file: File) -> str:
+    """A file's `SIZE-CRC32C-BLAKE3`, for which all its bytes are read."""
     return _backend(file.uri).digest(file)
 
 
 def checksums(folder: str) -> dict[str, str]:
+    """The checksum of each file under a folder that is not hidden, by its relative path."""
     return _backend(folder).checksums(folder)
 
 
 def open_file(uri: str) -> BinaryIO:
+    """A seekable stream of a file's bytes."""
     return _backend(uri).open(uri)
 
 
 def read_bytes(uri: str, span: range | None = None) -> bytes:
+    """A file's bytes, or those at the positions in `span`."""
     return _backend(uri).read(uri, span)
 
 
 def write_bytes(uri: str, data: bytes) -> None:
+    """Writes or replaces a file. No reader sees half of it."""
     _backend(uri).write(uri, data)
 
 
 def create(uri: str, data: bytes) -> bool:
+    """Writes a file unless there is one, and returns whether it did."""
     return _backend(uri).create(uri, data)
 
 
 def fetched(uri: str) -> AbstractContextManager[Path]:
+    """Yields the local path of a file or a folder, to read within the block. It downloads what is remote."""
     return _backend(uri).fetched(uri)
 
 
 def staged(uri: str) -> AbstractContextManager[Path]:
+    """Yields a local path at which to make a file or a folder, which is published if the block ends well.
+
+    A file replaces the one that is there. A folder is dropped if there is one already.
+    """
     return _backend(uri).staged(uri)
 
 
@@ -138,7 +160,10 @@ def copy(source: str, target: str) -> None:
 
 
 def scratch(uri: str) -> Path | None:
-    """Where to keep temporary files on their way to a folder: in it if it is local, else the system's place."""
+    """Where to keep temporary files on their way to a folder.
+
+    Returns that folder, made if need be, if it is local. Otherwise None, which `tempfile` takes for the system's place.
+    """
     if not is_local(uri):
         return None
     Path(uri).mkdir(parents=True, exist_ok=True)
@@ -146,8 +171,10 @@ def scratch(uri: str) -> Path | None:
 
 
 def remove(uri: str) -> None:
+    """Removes a file or a folder, if it is there."""
     _backend(uri).remove(uri)
 
 
 def free_bytes(uri: str) -> float:
+    """The room left for writing there. It is infinite in a bucket."""
     return _backend(uri).free_bytes(uri)

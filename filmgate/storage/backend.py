@@ -11,6 +11,8 @@ DRAFT = ".draft-"
 
 @dataclass(frozen=True)
 class File:
+    """A file as it was when it was listed."""
+
     uri: str
     size: int
     stamp: str
@@ -19,7 +21,7 @@ class File:
 
 @dataclass(frozen=True)
 class Entry:
-    """A file as housekeeping sees it."""
+    """A file with the time of its last change, as `walk` lists it."""
 
     uri: str
     size: int
@@ -28,11 +30,12 @@ class Entry:
 
 
 def is_hidden(path: str) -> bool:
+    """Whether any name in a path starts with a dot."""
     return path.startswith(".") or "/." in path
 
 
 class Backend(Protocol):
-    """Readers never see half a file, however a writer ends."""
+    """A place that holds files. Readers never see half a file, however a writer ends."""
 
     def stat(self, uri: str) -> File | None:
         """The file there, or None for a folder or nothing."""

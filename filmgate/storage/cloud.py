@@ -26,31 +26,38 @@ READ_BYTES = 16 << 20
 
 
 class Cloud:
+    """The `Backend` of gs:// locations."""
+
     def stat(self, uri: str) -> File | None:
-        found = objects.find(uri)
-        return _file(found) if found else None
+        blob = objects.find(uri)
+        return _file(blob) if blob else None
 
     def exists(self, uri: str) -> bool:
         return objects.find(uri) is not None or folders.exists(uri)
 
     def match(self, pattern: str) -> list[File]:
         literal = re.split(r"[*?\[]", pattern)[0]
-        if rest := pattern.removeprefix(literal):
-            blobs, inner = objects.listing(literal, deep="/" in rest or "**" in rest)
-            files = list(map(_file, blobs))
+        wild = pattern.removeprefix(literal)
+        if wild:
+            blobs, subfolders = objects.listing(literal, deep="/" in wild or "**" in wild)
+            files = [_file(blob) for blob in blobs]
             # The same listing shows whether the wildcards are part of a real name.
-            if not (pattern in inner or any(f"{file.uri}/".startswith(f"{pattern}/") for file in files)):
+            is_real_name = pattern in subfolders or any(f"{file.uri}/".startswith(f"{pattern}/") for file in files)
+            if not is_real_name:
                 return [file for file in files if _matches(file.uri.split("/"), pattern.split("/"))]
-        if file := self.stat(pattern):
-            return [file]
+        named_file = self.stat(pattern)
+        if named_file:
+            return [named_file]
         return [file for file in self.files_in(pattern) if not posixpath.basename(file.uri).startswith(".")]
 
     def files_in(self, folder: str) -> list[File]:
-        return list(map(_file, objects.listing(f"{folder}/", deep=False)[0]))
+        blobs, _ = objects.listing(f"{folder}/", deep=False)
+        return [_file(blob) for blob in blobs]
 
     def names(self, folder: str) -> list[str]:
-        blobs, inner = objects.listing(f"{folder}/", deep=False)
-        names = map(posixpath.basename, [*(blob.name for blob in blobs), *inner])
+        blobs, subfolders = objects.listing(f"{folder}/", deep=False)
+        paths = [blob.name for blob in blobs] + subfolders
+        names = map(posixpath.basename, paths)
         return sorted(name for name in names if not name.startswith("."))
 
     def walk(self, folder: str) -> list[Entry]:
@@ -78,9 +85,10 @@ class Cloud:
         return objects.read(uri, span)
 
     def open(self, uri: str) -> BinaryIO:
-        if (found := objects.find(uri)) is None:
+        blob = objects.find(uri)
+        if blob is None:
             raise Failure(f"{uri} is no longer there")
-        return _open(found)
+        return _open(blob)
 
     def write(self, uri: str, data: bytes) -> None:
         objects.upload(uri, data)
@@ -91,8 +99,9 @@ class Cloud:
     @contextmanager
     def fetched(self, uri: str) -> Iterator[Path]:
         with _local_path(uri) as path:
-            if found := objects.find(uri):
-                objects.download(found, path)
+            blob = objects.find(uri)
+            if blob:
+                objects.download(blob, path)
             else:
                 folders.download(uri, path)
             yield path
@@ -119,8 +128,9 @@ class Cloud:
 class _Stream(io.RawIOBase):
     """One generation of an object, so that a file that is replaced meanwhile is never read as a mix of both."""
 
-    def __init__(self, found: Blob) -> None:
-        self._found, self._position = found, 0
+    def __init__(self, blob: Blob) -> None:
+        self._blob = blob
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -129,13 +139,16 @@ class _Stream(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._found.size)[whence]
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._blob.size}
+        self._position = origins[whence] + offset
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        uri, span = objects.uri_of(self._found), range(self._found.size)[self._position :][: len(buffer)]
+        uri = objects.uri_of(self._blob)
+        unread = range(self._blob.size)[self._position :]
+        span = unread[: len(buffer)]
         try:
-            data = objects.read_stored(uri, span, self._found.generation)
+            data = objects.read_stored(uri, span, self._blob.generation)
         except FileNotFoundError:
             raise Replaced(f"{uri} changed while it was being read. Run again once it is written.") from None
         buffer[: len(data)] = data
@@ -182,7 +195,9 @@ def _matches(names: Sequence[str], pattern: Sequence[str]) -> bool:
         return not names and not pattern
     visible = pattern[0].startswith(".") or not names[0].startswith(".")
     if pattern[0] == "**":
-        return _matches(names, pattern[1:] or ["*"]) or (visible and _matches(names[1:], pattern))
+        if _matches(names, pattern[1:] or ["*"]):  # it spans no more folders
+            return True
+        return visible and _matches(names[1:], pattern)
     return visible and fnmatchcase(names[0], pattern[0]) and _matches(names[1:], pattern[1:])
 
 

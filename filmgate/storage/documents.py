@@ -16,6 +16,8 @@ Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 class Document(BaseModel):
+    """The base of every stored JSON file. A subclass's default for `format` is the newest that it reads."""
+
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
 
     upgrade: ClassVar[Upgrade | None] = None
@@ -25,13 +27,17 @@ class Document(BaseModel):
 
     @classmethod
     def read(cls, uri: str) -> Self:
+        """The document at `uri`, in today's format.
+
+        Raises `Damaged` if it is not valid, and `Failure` if its format is newer than this filmgate knows.
+        """
         data = storage.read_bytes(uri)
-        known = cls.model_fields["format"].default
+        newest = cls.model_fields["format"].default
         try:
             stored = json.loads(data)
             version = stored.get("format", 1)
-            if version > known:
-                raise Failure(f"{uri} is in format {version}, and this filmgate reads up to {known}: upgrade it")
+            if version > newest:
+                raise Failure(f"{uri} is in format {version}, and this filmgate reads up to {newest}: upgrade it")
             upgraded = cls.upgrade(stored) if cls.upgrade else stored
             return cls.model_validate_json(data if upgraded is stored else json.dumps(upgraded))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -39,14 +45,18 @@ class Document(BaseModel):
 
     @classmethod
     def find(cls, uri: str) -> Self | None:
-        try:  # in a bucket, asking first would double the requests
-            return None if storage.is_local(uri) and not storage.exists(uri) else cls.read(uri)
+        """As `read`, but None if there is no such file."""
+        # In a bucket, asking first would double the requests.
+        if storage.is_local(uri) and not storage.exists(uri):
+            return None
+        try:
+            return cls.read(uri)
         except FileNotFoundError:
             return None
 
     @classmethod
     def once(cls, folder: str, make: Callable[[], Self]) -> Self:
-        """The manifest of a folder, after doing the folder's work unless that is done.
+        """The manifest of a folder. If it has none yet, `make` does the folder's work and returns one.
 
         When two runs do it at once, both go on with the result of the first to finish.
         """
@@ -59,7 +69,9 @@ class Document(BaseModel):
         return cls.read(uri)
 
     def create(self, uri: str) -> bool:
+        """Writes the document unless there is a file at `uri`, and returns whether it did."""
         return storage.create(uri, self.encode())
 
     def encode(self) -> bytes:
+        """The document as UTF-8 JSON."""
         return self.model_dump_json().encode()

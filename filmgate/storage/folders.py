@@ -26,14 +26,18 @@ _WRITE_ORDER = {"saved_model.pb": 1, "manifest.json": 2}
 
 
 def exists(folder: str) -> bool:
-    return bool(objects.listing(f"{folder}/", deep=True, most=1)[0]) and not objects.find(f"{folder}/{CLAIM}")
+    """Whether the folder holds any object, and no claim."""
+    blobs, _ = objects.listing(f"{folder}/", deep=True, most=1)
+    return bool(blobs) and not objects.find(f"{folder}/{CLAIM}")
 
 
 def download(folder: str, path: Path) -> None:
-    blobs = {objects.uri_of(blob).removeprefix(f"{folder}/"): blob for blob in objects.listing(f"{folder}/", True)[0]}
+    """Downloads the folder's files into the local folder `path`."""
+    listed, _ = objects.listing(f"{folder}/", deep=True)
+    blobs = {objects.uri_of(blob).removeprefix(f"{folder}/"): blob for blob in listed}
     # An object's name is free text, and must not lead out of `path`.
-    names = [name for name in blobs if name != CLAIM and not {"", ".."} & set(name.split("/"))]
-    _each(lambda name: objects.download(blobs[name], path / name), names)
+    names = [name for name in blobs if name != CLAIM and {"", ".."}.isdisjoint(name.split("/"))]
+    _in_parallel(lambda name: objects.download(blobs[name], path / name), names)
 
 
 def publish(path: Path, folder: str) -> None:
@@ -41,31 +45,35 @@ def publish(path: Path, folder: str) -> None:
     names = [file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()]
     draft = f"{DRAFT}{uuid.uuid4().hex[:12]}-{posixpath.basename(folder)}"
     uploaded = _beside(folder, draft)
-    _each(lambda name: objects.upload(f"{uploaded}/{name}", path / name), names)
+    _in_parallel(lambda name: objects.upload(f"{uploaded}/{name}", path / name), names)
     while names and not exists(folder):
         objects.create(f"{folder}/{CLAIM}", _claim(draft, names))
         _finish_claim(folder)
-    _each(objects.delete, [f"{uploaded}/{name}" for name in names])
+    _in_parallel(objects.delete, [f"{uploaded}/{name}" for name in names])
 
 
 def remove(folder: str) -> None:
-    uris = [objects.uri_of(blob) for blob in objects.listing(f"{folder}/", deep=True)[0]]
-    if uris:
-        claim = f"{folder}/{CLAIM}"
-        objects.upload(claim, _claim(None, []))
-        for wave in reversed(_in_write_order(set(uris) - {claim})):
-            _each(objects.delete, wave)
-        objects.delete(claim)
+    """Deletes the folder's objects, under a claim, so that no reader takes half of them for the folder."""
+    blobs, _ = objects.listing(f"{folder}/", deep=True)
+    if not blobs:
+        return
+    claim = f"{folder}/{CLAIM}"
+    objects.upload(claim, _claim(None, []))
+    uris = {objects.uri_of(blob) for blob in blobs} - {claim}
+    for wave in reversed(_in_write_order(uris)):
+        _in_parallel(objects.delete, wave)
+    objects.delete(claim)
 
 
 def _claim(draft: str | None, names: list[str]) -> bytes:
-    """With no draft, it says that the folder is being removed."""
+    """The content of a claim. With no draft, it says that the folder is being removed."""
     return json.dumps({"format": 1, "draft": draft, "files": names}).encode()
 
 
 def _finish_claim(folder: str) -> None:
     """Finishes the upload or the removal that the folder's claim describes."""
-    if (claim := _read_claim(folder)) is None:
+    claim = _read_claim(folder)
+    if claim is None:
         return
     if claim["draft"] is None:
         remove(folder)
@@ -73,7 +81,7 @@ def _finish_claim(folder: str) -> None:
     draft = _beside(folder, claim["draft"])
     try:
         for wave in _in_write_order(claim["files"]):
-            _each(lambda name: objects.copy_if_absent(f"{draft}/{name}", f"{folder}/{name}"), wave)
+            _in_parallel(lambda name: objects.copy_if_absent(f"{draft}/{name}", f"{folder}/{name}"), wave)
         objects.delete(f"{folder}/{CLAIM}")
     except FileNotFoundError:
         # A writer deletes its claim before its draft, so a claim that is still there has been abandoned.
@@ -93,12 +101,14 @@ def _beside(folder: str, name: str) -> str:
 
 
 def _in_write_order(names: Iterable[str]) -> list[list[str]]:
+    """The names in waves. Each wave must be written before the next starts."""
+
     def write_order(name: str) -> int:
         return _WRITE_ORDER.get(posixpath.basename(name), 0)
 
     return [list(wave) for _, wave in groupby(sorted(names, key=write_order), write_order)]
 
 
-def _each(operation: Callable[[T], None], items: Iterable[T]) -> None:
+def _in_parallel(operation: Callable[[T], None], items: Iterable[T]) -> None:
     with ThreadPoolExecutor(objects.THREADS, thread_name_prefix="transfer") as pool:
         list(pool.map(operation, items))

@@ -1,4 +1,4 @@
-"""A finished folder lists its files with their checksums, so that damage is found before the files are used."""
+"""A finished folder lists its files with their checksums, so that damage is actual before the files are used."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -16,45 +16,54 @@ CHECKSUMS = "checksums.json"
 
 
 class Checksums(Document):
+    """The list of a folder's files, which is stored in it as `checksums.json`."""
+
     files: dict[str, str]
     """Each file's size and CRC-32C, by its relative path."""
 
 
 def write_checksums(folder: str, without: str = "") -> None:
-    storage.write_bytes(storage.join(folder, CHECKSUMS), _list_of(storage.checksums(folder), without))
+    """Stores the list of a folder's files in it. The file named `without` is left off."""
+    storage.write_bytes(storage.join(folder, CHECKSUMS), _encoded_list(storage.checksums(folder), without))
 
 
-def _list_of(found: Mapping[str, str], without: str = "") -> bytes:
-    return Checksums(files={name: found[name] for name in sorted(found) if name not in (CHECKSUMS, without)}).encode()
+def _encoded_list(checksums: Mapping[str, str], without: str = "") -> bytes:
+    names = [name for name in sorted(checksums) if name not in (CHECKSUMS, without)]
+    return Checksums(files={name: checksums[name] for name in names}).encode()
 
 
 def listed_as_whole(root: str) -> set[str]:
-    """The folders under `root` that one listing of a bucket shows to be finished and whole.
+    """The names of the folders under `root` that one listing of a bucket shows to be finished and whole.
 
     A folder's list is not read: it is written anew from the listing, and must have the checksum of the stored one.
+    For a local `root`, the result is empty.
     """
-    folders, whole = defaultdict[str, dict[str, str]](dict), set()
-    for path, checksum in ({} if storage.is_local(root) else storage.checksums(root)).items():
+    if storage.is_local(root):
+        return set()
+    by_folder: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for path, checksum in storage.checksums(root).items():
         folder, _, name = path.partition("/")
-        folders[folder][name] = checksum
-    for folder, found in folders.items():
-        data = _list_of(found)
-        if MANIFEST in found and found.get(CHECKSUMS) == format_checksum(len(data), google_crc32c.value(data)):
+        by_folder[folder][name] = checksum
+    whole = set()
+    for folder, checksums in by_folder.items():
+        data = _encoded_list(checksums)
+        expected = format_checksum(len(data), google_crc32c.value(data))
+        if MANIFEST in checksums and checksums.get(CHECKSUMS) == expected:
             whole.add(folder)
     return whole
 
 
 def read_checksums(folder: str) -> dict[str, str] | None:
-    """None if the folder has no list that can be read."""
+    """The checksums in a folder's stored list, by relative path. None if it has no list that can be read."""
     try:
         return Checksums.read(storage.join(folder, CHECKSUMS)).files
     except (Damaged, FileNotFoundError):
         return None
 
 
-def mismatches(expected: Mapping[str, str], found: Mapping[str, str]) -> list[str]:
+def mismatches(expected: Mapping[str, str], actual: Mapping[str, str]) -> list[str]:
     """The files that are missing or changed. Files that were added do no harm."""
-    return sorted(name for name, checksum in expected.items() if found.get(name) != checksum)
+    return sorted(name for name, checksum in expected.items() if actual.get(name) != checksum)
 
 
 def keep_if_whole(folder: str, whole_without_list: Callable[[str], bool] = lambda folder: True) -> bool:
@@ -65,10 +74,14 @@ def keep_if_whole(folder: str, whole_without_list: Callable[[str], bool] = lambd
     """
     if not storage.exists(storage.join(folder, MANIFEST)):
         return False
-    if (expected := read_checksums(folder)) is not None:
+    expected = read_checksums(folder)
+    if expected is not None:
         damaged = mismatches(expected, storage.checksums(folder))
-    elif not (damaged := [] if whole_without_list(folder) else [""]):
+    elif whole_without_list(folder):
         write_checksums(folder)
+        damaged = []
+    else:
+        damaged = [""]  # the folder as a whole
     if damaged:
         warn(f"{storage.join(folder, damaged[0])} is damaged or missing, so that work is done again")
         storage.remove(folder)

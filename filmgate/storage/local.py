@@ -7,7 +7,6 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial, reduce
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,11 +18,13 @@ from filmgate.storage.backend import DRAFT, Entry, File, is_hidden
 
 
 class Disk:
+    """The `Backend` of local paths."""
+
     def stat(self, uri: str) -> File | None:
         if not os.path.isfile(uri):  # noqa: PTH113 (pathlib raises on a name that is too long)
             return None
-        found = Path(uri).stat()
-        return File(uri, found.st_size, str(found.st_mtime_ns))
+        status = Path(uri).stat()
+        return File(uri, status.st_size, str(status.st_mtime_ns))
 
     def exists(self, uri: str) -> bool:
         return os.path.exists(uri)  # noqa: PTH110
@@ -32,13 +33,15 @@ class Disk:
         paths = [pattern] if self.exists(pattern) else glob.glob(pattern, recursive=True)  # noqa: PTH207
         if len(paths) == 1 and Path(paths[0]).is_dir():
             paths = [str(Path(paths[0], name)) for name in self.names(paths[0])]
-        if broken := [path for path in paths if Path(path).is_symlink() and not self.exists(path)]:
-            raise InputError(f"{broken[0]} is a link to nothing")
+        for path in paths:
+            if Path(path).is_symlink() and not self.exists(path):
+                raise InputError(f"{path} is a link to nothing")
         return [file for file in map(self.stat, sorted(paths)) if file]
 
     def files_in(self, folder: str) -> list[File]:
         names = os.listdir(folder) if os.path.isdir(folder) else []  # noqa: PTH112, PTH208
-        return [file for name in names if (file := self.stat(f"{folder.rstrip('/')}/{name}"))]
+        files = [self.stat(f"{folder.rstrip('/')}/{name}") for name in names]
+        return [file for file in files if file]
 
     def names(self, folder: str) -> list[str]:
         return sorted(path.name for path in Path(folder).glob("[!.]*"))
@@ -48,13 +51,15 @@ class Disk:
         for parent, _, names in os.walk(folder):
             for name in names:
                 with suppress(FileNotFoundError):  # a draft that has just been published
-                    found = Path(parent, name).lstat()
-                    entries.append(Entry(str(Path(parent, name)), found.st_size, found.st_mtime))
+                    status = Path(parent, name).lstat()
+                    entries.append(Entry(str(Path(parent, name)), status.st_size, status.st_mtime))
         return entries
 
     def checksum(self, file: File) -> str:
         with self.open(file.uri) as stream:
-            crc32c = reduce(google_crc32c.extend, iter(partial(stream.read, CHUNK_BYTES), b""), 0)
+            crc32c = 0
+            for chunk in iter(lambda: stream.read(CHUNK_BYTES), b""):
+                crc32c = google_crc32c.extend(crc32c, chunk)
             return format_checksum(stream.tell(), crc32c)
 
     def digest(self, file: File) -> str:
@@ -62,12 +67,13 @@ class Disk:
             return read_digest(stream)
 
     def checksums(self, folder: str) -> dict[str, str]:
-        found = {}
+        checksums = {}
         for entry in self.walk(folder):
-            if not is_hidden(name := entry.uri.removeprefix(f"{folder}/")):
+            name = entry.uri.removeprefix(f"{folder}/")
+            if not is_hidden(name):
                 with suppress(FileNotFoundError):  # another process is removing the folder
-                    found[name] = self.checksum(File(entry.uri, entry.size, ""))
-        return found
+                    checksums[name] = self.checksum(File(entry.uri, entry.size, ""))
+        return checksums
 
     def read(self, uri: str, span: range | None = None) -> bytes:
         with self.open(uri) as stream:
@@ -108,7 +114,7 @@ class Disk:
             try:
                 draft.replace(uri)
             except OSError as error:
-                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):  # a folder that is already there stays
                     raise
 
     def remove(self, uri: str) -> None:
@@ -116,15 +122,18 @@ class Disk:
         if path.is_dir() and not path.is_symlink():
             # Renamed first, so that a kill leaves no half of it under its name.
             with suppress(FileNotFoundError):
-                shutil.rmtree(path.rename(path.with_name(DRAFT + uuid.uuid4().hex[:12])), ignore_errors=True)
+                hidden = path.rename(path.with_name(DRAFT + uuid.uuid4().hex[:12]))
+                shutil.rmtree(hidden, ignore_errors=True)
         else:
             path.unlink(missing_ok=True)
 
     def free_bytes(self, uri: str) -> float:
-        return shutil.disk_usage(next(path for path in (Path(uri), *Path(uri).parents) if path.exists())).free
+        nearest_existing = next(path for path in (Path(uri), *Path(uri).parents) if path.exists())
+        return shutil.disk_usage(nearest_existing).free
 
     @contextmanager
     def _draft(self, uri: str) -> Iterator[Path]:
+        """Yields a hidden path beside `uri`, and afterwards removes whatever is still at it."""
         # The name keeps its ending, from which libraries choose a format.
         draft = Path(uri).with_name(f"{DRAFT}{uuid.uuid4().hex[:12]}-{Path(uri).name}")
         draft.parent.mkdir(parents=True, exist_ok=True)

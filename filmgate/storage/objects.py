@@ -43,7 +43,7 @@ os.register_at_fork(after_in_child=_client.cache_clear)
 
 
 def split(uri: str) -> tuple[str, str]:
-    """The bucket and the object's name."""
+    """The bucket and the object's name in a gs:// location."""
     bucket, _, name = uri.removeprefix("gs://").partition("/")
     if not (bucket[:1].isalnum() and bucket[-1:].isalnum() and bucket.isascii()):
         raise InputError(f"{uri}: expected gs://BUCKET/PATH")
@@ -51,12 +51,14 @@ def split(uri: str) -> tuple[str, str]:
 
 
 def uri_of(blob: Blob) -> str:
+    """An object's gs:// location."""
     return f"gs://{blob.bucket.name}/{blob.name}"
 
 
 def find(uri: str) -> Blob | None:
-    """The object as it is now. What is read through the result comes from that generation."""
-    if not split(uri)[1]:
+    """The object as it is now, or None. What is read through the result comes from that generation."""
+    _, name = split(uri)
+    if not name:
         return None
     with suppress(FileNotFoundError):
         return _with_retries(uri, lambda blob: blob.bucket.get_blob(blob.name, retry=None))
@@ -72,8 +74,10 @@ def require(uri: str) -> Blob:
 
 
 def with_crc32c(blob: Blob) -> Blob:
-    """A listing has no checksum for an object under a customer-managed key. The object's own metadata has."""
-    return blob if blob.crc32c else find(uri_of(blob)) or blob
+    """A listed object, looked up again if it has no checksum. A listing has none under a customer-managed key."""
+    if blob.crc32c:
+        return blob
+    return find(uri_of(blob)) or blob
 
 
 def is_compressed(blob: Blob) -> bool:
@@ -82,7 +86,10 @@ def is_compressed(blob: Blob) -> bool:
 
 
 def listing(prefix: str, deep: bool, most: int | None = None) -> tuple[list[Blob], list[str]]:
-    """The objects whose locations start with `prefix` and, unless `deep`, the folders that hold the others."""
+    """Up to `most` objects whose locations start with `prefix`, and a list of folders' locations.
+
+    With `deep`, objects at any depth are listed, and no folders. Without it, the folders stand for what is in them.
+    """
     bucket, name = split(prefix)
 
     def every_page() -> tuple[list[Blob], list[str]]:
@@ -92,7 +99,7 @@ def listing(prefix: str, deep: bool, most: int | None = None) -> tuple[list[Blob
         return blobs, [f"gs://{bucket}/{folder.rstrip('/')}" for folder in pages.prefixes]
 
     with _api_errors(prefix), _in_a_bucket(prefix):
-        return _signing_in(every_page)
+        return _with_sign_in_retries(every_page)
 
 
 def read(uri: str, span: range | None = None) -> bytes:
@@ -101,7 +108,7 @@ def read(uri: str, span: range | None = None) -> bytes:
     def whole(blob: Blob) -> bytes:
         return blob.download_as_bytes(checksum="crc32c", retry=None)
 
-    def some(blob: Blob) -> bytes:
+    def part(blob: Blob) -> bytes:
         assert span
         with suppress(exceptions.RequestRangeNotSatisfiable):
             data = _stored_span(blob, span)
@@ -111,7 +118,7 @@ def read(uri: str, span: range | None = None) -> bytes:
 
     if span is None:
         return _with_retries(uri, whole)
-    return _with_retries(uri, some) if span else b""
+    return _with_retries(uri, part) if span else b""
 
 
 def read_stored(uri: str, span: range, generation: int) -> bytes:
@@ -124,7 +131,7 @@ def _stored_span(blob: Blob, span: range) -> bytes:
 
 
 def download(listed: Blob, path: Path) -> None:
-    """Writes the bytes that were uploaded. A large object comes in several slices at once."""
+    """Writes to `path` the bytes that were uploaded. A large object comes in several slices at once."""
     blob = with_crc32c(listed)
 
     def in_slices(_: Blob) -> None:
@@ -152,17 +159,20 @@ def _decompress(path: Path) -> None:
 
 
 def until_intact(uri: str, operation: Callable[[], T]) -> T:
-    """Repeats a read for as long as it raises `DataCorruption`."""
+    """The result of a read of `uri`, which is repeated for as long as it raises `DataCorruption`."""
     with _api_errors(uri):
-        return Retry(if_exception_type(DataCorruption), initial=0.1, timeout=RETRY_SECONDS)(operation)()
+        retry = Retry(if_exception_type(DataCorruption), initial=0.1, timeout=RETRY_SECONDS)
+        return retry(operation)()
 
 
 def upload(uri: str, content: bytes | Path) -> None:
+    """Writes or replaces an object, with some bytes or a local file's."""
     with _in_a_bucket(uri):
         _with_retries(uri, lambda blob: _send(blob, content))
 
 
 def create(uri: str, data: bytes) -> bool:
+    """Writes an object unless there is one, and returns whether it did."""
     writer = {"writer": uuid.uuid4().hex}
 
     def if_absent(blob: Blob) -> bool:
@@ -171,24 +181,27 @@ def create(uri: str, data: bytes) -> bool:
             _send(blob, data, if_generation_match=0)
             return True
         # The object in the way may be our own, from an attempt whose answer was lost.
-        found = blob.bucket.get_blob(blob.name, retry=None)
-        return found is not None and found.metadata == writer
+        existing = blob.bucket.get_blob(blob.name, retry=None)
+        return existing is not None and existing.metadata == writer
 
     with _in_a_bucket(uri):
         return _with_retries(uri, if_absent)
 
 
 def copy_if_absent(source: str, target: str) -> None:
-    """Within one bucket, so that no byte leaves the server."""
+    """Copies an object unless `target` exists. Both are in one bucket, so that no byte leaves the server."""
+
+    _, target_name = split(target)
 
     def copy(blob: Blob) -> None:
         with suppress(exceptions.PreconditionFailed):
-            blob.bucket.copy_blob(blob, blob.bucket, split(target)[1], if_generation_match=0, retry=None)
+            blob.bucket.copy_blob(blob, blob.bucket, target_name, if_generation_match=0, retry=None)
 
     _with_retries(source, copy)
 
 
 def delete(uri: str) -> None:
+    """Deletes an object, if it is there."""
     with suppress(FileNotFoundError):
         _with_retries(uri, lambda blob: blob.delete(retry=None))
 
@@ -207,9 +220,10 @@ def _media_type(name: str) -> str:
 
 @contextmanager
 def retrying_for(seconds: int) -> Iterator[None]:
-    """For a check that someone is waiting for."""
+    """Within this block, a request is given up after so many seconds. For a check that someone is waiting for."""
     global RETRY_SECONDS
-    usual, RETRY_SECONDS = RETRY_SECONDS, seconds
+    usual = RETRY_SECONDS
+    RETRY_SECONDS = seconds
     try:
         yield
     finally:
@@ -220,28 +234,38 @@ def _retry() -> Retry:
     return DEFAULT_RETRY.with_delay(initial=0.1, maximum=30).with_timeout(RETRY_SECONDS)
 
 
-def _signing_in(operation: Callable[[], T]) -> T:
-    return Retry(is_passing_sign_in_fault, initial=0.1, maximum=30, timeout=RETRY_SECONDS)(operation)()
+def _with_sign_in_retries(operation: Callable[[], T]) -> T:
+    retry = Retry(is_passing_sign_in_fault, initial=0.1, maximum=30, timeout=RETRY_SECONDS)
+    return retry(operation)()
 
 
 def is_passing_sign_in_fault(error: Exception) -> bool:
-    """The client tries none of these again. A revoked or wrong credential is not one of them."""
+    """Whether a failure to sign in is worth another try, which Google's client does not make.
+
+    A revoked or wrong credential is not.
+    """
     if isinstance(error, DefaultCredentialsError):
         # GKE's metadata server does not answer a new pod at once.
         return "KUBERNETES_SERVICE_HOST" in os.environ
-    unreached = any(isinstance(each, TransportError) for each in (error, error.__cause__))
+    unreached = isinstance(error, TransportError) or isinstance(error.__cause__, TransportError)
     return isinstance(error, GoogleAuthError) and (error.retryable or unreached)
 
 
 def _with_retries(uri: str, operation: Callable[[Blob], T], generation: int | None = None) -> T:
     """Repeats the whole operation. The client's own retries resume a download, and then skip its checksum."""
     bucket, name = split(uri)
-    attempt = _retry()(lambda: operation(_client().bucket(bucket).blob(name, generation=generation)))
-    return until_intact(uri, lambda: _signing_in(attempt))
+
+    def attempt() -> T:
+        blob = _client().bucket(bucket).blob(name, generation=generation)
+        return operation(blob)
+
+    with_request_retries = _retry()(attempt)
+    return until_intact(uri, lambda: _with_sign_in_retries(with_request_retries))
 
 
 @contextmanager
 def _api_errors(uri: str) -> Iterator[None]:
+    """Turns the client's errors into `FileNotFoundError`, or into a message for the user."""
     try:
         yield
     except exceptions.NotFound:
@@ -258,7 +282,7 @@ def _api_errors(uri: str) -> Iterator[None]:
 
 @contextmanager
 def _in_a_bucket(uri: str) -> Iterator[None]:
-    """For operations to which nothing but the bucket can be missing."""
+    """Reports "not found" as a missing bucket. For operations to which nothing else can be missing."""
     try:
         yield
     except (exceptions.NotFound, FileNotFoundError) as error:

@@ -3,20 +3,21 @@
 import glob
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 
 @contextmanager
 def for_tensorflow(path: Path) -> Iterator[str]:
-    """A name by which TensorFlow can read or make a folder.
+    """Yields a name by which TensorFlow can read or make the folder `path`.
 
     TensorFlow takes a checkpoint's path for a glob, so a path with a `[` in it is reached through a link.
     """
-    with ExitStack() as stack:
-        if glob.escape(str(path)) != str(path):
-            path.mkdir(parents=True, exist_ok=True)
-            link = Path(stack.enter_context(tempfile.TemporaryDirectory()), "link")
-            link.symlink_to(path.resolve())
-            path = link
+    if glob.escape(str(path)) == str(path):
         yield str(path)
+        return
+    path.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        link = Path(scratch, "link")
+        link.symlink_to(path.resolve())
+        yield str(link)
