@@ -32,24 +32,35 @@ unset model and training settings are chosen.
 
 
 def reference() -> str:
+    """The whole page, in Markdown."""
     return "\n".join([INTRODUCTION, *_section("", Config, "")])
 
 
 def _section(name: str, section: type[Section], description: str | None) -> Iterator[str]:
+    """The lines on the section with this dotted name: its settings, those of each `type`, then its inner sections."""
+    if name:
+        yield from [f"## `{name}`", "", _one_line(description or section.__doc__), ""]
     fields = {field.alias or key: field for key, field in section.model_fields.items()}
-    inner = {key: next(filter(is_section, alternatives(field.annotation)), None) for key, field in fields.items()}
-    rows = [
-        _row(key, field, section.by_type() if key == "type" else ()) for key, field in fields.items() if not inner[key]
-    ]
-    yield from [f"## `{name}`", "", _one_line(description or section.__doc__), ""] if name else []
+    inner_sections = {}
+    rows = []
+    for key, field in fields.items():
+        inner = next(filter(is_section, alternatives(field.annotation)), None)
+        if inner:
+            inner_sections[key] = inner
+        else:
+            rows.append(_row(key, field, section.by_type() if key == "type" else ()))
     yield from _table(rows)
+
     for kind, subclass in section.by_type().items():
-        if rows := [_row(key, field) for key, field in subclass.model_fields.items() if key not in fields]:
-            yield from [f"### With `type: {kind}`", "", *_table(rows)]
-    for key, each in inner.items():
-        if each:
-            named = f"{key}.{ANY_NAME}" if get_origin(fields[key].annotation) is dict else key
-            yield from _section(f"{name}.{named}".lstrip("."), each, fields[key].description)
+        own_rows = [_row(key, field) for key, field in subclass.model_fields.items() if key not in fields]
+        if own_rows:
+            yield from [f"### With `type: {kind}`", "", *_table(own_rows)]
+
+    for key, inner in inner_sections.items():
+        inner_name = f"{name}.{key}" if name else key
+        if get_origin(fields[key].annotation) is dict:
+            inner_name += f".{ANY_NAME}"
+        yield from _section(inner_name, inner, fields[key].description)
 
 
 def _table(rows: list[str]) -> list[str]:
@@ -57,11 +68,23 @@ def _table(rows: list[str]) -> list[str]:
 
 
 def _row(key: str, field: FieldInfo, types: Iterable[str] = ()) -> str:
-    default = "required" if field.is_required() else json.dumps(to_jsonable_python(field.default)).strip('"')
-    shown = {"required": "required", "null": "unset", "[]": "none", "{}": "none"}.get(default, f"`{default}`")
+    """A setting's row. `types` are choices besides those in its annotation."""
+    meaning = _one_line(field.description)
     choices = [f"`{choice}`" for choice in (*alternatives(field.annotation), *types) if isinstance(choice, str)]
-    listed = f" Choices: {', '.join(choices)}." if choices else ""
-    return f"| `{key}` | {shown} | {_one_line(field.description)}{listed} |"
+    if choices:
+        meaning += f" Choices: {', '.join(choices)}."
+    return f"| `{key}` | {_default(field)} | {meaning} |"
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    text = json.dumps(to_jsonable_python(field.default)).strip('"')
+    if text == "null":
+        return "unset"
+    if text in ("[]", "{}"):
+        return "none"
+    return f"`{text}`"
 
 
 def _one_line(text: str | None) -> str:

@@ -13,7 +13,7 @@ _Taint = Annotated[str, Field(pattern=r"^[\w./-]+(=[\w.-]+)?(:(NoSchedule|Prefer
 
 
 def bytes_in(size: str) -> int:
-    """Of a Kubernetes quantity such as `1.5Gi`."""
+    """The number of bytes in a Kubernetes quantity such as `1.5Gi`."""
     return TypeAdapter(ByteSize).validate_python(f"{size}B")
 
 

@@ -29,18 +29,24 @@ MANY_VIDEOS = 5000
 SHORT_FRAMES = 30
 """Attention pooling is the default for clips up to this long. It has not been measured on longer ones."""
 PROBE_STEPS = 600
+"""The fewest steps for a linear model of an encoder's features."""
 MIN_VIDEOS_TO_PICK_EPOCH = 200
 """On a smaller validate split, the epoch with the best score is mostly the luckiest one."""
 
+_VLAD_MODELS = ("netvlad", "nextvlad")
+_ATTENTION_MODELS = ("attention", "transformer")
 
-class Layout(Protocol):
+
+class FeatureLayout(Protocol):
     """What the defaults need to know of a video's features."""
 
     @property
-    def kind(self) -> str: ...
+    def kind(self) -> str:
+        """`frame` if a video has a vector for each frame."""
 
     @property
-    def is_extracted(self) -> bool: ...
+    def is_extracted(self) -> bool:
+        """Whether one of our encoders made the features from video files."""
 
 
 def _by_size(videos: int, small: float, large: float) -> float:
@@ -49,18 +55,27 @@ def _by_size(videos: int, small: float, large: float) -> float:
 
 
 def _width(videos: int, small: int, large: int) -> int:
+    """As `_by_size`, for a layer's width: a power of two, interpolated on a logarithmic scale."""
     return 2 ** round(_by_size(videos, np.log2(small), np.log2(large)))
 
 
-def _preset(kind: ModelType, layout: Layout, videos: int, length: float) -> dict[str, Any]:
-    def fading(small: float, large: float = 0) -> float:
-        return round(_by_size(videos, small, large), 2)
+def _share(videos: int, small: float, large: float = 0) -> float:
+    """As `_by_size`, to two decimals."""
+    return round(_by_size(videos, small, large), 2)
 
-    whole_video = {"frames": 300, "sampling": "run", "activation": "linear", "hidden_gate": True}
-    mean_frame = {"input_dropout": round(float(np.interp(np.log10(videos), [3.6, 4.25, 6.3], [0.5, 0.3, 0.1])), 2)}
+
+def _preset(kind: ModelType, layout: FeatureLayout, videos: int, length: float) -> dict[str, Any]:
+    """The model settings that suit a type of model on so many videos, whose mean frame count is `length`."""
+    vlad = {"frames": 300, "sampling": "run", "activation": "linear", "hidden_gate": True}
+    mean_frame_dropout = np.interp(np.log10(videos), [3.6, 4.25, 6.3], [0.5, 0.3, 0.1])
+    mean_frame = {"input_dropout": round(float(mean_frame_dropout), 2)}
     mlp: dict[str, Any]
     if videos >= MANY_VIDEOS:
-        mlp = {"hidden": _width(videos, 1024, 4096), "activation": "squared_relu", "input_dropout": fading(0.4, 0.1)}
+        mlp = {
+            "hidden": _width(videos, 1024, 4096),
+            "activation": "squared_relu",
+            "input_dropout": _share(videos, 0.4, 0.1),
+        }
     else:
         mlp = mean_frame | {"hidden": 512, "activation": "silu"}
     presets: dict[ModelType, dict[str, Any]] = {
@@ -70,17 +85,17 @@ def _preset(kind: ModelType, layout: Layout, videos: int, length: float) -> dict
         "dbof": {
             "clusters": _width(videos, 512, 4096),
             "hidden": _width(videos, 512, 2048),
-            "dropout": fading(0.3, 0.1),
+            "dropout": _share(videos, 0.3, 0.1),
         },
-        "netvlad": whole_video
-        | {
+        "netvlad": {
+            **vlad,
             "clusters": _width(videos, 16, 256),
             "hidden": _width(videos, 256, 1024),
             "head": "moe",
             "output_gate": True,
         },
-        "nextvlad": whole_video
-        | {
+        "nextvlad": {
+            **vlad,
             "normalize": "none",
             "clusters": _width(videos, 16, 128),
             "pooled_dropout": 0.5,
@@ -94,7 +109,7 @@ def _preset(kind: ModelType, layout: Layout, videos: int, length: float) -> dict
             "batch_norm": False,
             "layer_norm": True,
             "activation": "silu",
-            "pooled_dropout": fading(0.2),
+            "pooled_dropout": _share(videos, 0.2),
             "dropout": 0.1,
         },
         "transformer": {
@@ -102,64 +117,84 @@ def _preset(kind: ModelType, layout: Layout, videos: int, length: float) -> dict
             "sampling": "run",
             "clusters": _width(videos, 128, 512),
             "batch_norm": False,
-            "input_dropout": fading(0.2),
-            "pooled_dropout": fading(0.2),
+            "input_dropout": _share(videos, 0.2),
+            "pooled_dropout": _share(videos, 0.2),
         },
         # The train split's statistics are of whole videos, and say little of how frames differ within one.
         "unet": {"normalize": "none", "input_dropout": 0.1},
     }
     # Moving statistics must settle within a short run.
-    return presets[kind] | {"type": kind, "norm_momentum": fading(0.9, 0.99)}
+    return presets[kind] | {"type": kind, "norm_momentum": _share(videos, 0.9, 0.99)}
 
 
-def _usual_type(config: ModelConfig, layout: Layout, videos: int, length: float) -> ModelType:
+def _usual_type(config: ModelConfig, layout: FeatureLayout, videos: int, length: float) -> ModelType:
+    """The best type of model for the data, among those on which all the given settings have an effect."""
     if layout.kind != "frame":
         return "mlp"
-    kinds: list[ModelType] = ["dbof", "attention"]
-    if layout.is_extracted:
-        kinds.insert(0, "mlp" if videos >= MANY_VIDEOS or config.hidden else "logistic")
+    best_first: list[ModelType]
+    if layout.is_extracted and (videos >= MANY_VIDEOS or config.hidden):
+        best_first = ["mlp", "dbof", "attention"]
+    elif layout.is_extracted:
+        best_first = ["logistic", "dbof", "attention"]
     elif videos >= MANY_VIDEOS and length <= SHORT_FRAMES:
-        kinds.reverse()
-    return next(filter(config.suits, kinds), "dbof")
+        best_first = ["attention", "dbof"]
+    else:
+        best_first = ["dbof", "attention"]
+    return next(filter(config.suits, best_first), "dbof")
 
 
-def choose_architecture(config: ModelConfig, layout: Layout, videos: int, length: float = math.inf) -> Architecture:
+def choose_architecture(
+    config: ModelConfig, layout: FeatureLayout, videos: int, length: float = math.inf
+) -> Architecture:
     """The network, with every choice made. `videos` counts the train split, and `length` is its mean frame count."""
     kind = config.type or _usual_type(config, layout, videos, length)
     if kind in FRAME_MODELS and layout.kind != "frame":
         advice = "Event tasks need frames." if kind == "unet" else "Use mlp, moe or logistic."
         raise InputError(f"model.type {kind} pools frames, but the data is {layout}. {advice}")
-    try:
+    try:  # with the type known, a setting may turn out to have no effect
         ModelConfig(**config.model_dump() | {"type": kind})
     except ValidationError as error:
         raise InputError(f"model: {explain(error, ModelConfig)}") from None
-    return Architecture(**_preset(kind, layout, videos, length) | config.model_dump(exclude_none=True))
+    settings = _preset(kind, layout, videos, length) | config.model_dump(exclude_none=True)
+    return Architecture(**settings)
 
 
 def choose_training(config: TrainConfig, architecture: Architecture, videos: Mapping[Split, int]) -> TrainConfig:
-    """The config with what particular models need. `make_plan` fills in the rest."""
-    chosen: dict[str, Any] = {}
+    """The config, with the settings that particular models need filled in. `make_plan` fills in the rest.
+
+    `videos` counts each split.
+    """
     if architecture.type == "attention":
-        chosen = {"learning_rate": round(_by_size(videos["train"], 4e-3, 1e-3), 4)}
-    if architecture.type == "logistic" and architecture.normalize == "centre" and videos["train"] < MANY_VIDEOS:
+        return _filled(config, {"learning_rate": round(_by_size(videos["train"], 4e-3, 1e-3), 4)})
+    is_linear_probe = architecture.type == "logistic" and architecture.normalize == "centre"
+    if is_linear_probe and videos["train"] < MANY_VIDEOS:
+        return _for_linear_probe(config, videos)
+    return config
+
+
+def _for_linear_probe(config: TrainConfig, videos: Mapping[Split, int]) -> TrainConfig:
+    chosen: dict[str, Any] = {"batch_size": 64, "learning_rate": 0.01}
+    chosen["weight_decay"] = 0.1 if config.optimizer == "adamw" else None
+    if not (config.epochs or config.steps or config.steps_per_epoch):
         # A linear model of correlated features takes many steps to converge, however few the videos are.
-        chosen = {"batch_size": 64, "learning_rate": 0.01, "weight_decay": 0.1 if config.optimizer == "adamw" else None}
-        if not (config.epochs or config.steps or config.steps_per_epoch):
-            steps = max(PROBE_STEPS, 30 * videos["train"] // (config.batch_size or 64))
-            chosen |= {"steps": steps, "steps_per_epoch": -(-steps // 10)}
-        if videos["validate"] < MIN_VIDEOS_TO_PICK_EPOCH and not config.patience:
-            chosen["keep"] = "last"
-        config = config.model_copy(update={"schedule": _filled(config.schedule, {"decay": "cosine"})})
-    return _filled(config, chosen)
+        steps = max(PROBE_STEPS, 30 * videos["train"] // (config.batch_size or 64))
+        chosen["steps"] = steps
+        chosen["steps_per_epoch"] = math.ceil(steps / 10)
+    if videos["validate"] < MIN_VIDEOS_TO_PICK_EPOCH and not config.patience:
+        chosen["keep"] = "last"
+    schedule = _filled(config.schedule, {"decay": "cosine"})
+    return _filled(config.model_copy(update={"schedule": schedule}), chosen)
 
 
 def _filled(section: S, chosen: Mapping[str, Any]) -> S:
-    return section.model_copy(update={name: x for name, x in chosen.items() if getattr(section, name) is None})
+    """The section, with the chosen value of each setting that it leaves unset."""
+    unset = {name: value for name, value in chosen.items() if getattr(section, name) is None}
+    return section.model_copy(update=unset)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The numbers of one run."""
+    """The numbers of one training run, with every default filled in."""
 
     batch_size: int
     """Videos a step, over all devices."""
@@ -175,30 +210,30 @@ class Plan:
 
     @property
     def epochs(self) -> int:
-        return -(-self.steps // self.epoch_steps)
+        """How many epochs the run has. The last may be short."""
+        return math.ceil(self.steps / self.epoch_steps)
 
 
 def make_plan(config: TrainConfig, architecture: Architecture, videos: int, devices: int) -> Plan:
+    """The plan for training on so many videos, where so many devices share each batch."""
     if videos < devices:
         raise InputError(f"The train split has {videos} videos, fewer than the {devices} devices that share a batch")
-    vlad = architecture.type in ("netvlad", "nextvlad")
     scale = devices if config.scaling == "more" else 1
-    few_videos = 2 ** max(4, (videos // 32).bit_length() - 1)
-    usual = CHUNKS_A_BATCH if architecture.keeps_time else min(160 if vlad else _width(videos, 256, 1024), few_videos)
-    wanted = config.batch_size or usual
-    batch_size = max(1, min(wanted * scale, videos) // devices) * devices
+    wanted_batch = scale * (config.batch_size or _usual_batch_size(architecture, videos))
+    device_batch = max(1, min(wanted_batch, videos) // devices)
+    batch_size = device_batch * devices
+
     pass_steps = videos // batch_size
     epoch_steps = config.steps_per_epoch or pass_steps
-    attends = architecture.type in ("attention", "transformer")
-    passes = round(_by_size(videos, 14, 6)) if attends else 6 if architecture.reads_frames else 10
-    steps = config.steps or epoch_steps * (config.epochs or min(max(passes, 250 // pass_steps), 30))
-    rate = config.learning_rate or _by_size(videos, 2e-3, 2e-4 if vlad else 1e-3)
+    epochs = config.epochs or _usual_epochs(architecture, videos, pass_steps)
+    steps = config.steps or epoch_steps * epochs
+    rate = config.learning_rate or _by_size(videos, 2e-3, 2e-4 if architecture.type in _VLAD_MODELS else 1e-3)
 
-    # A moving average of the weights beats a decay, but batch statistics would not match it.
-    may_average = not architecture.batch_norm if attends else not architecture.reads_frames
-    averaged = config.schedule.decay is None and config.ema != 0 and may_average
+    averaged = config.schedule.decay is None and config.ema != 0 and _suits_averaging(architecture)
+    usual_decay: Decay = "constant" if averaged else "cosine"
+    usual_ema = float(np.clip(1 - 4 / steps, 0, 0.9995)) if averaged else 0
     # The weights forget in four passes, so decay is strong on little data and all but gone on much.
-    weight_decay = min(1 / (4 * pass_steps * rate * scale), 3) if config.optimizer == "adamw" else 0
+    usual_weight_decay = min(1 / (4 * pass_steps * rate * scale), 3) if config.optimizer == "adamw" else 0
     return Plan(
         batch_size=batch_size,
         epoch_steps=epoch_steps,
@@ -206,19 +241,45 @@ def make_plan(config: TrainConfig, architecture: Architecture, videos: int, devi
         warmup_steps=_given(config.schedule.warmup_steps, min(steps // 20, 2000)),
         learning_rate=rate,
         rate_scale=scale,
-        decay=config.schedule.decay or ("constant" if averaged else "cosine"),
-        weight_decay=_given(config.weight_decay, weight_decay),
-        ema=_given(config.ema, float(np.clip(1 - 4 / steps, 0, 0.9995)) if averaged else 0),
+        decay=config.schedule.decay or usual_decay,
+        weight_decay=_given(config.weight_decay, usual_weight_decay),
+        ema=_given(config.ema, usual_ema),
     )
+
+
+def _usual_batch_size(architecture: Architecture, videos: int) -> int:
+    if architecture.keeps_time:
+        return CHUNKS_A_BATCH
+    for_model = 160 if architecture.type in _VLAD_MODELS else _width(videos, 256, 1024)
+    # The largest power of two that leaves 32 steps a pass, but at least 16.
+    for_few_videos = 2 ** max(4, (videos // 32).bit_length() - 1)
+    return min(for_model, for_few_videos)
+
+
+def _usual_epochs(architecture: Architecture, videos: int, pass_steps: int) -> int:
+    if architecture.type in _ATTENTION_MODELS:
+        passes = round(_by_size(videos, 14, 6))
+    elif architecture.reads_frames:
+        passes = 6
+    else:
+        passes = 10
+    # Little data gets more passes, to make about 250 steps.
+    return min(max(passes, 250 // pass_steps), 30)
+
+
+def _suits_averaging(architecture: Architecture) -> bool:
+    """A moving average of the weights beats a decay of the rate, but batch statistics would not match it."""
+    if architecture.type in _ATTENTION_MODELS:
+        return not architecture.batch_norm
+    return not architecture.reads_frames
 
 
 def resolved_settings(
-    config: Config, layout: Layout, videos: Mapping[Split, int], frames: Mapping[Split, int]
+    config: Config, layout: FeatureLayout, videos: Mapping[Split, int], frames: Mapping[Split, int]
 ) -> list[Any]:
     """What a config's model and training come to on some data, for a fingerprint. The counts are by split."""
-    architecture = choose_architecture(
-        config.resolved_model, layout, videos["train"], frames["train"] / videos["train"]
-    )
+    mean_length = frames["train"] / videos["train"]
+    architecture = choose_architecture(config.resolved_model, layout, videos["train"], mean_length)
     training = choose_training(config.train, architecture, videos)
     return [
         architecture.cache_key(),
@@ -228,15 +289,18 @@ def resolved_settings(
 
 
 def fine_tuning_config(config: TrainConfig, epochs: int, learning_rate: float) -> TrainConfig:
-    """The second phase keeps the optimizer and the machinery, and has a short schedule of its own."""
-    own = {
+    """The config of fine-tuning: the first phase's optimizer and machinery, with a short schedule of its own."""
+    changes = {
+        "steps": None,
+        "steps_per_epoch": None,
+        "profile_steps": None,
         "epochs": epochs,
         "learning_rate": learning_rate,
         "schedule": ScheduleConfig(decay="cosine"),
         "weight_decay": 0,
         "ema": 0,
     }
-    return config.model_copy(update=dict.fromkeys(("steps", "steps_per_epoch", "profile_steps")) | own)
+    return config.model_copy(update=changes)
 
 
 def _given(value: T | None, default: T) -> T:

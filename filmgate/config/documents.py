@@ -13,6 +13,8 @@ MAX_BYTES = 1 << 20
 
 
 class _Loader(yaml.SafeLoader):
+    """YAML's safe loader, which also refuses a key that is given twice."""
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -29,11 +31,12 @@ _Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.yaml_construct
 
 
 def parse(text: str, source: str) -> Any:
+    """The values in JSON or YAML text. Raises an `InputError` that names `source` if it is neither."""
     try:
         try:
             settings = json.loads(text, object_pairs_hook=lambda pairs: _without_duplicates(pairs, source))
         except json.JSONDecodeError:
-            settings = yaml.load(_as_typed(text, source), _Loader)
+            settings = yaml.load(_without_page_marks(text, source), _Loader)
         _expect_small(settings, source)
         return settings
     except RecursionError:
@@ -45,16 +48,17 @@ def parse(text: str, source: str) -> Any:
         raise InputError(f"{source}: not valid YAML or JSON: {error}") from None
 
 
-def _as_typed(text: str, source: str) -> str:
-    """Without the code fence and the no-break spaces that come with text copied from a page."""
+def _without_page_marks(text: str, source: str) -> str:
+    """The text without the code fence and the no-break spaces that come with text copied from a page."""
     if re.search(r"[\[{]{200}|(- ){200}", text):  # the parser would take minutes to say so
         raise InputError(f"{source}: it nests too deeply")
-    return re.sub(
-        r"(?m)^```\w*(?=\r?$)", "", re.sub(r"(?m)(^|(?<=[:-]))[ \xa0]+|\xa0(?=:)", lambda x: " " * len(x[0]), text)
-    )
+    # Only where YAML needs a space: in an indent, after `:` or `-`, and before `:`.
+    text = re.sub(r"(?m)(^|(?<=[:-]))[ \xa0]+|\xa0(?=:)", lambda spaces: " " * len(spaces[0]), text)
+    return re.sub(r"(?m)^```\w*(?=\r?$)", "", text)
 
 
 def read(uri: str) -> Any:
+    """The values in a JSON or YAML file. Raises `InputError` if it is missing, too large or not valid."""
     file = storage.stat(uri)
     if file is None:
         raise InputError(f"{uri}: no such config file")
@@ -67,11 +71,13 @@ def read(uri: str) -> Any:
 
 
 def _expect_small(settings: Any, source: str) -> None:
-    """Aliases can make a short text stand for a huge or an endless structure."""
+    """Refuses a huge or an endless structure, which a short text can stand for through aliases."""
     values = [(settings, 0)]
-    for value, depth in values:
-        inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-        values += [(each, depth + 1) for each in inner]
+    for value, depth in values:  # the list grows as it is walked
+        if isinstance(value, dict):
+            values += [(item, depth + 1) for item in value.values()]
+        elif isinstance(value, list | tuple):
+            values += [(item, depth + 1) for item in value]
         if len(values) > MAX_BYTES or depth > 50:
             raise InputError(f"{source}: it nests too deeply, or its aliases repeat without end")
 

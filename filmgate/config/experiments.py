@@ -8,7 +8,7 @@ from filmgate.base.redaction import without_credentials
 from filmgate.config.section import Section
 
 SEARCHED_SECTIONS = ("model", "train", "distill")
-_FIXED = ("distill.teacher", "train.backend", "train.workers", "train.compute_threads")
+_NOT_SEARCHABLE = ("distill.teacher", "train.backend", "train.workers", "train.compute_threads")
 
 
 class DistillConfig(Section):
@@ -29,7 +29,7 @@ class DistillConfig(Section):
     """The student's mixup, where it differs from `train`'s. The teacher is asked about the same blends."""
 
 
-class Span(Section):
+class SearchRange(Section):
     """A range of values to search. It is of whole numbers if both ends are."""
 
     low: int | float
@@ -47,7 +47,7 @@ class Span(Section):
 
 
 Choices = Annotated[list[JsonValue], Field(min_length=1)]
-Space = dict[str, Span | Choices]
+Space = dict[str, SearchRange | Choices]
 
 
 class TuneConfig(Section):
@@ -60,10 +60,13 @@ class TuneConfig(Section):
     @field_validator("space", mode="before")
     @classmethod
     def _only_what_training_reads(cls, space: Any) -> Any:
-        for key in space if isinstance(space, dict) else ():
-            if str(key).partition(".")[0] not in SEARCHED_SECTIONS or "." not in key:
+        if not isinstance(space, dict):
+            return space
+        for key in space:
+            section, dot, _ = str(key).partition(".")
+            if section not in SEARCHED_SECTIONS or not dot:
                 raise ValueError(f"expected a setting of {', '.join(SEARCHED_SECTIONS)}, such as train.l2; got {key}")
-            if key in _FIXED:
+            if key in _NOT_SEARCHABLE:
                 raise ValueError(f"{key} is fixed before the first trial, so it cannot be searched")
         return space
 

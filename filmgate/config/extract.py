@@ -37,4 +37,6 @@ class ExtractConfig(Section):
         """The frames a second, and the fewest frames of a clip. `needed_rate` is one that an output calls for."""
         if needed_rate:
             return needed_rate, 1
-        return self.frames_per_second or 1.0, self.min_frames or (1 if self.frames_per_second else SHORT_CLIP_FRAMES)
+        if self.frames_per_second:
+            return self.frames_per_second, self.min_frames or 1
+        return 1.0, self.min_frames or SHORT_CLIP_FRAMES

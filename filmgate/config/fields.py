@@ -20,6 +20,8 @@ Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$"), AfterValidator(_unres
 
 
 class FieldConfig(Section):
+    """What inputs and outputs share: a value that is read from each video's record or row."""
+
     type: str
     key: str | None = None
     """The key in a record's context, or the column of a CSV. Unset, the name."""

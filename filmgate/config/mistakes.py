@@ -17,36 +17,46 @@ _NEVER_QUOTED = ("webhook", "preprocess", "preprocess.beam", "tracking", "tracki
 
 
 def settings(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
-    """Every dotted key under a section, those of nested sections included."""
+    """Every dotted key under a section with its field, those of nested sections included."""
     for name, field in section.model_fields.items():
         key = prefix + (field.alias or name)
         yield key, field
-        for kind in filter(is_section, alternatives(field.annotation)):
-            for each in (kind, *kind.by_type().values()):
-                yield from settings(each, f"{key}.{ANY_NAME}." if get_origin(field.annotation) is dict else f"{key}.")
+        inner_prefix = f"{key}.{ANY_NAME}." if get_origin(field.annotation) is dict else f"{key}."
+        for inner in filter(is_section, alternatives(field.annotation)):
+            for variant in (inner, *inner.by_type().values()):
+                yield from settings(variant, inner_prefix)
 
 
 def explain(error: ValidationError, root: type[Section]) -> str:
+    """A message with one line for each mistake that validating the section `root` found."""
     known = dict(settings(root))
-    lines = list(dict.fromkeys(_line(detail, known) for detail in error.errors()))
-    return lines[0] if len(lines) == 1 else "\n  ".join([f"{len(lines)} mistakes", *lines])
+    lines = [_line(detail, known) for detail in error.errors()]
+    lines = list(dict.fromkeys(lines))  # without repeats
+    if len(lines) == 1:
+        return lines[0]
+    return "\n  ".join([f"{len(lines)} mistakes", *lines])
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
-    """The likeliest choice, where a key in the wrong section counts as close as a misspelt one."""
+    """The choice that is most like `word`. A dotted key in the wrong section counts as close as a misspelt one."""
+    typed = word.lower()
 
     def likeness(choice: str) -> float:
-        pairs = [(word, choice), (word.rpartition(".")[2], choice.rpartition(".")[2])]
-        return sum(SequenceMatcher(None, typed.lower(), valid).ratio() for typed, valid in pairs)
+        whole = SequenceMatcher(None, typed, choice).ratio()
+        last_name = SequenceMatcher(None, typed.rpartition(".")[2], choice.rpartition(".")[2]).ratio()
+        return whole + last_name
 
     return max(choices, key=likeness)
 
 
 def _line(detail: ErrorDetails, known: dict[str, FieldInfo]) -> str:
+    """One of pydantic's complaints as a line for the user. `known` has the field of every dotted key."""
     key = ".".join(name for name in detail["loc"] if isinstance(name, str) and name != "[key]")
-    own_name = next(iter(key.split(".")[1:]), ANY_NAME)
+    names = key.split(".")
+    own_name = names[1] if len(names) > 1 else ANY_NAME
     known = {name.replace(ANY_NAME, own_name): field for name, field in known.items()}
-    value, kind = detail["input"], detail["type"]
+    value = detail["input"]
+    kind = detail["type"]
     if kind == "extra_forbidden" and key in known:
         return f"{key} must be written as nested keys, each under the one before"
     if kind == "extra_forbidden":
@@ -59,8 +69,9 @@ def _line(detail: ErrorDetails, known: dict[str, FieldInfo]) -> str:
         children = [name for name in known if name.startswith(f"{key}.")]
         return f"{key} is a section, with keys such as {children[0]}{received}"
     message = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    line = (f"{key}: {message}" if key else message) + received
+    line = f"{key}: {message}{received}" if key else f"{message}{received}"
     if kind == "literal_error" and key in known:
         choices = [choice for choice in alternatives(known[key].annotation) if isinstance(choice, str)]
-        line += f". Did you mean {nearest(str(value), choices)}?" if choices else ""
+        if choices:
+            line += f". Did you mean {nearest(str(value), choices)}?"
     return line

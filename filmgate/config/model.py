@@ -26,6 +26,7 @@ _ONLY_FOR = {
     "expansion": ("nextvlad",),
     "channels": ("unet",),
 }
+"""The settings that only some types of model have, with those types."""
 
 
 class LookupConfig(Section):

@@ -48,16 +48,16 @@ class Config(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _names_no_generation(cls, settings: Any) -> Any:
+    def _refuse_the_retired_defaults_key(cls, settings: Any) -> Any:
         if isinstance(settings, dict) and "defaults" in settings:
             raise ValueError("`defaults` is no longer a setting, since every project gets today's. Delete that line")
         return settings
 
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
-        targets = {column_key(each.key or name) for name, each in self.outputs.items()}
-        for name, each in self.inputs.items():
-            if name in self.outputs or column_key(each.key or name) in targets:
+        targets = {column_key(output.key or name) for name, output in self.outputs.items()}
+        for name, field in self.inputs.items():
+            if name in self.outputs or column_key(field.key or name) in targets:
                 raise ValueError(f"inputs.{name} is also an output, so the model would be given the answer")
         if self.data.records.kind == "fields" and not self.inputs:
             raise ValueError("data.records.kind is fields, so the model needs some `inputs`")
@@ -68,7 +68,9 @@ class Config(Section):
         self._check_outputs()
         if self.train.segment_epochs and not self.needs_labels:
             raise ValueError("train.segment_epochs needs the label head among the outputs")
-        if self.model.type and (self.model.type == "unet") != (self.main_output.model_type == "unet"):
+        is_unet = self.model.type == "unet"
+        needs_unet = self.main_output.model_type == "unet"
+        if self.model.type and is_unet != needs_unet:
             raise ValueError("model.type: outputs of type spotting or segmentation need unet, and unet needs them")
         return self
 
@@ -83,23 +85,37 @@ class Config(Section):
         if not self.needs_labels and (self.train.class_balance or self.model.loss.stated()):
             raise ValueError("train.class_balance and model.loss need the label head among the outputs")
         if self.distill and self.distill.mixup:
-            student = self.model_copy(update={"train": self.train.model_copy(update={"mixup": self.distill.mixup})})
+            student_training = self.train.model_copy(update={"mixup": self.distill.mixup})
+            student = self.model_copy(update={"train": student_training})
             student._check_outputs()
         return self
 
     @model_validator(mode="after")
     def _the_gate_knows_its_metrics(self) -> Self:
-        known = [metric for name, output in self.outputs.items() for metric in output.metric_names(name)]
-        for key, metric in [("metric", self.resolved_gate.metric), *(("min", metric) for metric in self.gate.min)]:
-            if metric not in known:
-                raise ValueError(
-                    f"gate.{key}: {metric} is not one of {', '.join(known)}. Did you mean {nearest(metric, known)}?"
-                )
-        for metric, bound in [*self.gate.min.items(), (self.resolved_gate.metric, abs(self.gate.min_gain))]:
-            output = self.outputs.get(metric.partition("/")[0])
-            if (output is None or output.metrics_are_fractions) and not 0 <= bound <= 1:
-                raise ValueError(f"gate.min and gate.min_gain: {metric} runs from 0 to 1, got {bound:g}")
+        main_metric = self.resolved_gate.metric
+        self._check_metric_name("gate.metric", main_metric)
+        for metric in self.gate.min:
+            self._check_metric_name("gate.min", metric)
+        for metric, floor in self.gate.min.items():
+            self._check_metric_bound(metric, floor)
+        self._check_metric_bound(main_metric, abs(self.gate.min_gain))
         return self
+
+    def _check_metric_name(self, key: str, metric: str) -> None:
+        known = []
+        for name, output in self.outputs.items():
+            known += output.metric_names(name)
+        if metric not in known:
+            raise ValueError(
+                f"{key}: {metric} is not one of {', '.join(known)}. Did you mean {nearest(metric, known)}?"
+            )
+
+    def _check_metric_bound(self, metric: str, bound: float) -> None:
+        output_name, _, _ = metric.partition("/")
+        output = self.outputs.get(output_name)  # None for the label head's metrics, which name no output
+        is_fraction = output is None or output.metrics_are_fractions
+        if is_fraction and not 0 <= bound <= 1:
+            raise ValueError(f"gate.min and gate.min_gain: {metric} runs from 0 to 1, got {bound:g}")
 
     @property
     def main_name(self) -> str:
@@ -108,6 +124,7 @@ class Config(Section):
 
     @property
     def main_output(self) -> OutputConfig:
+        """The output that `main_name` names."""
         return self.outputs[self.main_name]
 
     @property
@@ -117,7 +134,8 @@ class Config(Section):
 
     @property
     def gates_on_segments(self) -> bool:
-        return not {self.gate.metric, *self.gate.min}.isdisjoint(LabelsConfig.segment_metrics)
+        """Whether the gate's metric, or one of its floors, is measured on rated segments."""
+        return any(metric in LabelsConfig.segment_metrics for metric in (self.gate.metric, *self.gate.min))
 
     @property
     def sampling(self) -> tuple[float, int]:
@@ -128,10 +146,12 @@ class Config(Section):
     @property
     def declared(self) -> dict[str, FieldConfig]:
         """The inputs and outputs that are read from each video's fields."""
-        return {**self.inputs, **{name: each for name, each in self.outputs.items() if name != LABELS}}
+        outputs = {name: output for name, output in self.outputs.items() if name != LABELS}
+        return {**self.inputs, **outputs}
 
     @property
     def needs_labels(self) -> bool:
+        """Whether the label head is among the outputs."""
         return LABELS in self.outputs
 
     @property
@@ -144,11 +164,13 @@ class Config(Section):
         """The gate's settings, with the main output's main metric unless another is given."""
         if self.gate.metric != GateConfig().metric:
             return self.gate
-        return self.gate.model_copy(update={"metric": self.main_output.metric_names(self.main_name)[0]})
+        main_metric = self.main_output.metric_names(self.main_name)[0]
+        return self.gate.model_copy(update={"metric": main_metric})
 
     def without_test_files(self) -> Self:
-        """For listing sources alone: under this config, a test split would be carved out of the training files."""
+        """This config with no `data.test`. Only for listing sources: a run would carve a test split out."""
         return self.model_copy(update={"data": self.data.model_copy(update={"test": ()})})
 
     def registry_in(self, workdir: str) -> str:
+        """The registry's location, for a run in this work folder."""
         return self.registry or storage.join(workdir, "registry")

@@ -8,17 +8,20 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationIn
 
 
 def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def not_boolean(value: Any) -> Any:
-    """Pydantic would take true for 1."""
+    """Returns the value, but refuses true and false, which pydantic would take for 1 and 0."""
     if isinstance(value, bool):
         raise ValueError("expected a value, not true or false")
     return value
 
 
 OneOrMore = BeforeValidator(_listed)
+"""Lets a lone value stand for a list of one."""
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -34,7 +37,8 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+    def _tidy_value(cls, value: Any, info: ValidationInfo) -> Any:
+        """Refuses a misplaced boolean, takes a choice in any letter case, and takes null for an empty section."""
         allowed = list(alternatives(cls.model_fields[str(info.field_name)].annotation))
         if bool not in allowed:
             not_boolean(value)
@@ -50,9 +54,15 @@ class Section(BaseModel):
         return {}
 
     def refuse_unused(self, kind: str | None, only_for: Mapping[str, tuple[str, ...]]) -> None:
-        """Refuses a setting that is given, but is for other kinds than this."""
+        """Raises `ValueError` for a setting that is given, but has no effect on `kind`.
+
+        `only_for` has the settings that are only for some kinds, with those kinds.
+        """
+        if not kind:
+            return
         for name, field in type(self).model_fields.items():
-            if kind and kind not in only_for.get(name, (kind,)) and getattr(self, name) != field.default:
+            is_unused = name in only_for and kind not in only_for[name]
+            if is_unused and getattr(self, name) != field.default:
                 raise ValueError(f"{name} has no effect on {kind}; it is for {', '.join(only_for[name])}")
 
     def cache_key(self) -> dict[str, Any]:
@@ -66,7 +76,7 @@ class Section(BaseModel):
         return settings
 
     def stated(self) -> dict[str, Any]:
-        """Those of the settings that decide the result which differ from their defaults, for showing to the user."""
+        """The settings that decide the result and differ from their defaults, for showing to the user."""
         settings = self.model_dump(mode="json", exclude_defaults=True, exclude=set(self.not_in_cache_key))
         for name, value in self:
             if isinstance(value, Section) and name in settings:
@@ -78,24 +88,31 @@ class Section(BaseModel):
 
 
 def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings by dotted key."""
-    found: dict[str, Any] = {}
+    """Nested settings by dotted key: `{"a": {"b": 1}}` becomes `{"a.b": 1}`. An empty mapping stays a value."""
+    flat: dict[str, Any] = {}
     for name, value in settings.items():
-        found |= flattened(value, f"{prefix}{name}.") if value and isinstance(value, dict) else {prefix + name: value}
-    return found
+        if isinstance(value, dict) and value:
+            flat |= flattened(value, f"{prefix}{name}.")
+        else:
+            flat[prefix + name] = value
+    return flat
 
 
 def is_section(kind: Any) -> bool:
+    """Whether `kind` is a subclass of `Section`."""
     return isinstance(kind, type) and issubclass(kind, Section)
 
 
 def alternatives(annotation: Any) -> Iterator[Any]:
     """The plain types and literal values that an annotation is made of."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
+    origin = get_origin(annotation)
+    arguments = get_args(annotation)
     if origin is Literal:
         yield from arguments
     elif origin is None:
         yield annotation
+    elif origin is Annotated:
+        yield from alternatives(arguments[0])
     else:
-        for argument in arguments[:1] if origin is Annotated else arguments:
+        for argument in arguments:
             yield from alternatives(argument)

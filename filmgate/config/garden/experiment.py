@@ -1,28 +1,45 @@
 """What `filmgate garden` makes of its config files and overrides."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from typing import Any
 
 from filmgate import storage
 from filmgate.base.errors import InputError
 from filmgate.config import documents
 from filmgate.config.garden.keys import PRECISION, TRAIN, VALIDATION
-from filmgate.config.garden.settings import Settings
+from filmgate.config.garden.settings import GardenSettings
 from filmgate.config.garden.translation import input_paths, translate, validation_videos
 from filmgate.config.loading import Layer, checked, merge, parse_override, split_garden, split_overrides
 from filmgate.config.schema import Config
 
-_FOR_RUN = {
-    "": "registry gate cluster",
-    "data": "train validate test segments validate_fraction test_fraction",
-    "train": "epochs steps_per_epoch patience validation_videos workers warm_start "
-    "segment_epochs segment_learning_rate",
-}
+_ONLY_FOR_RUN = (
+    "registry",
+    "gate",
+    "cluster",
+    "data.train",
+    "data.validate",
+    "data.test",
+    "data.segments",
+    "data.validate_fraction",
+    "data.test_fraction",
+    "train.epochs",
+    "train.steps_per_epoch",
+    "train.patience",
+    "train.validation_videos",
+    "train.workers",
+    "train.warm_start",
+    "train.segment_epochs",
+    "train.segment_learning_rate",
+)
+"""Settings of ours that have no effect on `filmgate garden`."""
 
 
 class Mode(StrEnum):
+    """The Garden's `--mode`."""
+
     TRAIN = auto()
     EVAL = auto()
     TRAIN_AND_EVAL = auto()
@@ -31,15 +48,19 @@ class Mode(StrEnum):
 
     @property
     def trains(self) -> bool:
+        """Whether the mode reads the training files."""
         return self not in (Mode.EVAL, Mode.CONTINUOUS_EVAL)
 
     @property
     def evaluates(self) -> bool:
+        """Whether the mode reads the validation files."""
         return self != Mode.TRAIN
 
 
 @dataclass(frozen=True)
 class BestCheckpoint:
+    """Where in `--model_dir` the best checkpoint is kept, by which metric, and whether higher is better."""
+
     folder: str
     metric: str
     higher: bool
@@ -47,6 +68,8 @@ class BestCheckpoint:
 
 @dataclass(frozen=True)
 class Validation:
+    """What to evaluate on and how often, in steps, and what to keep of the results."""
+
     patterns: list[str]
     on_segments: bool
     most_videos: int | None
@@ -73,25 +96,29 @@ class Experiment:
 
 
 def load_experiment(files: Sequence[str], overrides: Sequence[str], mode: Mode) -> Experiment:
-    """Later files win over earlier ones, and overrides over them all."""
-    garden, own = split_garden([*map(Layer.of_file, files), *(layer for text in overrides for layer in _layers(text))])
-    for section, names in _FOR_RUN.items():
-        holder = own.get(section) if section else own
-        for name in names.split():
-            if isinstance(holder, dict) and holder.pop(name, None) is not None:
-                garden.ignore(f"{section}.{name}".lstrip("."), "only for `filmgate run`")
+    """Reads and checks config files and `--params_override` texts, and warns of settings that have no effect.
 
-    train_files, validation = input_paths(garden, TRAIN, mode.trains), _validation(garden, mode.evaluates)
+    Later files win over earlier ones, and overrides over them all.
+    """
+    layers = [Layer.of_file(file) for file in files]
+    for text in overrides:
+        layers += _layers(text)
+    garden, own = split_garden(layers)
+    _drop_settings_of_run(own, garden)
+
+    train_files = input_paths(garden, TRAIN, mode.trains)
+    validation = _validation(garden, mode.evaluates)
     settings = translate(garden)
     # Nothing is carved out of the training files. A mode that does not train never reads them.
     settings["data"] |= {"train": train_files or validation.patterns, "validate_fraction": 0, "test_fraction": 0}
-    start, workers = garden["task.init_checkpoint"], _workers(garden)
+    init_checkpoint = garden["task.init_checkpoint"]
+    workers = _workers(garden)
     experiment = Experiment(
         config=checked(merge(settings, own), "config"),
         validation=validation,
         checkpoint_interval=garden["trainer.checkpoint_interval"],
         max_to_keep=garden["trainer.max_to_keep"],
-        init_checkpoint=storage.resolve(start) if start else None,
+        init_checkpoint=storage.resolve(init_checkpoint) if init_checkpoint else None,
         most_gpus=_most_gpus(garden),
         workers=workers,
         worker_index=garden["runtime.task_index"] if workers else 0,
@@ -100,21 +127,35 @@ def load_experiment(files: Sequence[str], overrides: Sequence[str], mode: Mode) 
     return experiment
 
 
-def _layers(text: str) -> Iterator[Layer]:
-    """An override is `a.b=1,c=2`, or YAML, or the name of a file."""
+def _drop_settings_of_run(own: dict[str, Any], garden: GardenSettings) -> None:
+    """Removes from `own` what is only for `filmgate run`, and adds it to the warning."""
+    for key in _ONLY_FOR_RUN:
+        section_name, _, name = key.rpartition(".")
+        section = own.get(section_name) if section_name else own
+        if isinstance(section, dict) and section.pop(name, None) is not None:
+            garden.ignore(key, "only for `filmgate run`")
+
+
+def _layers(text: str) -> list[Layer]:
+    """The settings in one override, which is `a.b=1,c=2`, or YAML, or the name of a file."""
     source = "--params_override"
     if re.match(r"\s*[\w.]+\s*=", text):
-        yield from (Layer(parse_override(each), source) for each in split_overrides(text.strip().rstrip(",")))
-    elif isinstance(document := documents.parse(text, source), str):
-        yield Layer.of_file(text)
-    elif document is not None:
-        yield Layer(document, source)
+        overrides = split_overrides(text.strip().rstrip(","))
+        return [Layer(parse_override(override), source) for override in overrides]
+    document = documents.parse(text, source)
+    if document is None:
+        return []
+    if isinstance(document, str):
+        return [Layer.of_file(text)]
+    return [Layer(document, source)]
 
 
-def _validation(garden: Settings, required: bool) -> Validation:
+def _validation(garden: GardenSettings, required: bool) -> Validation:
     best = None
-    if folder := garden["trainer.best_checkpoint_export_subdir"]:
-        if not (metric := garden["trainer.best_checkpoint_eval_metric"]):
+    folder = garden["trainer.best_checkpoint_export_subdir"]
+    if folder:
+        metric = garden["trainer.best_checkpoint_eval_metric"]
+        if not metric:
             raise InputError(
                 "trainer.best_checkpoint_export_subdir needs trainer.best_checkpoint_eval_metric, such as gap"
             )
@@ -131,17 +172,22 @@ def _validation(garden: Settings, required: bool) -> Validation:
     )
 
 
-def _most_gpus(garden: Settings) -> int | None:
+def _most_gpus(garden: GardenSettings) -> int | None:
     count = garden["runtime.num_gpus"]
     if garden["runtime.distribution_strategy"] in ("one_device", "off"):
         return 0 if count == 0 else 1
     return count
 
 
-def _workers(garden: Settings) -> tuple[str, ...]:
+def _workers(garden: GardenSettings) -> tuple[str, ...]:
+    """The `host:port` of each worker. Empty unless there are several."""
     if garden["runtime.distribution_strategy"] != "multi_worker_mirrored":
         return ()
-    hosts = tuple(filter(None, map(str.strip, (garden["runtime.worker_hosts"] or "").split(","))))
-    if len(hosts) > 1 and not 0 <= (index := garden["runtime.task_index"]) < len(hosts):
+    listed = (garden["runtime.worker_hosts"] or "").split(",")
+    hosts = tuple(host.strip() for host in listed if host.strip())
+    if len(hosts) <= 1:
+        return ()
+    index = garden["runtime.task_index"]
+    if not 0 <= index < len(hosts):
         raise InputError(f"runtime.task_index must say which of the {len(hosts)} worker_hosts this is; got {index}")
-    return hosts if len(hosts) > 1 else ()
+    return hosts

@@ -9,29 +9,41 @@ from filmgate.config.model import Activation
 from filmgate.config.section import OneOrMore, Share
 
 SECTIONS = ("task", "trainer", "runtime")
-TRAIN, VALIDATION = "task.train_data", "task.validation_data"
-DBOF, HEAD, NORM = "task.model.backbone.dbof", "task.model.head", "task.model.norm_activation"
+TRAIN = "task.train_data"
+VALIDATION = "task.validation_data"
+DBOF = "task.model.backbone.dbof"
+HEAD = "task.model.head"
+NORM = "task.model.norm_activation"
 PRECISION = "task.evaluation.average_precision"
-OPTIMIZER, RATE, WARMUP = (f"trainer.optimizer_config.{name}" for name in ("optimizer", "learning_rate", "warmup"))
+OPTIMIZER = "trainer.optimizer_config.optimizer"
+RATE = "trainer.optimizer_config.learning_rate"
+WARMUP = "trainer.optimizer_config.warmup"
 
-Result = Literal["gap", "map", "avg_hit_at_one", "avg_perr", "model_loss", "total_loss", "validation_loss"]
+_ResultName = Literal["gap", "map", "avg_hit_at_one", "avg_perr", "model_loss", "total_loss", "validation_loss"]
 
 
 class Key(NamedTuple):
+    """A key that takes effect: the type that its value must have, and the Garden's default."""
+
     kind: Any
     default: Any = None
 
 
-def _resample(prefix: str, **keys: Any) -> dict[str, Any]:
+def _under(prefix: str, **keys: Any) -> dict[str, Any]:
+    """The entries, each by its dotted key under `prefix`."""
     return {f"{prefix}.{name}": value for name, value in keys.items()}
 
 
 def _in_data(**keys: Any) -> dict[str, Any]:
-    return _resample(TRAIN, **keys) | _resample(VALIDATION, **keys)
+    """The entries, under both the training data and the validation data."""
+    return _under(TRAIN, **keys) | _under(VALIDATION, **keys)
 
 
 def _names(prefixes: str | tuple[str, ...], names: str) -> list[str]:
-    return [f"{at}.{name}" for at in ([prefixes] if isinstance(prefixes, str) else prefixes) for name in names.split()]
+    """The dotted key of each of the space-separated names, under each prefix."""
+    if isinstance(prefixes, str):
+        prefixes = (prefixes,)
+    return [f"{prefix}.{name}" for prefix in prefixes for name in names.split()]
 
 
 def _list(item: Any) -> Any:
@@ -39,15 +51,16 @@ def _list(item: Any) -> Any:
 
 
 def _with_aliases(kind: Any, spellings: dict[Any, str]) -> Any:
+    """The type `kind`, which also takes other spellings of its values."""
     return Annotated[kind, BeforeValidator(lambda value: spellings.get(str(value), value))]
 
 
 _Strategy = Literal["mirrored", "multi_worker_mirrored", "one_device", "off"]
-_AllOr = Annotated[int, Field(ge=-1)]
+_CountOrMinusOne = Annotated[int, Field(ge=-1)]
 
 SETTINGS: dict[str, Key] = {
     "task.model.backbone.type": Key(Literal["dbof"], "dbof"),
-    **_resample(
+    **_under(
         DBOF,
         cluster_size=Key(PositiveInt, 3000),
         hidden_size=Key(PositiveInt, 2000),
@@ -59,13 +72,13 @@ SETTINGS: dict[str, Key] = {
     f"{HEAD}.type": Key(
         _with_aliases(Literal["moe", "logistic"], {"MoeModel": "moe", "LogisticModel": "logistic"}), "moe"
     ),
-    **_resample(
+    **_under(
         f"{HEAD}.moe",
         num_mixtures=Key(PositiveInt, 5),
         use_input_context_gate=Key(bool, False),
         use_output_context_gate=Key(bool, False),
     ),
-    **_resample(
+    **_under(
         NORM,
         activation=Key(_with_aliases(Activation, {"swish": "silu", "identity": "linear"}), "relu"),
         norm_momentum=Key(Share, 0.99),
@@ -81,39 +94,37 @@ SETTINGS: dict[str, Key] = {
         label_field=Key(str, "labels"),
         num_classes=Key(PositiveInt, YT8M_CLASSES),
     ),
-    **_resample(
+    **_under(
         TRAIN,
         global_batch_size=Key(PositiveInt, 1024),
-        num_examples=Key(_AllOr, -1),
+        num_examples=Key(_CountOrMinusOne, -1),
         max_frames=Key(PositiveInt, 300),
         num_sample_frames=Key(PositiveInt | None, 300),
         sample_random_frames=Key(bool, True),
         seed=Key(NonNegativeInt | None),
     ),
-    **_resample(VALIDATION, global_batch_size=Key(PositiveInt, 6400), segment_labels=Key(bool, False)),
-    **_resample("task.losses", label_smoothing=Key(Share, 0), l2_weight_decay=Key(NonNegativeFloat | None, 1e-5)),
-    **_resample("task", gradient_clip_norm=Key(float, 1.0), init_checkpoint=Key(str | None)),
+    **_under(VALIDATION, global_batch_size=Key(PositiveInt, 6400), segment_labels=Key(bool, False)),
+    **_under("task.losses", label_smoothing=Key(Share, 0), l2_weight_decay=Key(NonNegativeFloat | None, 1e-5)),
+    **_under("task", gradient_clip_norm=Key(float, 1.0), init_checkpoint=Key(str | None)),
     f"{PRECISION}.top_k": Key(PositiveInt, 20),
-    **_resample(
+    **_under(
         "trainer",
         train_steps=Key(PositiveInt),
-        validation_steps=Key(_AllOr, -1),
+        validation_steps=Key(_CountOrMinusOne, -1),
         checkpoint_interval=Key(PositiveInt, 500),
         validation_interval=Key(PositiveInt, 500),
         max_to_keep=Key(PositiveInt | None, 5),
         continuous_eval_timeout=Key(NonNegativeFloat | None, 3600),
         best_checkpoint_export_subdir=Key(str, ""),
-        best_checkpoint_eval_metric=Key(Literal[Result, ""], ""),
+        best_checkpoint_eval_metric=Key(Literal[_ResultName, ""], ""),
         best_checkpoint_metric_comp=Key(Literal["higher", "lower"], "higher"),
         validation_summary_subdir=Key(str, "validation"),
     ),
     f"{OPTIMIZER}.type": Key(Literal["adam", "sgd"], "adam"),
-    **_resample(
-        f"{OPTIMIZER}.adam", beta_1=Key(Share, 0.9), beta_2=Key(Share, 0.999), epsilon=Key(PositiveFloat, 1e-7)
-    ),
+    **_under(f"{OPTIMIZER}.adam", beta_1=Key(Share, 0.9), beta_2=Key(Share, 0.999), epsilon=Key(PositiveFloat, 1e-7)),
     f"{OPTIMIZER}.sgd.momentum": Key(Share, 0),
     f"{RATE}.type": Key(Literal["exponential", "constant", "stepwise", "cosine"], "exponential"),
-    **_resample(
+    **_under(
         f"{RATE}.exponential",
         initial_learning_rate=Key(PositiveFloat, 2e-4),
         decay_rate=Key(Annotated[float, Field(gt=0, le=1)], 0.95),
@@ -121,23 +132,21 @@ SETTINGS: dict[str, Key] = {
         offset=Key(NonNegativeInt, 500),
     ),
     f"{RATE}.constant.learning_rate": Key(PositiveFloat, 0.1),
-    **_resample(
+    **_under(
         f"{RATE}.stepwise",
         boundaries=Key(_list(NonNegativeInt), ()),
         values=Key(_list(PositiveFloat), ()),
         offset=Key(NonNegativeInt, 0),
     ),
-    **_resample(
+    **_under(
         f"{RATE}.cosine",
         initial_learning_rate=Key(PositiveFloat),
         decay_steps=Key(PositiveInt),
         offset=Key(NonNegativeInt, 0),
     ),
     f"{WARMUP}.type": Key(Literal["linear", None], "linear"),
-    **_resample(
-        f"{WARMUP}.linear", warmup_steps=Key(NonNegativeInt, 500), warmup_learning_rate=Key(NonNegativeFloat, 0)
-    ),
-    **_resample(
+    **_under(f"{WARMUP}.linear", warmup_steps=Key(NonNegativeInt, 500), warmup_learning_rate=Key(NonNegativeFloat, 0)),
+    **_under(
         "runtime",
         mixed_precision_dtype=Key(Literal["bfloat16", "float32", None], "auto"),
         enable_xla=Key(bool),
@@ -146,12 +155,13 @@ SETTINGS: dict[str, Key] = {
         distribution_strategy=Key(_with_aliases(_Strategy, {"False": "off"}), "mirrored"),
         num_gpus=Key(NonNegativeInt),
         worker_hosts=Key(str | None),
-        task_index=Key(_AllOr, -1),
+        task_index=Key(_CountOrMinusOne, -1),
     ),
 }
-"""Each takes effect wherever the translation reads it."""
+"""The keys that take effect, wherever the translation reads them."""
 
 FLAT_FRAMES = 30
+"""How many frames the Garden's older layout samples by default."""
 FLAT: dict[str, str] = {
     **{f"task.model.{key.rpartition('.')[2]}": key for key in SETTINGS if key.startswith(DBOF)},
     **{f"task.model.agg_model.{key.rpartition('.')[2]}": key for key in SETTINGS if key.startswith(f"{HEAD}.moe")},
@@ -232,4 +242,4 @@ FIXED: dict[str, Fixed] = {
     "runtime.tpu": Fixed("", "training runs on CPUs and GPUs"),
     "runtime.num_cores_per_replica": Fixed(1, "a model is never split between devices"),
 }
-"""Patterns of such keys."""
+"""Patterns of the keys that are refused, each with the one value that is allowed."""

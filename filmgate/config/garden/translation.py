@@ -6,14 +6,14 @@ from typing import Any
 
 from filmgate.base.errors import InputError
 from filmgate.config.garden.keys import DBOF, FLAT_FRAMES, HEAD, NORM, OPTIMIZER, RATE, TRAIN, VALIDATION, WARMUP
-from filmgate.config.garden.settings import Settings
+from filmgate.config.garden.settings import GardenSettings
 
 _PASSES = 100
 _DEFAULT_STEPS = 379_700
 
 
-def translate(garden: Settings) -> dict[str, Any]:
-    """All but the input files, whose roles depend on the command."""
+def translate(garden: GardenSettings) -> dict[str, Any]:
+    """The `data`, `model` and `train` sections of our config, but for the input files, which depend on the command."""
     classes = _on_both_sides(garden, "num_classes")
     return {
         "data": {"num_classes": classes, "records": _records(garden)},
@@ -22,25 +22,26 @@ def translate(garden: Settings) -> dict[str, Any]:
     }
 
 
-def for_pipeline(garden: Settings, own: dict[str, Any]) -> dict[str, Any]:
+def for_pipeline(garden: GardenSettings, own: dict[str, Any]) -> dict[str, Any]:
     """The settings of `filmgate run`, where the Garden's validation files are what the gate judges on.
 
     `own` has the sections of our config that were given beside the Garden's, and that will be laid over these.
     """
     settings = translate(garden)
-    settings["defaults"] = 1  # later ones would add what the Garden does not do
     train = input_paths(garden, TRAIN, required=not _has(own, "data", "train"))
     held_out = input_paths(garden, VALIDATION, required=False)
     if held_out == train:
         garden.ignore(f"{VALIDATION}.input_path", "these are the training files, so a test split is carved out of them")
-    settings["data"] |= {"train": train, "test": [] if held_out == train else held_out}
+        held_out = []
+    settings["data"] |= {"train": train, "test": held_out}
     if "trainer.validation_interval" in garden:
         settings["train"]["steps_per_epoch"] = garden["trainer.validation_interval"]
     if _has(own, "train", "epochs"):
         del settings["train"]["steps"]
         garden.ignore("trainer.train_steps", "train.epochs takes its place")
     settings["gate"] = {"metric": "segment_gap"} if garden[f"{VALIDATION}.segment_labels"] else {}
-    if videos := validation_videos(garden):
+    videos = validation_videos(garden)
+    if videos:
         settings["gate"]["max_videos"] = videos
     if garden["task.init_checkpoint"]:
         raise InputError(
@@ -49,15 +50,18 @@ def for_pipeline(garden: Settings, own: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def input_paths(garden: Settings, side: str, required: bool) -> list[str]:
-    if not (patterns := garden[f"{side}.input_path"]) and required:
+def input_paths(garden: GardenSettings, side: str, required: bool) -> list[str]:
+    """The file patterns of a side, which is `TRAIN` or `VALIDATION`."""
+    patterns = garden[f"{side}.input_path"]
+    if required and not patterns:
         raise InputError(f"{side}.input_path is required: the Garden's default, all of YouTube-8M, is not assumed")
     return list(patterns)
 
 
-def validation_videos(garden: Settings) -> int | None:
+def validation_videos(garden: GardenSettings) -> int | None:
     """How many videos to evaluate on, or None for all of them."""
-    if (steps := garden["trainer.validation_steps"]) == 0:
+    steps = garden["trainer.validation_steps"]
+    if steps == 0:
         raise InputError("trainer.validation_steps: expected a positive number, or -1 for every video; got 0")
     return steps * garden[f"{VALIDATION}.global_batch_size"] if steps > 0 else None
 
@@ -66,37 +70,50 @@ def _has(own: dict[str, Any], section: str, name: str) -> bool:
     return isinstance(own.get(section), dict) and bool(own[section].get(name))
 
 
-def _on_both_sides(garden: Settings, name: str) -> Any:
+def _on_both_sides(garden: GardenSettings, name: str) -> Any:
     """A data setting that training and validation share. Either may give it."""
-    keys = [key for key in (f"{TRAIN}.{name}", f"{VALIDATION}.{name}") if key in garden] or [f"{TRAIN}.{name}"]
-    first, last = garden[keys[0]], garden[keys[-1]]
-    if first != last:
-        raise InputError(f"{' and '.join(keys)} must be the same, got {first} and {last}")
-    return first
+    train_key = f"{TRAIN}.{name}"
+    validation_key = f"{VALIDATION}.{name}"
+    if validation_key not in garden:
+        return garden[train_key]
+    if train_key in garden and garden[train_key] != garden[validation_key]:
+        raise InputError(
+            f"{train_key} and {validation_key} must be the same, got {garden[train_key]} and {garden[validation_key]}"
+        )
+    return garden[validation_key]
 
 
-def _records(garden: Settings) -> dict[str, Any]:
-    lists = {name: _on_both_sides(garden, f"feature_{name}") for name in ("sizes", "sources", "dtypes", "from_bytes")}
-    names = _on_both_sides(garden, "feature_names") or (("rgb", "audio") if lists["sizes"] else ())
-    if lists["sizes"] and len(lists["sizes"]) != len(names):
-        raise InputError(f"feature_sizes must give one size for each of {list(names)}, got {list(lists['sizes'])}")
-    if "context" in lists["sources"]:
+def _records(garden: GardenSettings) -> dict[str, Any]:
+    sizes = _on_both_sides(garden, "feature_sizes")
+    sources = _on_both_sides(garden, "feature_sources")
+    dtypes = _on_both_sides(garden, "feature_dtypes")
+    from_bytes = _on_both_sides(garden, "feature_from_bytes")
+    names = _on_both_sides(garden, "feature_names")
+    if sizes and not names:
+        names = ("rgb", "audio")
+    if sizes and len(sizes) != len(names):
+        raise InputError(f"feature_sizes must give one size for each of {list(names)}, got {list(sizes)}")
+    if "context" in sources:
         raise InputError(
             "feature_sources: 'context' is not supported, since DBoF pools frames. "
             "For video-level records, use `filmgate run` with a config of its own."
         )
-    for dtype, from_bytes in zip_longest(lists["dtypes"], lists["from_bytes"]):
-        dtype, from_bytes = dtype or "uint8", from_bytes is not False
-        if dtype != ("uint8" if from_bytes else "float32"):
-            raise InputError(
-                f"feature_dtypes: {dtype!r} with feature_from_bytes {str(from_bytes).lower()} is not supported, "
-                "since a frame is either uint8 bytes or a list of float32"
-            )
-    features = dict(zip(names, lists["sizes"] or [None] * len(names), strict=True))
+    for dtype, is_bytes in zip_longest(dtypes, from_bytes):  # where one list is short, its default holds
+        _check_dtype(dtype or "uint8", is_bytes is not False)
+    features = dict(zip(names, sizes, strict=True)) if sizes else dict.fromkeys(names)
     return {"features": features, "label_key": _on_both_sides(garden, "label_field")}
 
 
-def _backbone(garden: Settings) -> dict[str, Any]:
+def _check_dtype(dtype: str, from_bytes: bool) -> None:
+    supported = "uint8" if from_bytes else "float32"
+    if dtype != supported:
+        raise InputError(
+            f"feature_dtypes: {dtype!r} with feature_from_bytes {str(from_bytes).lower()} is not supported, "
+            "since a frame is either uint8 bytes or a list of float32"
+        )
+
+
+def _backbone(garden: GardenSettings) -> dict[str, Any]:
     gated = garden[f"{DBOF}.use_context_gate_cluster_layer"]
     bottleneck = garden[f"{DBOF}.context_gate_cluster_bottleneck_size"] if gated else 0
     return {
@@ -113,11 +130,13 @@ def _backbone(garden: Settings) -> dict[str, Any]:
         "norm_epsilon": garden[f"{NORM}.norm_epsilon"],
         # Left unset, these would be chosen from the data.
         "layer_norm": False,
-        **dict.fromkeys(("input_dropout", "pooled_dropout", "dropout"), 0),
+        "input_dropout": 0,
+        "pooled_dropout": 0,
+        "dropout": 0,
     }
 
 
-def _sampling(garden: Settings) -> dict[str, Any]:
+def _sampling(garden: GardenSettings) -> dict[str, Any]:
     key = f"{TRAIN}.num_sample_frames"
     frames = FLAT_FRAMES if garden.is_flat and key not in garden else garden[key]
     if frames is None:
@@ -126,7 +145,7 @@ def _sampling(garden: Settings) -> dict[str, Any]:
     return {"frames": frames, "sampling": "random" if garden[f"{TRAIN}.sample_random_frames"] else "run"}
 
 
-def _head(garden: Settings) -> dict[str, Any]:
+def _head(garden: GardenSettings) -> dict[str, Any]:
     if garden[f"{HEAD}.type"] == "logistic":
         return {"head": "logistic", "hidden_gate": False, "output_gate": False}
     return {
@@ -137,15 +156,13 @@ def _head(garden: Settings) -> dict[str, Any]:
     }
 
 
-def _training(garden: Settings, classes: int) -> dict[str, Any]:
+def _training(garden: GardenSettings, classes: int) -> dict[str, Any]:
     """The Garden's loss is a mean over the classes and ours a sum, so our gradients are `classes` times theirs."""
-    batch_size, clip_norm = garden[f"{TRAIN}.global_batch_size"], garden["task.gradient_clip_norm"]
-    if not (steps := garden["trainer.train_steps"]):
-        examples = garden[f"{TRAIN}.num_examples"]
-        steps = _PASSES * max(1, examples // batch_size) if examples > 0 else _DEFAULT_STEPS
-    else:
-        garden.ignore(f"{TRAIN}.num_examples", "trainer.train_steps gives the length of the run")
-    if (kind := garden[f"{OPTIMIZER}.type"]) == "adam":
+    batch_size = garden[f"{TRAIN}.global_batch_size"]
+    clip_norm = garden["task.gradient_clip_norm"]
+    steps = _steps(garden, batch_size)
+    kind = garden[f"{OPTIMIZER}.type"]
+    if kind == "adam":
         rate_scale = 1.0
         optimizer = {
             "momentum": garden[f"{OPTIMIZER}.adam.beta_1"],
@@ -153,20 +170,16 @@ def _training(garden: Settings, classes: int) -> dict[str, Any]:
             "adam_epsilon": garden[f"{OPTIMIZER}.adam.epsilon"] * classes,
         }
     else:
-        rate_scale, optimizer = 1 / classes, {"momentum": garden[f"{OPTIMIZER}.sgd.momentum"]}
+        rate_scale = 1 / classes
+        optimizer = {"momentum": garden[f"{OPTIMIZER}.sgd.momentum"]}
     rate, decay = _decay(garden, steps)
-    warm = garden[f"{WARMUP}.type"]
-    warmup = {
-        "warmup_steps": garden[f"{WARMUP}.linear.warmup_steps"] if warm else 0,
-        "warmup_from": garden[f"{WARMUP}.linear.warmup_learning_rate"] * rate_scale if warm else 0,
-    }
     return optimizer | {
         "steps": steps,
         "batch_size": batch_size,
         "seed": garden[f"{TRAIN}.seed"] or 0,
         "optimizer": kind,
         "learning_rate": rate * rate_scale,
-        "schedule": decay | warmup,
+        "schedule": decay | _warmup(garden, rate_scale),
         "l2": (garden["task.losses.l2_weight_decay"] or 0) * classes,
         "clip_norm": clip_norm * classes if clip_norm > 0 else None,
         "label_smoothing": garden["task.losses.label_smoothing"],
@@ -174,21 +187,43 @@ def _training(garden: Settings, classes: int) -> dict[str, Any]:
     }
 
 
-def _decay(garden: Settings, steps: int) -> tuple[float, dict[str, Any]]:
-    """The first learning rate, and how it falls."""
+def _steps(garden: GardenSettings, batch_size: int) -> int:
+    steps = garden["trainer.train_steps"]
+    if steps:
+        garden.ignore(f"{TRAIN}.num_examples", "trainer.train_steps gives the length of the run")
+        return steps
+    examples = garden[f"{TRAIN}.num_examples"]
+    if examples > 0:
+        return _PASSES * max(1, examples // batch_size)
+    return _DEFAULT_STEPS
+
+
+def _warmup(garden: GardenSettings, rate_scale: float) -> dict[str, Any]:
+    if not garden[f"{WARMUP}.type"]:
+        return {"warmup_steps": 0, "warmup_from": 0}
+    return {
+        "warmup_steps": garden[f"{WARMUP}.linear.warmup_steps"],
+        "warmup_from": garden[f"{WARMUP}.linear.warmup_learning_rate"] * rate_scale,
+    }
+
+
+def _decay(garden: GardenSettings, steps: int) -> tuple[float, dict[str, Any]]:
+    """The first learning rate, and the settings of our schedule that say how it falls."""
     kind = garden[f"{RATE}.type"]
-    at = f"{RATE}.{kind}"
+    section = f"{RATE}.{kind}"
     if kind == "constant":
-        return garden[f"{at}.learning_rate"], {"decay": "constant"}
+        return garden[f"{section}.learning_rate"], {"decay": "constant"}
+    offset = garden[f"{section}.offset"]
     if kind == "stepwise":
-        return _stepwise(garden[f"{at}.values"], garden[f"{at}.boundaries"], garden[f"{at}.offset"])
-    rate, period, offset = (garden[f"{at}.{name}"] for name in ("initial_learning_rate", "decay_steps", "offset"))
+        return _stepwise(garden[f"{section}.values"], garden[f"{section}.boundaries"], offset)
+    rate = garden[f"{section}.initial_learning_rate"]
+    period = garden[f"{section}.decay_steps"]
     if kind == "exponential":
-        falling = {"decay_rate": garden[f"{at}.decay_rate"], "decay_steps": period, "decay_offset": offset}
-        return rate, {"decay": "exponential"} | falling
+        decay_rate = garden[f"{section}.decay_rate"]
+        return rate, {"decay": "exponential", "decay_rate": decay_rate, "decay_steps": period, "decay_offset": offset}
     if rate is None or period != steps - offset:
         raise InputError(
-            f"{at} needs initial_learning_rate, and decay_steps of {steps - offset}: "
+            f"{section} needs initial_learning_rate, and decay_steps of {steps - offset}: "
             "cosine decay reaches zero at trainer.train_steps"
         )
     return rate, {"decay": "cosine"}
@@ -205,9 +240,9 @@ def _stepwise(values: tuple[float, ...], boundaries: tuple[int, ...], offset: in
     return values[0], {"decay": "piecewise", "decay_rate": ratios[0], "boundaries": edges}
 
 
-def _engine(garden: Settings) -> dict[str, Any]:
-    modes = {None: "auto", True: "xla", False: "graph"}
+def _engine(garden: GardenSettings) -> dict[str, Any]:
+    mode_by_xla = {None: "auto", True: "xla", False: "graph"}
     return {
         "precision": garden["runtime.mixed_precision_dtype"] or "float32",
-        "mode": "eager" if garden["runtime.run_eagerly"] else modes[garden["runtime.enable_xla"]],
+        "mode": "eager" if garden["runtime.run_eagerly"] else mode_by_xla[garden["runtime.enable_xla"]],
     }

@@ -24,7 +24,7 @@ class OutputConfig(FieldConfig):
     """Something to predict. Without any, the one output is `labels: {type: labels}`; list it to keep it."""
 
     metrics: ClassVar[tuple[str, ...]] = ()
-    """The first is the main one, and higher is better on it."""
+    """The names of its metrics. The first is the main one, and higher is better on it."""
     metrics_are_fractions: ClassVar[bool] = True
     model_type: ClassVar[ModelType | None] = None
     """The network that it needs, if it needs a certain one."""

@@ -46,10 +46,11 @@ class EventConfig(OutputConfig):
 
     @property
     def chunk_frames(self) -> int:
+        """`chunk_seconds`, in whole frames."""
         return max(1, round(self.chunk_seconds * self.frame_rate))
 
     def class_names(self, seen: tuple[str, ...]) -> tuple[str, ...]:
-        """Its classes, by id. `seen` are those of the train split."""
+        """The names of its classes, by id: those that are given, or else those `seen` in the train split."""
         return self.classes or seen
 
     def check(self, name: str, config: "Config") -> None:
@@ -82,11 +83,12 @@ class SpottingConfig(EventConfig, output_type="spotting"):
 
     @property
     def radius_frames(self) -> float:
+        """`radius_seconds`, in frames."""
         return self.radius_seconds * self.frame_rate
 
     @property
     def reach_frames(self) -> float:
-        """The largest displacement."""
+        """The largest displacement, in frames."""
         return max(1, 2 * self.radius_frames)
 
     def check(self, name: str, config: "Config") -> None:
