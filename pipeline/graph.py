@@ -23,7 +23,10 @@ DEFAULT_IMAGE = "filmgate:latest"
 def build_pipeline(
     placement: Placement | None, default_image: str = DEFAULT_IMAGE, run: str = dsl.PIPELINE_JOB_ID_PLACEHOLDER
 ) -> GraphComponent:
-    """Without a placement, it is for this machine."""
+    """The pipeline's graph: for a cluster with a placement, and for this machine without one.
+
+    `run` is the id under which the steps keep their journal.
+    """
 
     def filmgate(config: str, workdir: str, overrides: str = "", image: str = default_image) -> None:
         """Retrains a video classifier, and pushes it if held-out videos show it to be better.
@@ -40,7 +43,8 @@ def build_pipeline(
 
         def step(task: dsl.PipelineTask) -> dsl.PipelineTask:
             # Only KFP's own back end is known to take a step's image from a parameter.
-            return configure(task, default_image if placement and placement.target == "vertex" else image, placement)
+            on_vertex = placement is not None and placement.target == "vertex"
+            return configure(task, default_image if on_vertex else image, placement)
 
         def retrain(pinned: dsl.Artifact) -> None:
             dataset = step(preprocess(snapshot=pinned, **for_beam)).output
@@ -55,7 +59,8 @@ def build_pipeline(
             with dsl.If(start.outputs["Output"] == "changed", name="features-changed"):
                 retrain(start.outputs["snapshot"])
             with dsl.If(start.outputs["Output"] == "changed videos", name="video-files-changed"):
-                retrain(step(extract(snapshot=start.outputs["snapshot"], **for_beam)).output)
+                extracted = step(extract(snapshot=start.outputs["snapshot"], **for_beam))
+                retrain(extracted.output)
 
     # kfp inspects the whole stack for each setting of a task, which can take seconds. A new thread's stack is short.
     with ThreadPoolExecutor(1) as pool:
@@ -63,6 +68,7 @@ def build_pipeline(
 
 
 def compile_to_yaml(placement: Placement, default_image: str = DEFAULT_IMAGE) -> bytes:
+    """The pipeline for a cluster, as the YAML that KFP and Vertex take."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "pipeline.yaml")
         compiler.Compiler().compile(build_pipeline(placement, default_image), str(path))

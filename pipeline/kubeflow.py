@@ -27,8 +27,12 @@ REQUEST_SECONDS = 10
 
 
 class KubeflowServer(Server):
+    """The Kubeflow Pipelines server at an address. `token` is a bearer token, if it needs one."""
+
     def __init__(self, endpoint: str, namespace: str | None, token: str | None) -> None:
-        self._endpoint, self._namespace, self._token = endpoint.rstrip("/"), namespace, token
+        self._endpoint = endpoint.rstrip("/")
+        self._namespace = namespace
+        self._token = token
 
     @cached_property
     def _client(self) -> kfp.Client:
@@ -49,10 +53,11 @@ class KubeflowServer(Server):
             raise InputError(f"{self._endpoint} is Kubeflow Pipelines {version}, and filmgate needs {oldest} or later")
         with self._api_errors():  # the health check needs no token
             self._client.list_experiments(page_size=1, namespace=self._namespace)
-        return f"Kubeflow Pipelines {version if numbers else 'of a version that it does not tell'} at {self._endpoint}"
+        shown = version if numbers else "of a version that it does not tell"
+        return f"Kubeflow Pipelines {shown} at {self._endpoint}"
 
     def _version(self) -> str:
-        """KFP's client drops it from the answer. The API server and the UI's proxy give it different names."""
+        """The server's version, or "". KFP's client drops it from the health check's answer."""
         headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
         # Over plain http the token must stay on this machine, whatever proxy the environment names.
         proxies = {"http": "", "all": ""} if self._token and self._endpoint.startswith("http://") else {}
@@ -66,40 +71,47 @@ class KubeflowServer(Server):
             )
             if health.status_code != 200:
                 raise refusal(self._endpoint, health.status_code, health.reason)
-            return str(health.json().get("tag_name") or health.json().get("apiServerTagName") or "")
+            answer = health.json()
+            # The API server and the UI's proxy give it different names.
+            return str(answer.get("tag_name") or answer.get("apiServerTagName") or "")
         except (requests.RequestException, AttributeError) as error:
             raise Failure(f"No Kubeflow Pipelines server answers at {self._endpoint}: {error}") from None
 
     def submit(self, request: RunRequest) -> str:
-        with self._api_errors(), self._run_arguments(request) as description:
-            return str(self._client.run_pipeline(**description).run_id)
+        with self._api_errors(), self._run_arguments(request) as arguments:
+            return str(self._client.run_pipeline(**arguments).run_id)
 
     def state(self, run: str) -> str | None:
         with self._api_errors():
             return self._client.get_run(run).state
 
     def schedule(self, request: RunRequest, cron: str) -> tuple[str, bool]:
-        """KFP cannot change a schedule."""
-        with self._api_errors(), self._run_arguments(request) as description:
-            old = list(self._schedules(request.name, description["experiment_id"]))
+        """Makes a new schedule and deletes those of its name, since KFP cannot change one."""
+        with self._api_errors(), self._run_arguments(request) as arguments:
+            old = list(self._schedules(request.name, arguments["experiment_id"]))
             # The new one comes first, so that a failure never leaves none.
             new = self._client.create_recurring_run(
-                **description, cron_expression=cron, enabled=True, no_catchup=True, max_concurrency=1
+                **arguments, cron_expression=cron, enabled=True, no_catchup=True, max_concurrency=1
             )
             for identifier in old:
                 self._client.delete_recurring_run(identifier)
         return new.recurring_run_id, bool(old)
 
     def _schedules(self, name: str, experiment: str) -> Iterator[str]:
-        token = ""
+        """The ids of an experiment's schedules that have this name."""
+        page_token = ""
         while True:
-            page = self._client.list_recurring_runs(page_token=token, page_size=100, experiment_id=experiment)
-            yield from (each.recurring_run_id for each in page.recurring_runs or [] if each.display_name == name)
-            if not (token := page.next_page_token):
+            page = self._client.list_recurring_runs(page_token=page_token, page_size=100, experiment_id=experiment)
+            for schedule in page.recurring_runs or []:
+                if schedule.display_name == name:
+                    yield schedule.recurring_run_id
+            page_token = page.next_page_token
+            if not page_token:
                 return
 
     @contextmanager
     def _run_arguments(self, request: RunRequest) -> Iterator[dict[str, Any]]:
+        """Compiles the pipeline to a temporary file, and yields the arguments that runs and schedules share."""
         experiment = self._client.create_experiment(request.experiment, namespace=self._namespace)
         with tempfile.TemporaryDirectory() as folder:
             package = Path(folder, "pipeline.yaml")
@@ -118,9 +130,9 @@ class KubeflowServer(Server):
             with redirect_stdout(sys.stderr):  # the client prints links
                 yield
         except ApiException as error:
-            said = error.body or error.reason
+            message = error.body or error.reason
             with suppress(ValueError, KeyError, TypeError):
-                said = json.loads(said)["message"]
-            raise refusal(self._endpoint, error.status, redacted(str(said), [self._token or ""])) from None
+                message = json.loads(message)["message"]
+            raise refusal(self._endpoint, error.status, redacted(str(message), [self._token or ""])) from None
         except (HTTPError, TimeoutError) as error:
             raise Failure(f"No Kubeflow Pipelines server answers at {self._endpoint}: {error}") from None

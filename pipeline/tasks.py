@@ -15,6 +15,7 @@ VERTEX_GPU = "NVIDIA_TESLA_T4"
 
 
 def configure(task: dsl.PipelineTask, image: str, placement: Placement | None) -> dsl.PipelineTask:
+    """Gives a task its image, its environment and, with a placement, its pod's settings. Returns the task."""
     # KFP's cache ignores the data behind a pattern. Stages skip finished work themselves.
     task.set_caching_options(False).set_container_image(image)
     for name, value in STEP_ENVIRONMENT.items():
@@ -25,14 +26,21 @@ def configure(task: dsl.PipelineTask, image: str, placement: Placement | None) -
 
 
 def _place(task: dsl.PipelineTask, placement: Placement) -> None:
-    cluster, step, on_vertex = placement.cluster, task.component_spec.name, placement.target == "vertex"
+    cluster = placement.cluster
+    step = task.component_spec.name
+    on_vertex = placement.target == "vertex"
     # notify fails whenever the run has, so a retry would only repeat its message.
     if cluster.retries and step != "notify":
         task.set_retry(cluster.retries, backoff_duration="5s", backoff_max_duration=RETRY_WINDOW[placement.target])
     if step in ("snapshot", *STEPS_WITH_HARDWARE):
         task.set_env_variable(PLACEMENT, placement.model_dump_json(exclude_none=True))
-    if step in STEPS_WITH_HARDWARE and not (step == "train" and placement.delegates):
-        (_ask_vertex_for if on_vertex else _ask_for)(task, getattr(cluster, step))
+    only_watches_workers = step == "train" and placement.delegates
+    if step in STEPS_WITH_HARDWARE and not only_watches_workers:
+        resources = getattr(cluster, step)
+        if on_vertex:
+            _ask_vertex_for(task, resources)
+        else:
+            _ask_kubernetes_for(task, resources)
     if step == "train" and not on_vertex:
         kubernetes.use_field_path_as_env(task, POD_NAME, "metadata.name")
         kubernetes.use_field_path_as_env(task, POD_NAMESPACE, "metadata.namespace")
@@ -51,14 +59,15 @@ def _ask_vertex_for(task: dsl.PipelineTask, resources: Resources) -> None:
         task.set_memory_limit(f"{math.ceil(bytes_in(resources.memory) / 1e9)}G")
 
 
-def _ask_for(task: dsl.PipelineTask, resources: Resources) -> None:
+def _ask_kubernetes_for(task: dsl.PipelineTask, resources: Resources) -> None:
     if resources.gpus:
         task.set_accelerator_type(GPU).set_accelerator_limit(resources.gpus)
     if resources.cpus:
         task.set_cpu_request(f"{resources.cpus:g}")
     if resources.memory:
-        # KFP takes no fractions.
-        memory = f"{math.ceil(bytes_in(resources.memory) / 2**20)}Mi" if "." in resources.memory else resources.memory
+        memory = resources.memory
+        if "." in memory:  # KFP takes no fractions
+            memory = f"{math.ceil(bytes_in(memory) / 2**20)}Mi"
         task.set_memory_request(memory).set_memory_limit(memory)
     if resources.disk:
         kubernetes.empty_dir_mount(task, "filmgate-scratch", SCRATCH, size_limit=resources.disk)

@@ -31,15 +31,20 @@ ARTIFACTS = "vertex"
 
 
 def require_known_accelerators(placement: Placement) -> None:
+    """Raises `InputError` if a step asks for a kind of GPU that Vertex does not have."""
     known = [name for name in vertex.AcceleratorType.__members__ if name.startswith("NVIDIA_")]
     for step in STEPS_WITH_HARDWARE:
-        if (name := getattr(placement.cluster, step).accelerator) not in (None, *known):
+        name = getattr(placement.cluster, step).accelerator
+        if name is not None and name not in known:
             raise InputError(f"cluster.{step}.accelerator: expected one of {', '.join(known)}; got {name}")
 
 
 class VertexServer(Server):
+    """Vertex AI Pipelines in one project and region. `endpoint`, if given, replaces the region's own address."""
+
     def __init__(self, project: str, region: str, endpoint: str | None) -> None:
-        self._project, self._region = project, region
+        self._project = project
+        self._region = region
         self._parent = f"projects/{project}/locations/{region}"
         self._endpoint = (endpoint or f"https://{region}-aiplatform.googleapis.com").rstrip("/")
         options = {
@@ -59,10 +64,11 @@ class VertexServer(Server):
         return self._page("schedules", schedule)
 
     def submit(self, request: RunRequest) -> str:
-        creation = self._creation(request)
-        creation.pipeline_job_id = f"filmgate-{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
+        job_request = self._job_request(request)
+        job_request.pipeline_job_id = f"filmgate-{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
         with self._api_errors():
-            return basename(self._runs.create_pipeline_job(creation, timeout=REQUEST_SECONDS).name)
+            job = self._runs.create_pipeline_job(job_request, timeout=REQUEST_SECONDS)
+        return basename(job.name)
 
     def state(self, run: str) -> str:
         with self._api_errors():
@@ -72,15 +78,15 @@ class VertexServer(Server):
     def schedule(self, request: RunRequest, cron: str) -> tuple[str, bool]:
         schedule = vertex.Schedule(
             display_name=request.name,
-            cron=cron.partition(" ")[2],
-            create_pipeline_job_request=self._creation(request),
+            cron=cron.partition(" ")[2],  # without the seconds
+            create_pipeline_job_request=self._job_request(request),
             max_concurrent_run_count=1,
             # The limit above is only on starting runs.
             max_concurrent_active_run_count=1,
         )
         with self._api_errors():
             listed = self._schedules.list_schedules(parent=self._parent, timeout=REQUEST_SECONDS)
-            old = [each.name for each in listed if each.display_name == request.name and _runs_filmgate(each)]
+            old = [other.name for other in listed if other.display_name == request.name and _runs_filmgate(other)]
             # The new one comes first, so that a failure never leaves none.
             new = self._schedules.create_schedule(parent=self._parent, schedule=schedule, timeout=REQUEST_SECONDS)
             for name in old:
@@ -92,7 +98,7 @@ class VertexServer(Server):
             self._runs.list_pipeline_jobs({"parent": self._parent, "page_size": 1}, timeout=REQUEST_SECONDS)
         return f"Vertex AI Pipelines in {self._parent}"
 
-    def _creation(self, request: RunRequest) -> vertex.CreatePipelineJobRequest:
+    def _job_request(self, request: RunRequest) -> vertex.CreatePipelineJobRequest:
         runtime = vertex.PipelineJob.RuntimeConfig(
             gcs_output_directory=storage.join(request.parameters["workdir"], ARTIFACTS),
             parameter_values={name: Value(string_value=text) for name, text in request.parameters.items() if text},
@@ -123,6 +129,6 @@ class VertexServer(Server):
 
 
 def _runs_filmgate(schedule: vertex.Schedule) -> bool:
-    """A project's schedules share one list, so another pipeline's may have the same name."""
+    """Whether a schedule is of our pipeline. Another's in the same project may have the same name."""
     spec: Any = schedule.create_pipeline_job_request.pipeline_job.pipeline_spec
     return bool(spec) and spec.get("pipelineInfo", {}).get("name") == "filmgate"

@@ -26,8 +26,9 @@ from filmgate.runs.manifests import Epoch
 
 VERSION = 1
 RANDOM_TRIALS = 5
-"""Before the sampler models the results."""
-UNPRUNED_TRIALS, UNPRUNED_EPOCHS = 3, 2
+"""How many trials are drawn at random before the sampler models the results."""
+UNPRUNED_TRIALS = 3
+UNPRUNED_EPOCHS = 2
 
 
 class _OutOfTime(Exception):
@@ -35,7 +36,9 @@ class _OutOfTime(Exception):
 
 
 @dataclass(frozen=True)
-class Result:
+class SearchResult:
+    """A search's best trial, and how many trials finished, the pruned ones included."""
+
     metric: str
     metrics: dict[str, float]
     """The best trial's, on the validate split."""
@@ -48,24 +51,37 @@ class Result:
 
 
 class Search:
-    """The first trial is the config as it is, and the next has the defaults, so the best is no worse than either."""
+    """An Optuna search over a config's settings.
+
+    The first trial is the config as it is, and the next has the defaults, so the best is no worse than either.
+    """
 
     def __init__(self, config: Config, workdir: str, database: str | None = None) -> None:
+        """Packs the data, and opens the study: in the `database` at that URL, or else in the work folder."""
         check_space(config, config.tune.space)
-        self._config, self._base, self._metric = config, Trial.prepare(config, workdir), config.resolved_gate.metric
-        self._space, self._defaults = config.tune.space, dict[str, Any]()
-        self._openers: list[dict[str, Any]] = [{}]
+        self._config = config
+        self._base = Trial.prepare(config, workdir)
+        self._metric = config.resolved_gate.metric
+        self._space = config.tune.space
+        self._defaults: dict[str, Any] = {}
+        self._fixed_trials: list[dict[str, Any]] = [{}]  # the settings of the trials that come before any draw
         if not self._space:
-            unset = dict.fromkeys(sorted(flattened(config.stated()).keys() & USUAL_KEYS))
-            self._openers += [unset] if unset else []
-            plain = self._base.with_config(with_settings(config, unset))
-            self._space, self._defaults = usual_space(make_job(plain.snapshot, plain.dataset))
-        start = make_job(self._base.snapshot, self._base.dataset).fingerprint
-        self.study = open_study(fingerprint("study", VERSION, start, self._space, self._metric), workdir, database)
+            stated_keys = flattened(config.stated()).keys() & USUAL_KEYS
+            unset = dict.fromkeys(sorted(stated_keys))
+            if unset:
+                self._fixed_trials.append(unset)
+            with_defaults = self._base.with_config(with_settings(config, unset))
+            self._space, self._defaults = usual_space(make_job(with_defaults.snapshot, with_defaults.dataset))
+        base_job = make_job(self._base.snapshot, self._base.dataset)
+        name = fingerprint("study", VERSION, base_job.fingerprint, self._space, self._metric)
+        self.study = open_study(name, workdir, database)
         self.study.pruner = optuna.pruners.MedianPruner(UNPRUNED_TRIALS, n_warmup_steps=UNPRUNED_EPOCHS + 1)
 
-    def run(self, trials: int | None, minutes: float | None) -> Result:
-        """Until the study has so many finished trials, whoever ran them, or this process has used so many minutes."""
+    def run(self, trials: int | None, minutes: float | None) -> SearchResult:
+        """Runs trials, and returns the best.
+
+        It stops when the study has `trials` finished ones, whoever ran them, or this process has used `minutes`.
+        """
         deadline = time.monotonic() + 60 * (minutes or math.inf)
         while len(self._finished()) < (trials or math.inf) and not self._is_late(deadline):
             trial = self.study.ask()
@@ -79,6 +95,7 @@ class Search:
         return self._result()
 
     def _try(self, trial: optuna.Trial, deadline: float) -> None:
+        """Trains one trial, and tells the study its score or that it was dropped."""
         claim(trial)
         settings = self._settings(trial)
         trial.set_user_attr("settings", settings)
@@ -86,8 +103,9 @@ class Search:
 
         def on_epoch(epoch: Epoch, _: object) -> None:
             # The second figure is the one that picks the best epoch, and higher is better on it.
-            for value in list(epoch.validation.values())[1:2]:
-                trial.report(value, epoch.epoch)
+            figures = list(epoch.validation.values())
+            if len(figures) > 1:
+                trial.report(figures[1], epoch.epoch)
             if self._is_late(deadline):
                 raise _OutOfTime
             if trial.should_prune():
@@ -106,7 +124,8 @@ class Search:
                 storage.remove(make_job(attempt.snapshot, attempt.dataset).path("checkpoints"))
             return
         scores = run.scores()
-        if (metric := scores.metrics.get(self._metric)) is None:
+        metric = scores.metrics.get(self._metric)
+        if metric is None:
             raise InputError(f"The validate split has no true values for {self._metric}, which gate.metric names")
         trial.set_user_attr("result", {"run": run.name, "metrics": scores.values})
         self.study.tell(trial, metric.value if metric.higher_is_better else -metric.value)
@@ -114,40 +133,46 @@ class Search:
         say(f"  {self._metric} {metric.value:.4f}; the best is trial {best.number}")
 
     def _settings(self, trial: optuna.Trial) -> dict[str, Any]:
-        """Each trial has a seed of its own, so that processes that share a study draw different settings."""
+        """What a trial changes in the config, by dotted key."""
         number = trial.user_attrs.get("first_number", trial.number)
+        # Each trial has a seed of its own, so that processes that share a study draw different settings.
         seed = int(fingerprint(self._config.train.seed, number)[:8], 16)
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
             self.study.sampler = TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
-            if number >= len(self._openers):
+            if number >= len(self._fixed_trials):
                 return suggest(trial, self._space)
-            if self._defaults and number == len(self._openers) - 1:
-                self.study.sampler = PartialFixedSampler(as_parameters(self._defaults, self._space), self.study.sampler)
+            has_the_defaults = number == len(self._fixed_trials) - 1
+            if self._defaults and has_the_defaults:
+                parameters = as_parameters(self._defaults, self._space)
+                self.study.sampler = PartialFixedSampler(parameters, self.study.sampler)
                 suggest(trial, self._space)  # so that the sampler learns from this trial too
-        return self._openers[number]
+        return self._fixed_trials[number]
 
     def _finished(self, *states: TrialState) -> list[FrozenTrial]:
         return self.study.get_trials(deepcopy=False, states=states or (TrialState.COMPLETE, TrialState.PRUNED))
 
     def _is_late(self, deadline: float) -> bool:
-        """The time limit waits for a first result, unless the first few trials all fail."""
+        """Whether to stop for time. The limit waits for a first result, unless the first few trials all fail."""
         has_tried = self._finished(TrialState.COMPLETE) or len(self._finished()) >= RANDOM_TRIALS
         return time.monotonic() > deadline and bool(has_tried)
 
-    def _result(self) -> Result:
-        finished, complete = self._finished(), self._finished(TrialState.COMPLETE)
+    def _result(self) -> SearchResult:
+        finished = self._finished()
+        complete = self._finished(TrialState.COMPLETE)
         if not complete:
             raise InputError(f"No trial ran to its end. The first: {finished[0].user_attrs['reason']}")
         best = self.study.best_trial.user_attrs
-        return Result(
+        return SearchResult(
             metric=self._metric,
             settings=best["settings"],
             config=with_settings(self._config, best["settings"]),
             trials=len(finished),
             pruned=len(finished) - len(complete),
-            **best["result"],
+            run=best["result"]["run"],
+            metrics=best["result"]["metrics"],
         )
 
 
 def describe(settings: Mapping[str, Any]) -> str:
+    """Settings by dotted key, as one line of `KEY=VALUE`."""
     return "  ".join(f"{key}={'unset' if value is None else value}" for key, value in settings.items())

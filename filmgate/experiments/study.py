@@ -1,4 +1,4 @@
-"""A search's Optuna study: where it is kept, and how it outlasts a process."""
+"""A search's Optuna study: where it is backend, and how it outlasts a process."""
 
 import json
 import os
@@ -22,10 +22,14 @@ STUDIES = "studies"
 
 
 class BucketJournal(BaseJournalBackend):
-    """A bucket cannot append to a file, so each entry is one of its own. A create-only write decides their order."""
+    """Optuna's journal in a bucket, which cannot append to a file.
+
+    So each entry is a numbered file of its own, and a create-only write decides their order.
+    """
 
     def __init__(self, folder: str) -> None:
-        self._folder, self._known = folder, 0
+        self._folder = folder
+        self._known = 0  # how many entries are known to exist
 
     def read_logs(self, log_number_from: int) -> Iterator[dict[str, Any]]:
         for number in count(log_number_from):
@@ -46,10 +50,13 @@ class BucketJournal(BaseJournalBackend):
 
 
 def open_study(name: str, workdir: str, database: str | None) -> optuna.Study:
-    """Every study maximises."""
+    """Opens or makes a study that maximises: in the `database` at that URL, or else in the work folder.
+
+    The unfinished trials of processes that have ended are queued again.
+    """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    kept = _database(database) if database else JournalStorage(_journal(storage.join(workdir, STUDIES, name)))
-    study = optuna.create_study(storage=kept, study_name=name, direction="maximize", load_if_exists=True)
+    backend = _database(database) if database else JournalStorage(_journal(storage.join(workdir, STUDIES, name)))
+    study = optuna.create_study(storage=backend, study_name=name, direction="maximize", load_if_exists=True)
     for trial in study.get_trials(states=[TrialState.RUNNING]):
         if _is_abandoned(trial):
             put_back(study, trial)
@@ -75,6 +82,7 @@ def _database(url: str) -> BaseStorage:
 
 
 def claim(trial: optuna.Trial) -> None:
+    """Records that this process is running the trial."""
     trial.set_user_attr("owner", [socket.gethostname(), os.getpid()])
 
 
@@ -84,11 +92,15 @@ def put_back(study: optuna.Study, trial: FrozenTrial) -> None:
         study.tell(trial.number, state=TrialState.FAIL)
     except (UpdateFinishedTrialError, ValueError):
         return  # another process has done it
-    study.enqueue_trial(trial.params, {"first_number": trial.user_attrs.get("first_number", trial.number)})
+    first_number = trial.user_attrs.get("first_number", trial.number)
+    study.enqueue_trial(trial.params, {"first_number": first_number})
 
 
 def _is_abandoned(trial: FrozenTrial) -> bool:
-    """Only a process of this machine can be known to have ended. Another's unfinished trial counts for nothing."""
+    """Whether a running trial's process has ended.
+
+    That can be known only on this machine. Another's unfinished trial stays as it is, and counts for nothing.
+    """
     host, process = trial.user_attrs.get("owner", ("", 0))
     if host != socket.gethostname():
         return False

@@ -28,28 +28,35 @@ POLL_SECONDS = 1
 
 
 class CheckpointEvaluator:
-    def __init__(self, experiment: Experiment, data: tuple[Snapshot, Dataset], home: ModelDir, output: Output) -> None:
-        self._config, self._settings, self._home, self._output = experiment.config, experiment.validation, home, output
-        self._curves = Curves(home.path(self._settings.summary_folder))
-        snapshot, dataset = data
-        self.layout, classes = dataset.layout, len(snapshot.vocabulary)
-        architecture = choose_architecture(self._config.model, dataset.layout, dataset.videos["validate"])
-        self._facts = model_facts(architecture, dataset.layout.widths, classes)
+    """Scores models on the validation files, shows and logs the results, and keeps the best model."""
 
-        reader, most = snapshot.reader(dataset), self._settings.most_videos
+    def __init__(
+        self, experiment: Experiment, data: tuple[Snapshot, Dataset], model_dir: ModelDir, output: Output
+    ) -> None:
+        self._config = experiment.config
+        self._settings = experiment.validation
+        self._model_dir = model_dir
+        self._output = output
+        self._curves = Curves(model_dir.path(self._settings.summary_folder))
+        snapshot, dataset = data
+        self.layout = dataset.layout
+        architecture = choose_architecture(self._config.model, dataset.layout, dataset.videos["validate"])
+        self._facts = model_facts(architecture, dataset.layout.widths, len(snapshot.vocabulary))
+
+        reader = snapshot.reader(dataset)
+        most_videos = self._settings.most_videos
         videos = reader.videos("validate")
         self.evaluator: LabelEvaluator | SegmentEvaluator
         if self._settings.on_segments:
-            self.evaluator = SegmentEvaluator(reader, reader.ratings.rated(videos).sample(most))
+            self.evaluator = SegmentEvaluator(reader, reader.ratings.rated(videos).sample(most_videos))
         else:
-            self.evaluator = LabelEvaluator(reader, videos.sample(most), self._settings.top_k)
+            self.evaluator = LabelEvaluator(reader, videos.sample(most_videos), self._settings.top_k)
 
     def evaluate(self, model: VideoModel, step: int, engine: Engine | None = None) -> None:
-        """With an engine, its workers share the videos."""
+        """Scores the model of a step. With an engine, its workers share the videos."""
         if engine:
-            (evaluated,) = evaluate_on_workers(
-                engine, self.evaluator, [KerasScorer(model, on_batch=engine.watchdog.feed)]
-            )
+            scorer = KerasScorer(model, on_batch=engine.watchdog.feed)
+            (evaluated,) = evaluate_on_workers(engine, self.evaluator, [scorer])
         else:
             (evaluated,) = self.evaluator.evaluate([KerasScorer(model)])
         l2_term = results.penalty(model, self._config.train.l2)
@@ -61,43 +68,52 @@ class CheckpointEvaluator:
             self._curves.scalars(step, figures)
             self._curves.flush()
             if self._settings.best:
-                self._home.offer(model, step, figures, self._settings.best)
+                self._model_dir.offer(model, step, figures, self._settings.best)
 
     def evaluate_checkpoint(self, step: int) -> None:
-        self.evaluate(load_checkpoint(self._home.checkpoint(step), self._facts), step)
+        """Loads and scores the checkpoint of a step."""
+        self.evaluate(load_checkpoint(self._model_dir.checkpoint(step), self._facts), step)
 
     def follow(self) -> None:
         """Evaluates the newest checkpoint whenever there is one, up to that of the last step."""
+        last_step = self._config.train.steps or math.inf
         done = 0
-        while done < (self._config.train.steps or math.inf) and (step := self._wait_for_later(done)):
+        while done < last_step:
+            step = self._wait_for_later(done)
+            if step is None:
+                break
             try:
                 self.evaluate_checkpoint(step)
                 done = step
             except InputError:
                 # The trainer may have replaced it meanwhile.
-                if storage.exists(self._home.checkpoint(step)):
+                if storage.exists(self._model_dir.checkpoint(step)):
                     raise
         if not done:
-            raise InputError(f"No checkpoint came to {self._home.folder} within trainer.continuous_eval_timeout")
+            raise InputError(f"No checkpoint came to {self._model_dir.folder} within trainer.continuous_eval_timeout")
 
     def _wait_for_later(self, step: int) -> int | None:
+        """The newest checkpoint's step, once it is after `step`. None if the wait times out."""
         timeout = math.inf if self._settings.timeout is None else self._settings.timeout
         deadline = monotonic() + timeout
-        say(f"Waiting for a checkpoint after step {step:,} in {self._home.folder}")
-        while (latest := max(self._home.steps(), default=0)) <= step:
+        say(f"Waiting for a checkpoint after step {step:,} in {self._model_dir.folder}")
+        while True:
+            latest = max(self._model_dir.steps(), default=0)
+            if latest > step:
+                return latest
             if monotonic() >= deadline:
                 say(f"No new checkpoint in {timeout:g} seconds")
                 return None
             sleep(POLL_SECONDS)
-        return latest
 
 
 def model_facts(architecture: Architecture, widths: Sequence[int], classes: int) -> dict[str, Any]:
-    """What gives a model's weights their shapes and their meaning."""
+    """The settings that give a model's weights their shapes and their meaning, by name."""
     return architecture.shapes() | {"feature_sizes": list(widths), "num_classes": classes}
 
 
 def load_checkpoint(uri: str, facts: dict[str, Any]) -> VideoModel:
+    """The model in a `.keras` file. Raises `InputError` if it is damaged, or its `model_facts` are not `facts`."""
     try:
         model = load_model(uri)
     except (ValueError, KeyError, FileNotFoundError, BadZipFile):

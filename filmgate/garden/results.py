@@ -21,6 +21,10 @@ def penalty(model: Any, l2: float) -> float:
 
 
 def of_training(epoch: Epoch, classes: int, l2_term: float, rate_scale: float, batch_size: int) -> dict[str, float]:
+    """An epoch's learning rate, losses and speed, by the Garden's names.
+
+    `l2_term` is from `penalty`, and `rate_scale` turns our learning rate into the Garden's.
+    """
     losses = _losses(epoch.loss / classes, l2_term, "training_loss")
     pace = {"steps_per_second": epoch.videos_per_second / batch_size}
     return {"learning_rate": epoch.learning_rate * rate_scale} | losses | pace
@@ -29,11 +33,16 @@ def of_training(epoch: Epoch, classes: int, l2_term: float, rate_scale: float, b
 def of_evaluation(
     evaluated: LabelResults | SegmentResults, classes: int, top_k: int, l2_term: float
 ) -> dict[str, float]:
-    """The loss is a mean over the pairs that count: every class of a video, or the rated ones of a segment."""
+    """An evaluation's metrics and losses, by the Garden's names.
+
+    The loss is a mean over the pairs that count: every class of a video, or the rated ones of a segment.
+    """
     if isinstance(evaluated, LabelResults):
-        ranking, pairs = evaluated.ranking, len(evaluated.ranking) * classes
+        ranking = evaluated.ranking
+        pairs = len(ranking) * classes
     else:
-        ranking, pairs = _ranking(evaluated.rated, classes, top_k), len(evaluated.rated)
+        ranking = _ranking(evaluated.rated, classes, top_k)
+        pairs = len(evaluated.rated)
     metrics = ranking.metrics()
     return {
         "avg_hit_at_one": metrics["hit_at_one"],
@@ -41,25 +50,30 @@ def of_evaluation(
         "gap": metrics["gap"],
         # The Garden counts a class with no positives as 0.
         "map": float(np.nan_to_num(ranking.class_ap()).mean()),
-    } | _losses(evaluated.loss / pairs, l2_term, "validation_loss")
+        **_losses(evaluated.loss / pairs, l2_term, "validation_loss"),
+    }
 
 
 def _losses(model_loss: float, l2_term: float, name: str) -> dict[str, float]:
-    return {"model_loss": model_loss} | dict.fromkeys(("total_loss", name), model_loss + l2_term)
+    total = model_loss + l2_term
+    return {"model_loss": model_loss, "total_loss": total, name: total}
 
 
 def _ranking(rated: RatedScores, classes: int, top_k: int) -> Ranking:
     """Each segment as a video for which only its rated classes are predicted."""
     order = np.argsort(rated.segment, kind="stable")
     _, firsts, segment = np.unique(rated.segment[order], return_index=True, return_inverse=True)
-    places = np.arange(len(order)) - firsts[segment]
-    labels = np.full((len(firsts), places.max() + 1), -1)
+    places = np.arange(len(order)) - firsts[segment]  # of each rating, among its segment's
+    labels = np.full((len(firsts), places.max() + 1), -1)  # each segment's true classes, padded with -1
     labels[segment, places] = np.where(rated.positive, rated.label, -1)[order]
-    ids, scores = (np.split(column[order], firsts[1:]) for column in (rated.label, rated.score))
+    ids = np.split(rated.label[order], firsts[1:])
+    scores = np.split(rated.score[order], firsts[1:])
     return Ranking.of_lists(ids, scores, labels, top_k, classes)
 
 
 class Output:
+    """Passes results to `write` in the Garden's layout, and remembers the latest."""
+
     def __init__(self, write: Callable[[str], None]) -> None:
         self._write = write
         self.step = 0
@@ -67,8 +81,13 @@ class Output:
         """The latest value of each result."""
 
     def show(self, phase: str, step: int, results: dict[str, float]) -> None:
-        self.step, self.last = step, self.last | results
+        """Writes a step's results. `phase` is `train` or `eval`."""
+        self.step = step
+        self.last = self.last | results
         shown = dict(results)
         pace = shown.pop("steps_per_second", None)
-        heading = [f"{phase:>5}", f"step: {step:6}", *([] if pace is None else [f"steps/sec: {pace:6.1f}"]), "output:"]
+        heading = [f"{phase:>5}", f"step: {step:6}"]
+        if pace is not None:
+            heading.append(f"steps/sec: {pace:6.1f}")
+        heading.append("output:")
         self._write(" | ".join(heading) + "\n" + textwrap.indent(pformat(shown), "    "))
