@@ -13,62 +13,78 @@ LISTED_CANDIDATES = 5
 
 
 def roll_back(registry: Registry, number: int | None, reason: str, then_hold: bool = False) -> Version:
-    """Serves an earlier version again: by default, the one that the champion replaced."""
+    """Serves the model of version `number` again, and returns the new version that does so.
+
+    With no number, it goes back to the model that the champion replaced. `then_hold` also puts the registry on hold.
+    """
     versions = registry.versions()
-    earlier = [each for each in lineage(versions)[0] if each.model != versions[-1].model]
+    standing, _ = lineage(versions)
+    earlier = [version for version in standing if version.model != versions[-1].model]
     if number is None and not earlier:
         raise InputError(f"{registry.location} has no earlier model to go back to")
     target = earlier[-1] if number is None else registry.version(number)
-    _expect_other(versions[-1], target.model)
+    champion = versions[-1]
+    _refuse_if_champion(champion, target.model)
+
     model = registry.model(target.model)
-    if damage := mend(registry, target):
-        raise InputError(f"Cannot go back to version {target.number}. {model.describe(damage)}. {way_back(registry)}")
+    damage = mend(registry, target)
+    if damage:
+        advice = way_back(registry)
+        raise InputError(f"Cannot go back to version {target.number}. {model.describe(damage)}. {advice}")
     if then_hold:
         hold(registry, reason)  # first, so that no run can push in between
     version = Version(
-        number=versions[-1].number + 1, model=target.model, action="rollback", reason=reason, metrics=target.metrics
+        number=champion.number + 1, model=target.model, action="rollback", reason=reason, metrics=target.metrics
     )
     return _commit(registry, version, model)
 
 
 def way_back(registry: Registry) -> str:
-    """What to do when a model is damaged: a sentence with the command that goes back to the latest whole one."""
-    line, _ = lineage(registry.versions())
-    for version in reversed(line):
-        if version.model != line[-1].model and not registry.model(version.model).damage():
-            options = "--to", str(version.number), "--reason", "A later model is damaged"
-            return f"Restore it from a backup, or use {registry.command('rollback', *options)}."
+    """Advice for a damaged model: a sentence with the command that rolls back to the latest undamaged one."""
+    standing, _ = lineage(registry.versions())
+    for version in reversed(standing):
+        if version.model != standing[-1].model and not registry.model(version.model).damage():
+            command = registry.command("rollback", "--to", str(version.number), "--reason", "A later model is damaged")
+            return f"Restore it from a backup, or use {command}."
     return "No earlier model is whole: restore it from a backup, promote a candidate, or start a new registry."
 
 
 def hold(registry: Registry, reason: str) -> None:
+    """Keeps runs from pushing to the registry until `release`."""
     storage.write_bytes(registry.path("hold.json"), Hold(reason=reason).encode())
 
 
 def release(registry: Registry) -> None:
+    """Ends the registry's hold, if it has one."""
     storage.remove(registry.path("hold.json"))
 
 
-def promote(registry: Registry, which: str | None, reason: str) -> Version:
-    """Serves a candidate whatever the gate said. `which` is its fingerprint or its folder.
+def promote(registry: Registry, candidate: str | None, reason: str) -> Version:
+    """Serves a candidate whatever the gate said, and returns the new version.
 
-    With no candidate named, it refuses and lists the recent ones: a run may have ended since the user last looked.
+    `candidate` is a model's fingerprint or its folder. With none, this refuses and lists the recent candidates: a run
+    may have ended since the user last looked.
     """
     champion = registry.champion()
     outcomes = registry.outcomes()
-    if not which:
+    if not candidate:
         raise InputError(_candidates_to_choose_from(registry, outcomes, reason))
-    model = _candidate(registry, outcomes, which)
+    model = _find_candidate(registry, outcomes, candidate)
     name = model.card.fingerprint
-    _expect_other(champion, name)
-    verdict = next((outcome.verdict for outcome in reversed(outcomes) if outcome.model == name), None)
-    for check in verdict.checks if verdict else []:
-        if check.rule == "sound" and check.rejects:
-            raise InputError(f"Model {name} cannot be served. {check.detail}")
-    number, metrics = champion.number + 1 if champion else 1, verdict.metrics if verdict else {}
-    return _commit(
-        registry, Version(number=number, model=name, action="promote", reason=reason, metrics=metrics), model, verdict
+    _refuse_if_champion(champion, name)
+
+    verdicts = [outcome.verdict for outcome in outcomes if outcome.model == name]
+    verdict = verdicts[-1] if verdicts else None
+    if verdict:
+        _refuse_if_unsound(verdict, name)
+    version = Version(
+        number=champion.number + 1 if champion else 1,
+        model=name,
+        action="promote",
+        reason=reason,
+        metrics=verdict.metrics if verdict else {},
     )
+    return _commit(registry, version, model, verdict)
 
 
 def _candidates_to_choose_from(registry: Registry, outcomes: list[Outcome], reason: str) -> str:
@@ -76,7 +92,8 @@ def _candidates_to_choose_from(registry: Registry, outcomes: list[Outcome], reas
     champion = registry.champion()
     latest: dict[str, Outcome] = {}
     for outcome in reversed(outcomes):
-        if outcome.status == "rejected" and not (champion and champion.model == outcome.model):
+        is_champion = champion is not None and champion.model == outcome.model
+        if outcome.status == "rejected" and not is_champion:
             latest.setdefault(outcome.model, outcome)
     if not latest:
         return f"Name the model to promote, with --model. {registry.location} knows of no rejected candidate."
@@ -87,24 +104,30 @@ def _candidates_to_choose_from(registry: Registry, outcomes: list[Outcome], reas
     return "\n".join(lines)
 
 
-def _candidate(registry: Registry, outcomes: list[Outcome], which: str) -> StoredModel:
-    """A whole copy of the model, from the registry or from a work folder."""
-    if not is_fingerprint(which):
-        return find_model(storage.resolve(which))
-    folders = [outcome.candidate for outcome in outcomes if outcome.model == which]
-    copies = [registry.model(which), *map(StoredModel, folders)]
+def _find_candidate(registry: Registry, outcomes: list[Outcome], candidate: str) -> StoredModel:
+    """An undamaged copy of the model that a fingerprint or a folder names, from the registry or a work folder."""
+    if not is_fingerprint(candidate):
+        return find_model(storage.resolve(candidate))
+    folders = [outcome.candidate for outcome in outcomes if outcome.model == candidate]
+    copies = [registry.model(candidate), *map(StoredModel, folders)]
     for model in copies:
         if not model.damage():
             return model
     for model in copies:
         if model.exists:
-            model.require_whole()
+            model.require_whole()  # raises, and names the damaged files
     if not folders:
-        raise InputError(f"{registry.location} knows of no model {which}")
+        raise InputError(f"{registry.location} knows of no model {candidate}")
     raise InputError(f"The candidate is no longer at {folders[-1]}. If it has moved, give its folder as --model.")
 
 
-def _expect_other(champion: Version | None, model: str) -> None:
+def _refuse_if_unsound(verdict: Verdict, model: str) -> None:
+    for check in verdict.checks:
+        if check.rule == "sound" and check.rejects:
+            raise InputError(f"Model {model} cannot be served. {check.detail}")
+
+
+def _refuse_if_champion(champion: Version | None, model: str) -> None:
     if champion and champion.model == model:
         raise InputError(f"Model {model} is the champion already, as version {champion.number}")
 

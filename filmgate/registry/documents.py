@@ -31,12 +31,13 @@ class Resolution(BaseModel):
 
     @classmethod
     def of(cls, config: Config, layout: Layout, videos: dict[Split, int], frames: dict[Split, int]) -> Self:
+        """Fills in the config's defaults for data of this layout, with so many videos and frames in each split."""
         settings = resolved_settings(config, layout, videos, frames)
         return cls(layout=layout, videos=videos, frames=frames, fingerprint=fingerprint(settings))
 
 
 class Outcome(Document):
-    """How the run on some data and config ended."""
+    """How the run on some data and config ended. `key` is the fingerprint of that data and config."""
 
     format: int = 3
     key: str
@@ -53,7 +54,7 @@ class Outcome(Document):
 
     @classmethod
     def read(cls, uri: str) -> Self:
-        """One that is read from a registry names the folders where they are now, should the project have moved."""
+        """Reads an outcome. If it lies in a registry that has moved, its paths are changed to where they are now."""
         outcome = super().read(uri)
         folder = storage.parent(uri)
         registry = storage.parent(folder)
@@ -73,10 +74,13 @@ class Outcome(Document):
 
     @property
     def status(self) -> Literal["pushed", "rejected"]:
+        """What became of the candidate."""
         return "pushed" if self.verdict.passed else "rejected"
 
 
 class Version(Document):
+    """One change of the champion. The version with the highest number names the model in service."""
+
     format: int = 2
     number: int
     model: str
@@ -85,7 +89,7 @@ class Version(Document):
     metrics: dict[str, float]
     outcome: Outcome | None = None
     identity: list[str] = Field(default_factory=list)
-    """The model's, kept here since it must outlast the model."""
+    """The model's `StoredModel.identity`, kept here since the model itself may be pruned."""
     created: datetime = Field(default_factory=_now)
 
 

@@ -45,7 +45,7 @@ def _moved_along(location: str, old_anchor: str, new_anchor: str) -> str:
 
 
 def root_of(location: str) -> str:
-    """The location's bucket, or nothing on a disk."""
+    """The location's `gs://BUCKET`, or the empty string for a path on a disk."""
     return "" if storage.is_local(location) else "/".join(location.split("/")[:3])
 
 
@@ -65,16 +65,17 @@ def with_commands_for(verdict: Verdict, registry: str) -> Verdict:
 
 
 def with_project_moved(text: str, old_workdir: str, workdir: str) -> str:
-    """The text, with its paths under the folder around the work folder moved as that was."""
+    """The text, with its paths changed as the work folder, and the project's folder around it, have moved."""
     if old_workdir == workdir:
         return text
+    # A placeholder keeps the second replacement from changing the results of the first.
     text = _with_folder_replaced(text, old_workdir, "\0")
     text = _with_folder_replaced(text, storage.parent(old_workdir), f"{storage.parent(workdir)}/")
     return text.replace("\0", f"{workdir}/")
 
 
 def portable_page(page: str, project: str) -> str:
-    """A report that stays true wherever it is copied: its paths start at the project's folder."""
+    """A report's HTML with its paths made relative to the `project` folder, so that it stays true when copied."""
     page = _REGISTRY_OPTION_IN_HTML.sub(rf"\g<1>{REGISTRY_PLACEHOLDER}", page)
     escaped = html.escape(project, quote=False).replace('"', "&#34;").replace("'", "&#39;")
     # A pattern has its folder's own `*`, `?` and `[` in brackets.

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from filmgate import storage
 from filmgate.base.fingerprints import is_fingerprint
+from filmgate.registry.documents import Version
 from filmgate.registry.versions import Registry, lineage
 
 REPORTS = 30
@@ -16,49 +17,76 @@ WITHDRAWN_DAYS = 30
 
 
 def prune(registry: Registry, keep: int, dry_run: bool = False) -> list[str]:
-    """Removes models and reports, and returns what went.
+    """Removes old models and reports, and returns their locations. A dry run only lists them.
 
     The champion stays, with the `keep` models that rollbacks would go back to, and those withdrawn lately.
     """
-    kept, versions = _kept(registry, keep), registry.versions()
-    committed = {version.model for version in versions}
-    models = [name for name in storage.names(registry.path("models")) if is_fingerprint(name) and name not in kept]
-    # A model with no version may be one that a run is about to commit.
-    models = [name for name in models if name in committed or _is_old(registry.model(name).folder)]
-    notes = [] if dry_run else [registry.path("pruning", f"{uuid.uuid4().hex[:8]}-{name}") for name in models]
+    kept = _models_to_keep(registry, keep)
+    versions = registry.versions()
+    models = _models_to_remove(registry, versions, kept)
+    # A prune announces its models and then looks for commits again. `publishing.commit` does the reverse.
+    announcements = []
+    if not dry_run:
+        announcements = [registry.path("pruning", f"{uuid.uuid4().hex[:8]}-{name}") for name in models]
     try:
-        for note in notes:
-            storage.write_bytes(note, b"")
-        kept |= _kept(registry, keep)  # `commit` explains the second look
-        models, published = [name for name in models if name not in kept], registry.published()
-        gone = [registry.serving(x.number) for x in versions if x.model not in kept and x.number in published]
-        gone += [registry.model(name).folder for name in models]
-        keys = dict.fromkeys(each.key for each in registry.outcomes()[:-REPORTS] if each.model not in kept)
-        gone += filter(storage.exists, (uri for key in keys for uri in (registry.report(key), registry.tables(key))))
+        for announcement in announcements:
+            storage.write_bytes(announcement, b"")
+        kept |= _models_to_keep(registry, keep)
+        models = [name for name in models if name not in kept]
+
+        removed = _serving_folders_to_remove(registry, versions, kept)
+        removed += [registry.model(name).folder for name in models]
+        removed += _reports_to_remove(registry, kept)
         if not dry_run:
             for name in models:
                 storage.write_bytes(registry.path("pruned", name), b"")
-            for uri in gone:
+            for uri in removed:
                 storage.remove(uri)
     finally:
-        for note in notes:
-            storage.remove(note)
-    return gone
+        for announcement in announcements:
+            storage.remove(announcement)
+    return removed
 
 
-def _kept(registry: Registry, keep: int) -> set[str]:
-    # Claims first: a commit makes its version before it drops its claim.
+def _models_to_keep(registry: Registry, keep: int) -> set[str]:
+    # Claims are read first: a commit makes its version before it drops its claim.
     claims = [name.split("-") for name in storage.names(registry.path("claims"))]
-    line, withdrawn = lineage(versions := registry.versions())
-    latest = list(dict.fromkeys(version.model for version in reversed(line)))[: keep + 1]
-    # Format 1 has no record of a model's weights but the model itself.
-    unrecorded = [version.model for version, _ in withdrawn if not version.identity]
+    versions = registry.versions()
+    standing, withdrawn = lineage(versions)
+
+    latest_first = list(dict.fromkeys(version.model for version in reversed(standing)))
+    kept = set(latest_first[: keep + 1])
     cutoff = datetime.now(UTC) - timedelta(days=WITHDRAWN_DAYS)
-    withdrawn_lately = [version.model for version, rollback in withdrawn if rollback.created > cutoff]
-    champion = versions[-1].number if versions else 0
-    claimed = [model for number, model in claims if int(number) > champion]
-    return {*latest, *unrecorded, *withdrawn_lately, *claimed}
+    for version, rollback in withdrawn:
+        # Format 1 has no record of a model's weights but the model itself.
+        if not version.identity or rollback.created > cutoff:
+            kept.add(version.model)
+    champion_number = versions[-1].number if versions else 0
+    kept.update(model for number, model in claims if int(number) > champion_number)
+    return kept
+
+
+def _models_to_remove(registry: Registry, versions: list[Version], kept: set[str]) -> list[str]:
+    committed = {version.model for version in versions}
+    models = [name for name in storage.names(registry.path("models")) if is_fingerprint(name) and name not in kept]
+    # A model with no version may be one that a run is about to commit.
+    return [name for name in models if name in committed or _is_old(registry.model(name).folder)]
+
+
+def _serving_folders_to_remove(registry: Registry, versions: list[Version], kept: set[str]) -> list[str]:
+    published = registry.published()
+    numbers = [version.number for version in versions if version.model not in kept]
+    return [registry.serving(number) for number in numbers if number in published]
+
+
+def _reports_to_remove(registry: Registry, kept: set[str]) -> list[str]:
+    older_outcomes = registry.outcomes()[:-REPORTS]
+    keys = dict.fromkeys(outcome.key for outcome in older_outcomes if outcome.model not in kept)
+    uris = []
+    for key in keys:
+        uris += [registry.report(key), registry.tables(key)]
+    return [uri for uri in uris if storage.exists(uri)]
 
 
 def _is_old(folder: str) -> bool:
-    return all(entry.modified < time.time() - ORPHAN_SECONDS for entry in storage.walk(folder))
+    return all(file.modified < time.time() - ORPHAN_SECONDS for file in storage.walk(folder))

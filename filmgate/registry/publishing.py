@@ -20,12 +20,14 @@ from filmgate.storage.integrity import mismatches, read_checksums, write_checksu
 PRUNE_SECONDS = 3600
 """A prune that began longer ago than this was killed."""
 SERVING_CONFIG = "serving.config"
+_IN_EXPORT = f"{EXPORT}/"
 
 
 def commit(registry: Registry, version: Version, model: StoredModel, verdict: Verdict | None = None) -> bool:
-    """Stores a model and makes it the champion, unless another has taken the version's number."""
+    """Stores a model and makes it the champion. Returns False if another commit has taken the version's number."""
     # This announces its model and then looks for a prune, and a prune does the reverse, so one sees the other.
-    storage.write_bytes(registry.path("claims", f"{version.number}-{version.model}"), b"")
+    claim = registry.path("claims", f"{version.number}-{version.model}")
+    storage.write_bytes(claim, b"")
     for prune in storage.walk(registry.path("pruning")):
         if prune.uri.endswith(f"-{version.model}") and prune.modified > time.time() - PRUNE_SECONDS:
             raise Failure(f"Model {version.model} is being pruned from {registry.location}. Try again later.")
@@ -39,33 +41,43 @@ def commit(registry: Registry, version: Version, model: StoredModel, verdict: Ve
         storage.write_bytes(stored.path("verdict.json"), verdict.encode())
     version = version.model_copy(update={"identity": sorted(stored.identity())})
     committed = version.create(registry.path("versions", f"{version.number}.json"))
-    storage.remove(registry.path("claims", f"{version.number}-{version.model}"))
+    storage.remove(claim)
     repair(registry)
     return committed
 
 
 def repair(registry: Registry) -> list[str]:
-    """Finishes a killed push, and mends the champion and `serving/`. Returns the champion's lasting damage."""
+    """Finishes a killed push, and mends the champion and `serving/`. Returns the champion's files that stay damaged."""
     for number in stale_serving(registry):
         storage.remove(registry.serving(number))
-    named = _serving_config(registry)  # first, so that the champion is no older than the version that it names
-    if not (champion := registry.champion()):
+    # This is read first, so that the champion is no older than the version that it names.
+    stored_config = _read_serving_config(registry)
+    champion = registry.champion()
+    if champion is None:
         return []
-    if champion.outcome and ((known := registry.outcome(champion.outcome.key)) is None or known.verdict.is_provisional):
-        registry.record(champion.outcome)
-    if not (damage := mend(registry, champion)):
-        publish(registry, champion)
-        if named not in (None, wanted := _config_for(registry, champion)):
-            storage.write_bytes(registry.path(SERVING_CONFIG), wanted)
-            if registry.numbers()[-1] != champion.number:  # another run has pushed meanwhile
-                return repair(registry)
-    return damage
+    if champion.outcome:
+        recorded = registry.outcome(champion.outcome.key)
+        if recorded is None or recorded.verdict.is_provisional:
+            registry.record(champion.outcome)
+
+    damage = mend(registry, champion)
+    if damage:
+        return damage
+    publish(registry, champion)
+    wanted_config = _config_for(registry, champion)
+    if stored_config is not None and stored_config != wanted_config:
+        storage.write_bytes(registry.path(SERVING_CONFIG), wanted_config)
+        if registry.numbers()[-1] != champion.number:  # another run has pushed meanwhile
+            return repair(registry)
+    return []
 
 
-def _serving_config(registry: Registry) -> bytes | None:
-    """None on a disk, which needs none, since a version is renamed into place."""
+def _read_serving_config(registry: Registry) -> bytes | None:
+    """The file's bytes, empty if it is missing. None on a disk, which needs none: a version is renamed into place."""
+    if storage.is_local(registry.location):
+        return None
     try:
-        return None if storage.is_local(registry.location) else storage.read_bytes(registry.path(SERVING_CONFIG))
+        return storage.read_bytes(registry.path(SERVING_CONFIG))
     except FileNotFoundError:
         return b""
 
@@ -79,50 +91,77 @@ def _config_for(registry: Registry, version: Version) -> bytes:
 
 
 def stale_serving(registry: Registry) -> list[int]:
-    """The folders of `serving/` whose version has been deleted."""
+    """The numbers of the folders in `serving/` whose version has been deleted."""
     published = registry.published()  # first, since a folder is made after its version
     stale = set(published) - set(registry.numbers())
-    return sorted(stale) if stale and storage.exists(registry.path("models")) else []
+    if stale and storage.exists(registry.path("models")):
+        return sorted(stale)
+    return []
 
 
 def serving_damage(registry: Registry, version: Version) -> list[str]:
-    """The files in which `serving/N` differs from its whole model's export."""
-    model, serving = registry.model(version.model), registry.serving(version.number)
-    listed = read_checksums(model.folder) or storage.checksums(model.folder)
-    expected = {name.removeprefix(f"{EXPORT}/"): x for name, x in listed.items() if name.startswith(f"{EXPORT}/")}
-    return mismatches(expected, storage.checksums(serving) if storage.exists(serving) else {})
+    """The files in which a version's `serving/N` differs from its model's export. The model must be undamaged."""
+    model = registry.model(version.model)
+    serving = registry.serving(version.number)
+    checksums = read_checksums(model.folder) or storage.checksums(model.folder)
+    expected = {}
+    for name, checksum in checksums.items():
+        if name.startswith(_IN_EXPORT):
+            expected[name.removeprefix(_IN_EXPORT)] = checksum
+    actual = storage.checksums(serving) if storage.exists(serving) else {}
+    return mismatches(expected, actual)
 
 
 def publish(registry: Registry, version: Version) -> None:
-    """Makes `serving/N` a copy of a whole model's export."""
-    model, serving = registry.model(version.model), registry.serving(version.number)
-    damage, listed = serving_damage(registry, version), read_checksums(model.folder) is not None
-    if damage and not listed and all(storage.exists(storage.join(serving, name)) for name in damage):
+    """Makes a version's `serving/N` a copy of its model's export. The model must be undamaged."""
+    model = registry.model(version.model)
+    serving = registry.serving(version.number)
+    damage = serving_damage(registry, version)
+    has_checksums = read_checksums(model.folder) is not None
+    if not damage:
+        if not has_checksums:
+            write_checksums(model.folder, without="verdict.json")  # two copies agree
+    elif not has_checksums and all(storage.exists(storage.join(serving, name)) for name in damage):
         warn(f"{serving} differs from {model.path(EXPORT)}, which has no checksums to tell which is damaged")
-    elif damage:
+    else:
         _replace_serving(serving, model.path(EXPORT))
-    elif not listed:
-        write_checksums(model.folder, without="verdict.json")  # two copies agree
 
 
 def mend(registry: Registry, version: Version) -> list[str]:
     """Restores a version's damaged files from `serving/` or from the work folder. Returns those still damaged."""
     model = registry.model(version.model)
-    if not (damage := model.damage()):
+    damage = model.damage()
+    if not damage:
         return []
-    expected, found = read_checksums(model.folder) or {}, damage
-    for name in (name for name in damage if name.startswith(f"{EXPORT}/")):
-        copy = storage.stat(storage.join(registry.serving(version.number), name.removeprefix(f"{EXPORT}/")))
+    _restore_from_serving(model, damage, registry.serving(version.number))
+    remaining = model.damage()
+    if remaining:
+        candidate = _undamaged_candidate(registry, version.model)
+        if candidate:
+            _replace(model.folder, candidate.folder)
+            remaining = model.damage()
+    if not remaining:
+        warn(f"restored {', '.join(damage)} of {model.folder}")
+    return remaining
+
+
+def _restore_from_serving(model: StoredModel, damage: list[str], serving: str) -> None:
+    expected = read_checksums(model.folder) or {}
+    for name in damage:
+        if not name.startswith(_IN_EXPORT):
+            continue
+        copy = storage.stat(storage.join(serving, name.removeprefix(_IN_EXPORT)))
         if copy and expected.get(name) in (None, storage.checksum(copy)):
             storage.copy(copy.uri, model.path(name))
-    if damage := model.damage():
-        candidates = (StoredModel(each.candidate) for each in registry.outcomes() if each.model == version.model)
-        if whole := next((each for each in candidates if not each.damage()), None):
-            _replace(model.folder, whole.folder)
-            damage = model.damage()
-    if not damage:
-        warn(f"restored {', '.join(found)} of {model.folder}")
-    return damage
+
+
+def _undamaged_candidate(registry: Registry, model: str) -> StoredModel | None:
+    """The copy of a model that some run's work folder still holds."""
+    for outcome in registry.outcomes():
+        candidate = StoredModel(outcome.candidate)
+        if outcome.model == model and not candidate.damage():
+            return candidate
+    return None
 
 
 def _replace(folder: str, source: str) -> None:
@@ -148,30 +187,41 @@ def _replace_serving(serving: str, export: str) -> None:
 
 
 def verify(registry: Registry) -> list[str]:
-    """A sentence on each thing that is not as it was written. It changes nothing."""
+    """Checks every version, model and folder of `serving/`, and returns a sentence on each problem. It only reads."""
     problems = [
         f"{registry.serving(number)} has no version, so it must not be served" for number in stale_serving(registry)
     ]
-    numbers, published = registry.numbers(), registry.published()
+    numbers = registry.numbers()
+    published = registry.published()
     for number in numbers:
         try:
             version = registry.version(number)
         except Damaged as error:
             problems.append(str(error).partition("\n")[0])
             continue
-        model, is_champion = registry.model(version.model), number == numbers[-1]
-        if not (damage := model.damage()):
-            if (is_champion or number in published) and (damage := serving_damage(registry, version)):
+        model = registry.model(version.model)
+        is_champion = number == numbers[-1]
+        damage = model.damage()
+        if damage:
+            if is_champion or not _was_pruned(registry, version.model):
+                problems.append(f"{model.describe(damage)} (version {number})")
+        elif is_champion or number in published:
+            damage = serving_damage(registry, version)
+            if damage:
                 problems.append(f"{registry.serving(number)} is damaged: {', '.join(damage)} is missing or has changed")
-        elif is_champion or model.exists or not storage.exists(registry.path("pruned", version.model)):
-            problems.append(f"{model.describe(damage)} (version {number})")
     return problems
 
 
 def repair_all(registry: Registry) -> None:
-    """`repair`, for the earlier versions too."""
+    """Does `repair`, and also mends the earlier versions whose models have not been pruned."""
     repair(registry)
     for version in registry.versions()[:-1]:
-        kept = registry.model(version.model).exists or not storage.exists(registry.path("pruned", version.model))
-        if kept and not mend(registry, version) and version.number in registry.published():
+        if _was_pruned(registry, version.model):
+            continue
+        damage = mend(registry, version)
+        if not damage and version.number in registry.published():
             publish(registry, version)
+
+
+def _was_pruned(registry: Registry, model: str) -> bool:
+    return not registry.model(model).exists and storage.exists(registry.path("pruned", model))

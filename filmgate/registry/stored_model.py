@@ -35,10 +35,12 @@ CLASS_NAMES = "assets.extra/classes.json"
 
 
 class ModelCard(Document):
+    """A stored model's manifest: what the model is, what it reads, and the statistics of its training data."""
+
     format: int = 2
     fingerprint: str
     identity: list[str] = Field(default_factory=list)
-    """What recognises the same weights under another fingerprint. Format 1 has none."""
+    """Hashes by which the same weights are recognised under another fingerprint. Format 1 has none."""
     architecture: Architecture
     parameters: int
     fields: Fields = Fields()
@@ -59,54 +61,66 @@ class ModelCard(Document):
     upgrade: ClassVar[Upgrade] = upgrade_fields
 
     def feature_distance(self, means: np.ndarray) -> float:
-        """How far some feature means are from the train split's, in standard deviations (root mean square)."""
+        """How far feature `means` [width] are from the train split's, in standard deviations (root mean square)."""
         spreads = np.sqrt(self.feature_variances)
-        moved = (means - self.feature_means) / np.maximum(spreads, 1e-3 * spreads.max(initial=0) + 1e-12)
-        return float(np.sqrt(np.sum(moved**2) / max(1, len(moved))))
+        least_spread = 1e-3 * spreads.max(initial=0) + 1e-12
+        distances = (means - self.feature_means) / np.maximum(spreads, least_spread)
+        return float(np.sqrt(np.sum(distances**2) / max(1, len(distances))))
 
 
 @dataclass(frozen=True)
 class StoredModel:
+    """A model's folder: its card, its Keras weights, its export and their checksums. Making one reads nothing."""
+
     folder: str
 
     def path(self, name: str) -> str:
+        """The location of a file in the folder."""
         return storage.join(self.folder, name)
 
     @property
     def exists(self) -> bool:
+        """Whether the folder is there, damaged or not."""
         return storage.exists(self.folder)
 
     def damage(self) -> list[str]:
-        """The files that are missing or changed. It reads them all on a disk, and none in a bucket."""
-        found = storage.checksums(self.folder) if self.exists else {}
-        if (expected := read_checksums(self.folder)) is not None:
-            return mismatches(expected, found)
+        """The names of the files that are missing or changed. It reads them all on a disk, and none in a bucket."""
+        actual = storage.checksums(self.folder) if self.exists else {}
+        expected = read_checksums(self.folder)
+        if expected is not None:
+            return mismatches(expected, actual)
         try:
-            if ModelCard.read(self.path(MANIFEST)).format > 1 or CHECKSUMS in found:
+            # Only format 1 was stored without checksums.
+            if ModelCard.read(self.path(MANIFEST)).format > 1 or CHECKSUMS in actual:
                 return [CHECKSUMS]
         except (Damaged, FileNotFoundError):
             return [MANIFEST]
-        return damage_in_format_1(self.folder, found)
+        return damage_in_format_1(self.folder, actual)
 
     def require_whole(self) -> None:
-        if damage := self.damage():
+        """Raises `Damaged` if any file is missing or changed."""
+        damage = self.damage()
+        if damage:
             raise Damaged(f"{self.describe(damage)}.")
 
     def describe(self, damage: Sequence[str]) -> str:
+        """A sentence, with no full stop, on the files that `damage()` has returned."""
         if not self.exists:
             return f"The model {self.folder} is gone"
         return f"The model {self.folder} is damaged: {', '.join(damage)} is missing or has changed"
 
     def identity(self) -> set[str]:
-        """Names of which another model with the same trained weights shares at least one."""
+        """The model's fingerprint and its weights' hashes. Two models with the same weights share at least one."""
         return {self.card.fingerprint, *(self.card.identity or weight_digests(self.folder))}
 
     @cached_property
     def card(self) -> ModelCard:
+        """The model's manifest."""
         return ModelCard.read(self.path(MANIFEST))
 
     @cached_property
     def thresholds(self) -> Thresholds:
+        """The fitted thresholds in the export, which are empty if it has none."""
         return Thresholds.find(self.path(f"{EXPORT}/{THRESHOLDS}")) or Thresholds()
 
     def seen(self) -> np.ndarray:
@@ -116,13 +130,20 @@ class StoredModel:
 
 def weight_digests(folder: str) -> list[str]:
     """A hash of the values in each `.keras` file of a folder. The files themselves also hold names and times."""
+    uris = [storage.join(folder, name) for name in (WEIGHTS, TUNED_WEIGHTS)]
+    return [_weight_digest(uri) for uri in uris if storage.exists(uri)]
+
+
+def _weight_digest(uri: str) -> str:
     import h5py
 
-    digests = []
-    for uri in filter(storage.exists, (storage.join(folder, name) for name in (WEIGHTS, TUNED_WEIGHTS))):
-        with storage.fetched(uri) as path, ZipFile(path) as archive:
-            weights, names = h5py.File(io.BytesIO(archive.read("model.weights.h5"))), list[str]()
-        weights.visit(names.append)
-        arrays = (weights[name][()] for name in names if isinstance(weights[name], h5py.Dataset))
-        digests.append(fingerprint([hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]))
-    return digests
+    with storage.fetched(uri) as path, ZipFile(path) as archive:
+        weights = h5py.File(io.BytesIO(archive.read("model.weights.h5")))
+    names: list[str] = []
+    weights.visit(names.append)
+    hashes = []
+    for name in names:
+        if isinstance(weights[name], h5py.Dataset):
+            array = weights[name][()]
+            hashes.append(hashlib.sha256(array.tobytes()).hexdigest())
+    return fingerprint(hashes)

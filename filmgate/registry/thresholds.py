@@ -11,19 +11,22 @@ FALLBACK = 0.5
 
 
 class OutputThresholds(BaseModel):
-    """Each list has an entry for each class."""
+    """One output's thresholds and calibration. Each list has an entry for each class."""
 
     thresholds: list[float]
     tag_rates: list[float] = Field(default_factory=list)
-    """Tags a video on the validate split."""
+    """How many tags of the class a video of the validate split gets, on average."""
     slope: float = 1
     offsets: list[float] = Field(default_factory=list)
     """A score's probability is σ(slope × logit(score) + offset)."""
 
 
 class Thresholds(Document):
+    """The thresholds of each output that has some, by the output's name."""
+
     outputs: dict[str, OutputThresholds] = Field(default_factory=dict)
 
     def of(self, output: str, classes: int) -> np.ndarray:
+        """An output's thresholds, [classes]. An output for which none were fitted gets `FALLBACK`."""
         fitted = self.outputs.get(output)
         return np.array(fitted.thresholds) if fitted else np.full(classes, FALLBACK)

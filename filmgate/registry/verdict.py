@@ -45,8 +45,10 @@ class Check(_Record):
 
     @property
     def rejects(self) -> bool:
-        """Too few videos in all reject the candidate; too few in one slice or of a new class do not."""
-        return self.outcome == "failed" or (self.outcome == "too_small" and self.rule not in ("slice", "addition"))
+        """Whether the check rejects the candidate. Too few videos do, unless only in one slice or of a new class."""
+        if self.outcome == "too_small":
+            return self.rule not in ("slice", "addition")
+        return self.outcome == "failed"
 
 
 class Verdict(Document):
@@ -68,7 +70,7 @@ class Verdict(Document):
     overall: dict[str, float] = Field(default_factory=dict)
     """Of a candidate that adds classes or outputs: its metrics on them all. `comparisons` are on the champion's."""
     confidence: float = 0.95
-    """That of each end of a gain's interval."""
+    """The confidence level of each end of a gain's interval."""
     left_out: str = ""
     """Names what the run went on without. The reason ends with it."""
     gone: int = 0
@@ -76,7 +78,7 @@ class Verdict(Document):
 
     @property
     def metrics(self) -> dict[str, float]:
-        """The candidate's point values."""
+        """The candidate's value on each metric, without its interval."""
         return self.overall or {row.name: row.candidate.value for row in self.comparisons}
 
     @property
@@ -90,7 +92,10 @@ class Verdict(Document):
         return self.is_held or self.gone > 0
 
     def noting(self, bad_records: str, gone: Sequence[str]) -> Self:
-        """The verdict of a run that went on without some bad records, named in a sentence, or some files."""
+        """A copy whose reason also says what the run left out.
+
+        `bad_records` is a sentence on the skipped records, or empty. `gone` names the files that went during the run.
+        """
         sentences = [bad_records] if bad_records else []
         if gone:
             files = counted(len(gone), "file")
@@ -99,7 +104,10 @@ class Verdict(Document):
         return self.model_copy(update={"reason": reason, "left_out": " ".join(sentences), "gone": len(gone)})
 
     def overruled(self, objections: Sequence[Check]) -> Self:
-        """The verdict with further checks that failed, which give the reason if the candidate had passed."""
+        """A failed copy with the `objections` added to its checks, or the verdict itself if there are none.
+
+        The first objection becomes the reason if the candidate had passed, or if its weights were withdrawn.
+        """
         if not objections:
             return self
         reason = self.reason

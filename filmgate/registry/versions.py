@@ -3,7 +3,6 @@
 import re
 import shlex
 from collections.abc import Sequence
-from functools import partial
 from posixpath import basename
 
 from filmgate import storage
@@ -15,38 +14,49 @@ from filmgate.registry.verdict import Check
 
 
 class Registry:
+    """The registry at a location, on a disk or in a bucket. Nothing is cached: each call reads the storage again."""
+
     def __init__(self, location: str) -> None:
         self.location = location
 
     def numbers(self) -> list[int]:
+        """The versions' numbers, in rising order."""
         matches = (re.fullmatch(r"(\d+)\.json", name) for name in storage.names(self.path("versions")))
         return sorted(int(match[1]) for match in matches if match)
 
     def version(self, number: int) -> Version:
+        """One version. Raises an `InputError` if there is none of that number."""
         if number not in self.numbers():
             raise InputError(f"{self.location} has no version {number}")
         return Version.read(self.path("versions", f"{number}.json"))
 
     def versions(self) -> list[Version]:
+        """Every version, oldest first."""
         return [Version.read(self.path("versions", f"{number}.json")) for number in self.numbers()]
 
     def champion(self) -> Version | None:
+        """The version in service, which is the latest. None before the first push."""
         numbers = self.numbers()
         return Version.read(self.path("versions", f"{numbers[-1]}.json")) if numbers else None
 
     def model(self, fingerprint: str) -> StoredModel:
+        """The registry's folder for a model, whether or not it is there."""
         return StoredModel(self.path("models", fingerprint))
 
     def outcome(self, key: str) -> Outcome | None:
+        """How the run with this key ended, if one has been judged."""
         return Outcome.find(self.path("outcomes", f"{key}.json"))
 
     def outcomes(self) -> list[Outcome]:
-        """Oldest first."""
+        """Every judged run's outcome, oldest first."""
         files = [file for file in storage.walk(self.path("outcomes")) if not basename(file.uri).startswith(".")]
-        found = [Outcome.read(file.uri) for file in sorted(files, key=lambda file: file.modified)]
-        return sorted(found, key=lambda outcome: outcome.created)
+        # `created` is in whole seconds, so the files' own times break its ties.
+        files.sort(key=lambda file: file.modified)
+        outcomes = [Outcome.read(file.uri) for file in files]
+        return sorted(outcomes, key=lambda outcome: outcome.created)
 
     def report(self, key: str) -> str:
+        """The location of the HTML report of the run with this key."""
         return self.path("reports", f"{key}.html")
 
     def tables(self, key: str) -> str:
@@ -54,6 +64,7 @@ class Registry:
         return self.path("reports", key)
 
     def hold(self) -> Hold | None:
+        """The registry's hold, if it is on one."""
         return Hold.find(self.path("hold.json"))
 
     def shares(self) -> Shares | None:
@@ -64,83 +75,123 @@ class Registry:
         return recorded
 
     def command(self, action: str, *options: str) -> str:
-        """A command that does the same from any folder, at any time."""
+        """A `filmgate registry` command, in backticks, that names this registry and so works from any folder."""
         return f"`{shlex.join(['filmgate', 'registry', action, '--registry', self.location, *options])}`"
 
     def promote_command(self, model: str) -> str:
+        """The command that serves the model of this fingerprint whatever the gate said."""
         return self.command("promote", "--model", model, "--reason", "Overrules the gate")
 
     def objections(self, model: StoredModel) -> list[Check]:
-        """The decisions of people that keep a model from being pushed, whatever its scores."""
-        name, found, check = model.card.fingerprint, [], partial(Check, subject="registry", outcome="failed")
-        if rollback := self._withdrawal(model):
+        """A failed check for each decision of a person that keeps a model from being pushed, whatever its scores."""
+        name = model.card.fingerprint
+        checks = []
+        rollback = self._withdrawal(model)
+        if rollback:
             when = f"when version {rollback.number} rolled back ({rollback.reason.rstrip('.')})"
             detail = f"These weights were withdrawn {when}. Only {self.promote_command(name)} brings them back."
-            found.append(check(rule="withdrawn", detail=detail))
-        if hold := self.hold():
+            checks.append(Check(rule="withdrawn", subject="registry", outcome="failed", detail=detail))
+        hold = self.hold()
+        if hold:
             detail = f"The registry is on hold ({hold.reason.rstrip('.')}) until {self.command('release')}."
-            found.append(check(rule="hold", detail=detail))
-        return found
+            checks.append(Check(rule="hold", subject="registry", outcome="failed", detail=detail))
+        return checks
 
     def _withdrawal(self, model: StoredModel) -> Version | None:
         """The rollback that withdrew this model's weights, if they are not those of a version in good standing."""
-        line, withdrawn = lineage(self.versions())
+        standing, withdrawn = lineage(self.versions())
         if not withdrawn:
             return None
-        ours = model.identity().difference(*map(self.identity, line))
-        return next((rollback for version, rollback in withdrawn if ours & self.identity(version)), None)
+        identity = model.identity()
+        for version in standing:
+            identity -= self.identity(version)
+        for version, rollback in withdrawn:
+            if identity & self.identity(version):
+                return rollback
+        return None
 
     def identity(self, version: Version) -> set[str]:
+        """`StoredModel.identity` of a version's model. The version's own record of it outlasts the model."""
+        if version.identity:
+            return {version.model, *version.identity}
         model = self.model(version.model)
-        return {version.model, *(version.identity or ([] if model.damage() else model.identity()))}
+        if model.damage():
+            return {version.model}
+        return {version.model, *model.identity()}
 
     def record(self, outcome: Outcome) -> None:
-        """The first outcome under a key stands, unless it was provisional."""
+        """Stores a run's outcome. An earlier one under the same key stands, unless it was provisional."""
         uri = self.path("outcomes", f"{outcome.key}.json")
         if not outcome.create(uri) and Outcome.read(uri).verdict.is_provisional:
             storage.write_bytes(uri, outcome.encode())
 
     def serving(self, number: int) -> str:
+        """The folder from which TensorFlow Serving loads a version."""
         return self.path("serving", str(number))
 
     def published(self) -> list[int]:
+        """The numbers of the folders in `serving/`, in rising order."""
         return sorted(int(name) for name in storage.names(self.path("serving")) if name.isdecimal())
 
     def path(self, *names: str) -> str:
+        """The location of a file or a folder in the registry."""
         return storage.join(self.location, *names)
 
 
 def lineage(versions: Sequence[Version]) -> tuple[list[Version], list[tuple[Version, Version]]]:
-    """The versions in good standing, the champion last; and each withdrawn one, with the rollback that withdrew it."""
-    line: list[Version] = []
+    """Replays a registry's versions, given oldest first, to find which ones the rollbacks have withdrawn.
+
+    Returns the versions in good standing, the champion last; and each withdrawn one with the rollback that withdrew it.
+    """
+    standing: list[Version] = []
     withdrawn: list[tuple[Version, Version]] = []
     for version in versions:
         if version.action == "rollback":
-            models = [each.model for each in line]
-            cut = len(models) - 1 - models[::-1].index(version.model) if version.model in models else len(line) - 1
-            withdrawn += [(each, version) for each in line[cut:]]
-            line = [each for each in line[:cut] if each.model not in models[cut:]]
-        withdrawn = [pair for pair in withdrawn if pair[0].model != version.model]
-        line.append(version)
-    return line, withdrawn
+            start = _first_undone(standing, version)
+            undone = standing[start:]
+            undone_models = {earlier.model for earlier in undone}
+            withdrawn += [(earlier, version) for earlier in undone]
+            standing = [earlier for earlier in standing[:start] if earlier.model not in undone_models]
+        # A model that is served again is no longer withdrawn.
+        withdrawn = [(earlier, rollback) for earlier, rollback in withdrawn if earlier.model != version.model]
+        standing.append(version)
+    return standing, withdrawn
+
+
+def _first_undone(standing: list[Version], rollback: Version) -> int:
+    """The place from which a rollback undoes `standing`: its own model's last version, or else the champion."""
+    places = [place for place, version in enumerate(standing) if version.model == rollback.model]
+    return places[-1] if places else len(standing) - 1
 
 
 def find_model(location: str) -> StoredModel:
-    """The whole model that a location means: a registry's champion, a model's folder, or a folder of `serving/`."""
-    return find_version(location)[0]
+    """The model that a location means: a registry's champion, a model's folder, or a folder of `serving/`.
+
+    Raises an `InputError` if there is none, and `Damaged` if its files have changed.
+    """
+    model, _ = find_version(location)
+    return model
 
 
 def find_version(location: str) -> tuple[StoredModel, int | None]:
-    """The same, with its version's number unless the location is the model's own folder."""
-    above, registry = storage.parent(location), Registry(location)
-    if basename(above) == "serving" and basename(location).isdecimal():
-        version: Version | None = (registry := Registry(storage.parent(above))).version(int(basename(location)))
+    """What `find_model` returns, and its version's number, which is None if the location is a model's own folder."""
+    parent = storage.parent(location)
+    name = basename(location)
+    version: Version | None
+    if basename(parent) == "serving" and name.isdecimal():
+        registry = Registry(storage.parent(parent))
+        version = registry.version(int(name))
     else:
+        registry = Registry(location)
         version = registry.champion()
-    model = (
-        registry.model(version.model) if version else StoredModel(above if basename(location) == EXPORT else location)
-    )
-    if not version and not any(storage.exists(model.path(name)) for name in (EXPORT, WEIGHTS)):
+
+    if version:
+        model = registry.model(version.model)
+        model.require_whole()
+        return model, version.number
+
+    model = StoredModel(parent if name == EXPORT else location)
+    if not (storage.exists(model.path(EXPORT)) or storage.exists(model.path(WEIGHTS))):
         raise InputError(f"{location} holds no trained model: expected a registry with a version, or a model's folder")
     model.require_whole()
-    return model, version.number if version else None
+    return model, None
