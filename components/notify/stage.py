@@ -34,11 +34,15 @@ def step(config: str, workdir: str, overrides: str, run: str) -> None:
 
 
 def notify(journal: Journal, webhook: str | None, tracking_uri: str | None = None) -> None:
-    """Raises for a failed run, because some KFP servers give a run the state of its exit step."""
+    """Posts how a run ended to the webhook, if there is one, and sends the run to MLflow, if the config asks.
+
+    Raises a `Failure` for a failed run, because some KFP servers give a run the state of its exit step.
+    """
     try:
         text, details = _ending(journal)
     except Failure as unreadable:
-        text, details = f"Failed. {unreadable}", {"status": "failed", "step": None, "error": str(unreadable)}
+        text = f"Failed. {unreadable}"
+        details = {"status": "failed", "step": None, "error": str(unreadable)}
     if webhook:
         # Chat services show `text`, in which `<!channel>` or a link would be markup.
         shown = html.escape(f"filmgate: {text}"[:MOST_CHARACTERS], quote=False)
@@ -52,17 +56,18 @@ def notify(journal: Journal, webhook: str | None, tracking_uri: str | None = Non
 
 
 def _track(journal: Journal, text: str, details: dict[str, Any], uri: str | None) -> None:
-    """A run that found nothing changed has nothing new to tell."""
+    """Sends the run to MLflow, unless it found nothing changed and so has nothing new to tell."""
     snapshot = journal.manifest("snapshot", Snapshot)
-    if not (snapshot and snapshot.config.tracking) or snapshot.unchanged:
+    if snapshot is None or snapshot.unchanged or not snapshot.config.tracking:
         return
     outcome = journal.manifest("push", Outcome)
+    metrics = outcome.verdict.metrics if outcome else {}
     run = Tracked(
         name=journal.run,
         status=details["status"],
         config=snapshot.config,
         training=journal.manifest("train", Training),
-        metrics={f"test/{name}": value for name, value in outcome.verdict.metrics.items()} if outcome else {},
+        metrics={f"test/{name}": value for name, value in metrics.items()},
         verdict=outcome.verdict if outcome else None,
         report=details.get("report"),
         reason=text,
@@ -73,19 +78,21 @@ def _track(journal: Journal, text: str, details: dict[str, Any], uri: str | None
 
 
 def _ending(journal: Journal) -> tuple[str, dict[str, Any]]:
+    """How the run ended: as text for people, and as the other fields of the webhook's message."""
     snapshot = journal.manifest("snapshot", Snapshot)
-    unfinished = journal.first_unfinished(skipped=() if snapshot and snapshot.has_clips else ["extract"])
+    unfinished = journal.first_unfinished(snapshot)
     if snapshot and (snapshot.unchanged or unfinished is None):
         summary = RunSummary.of(snapshot)
         champion = f"The champion is version {summary.version}." if summary.version else "There is no champion."
-        return f"{summary.headline}. {summary.reason} {champion}", summary.model_dump(exclude={"format", "headline"})
+        text = f"{summary.headline}. {summary.reason} {champion}"
+        return text, summary.model_dump(exclude={"format", "headline"})
     failure = journal.failure(unfinished or "snapshot")
     error = failure.message if failure else "The step left no reason: it may have been killed. See its log."
     return f"Failed in {unfinished}. {error}", {"status": "failed", "step": unfinished, "error": error}
 
 
 def _post(address: str, message: dict[str, Any]) -> None:
-    """A webhook that is down fails no run. Its address is a secret, so no message repeats it."""
+    """Posts JSON to the webhook. One that is down fails no run. Its address is a secret, so no message repeats it."""
     import requests
     from requests.adapters import HTTPAdapter, Retry
 

@@ -52,26 +52,31 @@ def _pipeline(flags: Sequence[str]) -> beam.Pipeline:
 def _dask_pipeline(flags: Sequence[str]) -> beam.Pipeline:
     from apache_beam.runners.dask.dask_runner import DaskRunner  # Beam does not know it by its short name
 
-    # An item is a whole file or many, and Beam would put 128 of them in one task.
-    sized = any(flag.startswith(("--dask_partition_size", "--dask_npartitions")) for flag in flags)
-    options = PipelineOptions([*flags, *([] if sized else ["--dask_partition_size=1"])])
+    flags = list(flags)
+    if not any(flag.startswith(("--dask_partition_size", "--dask_npartitions")) for flag in flags):
+        # An item is a whole file or many, and Beam would put 128 of them in one task.
+        flags.append("--dask_partition_size=1")
+    options = PipelineOptions(flags)
     _refuse_unknown(options, "DaskRunner")
     return beam.Pipeline(DaskRunner(), options)
 
 
 def _refuse_unknown(options: PipelineOptions, runner: str) -> None:
-    if unknown := set(options.get_all_options(retain_unknown_options=True)) - set(options.get_all_options()):
+    given = set(options.get_all_options(retain_unknown_options=True))
+    unknown = given - set(options.get_all_options())
+    if unknown:
         raise ValueError(f"the {runner} has no option {', '.join(sorted(unknown))}")
 
 
 def _use_our_container(options: PipelineOptions) -> None:
-    """Dataflow takes the image from one option, Flink and Spark from another. It holds all that a worker needs."""
-    setup, portable = options.view_as(SetupOptions), options.view_as(PortableOptions)
+    """Has the workers run in filmgate's image, which holds all that they need."""
+    setup = options.view_as(SetupOptions)
     if setup.sdk_location == "default":
         setup.sdk_location = "container"
-    if portable.environment_type in (None, "DOCKER") and not (
-        portable.environment_config or portable.environment_options
-    ):
+    # Dataflow takes the image from one option, Flink and Spark from another.
+    portable = options.view_as(PortableOptions)
+    is_configured = portable.environment_config or portable.environment_options
+    if portable.environment_type in (None, "DOCKER") and not is_configured:
         portable.environment_config = options.view_as(WorkerOptions).sdk_container_image
 
 
@@ -86,4 +91,5 @@ def run_on_each(label: str, items: Sequence[Any], work: Callable[[Any], None], f
         with hiding(secrets_in_beam_flags(flags)), session, beam_pipeline(flags) as pipeline:
             _ = pipeline | "List" >> beam.Create(items, reshuffle=True) | label >> beam.Map(work)
     except Failure as failure:
-        raise type(failure)(str(failure).partition(" [while running")[0]) from None
+        message = str(failure).partition(" [while running")[0]  # Beam appends the name of its step
+        raise type(failure)(message) from None

@@ -12,7 +12,7 @@ CONNECT_SECONDS = 30
 
 
 def _options(flags: Sequence[str]) -> Namespace:
-    """Read without Beam, which is slow to import."""
+    """The flags that concern Dask. They are parsed without Beam, which is slow to import."""
     parser = ArgumentParser(allow_abbrev=False, add_help=False)
     for name in ("runner", "dask_client_address", "dask_scheduler_file"):
         parser.add_argument(f"--{name}", nargs="?")
@@ -20,7 +20,7 @@ def _options(flags: Sequence[str]) -> Namespace:
 
 
 def wants_dask(flags: Sequence[str]) -> bool:
-    """A scheduler's address is enough."""
+    """Whether Beam's flags ask for Dask: by naming its runner or, with no runner named, by giving a scheduler."""
     given = _options(flags)
     if given.runner:
         return given.runner.rpartition(".")[2].lower() in ("dask", "daskrunner")
@@ -28,10 +28,11 @@ def wants_dask(flags: Sequence[str]) -> bool:
 
 
 def count_workers(flags: Sequence[str], seconds: float) -> int | None:
-    """None if the flags give no scheduler's address."""
+    """How many workers the flags' scheduler has, asked with a time limit. None if they give no address."""
     if not find_spec("distributed"):
         raise InputError("preprocess.beam asks for Dask, which is not installed: add filmgate's `dask` extra")
-    if not (address := _options(flags).dask_client_address):
+    address = _options(flags).dask_client_address
+    if not address:
         return None
     from distributed import Client
 
@@ -48,9 +49,15 @@ def count_workers(flags: Sequence[str], seconds: float) -> int | None:
 
 @contextmanager
 def dask_session(flags: Sequence[str]) -> Iterator[None]:
-    """Surrounds one Beam pipeline. Dask itself gives a lost worker's tasks to the others."""
-    if (workers := count_workers(flags, CONNECT_SECONDS)) is not None:
-        say(f"  on Dask, with {counted(workers, 'worker')}" if workers else "  waiting for Dask to have a worker")
+    """Surrounds one Beam pipeline on Dask: checks the cluster, explains its failures, and closes the client.
+
+    Dask itself gives a lost worker's tasks to the others.
+    """
+    workers = count_workers(flags, CONNECT_SECONDS)
+    if workers == 0:
+        say("  waiting for Dask to have a worker")
+    elif workers is not None:
+        say(f"  on Dask, with {counted(workers, 'worker')}")
     from distributed import KilledWorker, default_client
     from distributed.client import FutureCancelledError
 

@@ -15,7 +15,9 @@ from filmgate.runs.journal import RUNS, TRIAL, Journal
 
 
 @dataclass(frozen=True)
-class Run:
+class PastRun:
+    """How one run ended, as `filmgate status` lists it."""
+
     when: datetime
     status: Literal["pushed", "rejected", "unchanged", "failed", "unfinished"]
     reason: str
@@ -23,42 +25,62 @@ class Run:
 
     @property
     def succeeded(self) -> bool:
+        """Whether the run reached its end, whatever the gate said."""
         return self.status not in ("failed", "unfinished")
 
 
-def runs(registry: Registry, workdir: str | None = None) -> Iterator[Run]:
-    """The latest first. By default, the work folder is the one around the registry, or else the last judged run's."""
+def runs(registry: Registry, workdir: str | None = None) -> Iterator[PastRun]:
+    """The runs of a registry's project, the latest first.
+
+    By default, the work folder is the one around the registry, or else the last judged run's.
+    """
     outcomes = registry.outcomes()[::-1]
-    judged = (Run(each.created, each.status, each.verdict.reason, registry.report(each.key)) for each in outcomes)
-    folders = [workdir] if workdir else [storage.parent(registry.location), *map(_workdir, outcomes[:1])]
-    # A copy of a bucket's registry should not send anyone to that bucket unasked.
-    near = (each for each in folders if workdir or storage.is_local(each) or not storage.is_local(registry.location))
-    folder = next((each for each in near if storage.exists(storage.join(each, RUNS))), None)
-    return merge(judged, _unjudged(registry, folder) if folder else (), key=lambda run: run.when, reverse=True)
+    judged = (
+        PastRun(outcome.created, outcome.status, outcome.verdict.reason, registry.report(outcome.key))
+        for outcome in outcomes
+    )
+    folders = [workdir] if workdir else _likely_workdirs(registry, outcomes)
+    for folder in folders:
+        if storage.exists(storage.join(folder, RUNS)):
+            return merge(judged, _unjudged(registry, folder), key=lambda run: run.when, reverse=True)
+    return judged
 
 
-def _workdir(outcome: Outcome) -> str:
-    return storage.parent(storage.parent(outcome.candidate))
+def _likely_workdirs(registry: Registry, latest_first: list[Outcome]) -> list[str]:
+    folders = [storage.parent(registry.location)]
+    if latest_first:
+        models_folder = storage.parent(latest_first[0].candidate)
+        folders.append(storage.parent(models_folder))
+    if storage.is_local(registry.location):
+        # A copy of a bucket's registry should not send anyone to that bucket unasked.
+        return [folder for folder in folders if storage.is_local(folder)]
+    return folders
 
 
-def _unjudged(registry: Registry, workdir: str) -> Iterator[Run]:
+def _unjudged(registry: Registry, workdir: str) -> Iterator[PastRun]:
+    """The runs that left no outcome in the registry, the latest first."""
     files = sorted(storage.walk(storage.join(workdir, RUNS)), key=lambda file: file.modified)
-    ended = {basename(storage.parent(file.uri)): file.modified for file in files}
-    names = [name for name in ended if not name.startswith(TRIAL)]
-    for name in sorted(names, key=ended.__getitem__, reverse=True):
+    last_written = {basename(storage.parent(file.uri)): file.modified for file in files}
+    names = [name for name in last_written if not name.startswith(TRIAL)]
+    for name in sorted(names, key=lambda name: last_written[name], reverse=True):
+        when = datetime.fromtimestamp(last_written[name], UTC)
         with suppress(Failure):  # a journal that cannot be read
-            if run := _ending(Journal(workdir, name), datetime.fromtimestamp(ended[name], UTC), registry):
+            run = _from_journal(Journal(workdir, name), when, registry)
+            if run:
                 yield run
 
 
-def _ending(journal: Journal, when: datetime, registry: Registry) -> Run | None:
+def _from_journal(journal: Journal, when: datetime, registry: Registry) -> PastRun | None:
+    """None for a run of another registry, and for one that was judged."""
     snapshot = journal.snapshot()
     if snapshot and snapshot.registry != registry.location:
         return None
     if snapshot and snapshot.unchanged:
-        return Run(when, "unchanged", "The data and the config were as in an earlier run.")
-    if (step := journal.first_unfinished(skipped=() if snapshot and snapshot.has_clips else ["extract"])) is None:
+        return PastRun(when, "unchanged", "The data and the config were as in an earlier run.")
+    step = journal.first_unfinished(snapshot)
+    if step is None:
         return None
-    if failure := journal.failure(step):
-        return Run(when, "failed", f"In {step}: {failure.message}")
-    return Run(when, "unfinished", f"It is in {step}, or was killed there.")
+    failure = journal.failure(step)
+    if failure:
+        return PastRun(when, "failed", f"In {step}: {failure.message}")
+    return PastRun(when, "unfinished", f"It is in {step}, or was killed there.")

@@ -5,7 +5,7 @@ journal a retry learns that the data was refused, the last step learns how the r
 which work was used.
 """
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, TypeVar, get_args
@@ -28,6 +28,8 @@ STEPS: tuple[Step, ...] = get_args(Step)
 
 
 class StepFailure(Document):
+    """Why a step failed. `refused` says that the user's input was at fault, so that a retry would not help."""
+
     format: int = 2
     message: str
     refused: bool
@@ -36,6 +38,8 @@ class StepFailure(Document):
 
 
 class Journal:
+    """The folder `runs/RUN` of a work folder, which has a file for each step that has finished or failed."""
+
     def __init__(self, workdir: str, run: str) -> None:
         self.run = run
         self.workdir = storage.resolve(workdir)
@@ -53,19 +57,22 @@ class Journal:
         with reporting():
             if self.run.startswith("{{"):
                 raise InputError("This Kubeflow Pipelines server does not tell steps their run's id. Upgrade it.")
-            if (earlier := self.failure(name)) and earlier.refused:
+            earlier = self.failure(name)
+            if earlier and earlier.refused:
                 raise InputError(earlier.message)
             try:
                 with system_faults():
                     yield publish
             except Exception as error:
-                self._note(name, error)
+                self._record_failure(name, error)
                 raise
 
     def keep(self, name: Step, manifest: Document) -> None:
+        """Stores a step's manifest, which marks the step as finished."""
         storage.write_bytes(self._uri(name), manifest.encode())
 
     def manifest(self, name: Step, kind: type[D]) -> D | None:
+        """A step's manifest, read as a `kind`. None if the step has not finished."""
         return kind.find(self._uri(name))
 
     def failure(self, name: Step) -> StepFailure | None:
@@ -93,8 +100,9 @@ class Journal:
         return storage.exists(self._uri(name))
 
     def has_ended(self) -> bool:
-        """False for a run that is under way, was killed, or may yet be retried."""
-        if self.has("train" if self.run.startswith(TRIAL) else "push"):
+        """Whether the run is over for good. False for one that is under way, was killed, or may yet be retried."""
+        last_step: Step = "train" if self.run.startswith(TRIAL) else "push"
+        if self.has(last_step):
             return True
         failures = [self.failure(name) for name in STEPS]
         if any(failure and failure.refused for failure in failures):
@@ -102,11 +110,17 @@ class Journal:
         snapshot = self.manifest("snapshot", Snapshot)
         return snapshot is not None and snapshot.unchanged
 
-    def first_unfinished(self, skipped: Container[Step] = ()) -> Step | None:
-        kept = storage.names(self.folder)
-        return next((name for name in STEPS if name not in skipped and f"{name}.json" not in kept), None)
+    def first_unfinished(self, snapshot: Snapshot | None) -> Step | None:
+        """The first step that has not finished, or None. The run's `snapshot` tells whether it has `extract` at all."""
+        files = storage.names(self.folder)
+        has_clips = snapshot is not None and snapshot.has_clips
+        for name in STEPS:
+            is_skipped = name == "extract" and not has_clips
+            if not is_skipped and f"{name}.json" not in files:
+                return name
+        return None
 
-    def _note(self, name: Step, error: Exception) -> None:
+    def _record_failure(self, name: Step, error: Exception) -> None:
         text = str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}"
         message = text.encode(errors="backslashreplace").decode()
         failure = StepFailure(message=message, refused=isinstance(error, InputError), workdir=self.workdir)

@@ -23,20 +23,20 @@ class PrivateSettings(BaseModel):
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        """Those of a config that was loaded from the user's own file."""
+        """The private settings of a config that was loaded from the user's own file."""
         tracking_uri = config.tracking.uri if config.tracking else None
         return cls(webhook=config.webhook, beam=config.preprocess.beam, tracking_uri=tracking_uri)
 
     @classmethod
     def of_step(cls, config: str, overrides: str) -> Self:
-        """Those of a step, given the run's `config` and `overrides` parameters."""
+        """A step's private settings, given the run's `config` and `overrides` parameters."""
         if _VARIABLE in os.environ:
             return cls.from_environment()
         return cls.of(load_config(config, split_overrides(overrides)))
 
     @classmethod
     def from_environment(cls) -> Self:
-        """Those that this process was handed. Outside a step there are none."""
+        """The private settings that this process was handed. Outside a step they are all empty."""
         return cls.model_validate_json(os.environ.get(_VARIABLE, "{}"))
 
     def environment(self) -> dict[str, str]:

@@ -20,11 +20,12 @@ STEP_ENVIRONMENT = {"PYTHONSAFEPATH": "1", "KERAS_BACKEND": "tensorflow"}
 
 
 def inherited() -> list[int]:
-    """What a child process must inherit to share the console and the lifeline."""
+    """The file descriptors that a child process must inherit to share the console and the lifeline."""
     return [int(os.environ[name]) for name in (DESCRIPTOR, LIFELINE) if name in os.environ]
 
 
 def report(failure: Failure) -> None:
+    """Writes a failure's message to the file that the parent has named, or else to the console."""
     try:
         Path(os.environ[FAILURE_FILE]).write_text(str(failure), errors="backslashreplace")
     except (KeyError, OSError):  # there is no parent to tell, or the disk is full
@@ -38,7 +39,10 @@ def _end_with_the_launcher() -> None:
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    """Ends the process with a failure's message and status, or with the launcher that it works for."""
+    """Surrounds a step's work. A `Failure` is reported, and ends the process with its exit status.
+
+    Under a local launcher, the process also ends as soon as the launcher does.
+    """
     if LIFELINE in os.environ:
         threading.Thread(target=_end_with_the_launcher, name="lifeline", daemon=True).start()
     try:
@@ -50,7 +54,8 @@ def reporting() -> Iterator[None]:
 
 
 def failure_of(status: int, failure_file: Path) -> Failure | None:
-    """What a child that ended with this status reported, if it reported anything."""
-    if not (failure_file.exists() and failure_file.stat().st_size):
+    """The failure that a child wrote to its `failure_file` before it ended with `status`. None if it wrote none."""
+    if not failure_file.exists() or not failure_file.stat().st_size:
         return None
-    return (InputError if status == InputError.status else Failure)(failure_file.read_text())
+    kind = InputError if status == InputError.status else Failure
+    return kind(failure_file.read_text())

@@ -8,10 +8,12 @@ from filmgate.runs.manifests import Snapshot
 from filmgate.storage.documents import Document
 
 _ALWAYS_LISTED = ("gap", "map", "hit_at_one", "perr", "map_all")
-"""Null for a model with no label head."""
+"""The metrics that a summary always has. They are null for a model with no label head."""
 
 
 class RunSummary(Document):
+    """The gate's decision, the candidate's test metrics, and where its report and its model are."""
+
     status: Literal["pushed", "rejected", "unchanged"]
     version: int | None
     """The champion's number."""
@@ -25,10 +27,13 @@ class RunSummary(Document):
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:
+        """The summary of the run that began with this snapshot, from what the registry has recorded."""
         registry = Registry(snapshot.registry)
-        outcome, champion = registry.outcome(snapshot.key), registry.champion()
+        outcome = registry.outcome(snapshot.key)
+        champion = registry.champion()
         assert outcome, "a run that ends well records its outcome"
-        stored, headline = registry.model(outcome.model), outcome.status.capitalize()
+        stored = registry.model(outcome.model)
+        headline = outcome.status.capitalize()
         if snapshot.unchanged:
             when = f"{outcome.created:%Y-%m-%d %H:%M} UTC"
             headline = f"Unchanged since the run of {when}, whose model was {outcome.status}"

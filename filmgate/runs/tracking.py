@@ -12,7 +12,7 @@ from filmgate.config import Config
 from filmgate.config.experiments import TrackingConfig
 from filmgate.config.section import flattened
 from filmgate.registry import Verdict
-from filmgate.runs.manifests import REPORT, Training
+from filmgate.runs.manifests import REPORT, Phase, Training
 
 # MLflow would report its own use to its makers, and wait minutes for a server that is down. The user's values win.
 _ENVIRONMENT = {
@@ -21,11 +21,13 @@ _ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
-_NAME = "filmgate.run"
+_NAME_TAG = "filmgate.run"
 
 
 @dataclass(frozen=True)
 class Tracked:
+    """What MLflow is told of one run or one trial."""
+
     name: str
     status: str
     config: Config
@@ -38,6 +40,7 @@ class Tracked:
 
 
 def track(settings: TrackingConfig, run: Tracked) -> None:
+    """Sends a run to the server that `settings` names, once. Any fault is only a warning."""
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     try:
@@ -54,19 +57,22 @@ def _send(settings: TrackingConfig, run: Tracked) -> None:
     from mlflow.entities import Metric, Param
 
     client = MlflowClient(settings.uri)
-    found = client.get_experiment_by_name(settings.experiment)
-    experiment = found.experiment_id if found else client.create_experiment(settings.experiment)
+    experiment = client.get_experiment_by_name(settings.experiment)
+    experiment_id = experiment.experiment_id if experiment else client.create_experiment(settings.experiment)
     # A step may be retried, and a finished training asked for again.
-    if client.search_runs([experiment], f"tags.`{_NAME}` = '{run.name}' and attributes.status != 'RUNNING'"):
+    if client.search_runs([experiment_id], f"tags.`{_NAME_TAG}` = '{run.name}' and attributes.status != 'RUNNING'"):
         return
-    tags = {_NAME: run.name, "filmgate.status": run.status, "mlflow.note.content": run.reason[:5000]}
-    run_id, now = client.create_run(experiment, tags=tags, run_name=run.name).info.run_id, round(1000 * time.time())
-    said = run.config.model_dump(mode="json", exclude={"webhook"}, exclude_defaults=True)
-    said |= {"model": run.training.architecture.model_dump(mode="json")} if run.training else {}
+
+    tags = {_NAME_TAG: run.name, "filmgate.status": run.status, "mlflow.note.content": run.reason[:5000]}
+    run_id = client.create_run(experiment_id, tags=tags, run_name=run.name).info.run_id
+    milliseconds = round(1000 * time.time())
+    parameters = run.config.model_dump(mode="json", exclude={"webhook"}, exclude_defaults=True)
+    if run.training:
+        parameters["model"] = run.training.architecture.model_dump(mode="json")
     client.log_batch(
         run_id,
-        metrics=[Metric(name, value, now, step) for name, value, step in _points(run)],
-        params=[Param(key, str(value)[:6000]) for key, value in flattened(said).items()],
+        metrics=[Metric(name, value, milliseconds, step) for name, value, step in _points(run)],
+        params=[Param(key, str(value)[:6000]) for key, value in flattened(parameters).items()],
     )
     try:
         if run.verdict:
@@ -78,10 +84,18 @@ def _send(settings: TrackingConfig, run: Tracked) -> None:
 
 
 def _points(run: Tracked) -> Iterator[tuple[str, float, int]]:
-    yield from ((name, value, 0) for name, value in run.metrics.items())
-    phases = {"epoch": run.training.main, "fine_tuning": run.training.fine_tuning} if run.training else {}
-    for prefix, phase in phases.items():
-        for epoch in phase.history if phase else ():
-            figures = {"train/loss": epoch.loss, "learning_rate": epoch.learning_rate}
-            figures |= {f"validate/{name}": value for name, value in epoch.validation.items()}
-            yield from ((f"{prefix}/{name}", value, epoch.step) for name, value in figures.items())
+    """The name, the value and the step of each metric to log."""
+    for name, value in run.metrics.items():
+        yield name, value, 0
+    if run.training:
+        yield from _curve_points("epoch", run.training.main)
+        if run.training.fine_tuning:
+            yield from _curve_points("fine_tuning", run.training.fine_tuning)
+
+
+def _curve_points(prefix: str, phase: Phase) -> Iterator[tuple[str, float, int]]:
+    for epoch in phase.history:
+        yield f"{prefix}/train/loss", epoch.loss, epoch.step
+        yield f"{prefix}/learning_rate", epoch.learning_rate, epoch.step
+        for name, value in epoch.validation.items():
+            yield f"{prefix}/validate/{name}", value, epoch.step

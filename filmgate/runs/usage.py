@@ -19,7 +19,7 @@ class _Fingerprinted(BaseModel):
     fingerprint: str
 
 
-class _Job(BaseModel):
+class _JobInputs(BaseModel):
     """What a training's `job.json` says that it was made from."""
 
     dataset: _Fingerprinted | None = None
@@ -40,7 +40,7 @@ class Usage:
 
     @classmethod
     def of(cls, workdir: str, runs: Sequence[str], recent: set[Name]) -> Self:
-        """`runs` names every journal, oldest first, and `recent` whatever was written lately."""
+        """Reads a work folder's journals. `runs` names them all, oldest first. `recent` was written lately."""
         snapshots = {}
         for run in runs:
             snapshot = Journal(workdir, run).snapshot()
@@ -107,8 +107,9 @@ def _inputs_of(workdir: str, names: set[Name]) -> set[Name]:
     return inputs
 
 
-def _job_of(workdir: str, training: str) -> _Job:
+def _job_of(workdir: str, training: str) -> _JobInputs:
+    uri = storage.join(workdir, "training", training, "job.json")
     try:
-        return _Job.model_validate_json(storage.read_bytes(storage.join(workdir, "training", training, "job.json")))
+        return _JobInputs.model_validate_json(storage.read_bytes(uri))
     except (FileNotFoundError, ValueError):
-        return _Job()
+        return _JobInputs()
