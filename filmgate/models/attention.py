@@ -29,6 +29,8 @@ class AttentionPooling(keras.layers.Layer):
         for layer in self.stack:
             x = layer(x, valid, training=training)
         logits = padding.masked(self.attend(x), valid, padding.UNSEEN)
-        # TensorFlow's own softmax would transpose time to the last axis, and back.
-        weights = ops.exp(logits - ops.stop_gradient(ops.max(logits, axis=1, keepdims=True)))
-        return standardized(padding.average(weights * x, valid) / padding.average(weights, valid))
+        # The softmax over time is written out: TensorFlow's own would transpose time to the last axis, and back.
+        highest = ops.stop_gradient(ops.max(logits, axis=1, keepdims=True))
+        weights = ops.exp(logits - highest)
+        pooled = padding.average(weights * x, valid) / padding.average(weights, valid)
+        return standardized(pooled)

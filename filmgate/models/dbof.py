@@ -23,7 +23,8 @@ class DBoF(keras.layers.Layer):
         super().__init__(**kwargs)
         self.input_norm = BatchNorm(options) if options.batch_norm else None
         self.clusters = Projection(architecture.clusters, options, architecture.activation)
-        reduction = architecture.clusters / (architecture.cluster_gate_bottleneck or architecture.clusters)
+        bottleneck = architecture.cluster_gate_bottleneck or architecture.clusters
+        reduction = architecture.clusters / bottleneck
         self.gate = ContextGate(options, reduction) if architecture.cluster_gate else None
         self.pool = _POOLS[architecture.pooling]
 

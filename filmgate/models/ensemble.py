@@ -9,7 +9,7 @@ from keras import ops
 
 from filmgate.config import Architecture
 from filmgate.models.heads.base import Head
-from filmgate.models.model import Lesson, VideoModel
+from filmgate.models.model import TeacherOutputs, VideoModel
 from filmgate.models.padding import Tensor
 
 
@@ -39,13 +39,16 @@ class Ensemble(VideoModel):
         return ops.concatenate([member.embed(inputs, training) for member in self.members], axis=-1)
 
     def from_embedding(self, x: Tensor, training: bool = False) -> dict[str, Tensor]:
-        parts = zip(self.members, ops.split(x, len(self.members), axis=-1), strict=True)
-        raw = [member.from_embedding(part, training) for member, part in parts]
-        return {name: sum(each[name] for each in raw) / len(raw) for name in self.heads}
+        embeddings = ops.split(x, len(self.members), axis=-1)
+        outputs = [
+            member.from_embedding(embedding, training)
+            for member, embedding in zip(self.members, embeddings, strict=True)
+        ]
+        return {name: sum(raw[name] for raw in outputs) / len(outputs) for name in self.heads}
 
-    def fit_loss(self, batch: Mapping[str, Tensor], smoothing: float, lesson: Lesson | None = None) -> Tensor:
-        """The members' mean loss, with the gradient of their sum."""
-        total = sum(member.fit_loss(batch, smoothing, lesson) for member in self.members)
+    def fit_loss(self, batch: Mapping[str, Tensor], smoothing: float, teacher: TeacherOutputs | None = None) -> Tensor:
+        """The members' mean loss. Its gradient is that of their sum, so each learns as fast as it would alone."""
+        total = sum(member.fit_loss(batch, smoothing, teacher) for member in self.members)
         return total - ops.stop_gradient(total) * (1 - 1 / len(self.members))
 
     def initialize(self, means: np.ndarray, variances: np.ndarray, frequencies: np.ndarray) -> None:
@@ -54,9 +57,11 @@ class Ensemble(VideoModel):
 
 
 def model_class(architecture: Architecture) -> type[VideoModel]:
+    """The class that builds an architecture: `Ensemble` if it has several members."""
     return Ensemble if architecture.ensemble > 1 else VideoModel
 
 
 def model_from_config(config: dict[str, Any]) -> VideoModel:
-    """For a model that holds another."""
-    return model_class(Architecture.model_validate_json(config["design"])).from_config(config)
+    """Builds a model or an ensemble from its `get_config()`, for a model that holds one inside it."""
+    architecture = Architecture.model_validate_json(config["design"])
+    return model_class(architecture).from_config(config)

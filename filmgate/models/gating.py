@@ -18,13 +18,16 @@ class ContextGate(keras.layers.Layer):
     def __init__(self, options: LayerOptions, reduction: float = 1, **kwargs: Any) -> None:
         # A float32 input, such as probabilities, stays float32.
         super().__init__(**kwargs, autocast=False)
-        self.options, self.reduction = options, reduction
+        self.options = options
+        self.reduction = reduction
 
     def build(self, x_shape: tuple[int, ...]) -> None:
-        width, narrow = x_shape[-1], max(1, round(x_shape[-1] / self.reduction))
+        width = x_shape[-1]
+        narrow = max(1, round(width / self.reduction))
         self.squeeze = Projection(narrow, self.options, "relu") if narrow != width else None
         self.gates = Projection(width, self.options, "sigmoid")
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
         context = x if self.squeeze is None else self.squeeze(x, valid, training=training)
-        return x * ops.cast(self.gates(context, valid, training=training), x.dtype)
+        gates = self.gates(context, valid, training=training)
+        return x * ops.cast(gates, x.dtype)

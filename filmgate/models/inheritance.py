@@ -9,45 +9,58 @@ from filmgate.models.model import VideoModel
 
 
 def inherit_weights(model: VideoModel, parent: VideoModel) -> None:
-    """Whatever the parent has no weights for keeps those that it was initialized with."""
-    for ours, theirs in zip(model.networks(), parent.networks(), strict=True):
-        _inherit(ours, theirs)
+    """Copies the parent's weights into the model. What the parent lacks keeps the values it was initialized with."""
+    for network, parent_network in zip(model.networks(), parent.networks(), strict=True):
+        _inherit_trunk(network, parent_network)
+        _inherit_heads(network, parent_network)
 
 
-def _inherit(model: VideoModel, parent: VideoModel) -> None:
-    for ours, theirs in zip(_trunk(model), _trunk(parent), strict=True):
-        is_side_kernel = model.side is not None and ours is model.side.dense.kernel
-        ours.assign(theirs.numpy()[_input_rows(model.fields, parent.fields)] if is_side_kernel else theirs.numpy())
+def _inherit_trunk(model: VideoModel, parent: VideoModel) -> None:
+    for weight, parent_weight in zip(_trunk(model), _trunk(parent), strict=True):
+        values = parent_weight.numpy()
+        if model.side is not None and weight is model.side.dense.kernel:
+            values = values[_input_rows(model.fields, parent.fields)]
+        weight.assign(values)
+
+
+def _inherit_heads(model: VideoModel, parent: VideoModel) -> None:
     for name in sorted(model.heads.keys() & parent.heads.keys()):
-        head, earlier = model.heads[name], parent.heads[name]
-        if len(head.weights) != len(earlier.weights):
+        head = model.heads[name]
+        parent_head = parent.heads[name]
+        if len(head.weights) != len(parent_head.weights):
             warn(f"the head of {name} has grown into a lookup layer, so it starts afresh")
             continue
-        for ours, theirs in zip(head.weights, earlier.weights, strict=True):
-            ours.assign(_widened(ours.numpy(), theirs.numpy(), head.classes, earlier.classes))
+        for weight, parent_weight in zip(head.weights, parent_head.weights, strict=True):
+            weight.assign(_with_parent_values(weight.numpy(), parent_weight.numpy(), head.classes, parent_head.classes))
 
 
 def _trunk(model: VideoModel) -> list[keras.Variable]:
+    """The weights outside the heads."""
     in_heads = {id(weight) for head in model.heads.values() for weight in head.weights}
     return [weight for weight in model.weights if id(weight) not in in_heads]
 
 
-def _input_rows(fields: Fields, earlier: Fields) -> list[int]:
-    """For each column of `Fields.encode`, the parent's. A new category starts as the unknown one that it was."""
-    rows, start = [], 0
+def _input_rows(fields: Fields, parent: Fields) -> list[int]:
+    """For each column of `fields.encode`, the parent's column. A new category takes that of the unknown category."""
+    rows = []
+    start = 0
     for name in sorted(fields.inputs):
-        width, before = fields.width_of(name), earlier.width_of(name)
-        rows += [start + (column if column < before else 0) for column in range(width)]
-        start += before
+        parent_width = parent.width_of(name)
+        for column in range(fields.width_of(name)):
+            rows.append(start + column if column < parent_width else start)
+        start += parent_width
     return rows
 
 
-def _widened(ours: np.ndarray, theirs: np.ndarray, classes: int, earlier: int) -> np.ndarray:
-    """An axis that has grown is some blocks, such as experts, of one entry a class."""
-    places = [
-        np.arange(size) if size == before else np.arange(size).reshape(-1, classes)[:, :earlier].ravel()
-        for size, before in zip(ours.shape, theirs.shape, strict=True)
-    ]
-    widened = ours.copy()
-    widened[np.ix_(*places)] = theirs
-    return widened
+def _with_parent_values(values: np.ndarray, parent: np.ndarray, classes: int, parent_classes: int) -> np.ndarray:
+    """A copy of a head's weight, with the parent's smaller one written into the places of the parent's classes."""
+    places = []
+    for size, parent_size in zip(values.shape, parent.shape, strict=True):
+        indices = np.arange(size)
+        if size != parent_size:
+            # An axis that has grown is some blocks, such as experts, each with an entry for each class.
+            indices = indices.reshape(-1, classes)[:, :parent_classes].ravel()
+        places.append(indices)
+    merged = values.copy()
+    merged[np.ix_(*places)] = parent
+    return merged

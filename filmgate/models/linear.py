@@ -12,7 +12,7 @@ from filmgate.models.padding import Tensor
 
 
 def kernel_initializer() -> keras.initializers.Initializer:
-    """Glorot's, with a seed of its own. Keras would draw one from the process's global `random`."""
+    """Glorot's initializer, with a seed of its own. Keras would draw one from the process's global `random`."""
     return keras.initializers.GlorotUniform(seed=random.Random().getrandbits(30))
 
 
@@ -28,14 +28,19 @@ class Linear(keras.layers.Layer):
         self, units: int, lookup: LookupConfig | None = None, use_bias: bool = True, taps: int = 1, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.units, self.lookup, self.use_bias, self.taps = units, lookup, use_bias, taps
+        self.units = units
+        self.lookup = lookup
+        self.use_bias = use_bias
+        self.taps = taps
 
     def build(self, x_shape: tuple[int, ...]) -> None:
-        width, lookup = x_shape[-1], self.lookup
+        width = x_shape[-1]
+        lookup = self.lookup
         self.dictionary = None
         if lookup and self.taps * width * self.units >= lookup.min_weights and lookup.dictionary < width:
             self.dictionary = self.add_weight((width, lookup.dictionary), kernel_initializer(), name="dictionary")
-            width, self.sigma = lookup.dictionary, 1 / math.sqrt(self.taps * lookup.dictionary)
+            width = lookup.dictionary
+            self.sigma = 1 / math.sqrt(self.taps * lookup.dictionary)
             self.epsilon = lookup.threshold * self.sigma
         shape = (width, self.units) if self.taps == 1 else (self.taps, width, self.units)
         self.kernel = self.add_weight(shape, kernel_initializer(), name="kernel")
@@ -44,7 +49,8 @@ class Linear(keras.layers.Layer):
     def call(self, x: Tensor) -> Tensor:
         kernel = self.kernel
         if self.dictionary is not None:
-            x, kernel = ops.matmul(x, self.dictionary), self.coefficients()
+            x = ops.matmul(x, self.dictionary)
+            kernel = self.coefficients()
         x = ops.matmul(x, kernel) if self.taps == 1 else ops.conv(x, kernel, padding="same")
         return x if self.bias is None else x + self.bias
 
@@ -54,11 +60,13 @@ class Linear(keras.layers.Layer):
             self.kernel.assign(ops.zeros(self.kernel.shape))
 
     def coefficients(self) -> Tensor:
-        """A lookup layer's P."""
+        """A lookup layer's P: its kernel, with the entries under ε set to zero."""
         kernel = ops.convert_to_tensor(self.kernel)
-        return kernel * ops.cast(ops.abs(kernel) >= self.epsilon, kernel.dtype) if self.epsilon else kernel
+        if not self.epsilon:
+            return kernel
+        return kernel * ops.cast(ops.abs(kernel) >= self.epsilon, kernel.dtype)
 
     def penalty(self) -> Tensor:
-        """λ ε Σ|P|, which drives entries under ε, where no gradient reaches them."""
+        """A lookup layer's term of the loss, λ ε Σ|P|. It drives entries under ε, where no gradient reaches them."""
         assert self.lookup
         return self.lookup.penalty * self.epsilon * ops.sum(ops.abs(self.coefficients()))

@@ -30,7 +30,7 @@ SHORTCUT_SCALE = 0.5
 """The heads' weights on the shortcut then learn more slowly than those on the hidden layer."""
 
 
-class Lesson(NamedTuple):
+class TeacherOutputs(NamedTuple):
     """A teacher's raw outputs on a batch, by name, and their share of the loss."""
 
     raw: Mapping[str, Tensor]
@@ -54,60 +54,70 @@ class VideoModel(keras.Model):
         fields: Fields | None = None,
     ) -> None:
         super().__init__(name=architecture.type, autocast=False)
-        self.architecture, self.widths, self.classes, self.seed = architecture, tuple(widths), classes, seed
+        self.architecture = architecture
+        self.widths = tuple(widths)
+        self.classes = classes
+        self.seed = seed
         self.fields = fields or Fields()
         self._make_layers()
-        frames, encoded = keras.KerasTensor((None, 1, sum(widths))), keras.KerasTensor((None, self.fields.width))
-        self({"frames": frames, "fields": encoded})
+        # A call on symbolic tensors builds every layer's weights.
+        frames = keras.KerasTensor((None, 1, sum(widths)))
+        encoded_fields = keras.KerasTensor((None, self.fields.width))
+        self({"frames": frames, "fields": encoded_fields})
 
     def _make_layers(self) -> None:
-        architecture, widths, classes, seed, fields = (
-            self.architecture,
-            self.widths,
-            self.classes,
-            self.seed,
-            self.fields,
-        )
+        architecture = self.architecture
         options = LayerOptions(
             architecture.batch_norm, architecture.norm_momentum, architecture.norm_epsilon, architecture.lookup
         )
-        rates = [
-            architecture.input_dropout,
-            architecture.pooled_dropout,
-            *[architecture.dropout] * len(architecture.hidden),
-        ]
-        self.dropouts = [keras.layers.Dropout(rate, seed=seed + i) for i, rate in enumerate(rates)]
-        self.normalize = Normalize(widths, architecture.normalize) if widths else None
-        self.pooling = _pooling(architecture, widths, options)
+        # One dropout for the input, one after pooling, and one after each hidden layer.
+        rates = [architecture.input_dropout, architecture.pooled_dropout]
+        rates += [architecture.dropout] * len(architecture.hidden)
+        self.dropouts = [keras.layers.Dropout(rate, seed=self.seed + number) for number, rate in enumerate(rates)]
+        self.normalize = Normalize(self.widths, architecture.normalize) if self.widths else None
+        self.pooling = _pooling(architecture, self.widths, options)
+        # The layer that reads the declared inputs.
         self.side = (
-            Projection(architecture.field_width, LayerOptions(batch_norm=False), "silu") if fields.inputs else None
+            Projection(architecture.field_width, LayerOptions(batch_norm=False), "silu") if self.fields.inputs else None
         )
         self.hidden = [Projection(units, options, architecture.activation) for units in architecture.hidden]
         self.gate = ContextGate(options, architecture.hidden_gate_reduction) if architecture.hidden_gate else None
-        self.heads = make_heads(fields, architecture, options, classes)
+        self.heads = make_heads(self.fields, architecture, options, self.classes)
 
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> dict[str, Tensor]:
         return self.from_embedding(self.embed(inputs, training), training)
 
     def embed(self, inputs: Mapping[str, Tensor], training: bool = False) -> Tensor:
         """What the heads read: [videos, width], or [videos, time, width] in a model that keeps time."""
-        parts = [self._pooled(inputs, self.normalize, training)] if self.normalize is not None else []
-        parts += [self.side(inputs["fields"])] if self.side is not None else []
-        valid = padding.valid_frames(parts[0], inputs.get("lengths")) if self.architecture.keeps_time else None
-        if self.architecture.keeps_time:
-            parts[1:] = [side[:, None] + ops.zeros_like(parts[0][..., :1]) for side in parts[1:]]
-        x = pooled = ops.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
+        combined = self._frames_and_fields(inputs, training)
+        valid = padding.valid_frames(combined, inputs.get("lengths")) if self.architecture.keeps_time else None
+        x = combined
         for layer, dropout in zip(self.hidden, self.dropouts[2:], strict=True):
             x = layer(x, valid, training=training)
-            x = dropout(standardized(x) if self.architecture.layer_norm else x, training=training)
+            if self.architecture.layer_norm:
+                x = standardized(x)
+            x = dropout(x, training=training)
         if self.architecture.shortcut and self.hidden:
-            x = ops.concatenate([x, SHORTCUT_SCALE * ops.cast(pooled, x.dtype)], axis=-1)
+            x = ops.concatenate([x, SHORTCUT_SCALE * ops.cast(combined, x.dtype)], axis=-1)
         if self.gate is not None:
             x = self.gate(x, valid, training=training)
         return x
 
     def from_embedding(self, x: Tensor, training: bool = False) -> dict[str, Tensor]:
+        """Each head's raw output, by name, from what `embed` returns."""
         return {name: head(x, training=training) for name, head in self.heads.items()}
+
+    def _frames_and_fields(self, inputs: Mapping[str, Tensor], training: bool) -> Tensor:
+        """The pooled frames and the projected fields, side by side. A model may have only one of the two."""
+        parts = []
+        if self.normalize is not None:
+            parts.append(self._pooled(inputs, self.normalize, training))
+        if self.side is not None:
+            fields = self.side(inputs["fields"])
+            if parts and self.architecture.keeps_time:
+                fields = fields[:, None] + ops.zeros_like(parts[0][..., :1])  # a copy for each frame
+            parts.append(fields)
+        return ops.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
 
     def _pooled(self, inputs: Mapping[str, Tensor], normalize: Normalize, training: bool) -> Tensor:
         x = dequantized(inputs["frames"])
@@ -118,14 +128,22 @@ class VideoModel(keras.Model):
             x = self.pooling(x, valid, training=training)
         return self.dropouts[1](x, training=training)
 
-    def fit_loss(self, batch: Mapping[str, Tensor], smoothing: float, lesson: Lesson | None = None) -> Tensor:
-        """The weighted sum of the heads' mean losses. Where the batch has `mix`, mixup blends it."""
-        raw, share, losses = self(inputs_of(batch), training=True), batch.get("mix"), []
+    def fit_loss(self, batch: Mapping[str, Tensor], smoothing: float, teacher: TeacherOutputs | None = None) -> Tensor:
+        """The scalar loss of a training batch: the weighted sum of the heads' mean losses.
+
+        `smoothing` is the label smoothing. Where the batch has `mix` [videos], mixup blends its inputs and targets.
+        """
+        raw = self(inputs_of(batch), training=True)
+        mix = batch.get("mix")
+        losses = []
         for name, head in self.heads.items():
-            targets = {key: x if share is None else blend(x, share) for key, x in head.targets(batch).items()}
-            targets = head.smoothed(targets, smoothing) if smoothing else targets
-            if lesson and name in lesson.raw:
-                loss = head.taught_loss(raw[name], lesson.raw[name], lesson.weight, **targets)
+            targets = head.targets(batch)
+            if mix is not None:
+                targets = {key: blend(target, mix) for key, target in targets.items()}
+            if smoothing:
+                targets = head.smoothed(targets, smoothing)
+            if teacher and name in teacher.raw:
+                loss = head.taught_loss(raw[name], teacher.raw[name], teacher.weight, **targets)
             else:
                 loss = head.loss(raw[name], **targets)
             losses.append(self.fields.outputs[name].weight * ops.mean(loss))
@@ -136,7 +154,11 @@ class VideoModel(keras.Model):
         return [self]
 
     def predictions(self, raw: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        return {key: x for name, head in self.heads.items() for key, x in head.predictions(raw[name]).items()}
+        """What the export gives, by name, from the heads' raw outputs."""
+        predictions: dict[str, Tensor] = {}
+        for name, head in self.heads.items():
+            predictions |= head.predictions(raw[name])
+        return predictions
 
     @property
     def kernels(self) -> list[keras.Variable]:
@@ -145,14 +167,19 @@ class VideoModel(keras.Model):
 
     @property
     def lookups(self) -> list[Linear]:
-        return [each for each in _sublayers(self) if isinstance(each, Linear) and each.dictionary is not None]
+        """The layers that store their matrix as a dictionary and sparse coefficients."""
+        return [layer for layer in _sublayers(self) if isinstance(layer, Linear) and layer.dictionary is not None]
 
     def initialize(self, means: np.ndarray, variances: np.ndarray, frequencies: np.ndarray) -> None:
-        """Sets the first weights. They are drawn by NumPy, so every engine and worker starts alike."""
-        limits = {id(layer.kernel): layer.sigma for layer in self.lookups}
+        """Sets the first weights. They are drawn by NumPy, so every engine and worker starts alike.
+
+        `means` and `variances` [width] are those of the train split's frames, and `frequencies` [classes] its labels'.
+        """
+        lookup_limits = {id(layer.kernel): layer.sigma for layer in self.lookups}
         for number, kernel in enumerate(self.kernels):
             *taps, inputs, outputs = kernel.shape
-            limit = limits.get(id(kernel), np.sqrt(6 / (np.prod(taps) * (inputs + outputs))))
+            glorot_limit = np.sqrt(6 / (np.prod(taps) * (inputs + outputs)))
+            limit = lookup_limits.get(id(kernel), glorot_limit)
             uniform = np.random.default_rng([self.seed, number]).random(kernel.shape, np.float32)
             kernel.assign((2 * uniform - 1) * np.float32(limit))
         if self.normalize is not None:
@@ -161,8 +188,13 @@ class VideoModel(keras.Model):
             head.initialize(frequencies)
 
     def get_config(self) -> dict[str, Any]:
-        described = {"design": self.architecture.model_dump_json(), "fields": self.fields.model_dump_json()}
-        return described | {"widths": list(self.widths), "classes": self.classes, "seed": self.seed}
+        return {
+            "design": self.architecture.model_dump_json(),
+            "fields": self.fields.model_dump_json(),
+            "widths": list(self.widths),
+            "classes": self.classes,
+            "seed": self.seed,
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
@@ -172,16 +204,18 @@ class VideoModel(keras.Model):
 
 
 def inputs_of(batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """What a model is given of a training batch."""
+    """The model's inputs from a training batch, blended by mixup if the batch has `mix`."""
     inputs = {name: batch[name] for name in INPUTS if name in batch}
     return mixed_inputs(inputs, batch["mix"]) if "mix" in batch else inputs
 
 
 def _sublayers(layer: keras.layers.Layer) -> Iterator[keras.layers.Layer]:
     """The layers in a layer's attributes, at any depth."""
-    for value in keras.tree.flatten([value for name, value in vars(layer).items() if not name.startswith("_")]):
+    attributes = [value for name, value in vars(layer).items() if not name.startswith("_")]
+    for value in keras.tree.flatten(attributes):
         if isinstance(value, keras.layers.Layer):
-            yield from (value, *_sublayers(value))
+            yield value
+            yield from _sublayers(value)
 
 
 def _pooling(architecture: Architecture, widths: Sequence[int], options: LayerOptions) -> keras.layers.Layer | None:
@@ -193,8 +227,10 @@ def _pooling(architecture: Architecture, widths: Sequence[int], options: LayerOp
         return layers[architecture.type](architecture, options)
     pools = []
     for width in widths:
-        share = 1 if width == max(widths) else 2
-        clusters, groups = max(1, architecture.clusters // share), max(1, architecture.groups // share)
+        # A narrower feature, such as audio, gets half as many clusters and groups.
+        divisor = 1 if width == max(widths) else 2
+        clusters = max(1, architecture.clusters // divisor)
+        groups = max(1, architecture.groups // divisor)
         if architecture.type == "netvlad":
             pools.append(NetVLAD(width, clusters, options))
         else:

@@ -36,41 +36,52 @@ class BatchNorm(keras.layers.Layer):
         def vector(name: str, initializer: str, **kwargs: Any) -> keras.Variable:
             return self.add_weight(x_shape[-1:], initializer, name=name, autocast=False, **kwargs)
 
-        self.gamma, self.beta = vector("gamma", "ones"), vector("beta", "zeros")
+        self.gamma = vector("gamma", "ones")
+        self.beta = vector("beta", "zeros")
         self.mean = vector("mean", "zeros", trainable=False, aggregation="mean")
         self.variance = vector("variance", "ones", trainable=False, aggregation="mean")
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
         x = ops.cast(x, "float32")
-        mean, variance = self.mean, self.variance
         if training:
             mean, variance = _moments(x, valid)
-            for moving, current in ((self.mean, mean), (self.variance, variance)):
-                moving.assign(moving * self.options.momentum + current * (1 - self.options.momentum))
+            momentum = self.options.momentum
+            self.mean.assign(self.mean * momentum + mean * (1 - momentum))
+            self.variance.assign(self.variance * momentum + variance * (1 - momentum))
+        else:
+            mean = self.mean
+            variance = self.variance
         scale = self.gamma * ops.rsqrt(variance + self.options.epsilon)
         return ops.cast(x * scale + (self.beta - mean * scale), self.compute_dtype)
 
 
 def _moments(x: Tensor, valid: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The mean and the variance [width] of the real frames of `x` [..., width], over every device."""
+    axes = list(range(len(x.shape) - 1))
     # In JAX a batch is one array over all the devices, so its moments are global as they are.
-    axes, synchronized = list(range(len(x.shape) - 1)), keras.backend.backend() != "jax"
+    synchronized = keras.backend.backend() != "jax"
     mean, variance = ops.moments(masked(x, valid), axes, synchronized=synchronized)
     if valid is not None:
         # Padding counted as zeros above, so divide the raw moments by the share of real frames.
-        share, _ = ops.moments(ops.cast(valid, "float32"), axes, synchronized=synchronized)
-        mean, variance = mean / share, (variance + mean**2) / share - (mean / share) ** 2
+        real_share, _ = ops.moments(ops.cast(valid, "float32"), axes, synchronized=synchronized)
+        mean_square = (variance + mean**2) / real_share
+        variance = mean_square - (mean / real_share) ** 2
+        mean = mean / real_share
     return mean, ops.maximum(variance, 0.0)
 
 
 def standardized(x: Tensor) -> Tensor:
-    """Layer normalisation with no learnt scale or offset, which the next layer would absorb."""
+    """Layer normalisation over the last axis, with no learnt scale or offset, which the next layer would absorb."""
     mean, variance = ops.moments(ops.cast(x, "float32"), [-1], keepdims=True)
-    return ops.cast((ops.cast(x, "float32") - mean) * ops.rsqrt(variance + 1e-3), x.dtype)
+    centred = ops.cast(x, "float32") - mean
+    return ops.cast(centred * ops.rsqrt(variance + 1e-3), x.dtype)
 
 
 def activation_named(name: str) -> Callable[[Tensor], Tensor]:
-    """One of Keras's, or max(x, 0)² (So et al., "Primer", 2021)."""
-    return (lambda x: ops.square(ops.relu(x))) if name == "squared_relu" else keras.activations.get(name)
+    """Keras's activation of that name, or `squared_relu`: max(x, 0)² (So et al., "Primer", 2021)."""
+    if name == "squared_relu":
+        return lambda x: ops.square(ops.relu(x))
+    return keras.activations.get(name)
 
 
 class Projection(keras.layers.Layer):

@@ -13,32 +13,43 @@ UNSEEN = -1e9
 
 
 def valid_frames(frames: Tensor, lengths: Tensor | None) -> Tensor | None:
+    """`valid` for `frames` [videos, frames, width], of which each video's first `lengths` [videos] are real."""
     if lengths is None:
         return None
-    return ops.cast(ops.less(ops.arange(ops.shape(frames)[1])[None, :, None], lengths[:, None, None]), "float32")
+    times = ops.arange(ops.shape(frames)[1])
+    is_real = ops.less(times[None, :, None], lengths[:, None, None])
+    return ops.cast(is_real, "float32")
 
 
 def masked(x: Tensor, valid: Tensor | None, fill: float = 0) -> Tensor:
-    return x if valid is None else ops.where(valid > 0, x, ops.cast(fill, x.dtype))
+    """`x` with `fill` in place of its padding."""
+    if valid is None:
+        return x
+    return ops.where(valid > 0, x, ops.cast(fill, x.dtype))
 
 
 def average(x: Tensor, valid: Tensor | None) -> Tensor:
+    """The mean of each video's real frames: [videos, frames, width] to [videos, width]."""
     if valid is None:
         return ops.mean(x, axis=1)
     total = ops.sum(ops.cast(masked(x, valid), "float32"), axis=1)
-    return ops.cast(total / ops.sum(ops.cast(valid, "float32"), axis=1), x.dtype)
+    count = ops.sum(ops.cast(valid, "float32"), axis=1)
+    return ops.cast(total / count, x.dtype)
 
 
 def maximum(x: Tensor, valid: Tensor | None) -> Tensor:
+    """The maximum over each video's real frames: [videos, frames, width] to [videos, width]."""
     return ops.max(masked(x, valid, float("-inf")), axis=1)
 
 
 def swap(x: Tensor, valid: Tensor | None) -> Tensor:
-    """Self-weighted average pooling: Σ x|x| / Σ |x|."""
-    return average(x * ops.abs(x), valid) / ops.maximum(average(ops.abs(x), valid), 1e-12)
+    """Self-weighted average pooling, Σ x|x| / Σ |x|: [videos, frames, width] to [videos, width]."""
+    weighted = average(x * ops.abs(x), valid)
+    weights = average(ops.abs(x), valid)
+    return weighted / ops.maximum(weights, 1e-12)
 
 
 def unit_length(x: Tensor, axis: int = -1) -> Tensor:
-    """L2 normalisation, summed in float32, whose gradient is finite at zero."""
+    """L2 normalisation along an axis, summed in float32, whose gradient is finite at zero."""
     squares = ops.sum(ops.square(ops.cast(x, "float32")), axis=axis, keepdims=True)
     return x * ops.cast(ops.rsqrt(ops.maximum(squares, 1e-12)), x.dtype)

@@ -14,7 +14,8 @@ from filmgate.models.model import INPUTS, VideoModel
 from filmgate.models.padding import Tensor
 
 # Keys of a batch. No declared field can have these names.
-CONTEXT, RATING = "_context", "_rating"
+CONTEXT = "_context"
+RATING = "_rating"
 
 
 @keras.saving.register_keras_serializable("filmgate")
@@ -33,22 +34,28 @@ class SegmentModel(keras.Model):
         self.built = True
 
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> Tensor:
-        logits = self.local({name: inputs[name] for name in INPUTS if name in inputs}, training=training)[LABELS]
-        a, b, c = ops.unstack(self.mix)
-        return a * logits + b * inputs["context"] + c
+        segments = {name: inputs[name] for name in INPUTS if name in inputs}
+        logits = self.local(segments, training=training)[LABELS]
+        local_weight, context_weight, bias = ops.unstack(self.mix)
+        return local_weight * logits + context_weight * inputs["context"] + bias
 
     def fit_loss(self, batch: Mapping[str, Tensor], smoothing: float) -> Tensor:
-        """Cross-entropy on the rated pair alone. An unrated class is unknown, not absent."""
-        inputs = {name: batch[name] for name in INPUTS if name in batch} | {"context": batch[CONTEXT][:, None]}
-        logits = ops.sum(self(inputs, training=True) * self.local.heads[LABELS].targets(batch)["truth"], axis=-1)
+        """The mean cross-entropy on each segment's one rated class. An unrated class is unknown, not absent."""
+        inputs = {name: batch[name] for name in INPUTS if name in batch}
+        inputs["context"] = batch[CONTEXT][:, None]
+        all_logits = self(inputs, training=True)
+        is_rated = self.local.heads[LABELS].targets(batch)["truth"]
+        logits = ops.sum(all_logits * is_rated, axis=-1)
         return ops.mean(ops.softplus(logits) - batch[RATING] * logits)
 
     @property
     def kernels(self) -> list[keras.Variable]:
+        """The matrices, which are what weight decay and L2 act on."""
         return self.local.kernels
 
     @property
     def lookups(self) -> list[Linear]:
+        """The local model's lookup layers."""
         return self.local.lookups
 
     def get_config(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A small transformer over time."""
 
+import math
 from typing import Any
 
 import keras
@@ -20,9 +21,11 @@ class Block(keras.layers.Layer):
 
     def __init__(self, width: int, activation: str, options: LayerOptions, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.head_width = -(-width // HEADS)
-        self.attend, self.merge = Linear(3 * HEADS * self.head_width, options.lookup), Linear(width, options.lookup)
-        self.widen, self.narrow = Linear(2 * width, options.lookup), Linear(width, options.lookup)
+        self.head_width = math.ceil(width / HEADS)
+        self.attend = Linear(3 * HEADS * self.head_width, options.lookup)
+        self.merge = Linear(width, options.lookup)
+        self.widen = Linear(2 * width, options.lookup)
+        self.narrow = Linear(width, options.lookup)
         self.activation = activation_named(activation)
 
     def call(self, x: Tensor, valid: Tensor) -> Tensor:
@@ -33,7 +36,8 @@ class Block(keras.layers.Layer):
         weights = ops.softmax(padding.masked(logits, valid[:, None, None, :, 0], padding.UNSEEN))
         mixed = ops.einsum("bhqk,bkhd->bqhd", weights, value)
         x = x + self.merge(ops.reshape(mixed, (-1, frames, HEADS * self.head_width)))
-        return x + self.narrow(self.activation(self.widen(standardized(x))))
+        hidden = self.activation(self.widen(standardized(x)))
+        return x + self.narrow(hidden)
 
 
 class TemporalTransformer(keras.layers.Layer):
@@ -45,24 +49,34 @@ class TemporalTransformer(keras.layers.Layer):
 
     def __init__(self, architecture: Architecture, options: LayerOptions, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.window, self.width = architecture.frames, architecture.clusters
+        self.window = architecture.frames
+        self.width = architecture.clusters
         self.project = Linear(self.width, options.lookup)
         self.blocks = [Block(self.width, architecture.activation, options) for _ in range(architecture.depth)]
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
-        x, frames = self.project(x), ops.shape(x)[1]
-        valid = ops.ones_like(x[..., :1]) if valid is None else valid
+        frames = ops.shape(x)[1]
+        x = self.project(x)
+        if valid is None:
+            valid = ops.ones_like(x[..., :1])
+
+        # Pad each video to a whole number of windows, and make each window a row of the batch.
         window = min(frames, self.window) if isinstance(frames, int) else ops.minimum(frames, self.window)
         spare = -frames % window
-        x, valid = (ops.pad(each, [[0, 0], [0, spare], [0, 0]]) for each in (x, valid))
-        x = ops.reshape(x, (-1, window, self.width)) + ops.cast(_positions(self.window, self.width), x.dtype)[:window]
+        at_the_end = [[0, 0], [0, spare], [0, 0]]
+        x = ops.pad(x, at_the_end)
+        valid = ops.pad(valid, at_the_end)
+        positions = ops.cast(_positions(self.window, self.width), x.dtype)[:window]
+        x = ops.reshape(x, (-1, window, self.width)) + positions
+
         for block in self.blocks:
             x = block(x, ops.reshape(valid, (-1, window, 1)))
-        return standardized(padding.average(ops.reshape(x, (-1, frames + spare, self.width)), valid))
+        x = ops.reshape(x, (-1, frames + spare, self.width))
+        return standardized(padding.average(x, valid))
 
 
 def _positions(frames: int, width: int) -> np.ndarray:
-    """Sines and cosines of each frame's place, at periods from a few frames to several windows."""
+    """[frames, width] sines and cosines of each frame's place, at periods from a few frames to several windows."""
     dimension = np.arange(width)
     angles = np.arange(frames)[:, None] * float(frames) ** (-dimension / width)
     return np.sin(angles + dimension % 2 * np.pi / 2).astype(np.float32)

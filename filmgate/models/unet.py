@@ -31,16 +31,21 @@ class UNet(keras.layers.Layer):
         self.ups = [convolution(channels) for channels in architecture.channels[-2::-1]]
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
-        def through(layer: Projection, x: Tensor, valid: Tensor | None) -> Tensor:
+        def apply(layer: Projection, x: Tensor, valid: Tensor | None) -> Tensor:
             return masked(layer(x, valid, training=training), valid)
 
-        x, levels = through(self.stem, x, valid), list[tuple[Tensor, Tensor | None]]()
+        x = apply(self.stem, x, valid)
+        levels: list[tuple[Tensor, Tensor | None]] = []
         for first, second in zip(self.firsts, self.seconds, strict=True):
             if levels:
-                x, valid = x[:, ::2], None if valid is None else valid[:, ::2]
-            x = through(second, through(first, x, valid), valid)
+                x = x[:, ::2]
+                valid = None if valid is None else valid[:, ::2]
+            x = apply(first, x, valid)
+            x = apply(second, x, valid)
             levels.append((x, valid))
-        for up, (skip, valid) in zip(self.ups, levels[-2::-1], strict=True):
+
+        for up, (skip, valid) in zip(self.ups, reversed(levels[:-1]), strict=True):
             doubled = ops.reshape(ops.stack([x, x], axis=2), (ops.shape(x)[0], -1, x.shape[-1]))
-            x = through(up, ops.concatenate([masked(doubled[:, : ops.shape(skip)[1]], valid), skip], axis=-1), valid)
+            doubled = masked(doubled[:, : ops.shape(skip)[1]], valid)  # the level above may have an odd length
+            x = apply(up, ops.concatenate([doubled, skip], axis=-1), valid)
         return x

@@ -1,5 +1,6 @@
 """Pooling by vectors of locally aggregated descriptors."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,10 @@ from filmgate.models.padding import Tensor, masked, unit_length
 
 
 class Residuals(keras.layers.Layer):
-    """V_k = Σ_n a_nk (x_n − c_k), each V_k of unit length: [videos, n, width] to [videos, clusters × width]."""
+    """V_k = Σ_n a_nk (x_n − c_k), each V_k of unit length.
+
+    Takes `x` [videos, n, width] and `assignment` [videos, n, clusters], and returns [videos, clusters × width].
+    """
 
     def __init__(self, width: int, clusters: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -51,8 +55,9 @@ class NeXtVLAD(keras.layers.Layer):
         self, width: int, clusters: int, groups: int, expansion: int, options: LayerOptions, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.groups, self.clusters = groups, clusters
-        self.group_width = -(-expansion * width // groups)
+        self.groups = groups
+        self.clusters = clusters
+        self.group_width = math.ceil(expansion * width / groups)
         self.expand = Linear(self.group_width * groups, options.lookup)
         self.attend = keras.layers.Dense(groups, activation="sigmoid", kernel_initializer=kernel_initializer())
         self.assign = Projection(groups * clusters, options)
@@ -61,10 +66,11 @@ class NeXtVLAD(keras.layers.Layer):
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
         z = self.expand(x)
-        rows = ops.shape(x)[1] * self.groups
+        rows = ops.shape(x)[1] * self.groups  # one for each group of each frame
         attention = ops.reshape(masked(self.attend(z), valid), (-1, rows, 1))
         logits = ops.reshape(self.assign(z, valid, training=training), (-1, rows, self.clusters))
-        pooled = self.residuals(ops.reshape(z, (-1, rows, self.group_width)), ops.softmax(logits) * attention)
+        grouped = ops.reshape(z, (-1, rows, self.group_width))
+        pooled = self.residuals(grouped, ops.softmax(logits) * attention)
         return pooled if self.output_norm is None else self.output_norm(pooled, training=training)
 
 
@@ -73,8 +79,10 @@ class PerFeature(keras.layers.Layer):
 
     def __init__(self, widths: Sequence[int], pools: Sequence[keras.layers.Layer], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.widths, self.pools = tuple(widths), list(pools)
+        self.widths = tuple(widths)
+        self.pools = list(pools)
 
     def call(self, x: Tensor, valid: Tensor | None = None, training: bool = False) -> Tensor:
-        pairs = zip(self.pools, split_features(x, self.widths), strict=True)
-        return ops.concatenate([pool(feature, valid, training=training) for pool, feature in pairs], axis=-1)
+        features = split_features(x, self.widths)
+        pooled = [pool(feature, valid, training=training) for pool, feature in zip(self.pools, features, strict=True)]
+        return ops.concatenate(pooled, axis=-1)

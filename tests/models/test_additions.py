@@ -88,6 +88,6 @@ def test_a_student_of_numbers_is_drawn_to_what_the_teacher_predicts_in_the_field
         return model
 
     student, batch = regressor(100, 10, 0), {"frames": FRAMES, "views": np.float32([110, 110])}
-    lesson = Teacher(regressor(50, 40, 2), student.fields, ["views"], weight=0.75)(batch)
+    taught = Teacher(regressor(50, 40, 2), student.fields, ["views"], weight=0.75)(batch)
     # The teacher says 130, which is 3 of the student's spreads away, and the truth is 1 away.
-    assert float(student.fit_loss(batch, 0, lesson)) == pytest.approx(0.75 * 3**2 / 2 + 0.25 * 1**2)
+    assert float(student.fit_loss(batch, 0, taught)) == pytest.approx(0.75 * 3**2 / 2 + 0.25 * 1**2)

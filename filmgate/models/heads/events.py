@@ -25,9 +25,13 @@ HUBER_DELTA = 0.1
 class _FrameHead(Head):
     def __init__(self, field: str, config: Any, summary: FieldSummary, options: LayerOptions, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.field, self.config, self.classes = field, config, len(config.class_names(summary.categories))
+        self.field = field
+        self.config = config
+        self.classes = len(config.class_names(summary.categories))
         self.displaces = config.type == "spotting" and config.displacement
-        self.dense = Linear(self.classes * (1 + self.displaces), options.lookup)
+        # The classes' logits come first, and then any displacements.
+        units = 2 * self.classes if self.displaces else self.classes
+        self.dense = Linear(units, options.lookup)
 
     def initialize(self, frequencies: np.ndarray) -> None:
         self.dense.start_at_zero()
@@ -41,16 +45,21 @@ class _FrameHead(Head):
 
 
 class SpottingHead(_FrameHead):
-    """Confidence: a logit that an event is within the radius, with cross-entropy.
+    """Finds the moments of events: [videos, time, width] to [videos, time, classes], twice over with displacement.
 
+    Confidence: a logit that an event is within the radius, with cross-entropy.
     Displacement: a tanh that gives (event frame − this frame)/R, with Huber's loss within R of an event.
     """
 
     def initialize(self, frequencies: np.ndarray) -> None:
         super().initialize(frequencies)
+        if self.dense.bias is None:
+            return
         share = self.config.positive_share
-        if self.dense.bias is not None:
-            self.dense.bias.assign([math.log(share / (1 - share))] * self.classes + [0] * self.classes * self.displaces)
+        bias = [math.log(share / (1 - share))] * self.classes
+        if self.displaces:
+            bias += [0] * self.classes
+        self.dense.bias.assign(bias)
 
     def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
         logits = raw[..., : self.classes]
@@ -58,7 +67,8 @@ class SpottingHead(_FrameHead):
         if self.displaces:
             error = ops.abs(ops.tanh(raw[..., self.classes :]) - targets["offset"])
             small = ops.minimum(error, HUBER_DELTA)
-            loss += targets["near"] * (ops.square(small) / (2 * HUBER_DELTA) + error - small)
+            huber = ops.square(small) / (2 * HUBER_DELTA) + error - small
+            loss += targets["near"] * huber
         return ops.mean(ops.sum(loss, axis=2), axis=1)
 
     def predictions(self, raw: Tensor) -> dict[str, Tensor]:
@@ -69,7 +79,7 @@ class SpottingHead(_FrameHead):
 
 
 class SegmentationHead(_FrameHead):
-    """A softmax over the classes at each frame."""
+    """A softmax over the classes at each frame: [videos, time, width] to [videos, time, classes]."""
 
     def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
         return -ops.mean(ops.sum(targets["truth"] * ops.log_softmax(raw), axis=2), axis=1)

@@ -21,7 +21,9 @@ from filmgate.models.padding import Tensor
 class _ValueHead(Head):
     def __init__(self, field: str, config: Any, summary: FieldSummary, options: LayerOptions, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.field, self.config, self.summary = field, config, summary
+        self.field = field
+        self.config = config
+        self.summary = summary
         self.classes = max(1, len(summary.categories))
         self.dense = Linear(self.classes, options.lookup)
 
@@ -32,37 +34,50 @@ class _ValueHead(Head):
         return ops.cast(self.dense(x), "float32")
 
     def targets(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        gap = ops.isnan(batch[self.field])
-        return {"weighted": ops.where(gap, 0.0, self._scaled(batch[self.field])), "weight": ops.where(gap, 0.0, 1.0)}
+        values = batch[self.field]
+        is_gap = ops.isnan(values)
+        return {"weighted": ops.where(is_gap, 0.0, self._scaled(values)), "weight": ops.where(is_gap, 0.0, 1.0)}
 
     def _scaled(self, values: Tensor) -> Tensor:
         return values
 
 
 class NumericalHead(_ValueHead):
-    """Learns z-scores, so that a loss weight means the same in any unit, and predicts in the field's own."""
+    """Regression. It learns z-scores, so that a loss weight means the same in any unit, and predicts in the field's."""
 
     def _scaled(self, values: Tensor) -> Tensor:
         return (values - self.summary.mean) / self.summary.spread
 
     def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
-        error = raw[:, 0] - targets["weighted"] / ops.maximum(targets["weight"], 1e-9)
-        return targets["weight"] * (ops.square(error) if self.config.loss == "mse" else ops.abs(error))
+        truth = targets["weighted"] / ops.maximum(targets["weight"], 1e-9)
+        error = raw[:, 0] - truth
+        loss = ops.square(error) if self.config.loss == "mse" else ops.abs(error)
+        return targets["weight"] * loss
 
     def predictions(self, raw: Tensor) -> dict[str, Tensor]:
         return {self.field: raw[:, 0] * self.summary.spread + self.summary.mean}
 
 
 class BinaryHead(_ValueHead):
-    """(1 − r) l + r/2 + c (log 2 − H)/log 2, with l = −[w y log p + (1 − y) log(1 − p)] and H the entropy of p."""
+    """A probability p of yes or no. Its loss is (1 − r) l + r/2 + c (log 2 − H)/log 2.
+
+    l = −[w y log p + (1 − y) log(1 − p)], and H is the entropy of p. w is the output's `positive_class_weight`, r its
+    `robust_lambda`, and c its `confidence_penalty`.
+    """
 
     def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
-        config, logit, true, weight = self.config, raw[:, 0], targets["weighted"], targets["weight"]
-        if_true, if_false, p = ops.softplus(-logit), ops.softplus(logit), ops.sigmoid(logit)
-        loss = config.positive_class_weight * true * if_true + (weight - true) * if_false
-        confidence = 1 - (p * if_true + (1 - p) * if_false) / math.log(2)
+        config = self.config
+        logit = raw[:, 0]
+        truth = targets["weighted"]
+        weight = targets["weight"]
+        if_true = ops.softplus(-logit)
+        if_false = ops.softplus(logit)
+        p = ops.sigmoid(logit)
+        cross_entropy = config.positive_class_weight * truth * if_true + (weight - truth) * if_false
+        entropy = p * if_true + (1 - p) * if_false
+        confidence = 1 - entropy / math.log(2)
         extra = config.robust_lambda / 2 + config.confidence_penalty * confidence
-        return (1 - config.robust_lambda) * loss + weight * extra
+        return (1 - config.robust_lambda) * cross_entropy + weight * extra
 
     def predictions(self, raw: Tensor) -> dict[str, Tensor]:
         return {self.field: ops.sigmoid(raw[:, 0])}
@@ -72,8 +87,9 @@ class CategoryHead(_ValueHead):
     """A softmax over the categories of the train split."""
 
     def targets(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        places = ops.arange(len(self.summary.categories), dtype="int32")
-        return {"weighted": ops.cast(ops.equal(batch[self.field][:, None], places), "float32")}
+        ids = ops.arange(len(self.summary.categories), dtype="int32")
+        one_hot = ops.equal(batch[self.field][:, None], ids)  # a gap matches no id
+        return {"weighted": ops.cast(one_hot, "float32")}
 
     def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
         return -ops.sum(targets["weighted"] * ops.log_softmax(raw), axis=-1)
