@@ -22,9 +22,12 @@ class Curves:
         self._add(file_version="brain.Event:2")
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
-        self._add(step=step, summary=Summary(value=[{"tag": tag, "simple_value": x} for tag, x in values.items()]))
+        """Adds a point to the curve of each name."""
+        points = [{"tag": tag, "simple_value": value} for tag, value in values.items()]
+        self._add(step=step, summary=Summary(value=points))
 
     def histogram(self, step: int, tag: str, values: np.ndarray) -> None:
+        """Adds a histogram of an array of any shape."""
         values = np.asarray(values, np.float64).ravel()
         counts, edges = np.histogram(values, 30)
         histogram = {
@@ -39,7 +42,9 @@ class Curves:
         self._add(step=step, summary=Summary(value=[{"tag": tag, "histo": histogram}]))
 
     def flush(self) -> None:
+        """Writes every event so far to the file."""
         storage.write_bytes(self._uri, b"".join(self._records))
 
     def _add(self, **fields: object) -> None:
-        self._records.append(tfrecord.frame(Event(wall_time=time.time(), **fields).SerializeToString()))
+        event = Event(wall_time=time.time(), **fields)
+        self._records.append(tfrecord.frame(event.SerializeToString()))

@@ -1,4 +1,4 @@
-"""Who teaches a training, and what."""
+"""Distillation's settings: which model teaches a training, and which outputs."""
 
 from pydantic import BaseModel
 
@@ -13,36 +13,48 @@ from filmgate.tasks import classes_of, tasks_of
 
 
 class Teaching(BaseModel):
+    """The teacher of a training: a stored model, or the config's own ensemble."""
+
     fingerprint: str
     """Of the stored model, or of the ensemble's training."""
     architecture: Architecture
     outputs: list[str]
-    """Those that it teaches."""
+    """The outputs that it teaches."""
     weight: float
+    """The teacher's share of the loss."""
     regularization: float
+    """The factor on the student's dropout and weight decay."""
     weights: str = ""
     """Its `.keras` file. An ensemble's is known once it is trained."""
 
     def cache_key(self) -> list[object]:
+        """What the student's fingerprint takes from its teacher."""
         return [self.fingerprint, self.outputs, self.weight, self.regularization]
 
 
 def undistilled(snapshot: Snapshot) -> Snapshot:
-    """The run that trains the config's ensemble."""
+    """The snapshot without `distill`, which is that of the run that trains the config's ensemble."""
     return snapshot.model_copy(update={"config": snapshot.config.model_copy(update={"distill": None})})
 
 
 def student_settings(snapshot: Snapshot) -> tuple[int, TrainConfig]:
     """The ensemble size and the training settings of the model that a run ships."""
-    config, distill = snapshot.config, snapshot.config.distill
+    config = snapshot.config
+    distill = config.distill
     if distill is None:
         return config.model.ensemble, config.train
-    own: dict[str, object] = {"epochs": distill.epochs, "steps": None} if distill.epochs else {}
-    own |= {} if distill.mixup is None else {"mixup": distill.mixup}
-    return config.model.ensemble if distill.teacher else 1, config.train.model_copy(update=own)
+    changes: dict[str, object] = {}
+    if distill.epochs:
+        changes.update(epochs=distill.epochs, steps=None)
+    if distill.mixup is not None:
+        changes["mixup"] = distill.mixup
+    # With no stored teacher, the config's ensemble is the teacher, and the student is one network.
+    members = config.model.ensemble if distill.teacher else 1
+    return members, config.train.model_copy(update=changes)
 
 
 def with_less_dropout(architecture: Architecture, share: float) -> Architecture:
+    """The architecture with each dropout rate multiplied by `share`."""
     rates = ("input_dropout", "pooled_dropout", "dropout")
     return architecture.model_copy(update={name: share * getattr(architecture, name) for name in rates})
 
@@ -50,9 +62,12 @@ def with_less_dropout(architecture: Architecture, share: float) -> Architecture:
 def stored_teaching(
     teacher: StoredModel, snapshot: Snapshot, dataset: Dataset, fields: Fields, config: DistillConfig
 ) -> Teaching:
+    """How a stored model teaches a student with these `fields`. Raises an `InputError` if it cannot."""
     card = teacher.card
-    shared = [name for name, _ in sorted(meanings(fields.outputs).items() & meanings(card.fields.outputs).items())]
-    if obstacle := _obstacle(card, snapshot, dataset, fields, shared):
+    shared_meanings = meanings(fields.outputs).items() & meanings(card.fields.outputs).items()
+    shared = sorted(name for name, _ in shared_meanings)
+    obstacle = _obstacle(card, snapshot, dataset, fields, shared)
+    if obstacle:
         raise InputError(f"distill.teacher: {teacher.folder} cannot teach this model: {obstacle}.")
     return Teaching(
         fingerprint=card.fingerprint,
@@ -65,16 +80,25 @@ def stored_teaching(
 
 
 def _obstacle(card: ModelCard, snapshot: Snapshot, dataset: Dataset, fields: Fields, shared: list[str]) -> str | None:
+    """Why the model of this card cannot teach the `shared` outputs, or None if it can."""
     if card.layout != dataset.layout:
         return f"it reads {card.layout}, and the data is {dataset.layout}"
-    if missing := meanings(card.fields.inputs).items() - meanings(fields.inputs).items():
-        return f"it needs the input {min(missing)[0]}"
+    missing_inputs = meanings(card.fields.inputs).items() - meanings(fields.inputs).items()
+    if missing_inputs:
+        name, _ = min(missing_inputs)
+        return f"it needs the input {name}"
     if not shared:
         return "they have no output in common"
-    ours = {name: x for task in tasks_of(fields) for name, x in task.classes(snapshot.vocabulary).items()}
+
+    student_classes: dict[str, tuple[str, ...]] = {}
+    for task in tasks_of(fields):
+        student_classes |= task.classes(snapshot.vocabulary)
+    teacher_classes = classes_of(card)
     for name in shared:
-        if classes_of(card).get(name) != ours.get(name):
+        if teacher_classes.get(name) != student_classes.get(name):
             return f"its classes of {name} are others, or in another order"
-        if len({each.outputs[name].model_dump_json(exclude={"weight"}) for each in (fields, card.fields)}) > 1:
+        student_output = fields.outputs[name].model_dump_json(exclude={"weight"})
+        teacher_output = card.fields.outputs[name].model_dump_json(exclude={"weight"})
+        if student_output != teacher_output:
             return f"its settings for outputs.{name} differ"
     return None

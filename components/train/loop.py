@@ -41,7 +41,10 @@ class _EpochTimer:
 
 
 class Loop:
-    """Trains `objective.model`, from the folder's last checkpoint if it has one."""
+    """Trains `objective.model`, from the last checkpoint in `folder` if it has one.
+
+    `make_batch` takes a step's number, and returns this worker's batch for it.
+    """
 
     def __init__(
         self,
@@ -52,8 +55,12 @@ class Loop:
         plan: Plan,
         folder: str,
     ) -> None:
-        self._engine, self._make_batch, self.validator, self.plan = engine, make_batch, validator, plan
-        self._model, self._config = objective.model, objective.config
+        self.validator = validator
+        self.plan = plan
+        self._engine = engine
+        self._make_batch = make_batch
+        self._model = objective.model
+        self._config = objective.config
         with engine.scope():
             optimizer = make_optimizer(self._config, plan, self._model)
         self._variables = [*self._model.variables, *optimizer.variables]
@@ -67,17 +74,22 @@ class Loop:
 
         self.position = Position()
         self.best: list[np.ndarray] = []
-        if saved := self._latest_checkpoint():
+        saved = self._latest_checkpoint()
+        if saved:
             self._restore(saved)
-        self._step, self._epoch_loss = self.position.step, self.position.epoch_loss
+        self._step = self.position.step
+        self._epoch_loss = self.position.epoch_loss
         engine.compile(objective, optimizer)
 
     @property
     def out_of_patience(self) -> bool:
-        return len(self.position.history) - self.position.best_epoch >= (self._config.patience or math.inf)
+        """Whether `train.patience` epochs have passed since the best one."""
+        if not self._config.patience:
+            return False
+        return len(self.position.history) - self.position.best_epoch >= self._config.patience
 
     def run(self, on_epoch: OnEpoch | None = None) -> None:
-        """Leaves the weights of the best epoch in `best`."""
+        """Trains until the plan's last step, or until patience runs out. Leaves the best epoch's weights in `best`."""
         with (
             self._monitor or nullcontext(),
             self._trace,
@@ -92,13 +104,14 @@ class Loop:
 
     def _latest_checkpoint(self) -> Saved | None:
         """With several workers, the chief chooses one, and copies it to its own folder for the others to read."""
-        checkpoints, cluster = self._checkpoints, self._engine.cluster
+        checkpoints = self._checkpoints
+        cluster = self._engine.cluster
         saved = checkpoints.latest() if cluster.is_chief else None
         if saved and cluster.size > 1:
             checkpoints.save(*saved)
             checkpoints.close()
-        attempt = self._engine.exchange(checkpoints.attempt.encode())[0].decode()
-        return saved if cluster.is_chief else checkpoints.latest(attempt)
+        chief_attempt = self._engine.exchange(checkpoints.attempt.encode())[0].decode()
+        return saved if cluster.is_chief else checkpoints.latest(chief_attempt)
 
     def _restore(self, saved: Saved) -> None:
         self.position, values, self.best = saved
@@ -116,11 +129,14 @@ class Loop:
         if self._config.dummy_feed:
             batch = make(0)
             return (batch for _ in steps)
-        return prefetched(make, steps, self._config.feed_threads or max(1, training_cores() // 2))
+        threads = self._config.feed_threads or max(1, training_cores() // 2)
+        return prefetched(make, steps, threads)
 
     def _epoch(self, batches: Iterator[Any]) -> tuple[Epoch, list[np.ndarray]]:
+        """Trains to the end of the epoch, and validates. Returns its figures, and the weights that were scored."""
         first = self.position.history[-1].step if self.position.history else 0
-        last, timer = min(first + self.plan.epoch_steps, self.plan.steps), _EpochTimer()
+        last = min(first + self.plan.epoch_steps, self.plan.steps)
+        timer = _EpochTimer()
         while self._step < last:
             asked = time.perf_counter()
             batch = next(batches)
@@ -129,7 +145,7 @@ class Loop:
             self._train_on(batch)
             if self._step < last and time.monotonic() - self._saved_at >= self._config.checkpoint_seconds:
                 self._save()
-        self._read_losses(0)
+        self._read_losses(keep=0)
         seconds = time.perf_counter() - timer.started
         weights = [np.asarray(value) for value in self._engine.copies(self._kept)]
         epoch = Epoch(
@@ -148,16 +164,20 @@ class Loop:
 
     def _train_on(self, batch: Any) -> None:
         self._step += 1
-        first, last = self._config.profile_steps or (0, 0)
-        if self._step == first and self._engine.cluster.is_chief:
-            name = storage.join(self._board, f"steps-{first}-{last}")
-            self._trace.enter_context(self._engine.trace(self._trace.enter_context(storage.staged(name))))
+        first_profiled, last_profiled = self._config.profile_steps or (0, 0)
+        if self._step == first_profiled and self._engine.cluster.is_chief:
+            uri = storage.join(self._board, f"steps-{first_profiled}-{last_profiled}")
+            folder = self._trace.enter_context(storage.staged(uri))
+            self._trace.enter_context(self._engine.trace(folder))
         self._losses.append((self._step, self._engine.step(batch)))
-        self._read_losses(0 if self._step == last else LAG)
-        if self._step == last:
+        if self._step == last_profiled:
+            self._read_losses(keep=0)
             self._trace.close()
+        else:
+            self._read_losses(keep=LAG)
 
     def _read_losses(self, keep: int) -> None:
+        """Waits for every step that is in flight but the last `keep`, and takes their losses."""
         while len(self._losses) > keep:
             step, pending = self._losses.popleft()
             loss = _expect_finite(float(pending), step)
@@ -167,9 +187,12 @@ class Loop:
             self._engine.watchdog.feed()
 
     def _record(self, epoch: Epoch, weights: list[np.ndarray]) -> None:
-        history, best_epoch = self.position.history, self.position.best_epoch
+        """Adds a finished epoch to the history, keeps its weights if it is the best, and writes a checkpoint."""
+        history = self.position.history
+        best_epoch = self.position.best_epoch
         if not best_epoch or self.validator.rank(epoch) > self.validator.rank(history[best_epoch - 1]):
-            best_epoch, self.best = epoch.epoch, weights
+            best_epoch = epoch.epoch
+            self.best = weights
         self.position = self.position.model_copy(update={"history": [*history, epoch], "best_epoch": best_epoch})
         self._epoch_loss = 0
         if self._monitor:
@@ -177,7 +200,7 @@ class Loop:
         self._save()
 
     def _save(self) -> None:
-        self._read_losses(0)
+        self._read_losses(keep=0)
         self.position = self.position.model_copy(update={"step": self._step, "epoch_loss": self._epoch_loss})
         if self._engine.cluster.is_chief:
             self._checkpoints.save(self.position, self._engine.copies(self._variables), self.best)
@@ -185,16 +208,20 @@ class Loop:
 
     def _histograms(self, batch: Any) -> None:
         weights: list[keras.Variable] = self._model.trainable_weights
+        # Every worker takes part in the gradients' all-reduce, though only the chief writes them.
         kinds = {"weights": self._engine.copies(weights), "gradients": self._engine.gradients(batch)}
-        named = {f"{kind}/{x.path}": array for kind in kinds for x, array in zip(weights, kinds[kind], strict=True)}
-        if self._monitor:
-            self._monitor.histograms(self._step, named)
+        if not self._monitor:
+            return
+        for kind, arrays in kinds.items():
+            tags = [f"{kind}/{weight.path}" for weight in weights]
+            self._monitor.histograms(self._step, dict(zip(tags, arrays, strict=True)))
 
 
 def _expect_finite(loss: float, step: int) -> float:
-    if not math.isfinite(loss):
-        advice = "Try a lower train.learning_rate, or set train.clip_norm."
-        raise InputError(
-            f"Training stopped at step {step}: the loss is {'NaN' if math.isnan(loss) else loss}. {advice}"
-        )
-    return loss
+    if math.isfinite(loss):
+        return loss
+    shown = "NaN" if math.isnan(loss) else loss
+    raise InputError(
+        f"Training stopped at step {step}: the loss is {shown}. "
+        "Try a lower train.learning_rate, or set train.clip_norm."
+    )

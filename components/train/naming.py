@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from filmgate import storage
@@ -32,11 +33,16 @@ def training_name(
     parent: ModelCard | None,
     teaching: Teaching | None = None,
 ) -> str:
-    outputs = [(name, each.cache_key()) for name, each in fields.outputs.items()]
-    settings: list[object] = [architecture.cache_key(), outputs, config.cache_key(), parent and parent.fingerprint]
-    settings.append(teaching and teaching.cache_key())
-    # The schedule and the batch, as they would be on one device.
-    settings.append(make_plan(config, architecture, dataset.videos["train"], devices=1))
+    """The fingerprint of a training on this data with these settings. `parent` is the model of a warm start."""
+    settings = [
+        architecture.cache_key(),
+        [(name, output.cache_key()) for name, output in fields.outputs.items()],
+        config.cache_key(),
+        parent.fingerprint if parent else None,
+        teaching.cache_key() if teaching else None,
+        # The schedule and the batch, as they would be on one device.
+        make_plan(config, architecture, dataset.videos["train"], devices=1),
+    ]
     videos = _videos_key(snapshot, dataset)
     categories = _categories(fields.summaries)
     return fingerprint("training", VERSION, videos, snapshot.analysis_key(), categories, settings, snapshot.devices)
@@ -48,14 +54,27 @@ def _categories(summaries: Mapping[str, FieldSummary]) -> dict[str, tuple[str, .
 
 def _videos_key(snapshot: Snapshot, dataset: Dataset) -> str:
     """A hash of all that training reads of a dataset, whatever the order of its files."""
-    folder, digest = snapshot.folder("datasets", dataset.fingerprint), hashlib.sha256()
-    tables = (read_table(storage.join(folder, name)) for name in (VIDEOS, SEGMENTS))
-    videos, ratings = (table.filter(pc.not_equal(table["split"], SPLITS.index("test"))) for table in tables)
-    videos = videos.sort_by("hash")
-    parts = np.array([id_hash(name) for name in dataset.parts], np.uint64)[videos["part"].to_numpy()]
-    labels = pc.list_value_length(videos["labels"]), pc.list_flatten(videos["labels"])
-    fields = [videos[name] for name in sorted(videos.column_names) if name.startswith(FIELD)]
-    for column in (parts, videos["hash"], videos["split"], *labels, *fields, *ratings.columns):
+    folder = snapshot.folder("datasets", dataset.fingerprint)
+    videos = _without_test_split(storage.join(folder, VIDEOS)).sort_by("hash")
+    ratings = _without_test_split(storage.join(folder, SEGMENTS))
+    part_hashes = np.array([id_hash(name) for name in dataset.parts], np.uint64)
+    columns = [
+        part_hashes[videos["part"].to_numpy()],
+        videos["hash"],
+        videos["split"],
+        pc.list_value_length(videos["labels"]),
+        pc.list_flatten(videos["labels"]),
+    ]
+    columns += [videos[name] for name in sorted(videos.column_names) if name.startswith(FIELD)]
+    columns += ratings.columns
+
+    digest = hashlib.sha256()
+    for column in columns:
         values = np.asarray(column)
         digest.update("\0".join(values).encode() if values.dtype == object else values.tobytes())
     return digest.hexdigest()
+
+
+def _without_test_split(uri: str) -> pa.Table:
+    table = read_table(uri)
+    return table.filter(pc.not_equal(table["split"], SPLITS.index("test")))

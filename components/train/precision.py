@@ -10,7 +10,7 @@ WORTHWHILE_PRODUCT = 20_000_000
 
 
 def choose_precision(engine: Engine, step_size: int) -> str:
-    """`step_size` is the model's parameters times the videos of a batch."""
+    """ "bfloat16" or "float32". `step_size` is the model's parameters times the videos of a batch."""
     config = engine.config
     # The fast kernels are oneDNN's, which TensorFlow uses outside XLA.
     on_onednn = engine.device_kind == "CPU" and config.backend == "tensorflow" and config.mode != "xla"
@@ -23,6 +23,8 @@ def cpu_has_bfloat16(description: Path = Path("/proc/cpuinfo")) -> bool:
     """Whether the CPU has the instructions, and oneDNN is allowed to use them. Emulated, it is slower than float32."""
     limit = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "default").lower()
     allowed = any(word in limit for word in ("default", "all", "bf16", "amx", "fp16", "avx10"))
-    if not (allowed and description.exists()) or os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() in ("0", "false"):
+    onednn_is_off = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() in ("0", "false")
+    if onednn_is_off or not allowed or not description.exists():
         return False
-    return bool({"avx512_bf16", "amx_bf16"} & set(description.read_text().split()))
+    flags = description.read_text().split()
+    return "avx512_bf16" in flags or "amx_bf16" in flags

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 
 from filmgate import storage
@@ -18,6 +19,7 @@ from filmgate.components.train.launch import launcher, run_workers
 from filmgate.components.train.naming import training_name
 from filmgate.components.train.warm_start import model_fields, starts_warm
 from filmgate.components.train.worker import JOB, Job, work
+from filmgate.config import Architecture
 from filmgate.config.defaults import choose_architecture, choose_training
 from filmgate.data import Fields
 from filmgate.hardware.cluster import Cluster
@@ -30,34 +32,39 @@ from filmgate.storage.integrity import is_whole_zip
 
 
 def step(snapshot_path: str, dataset_path: str, run: str, output: str) -> None:
+    """The pipeline's step. It takes the paths of its two manifests, and writes the training's to `output`."""
     snapshot = Snapshot.read(snapshot_path)
+    launch = _launch_here_if_alone if FORKED in os.environ else launcher(run)
     with Journal(snapshot.workdir, run).step("train") as publish:
-        publish(train(snapshot, Dataset.read(dataset_path), _here if FORKED in os.environ else launcher(run)), output)
+        training = train(snapshot, Dataset.read(dataset_path), launch)
+        publish(training, output)
 
 
-def _here(job_uri: str, workers: int) -> None:
-    """This process has TensorFlow already, which a lone worker would only import again."""
-    if workers > 1 or (job := Job.read(job_uri)).config.backend != "tensorflow":
-        return run_workers(job_uri, workers)
-    return work(job, Cluster())
+def _launch_here_if_alone(job_uri: str, workers: int) -> None:
+    """For a process that has TensorFlow already, which a lone worker would only import again."""
+    job = Job.read(job_uri)
+    if workers == 1 and job.config.backend == "tensorflow":
+        work(job, Cluster())
+    else:
+        run_workers(job_uri, workers)
 
 
 def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
-    videos, joined = dataset.videos["train"], Cluster.from_environment()
+    """The job that trains a run's model, with every default that depends on the data filled in. It writes nothing."""
+    cluster = Cluster.from_environment()
     members, config = student_settings(snapshot)
-    model = snapshot.config.resolved_model.model_copy(update={"ensemble": members})
-    length = dataset.frames["train"] / videos
-    architecture = choose_architecture(model, dataset.layout, videos, length)
-    if distill := snapshot.config.distill:
-        architecture = with_less_dropout(architecture, distill.regularization)
+    architecture = _architecture(snapshot, dataset, members)
     config = choose_training(config, architecture, dataset.videos)
-    if joined.size > 1:
-        config = config.model_copy(update={"workers": joined.size})
+    if cluster.size > 1:
+        config = config.model_copy(update={"workers": cluster.size})
+
     champion = snapshot.champion_model()
-    start = champion if champion and starts_warm(snapshot, dataset, architecture, champion) else None
-    fields = model_fields(snapshot, dataset, champion.card if champion else None, warm=start is not None)
+    parent = None
+    if champion and starts_warm(snapshot, dataset, architecture, champion):
+        parent = champion
+    fields = model_fields(snapshot, dataset, champion.card if champion else None, warm=parent is not None)
     teaching = _teaching(snapshot, dataset, fields)
-    name = training_name(snapshot, dataset, architecture, fields, config, start.card if start else None, teaching)
+    name = training_name(snapshot, dataset, architecture, fields, config, parent.card if parent else None, teaching)
     return Job(
         fingerprint=name,
         folder=snapshot.folder("training", name),
@@ -67,15 +74,25 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
         architecture=architecture,
         fields=fields,
         config=config,
-        initial_weights=start.path(WEIGHTS) if start else None,
-        parent=start.card.fingerprint if start else None,
+        initial_weights=parent.path(WEIGHTS) if parent else None,
+        parent=parent.card.fingerprint if parent else None,
         teaching=teaching,
         settings=snapshot.training_settings(),
     )
 
 
+def _architecture(snapshot: Snapshot, dataset: Dataset, members: int) -> Architecture:
+    model = snapshot.config.resolved_model.model_copy(update={"ensemble": members})
+    videos = dataset.videos["train"]
+    mean_length = dataset.frames["train"] / videos
+    architecture = choose_architecture(model, dataset.layout, videos, mean_length)
+    distill = snapshot.config.distill
+    return with_less_dropout(architecture, distill.regularization) if distill else architecture
+
+
 def _teaching(snapshot: Snapshot, dataset: Dataset, fields: Fields) -> Teaching | None:
-    if (distill := snapshot.config.distill) is None:
+    distill = snapshot.config.distill
+    if distill is None:
         return None
     if snapshot.teacher:
         return stored_teaching(StoredModel(snapshot.teacher), snapshot, dataset, fields, distill)
@@ -91,38 +108,42 @@ def _teaching(snapshot: Snapshot, dataset: Dataset, fields: Fields) -> Teaching 
 
 
 def train(snapshot: Snapshot, dataset: Dataset, launch: Callable[[str, int], None] = run_workers) -> Training:
-    """The workers are processes of their own, so that each imports its engine and nothing else."""
+    """Trains a run's model, unless the work folder has that very training, and returns the training's manifest.
+
+    `launch` takes the job's location and the number of workers. By default they are processes of their own, so that
+    each imports its engine and nothing else.
+    """
     job = make_job(snapshot, dataset)
     if _is_trained(job):
         say("Train: already done for this data and these settings")
-    else:
-        if not find_spec(job.config.backend):
-            raise InputError(f"train.backend is {job.config.backend}, which is not installed: add filmgate's extra")
-        if job.teaching and not job.teaching.weights:
-            ensemble = train(undistilled(snapshot), dataset, launch)
-            job.teaching.weights = snapshot.folder("training", ensemble.fingerprint, ensemble.main.weights)
-        storage.write_bytes(job.path(JOB), job.encode())
-        try:
-            launch(job.path(JOB), job.config.workers)
-        except Failure:
-            # Another run may have finished the same training, and cleared its checkpoints away under this one.
-            if not storage.exists(job.path(MANIFEST)):
-                raise
-        for phase in (job.folder, job.path(FINE_TUNING)):
-            storage.remove(storage.join(phase, "checkpoints"))
+        return Training.read(job.path(MANIFEST))
+
+    if not find_spec(job.config.backend):
+        raise InputError(f"train.backend is {job.config.backend}, which is not installed: add filmgate's extra")
+    if job.teaching and not job.teaching.weights:
+        ensemble = train(undistilled(snapshot), dataset, launch)
+        job.teaching.weights = snapshot.folder("training", ensemble.fingerprint, ensemble.main.weights)
+    storage.write_bytes(job.path(JOB), job.encode())
+    try:
+        launch(job.path(JOB), job.config.workers)
+    except Failure:
+        # Another run may have finished the same training, and cleared its checkpoints away under this one.
+        if not storage.exists(job.path(MANIFEST)):
+            raise
+    for phase_folder in (job.folder, job.path(FINE_TUNING)):
+        storage.remove(storage.join(phase_folder, "checkpoints"))
     return Training.read(job.path(MANIFEST))
 
 
 def _is_trained(job: Job) -> bool:
-    """A result whose weights are damaged is dropped."""
-    try:
-        if (training := Training.find(job.path(MANIFEST))) is None:
+    """Whether the job's folder has a finished training. One whose weights are damaged is dropped."""
+    with suppress(Damaged):
+        training = Training.find(job.path(MANIFEST))
+        if training is None:
             return False
-        phases = filter(None, (training.main, training.fine_tuning))
+        phases = [phase for phase in (training.main, training.fine_tuning) if phase]
         if all(is_whole_zip(job.path(phase.weights)) for phase in phases):
             return True
-    except Damaged:
-        pass
     warn(f"the trained weights in {job.folder} are damaged or missing, so they are trained again")
     storage.remove(job.path(MANIFEST))
     return False

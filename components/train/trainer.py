@@ -32,47 +32,44 @@ from filmgate.tasks.training import FineTuning
 
 
 class Trainer:
+    """One worker's side of a job. Making one opens the data and builds the model, and `run` trains it."""
+
     def __init__(self, job: Job, engine: Engine) -> None:
-        self.job, self.engine = job, engine
-        config, architecture = job.config, job.architecture
-        # A student of the mean frame gets the frames that its teacher needs.
-        self._sampled = job.teaching.architecture if job.teaching and not architecture.reads_frames else architecture
-        self._data = DatasetReader(job.dataset_folder, job.parts, means_suffice=not self._sampled.reads_frames)
+        self.job = job
+        self.engine = engine
+        config = job.config
+        # The architecture that decides which frames a batch holds. A student of the mean frame gets its teacher's.
+        self._sampled_for = job.architecture
+        if job.teaching and not job.architecture.reads_frames:
+            self._sampled_for = job.teaching.architecture
+        self._data = DatasetReader(job.dataset_folder, job.parts, means_suffice=not self._sampled_for.reads_frames)
         self._videos = self._data.videos("train")
         if config.max_files:
-            self._videos = self._videos[self._videos.part <= np.unique(self._videos.part)[: config.max_files][-1]]
-        tasks = tasks_of(job.fields)
-        self._tasks = [task.training() for task in tasks]
+            last_part = np.unique(self._videos.part)[: config.max_files][-1]
+            self._videos = self._videos[self._videos.part <= last_part]
+        self._tasks = [task.training() for task in tasks_of(job.fields)]
+
         examples = self._examples()
-        self.plan = make_plan(config, architecture, len(examples), engine.devices)
+        self.plan = make_plan(config, job.architecture, len(examples), engine.devices)
         if job.teaching:
             self.plan = replace(self.plan, weight_decay=self.plan.weight_decay * job.teaching.regularization)
         self.make_batch = examples.feed(self.plan.batch_size, config.seed, engine.cluster, config.mixup)
+
         self._scorer = KerasScorer(self._new_model(), on_batch=engine.watchdog.feed)
         self.precision = choose_precision(engine, self._scorer.video.count_params() * self.plan.batch_size)
         with self._distributed():
             self.model = self._new_model()
             self._initialize(self.model)
             self._teacher = self._load_teacher()
-
-        held_out = self._data.videos("validate").sample(config.validation_videos)
-        output, slash, _ = (metric := tasks[0].metrics()[0]).rpartition("/")
-        evaluators = evaluators_for(job.fields, self._data, held_out)
-        deciding = f"{output}{slash}loss", metric
-        self.validator = Validator(
-            engine, self._scorer.video, self._scorer, evaluators, deciding, keeps_last=config.keep == "last"
-        )
+        self.validator = self._make_validator()
 
     def run(self, on_epoch: OnEpoch | None = None) -> None:
-        """Trains, and stores the best epoch of each phase."""
-        main, evaluate = self._keep(self.fit(on_epoch)), partial(evaluate_on_workers, self.engine)
-        asked = (
-            task.fine_tuning(self.job.config, self._data, self._videos, self._scorer, evaluate) for task in self._tasks
-        )
-        tuning = next(filter(None, asked), None)
-        tuned = self._keep(self._fine_tune(tuning)) if tuning else None
+        """Trains, fine-tunes if a task asks for it, and stores each phase's best epoch and the training's manifest."""
+        main = self._store_best(self.fit(on_epoch))
+        tuning = self._wanted_fine_tuning()
+        tuned = self._store_best(self._fine_tune(tuning)) if tuning else None
         if self.engine.cluster.is_chief:
-            Training(
+            training = Training(
                 fingerprint=self.job.fingerprint,
                 architecture=self.job.architecture,
                 parameters=self.model.count_params(),
@@ -80,31 +77,60 @@ class Trainer:
                 main=main,
                 fine_tuning=tuned,
                 parent=self.job.parent,
-            ).create(self.job.path(MANIFEST))
+            )
+            training.create(self.job.path(MANIFEST))
         # No worker may leave while the chief still needs the cluster to be whole.
         self.engine.exchange(b"done")
 
     def fit(self, on_epoch: OnEpoch | None = None) -> Loop:
-        """The main phase."""
-        kind, members = self.job.architecture.type, self.job.architecture.ensemble
-        what = f"{f'{members} × ' * (members > 1)}{kind} with {self.model.count_params():,} parameters"
-        self._announce(f"{what}, and a teacher" if self._teacher else what, self.plan)
+        """Runs the main phase alone. Returns the finished loop, which has the history and the best weights."""
+        architecture = self.job.architecture
+        description = f"{architecture.type} with {self.model.count_params():,} parameters"
+        if architecture.ensemble > 1:
+            description = f"{architecture.ensemble} × {description}"
+        if self._teacher:
+            description += ", and a teacher"
+        self._announce(description, self.plan)
         objective = Objective(self.model, self.job.config, self._teacher)
         loop = Loop(self.engine, objective, self.make_batch, self.validator, self.plan, self.job.folder)
         loop.run(on_epoch)
         return loop
 
     def _examples(self) -> Examples:
+        """What to train on: a task's own examples, if one has any, or else whole videos."""
         for task in self._tasks:
-            if own := task.examples(self._data, self._videos):
-                return own
+            examples = task.examples(self._data, self._videos)
+            if examples:
+                return examples
         targets = [task.targets(self._videos) for task in self._tasks]
-        sampler = with_fields(frames := Sampler.of(self._sampled, self._videos), self.job.fields, targets)
+        frames = Sampler.of(self._sampled_for, self._videos)
+        sampler = with_fields(frames, self.job.fields, targets)
         balance = self.job.config.class_balance
         return VideoExamples(self._data.whole_videos, self._videos, sampler, balance, frames.stride)
 
+    def _make_validator(self) -> Validator:
+        """The main task's first metric picks the best epoch, and the loss of the same output breaks ties."""
+        config = self.job.config
+        videos = self._data.videos("validate").sample(config.validation_videos)
+        evaluators = evaluators_for(self.job.fields, self._data, videos)
+        metric = tasks_of(self.job.fields)[0].metrics()[0]
+        output, slash, _ = metric.rpartition("/")
+        loss = f"{output}{slash}loss"
+        return Validator(
+            self.engine, self._scorer.video, self._scorer, evaluators, loss, metric, keeps_last=config.keep == "last"
+        )
+
+    def _wanted_fine_tuning(self) -> FineTuning | None:
+        evaluate = partial(evaluate_on_workers, self.engine)
+        for task in self._tasks:
+            tuning = task.fine_tuning(self.job.config, self._data, self._videos, self._scorer, evaluate)
+            if tuning:
+                return tuning
+        return None
+
     def _fine_tune(self, tuning: FineTuning) -> Loop:
-        engine, rate = self.engine, tuning.learning_rate or self.plan.learning_rate / 3
+        engine = self.engine
+        rate = tuning.learning_rate or self.plan.learning_rate / 3
         config = fine_tuning_config(self.job.config, tuning.epochs, rate)
         plan = make_plan(config, self.job.architecture, len(tuning.examples), engine.devices)
         with self._distributed():
@@ -113,17 +139,18 @@ class Trainer:
             model = tuning.wrap(local)
         copy = tuning.wrap(self._new_model())
         scorer = replace(self._scorer, tuned=copy)
-        validator = Validator(engine, copy, scorer, [tuning.evaluator], (tuning.loss, tuning.metric))
+        validator = Validator(engine, copy, scorer, [tuning.evaluator], tuning.loss, tuning.metric)
         self._announce(tuning.description, plan)
         make_batch = tuning.examples.feed(plan.batch_size, config.seed, engine.cluster, mixup=0)
         loop = Loop(engine, Objective(model, config), make_batch, validator, plan, self.job.path(FINE_TUNING))
         loop.run()
         return loop
 
-    def _keep(self, loop: Loop) -> Phase:
-        """Puts the best weights in the validator's float32 model, which the chief stores."""
-        model, name = loop.validator.model, f"{loop.validator.model.name}-{uuid.uuid4().hex[:8]}.keras"
+    def _store_best(self, loop: Loop) -> Phase:
+        """Puts a finished loop's best weights in its validator's float32 model, which the chief stores."""
+        model = loop.validator.model
         model.set_weights(loop.best)
+        name = f"{model.name}-{uuid.uuid4().hex[:8]}.keras"
         if self.engine.cluster.is_chief:
             with storage.staged(self.job.path(name)) as path:
                 model.save(path)
@@ -133,17 +160,18 @@ class Trainer:
             weights=name, history=position.history, best_epoch=position.best_epoch, stopped_early=stopped_early
         )
 
-    def _announce(self, what: str, plan: Plan) -> None:
-        if (engine := self.engine).cluster.is_chief:
+    def _announce(self, description: str, plan: Plan) -> None:
+        engine = self.engine
+        if engine.cluster.is_chief:
             length = f"{counted(plan.epochs, 'epoch')} of {counted(plan.epoch_steps, 'step')}"
             machinery = f"{keras.backend.backend()}, {self.precision}, {counted(engine.devices, engine.device_kind)}"
-            say(f"Train: {what}; {length} at batch {plan.batch_size}; {machinery}")
+            say(f"Train: {description}; {length} at batch {plan.batch_size}; {machinery}")
 
     def _new_model(self) -> VideoModel:
         job = self.job
-        return model_class(job.architecture)(
-            job.architecture, job.dataset.layout.widths, len(job.dataset.class_counts), job.config.seed, job.fields
-        )
+        kind = model_class(job.architecture)
+        classes = len(job.dataset.class_counts)
+        return kind(job.architecture, job.dataset.layout.widths, classes, job.config.seed, job.fields)
 
     def _initialize(self, model: VideoModel) -> None:
         dataset = self.job.dataset
@@ -153,13 +181,17 @@ class Trainer:
             inherit_weights(model, load_model(self.job.initial_weights))
 
     def _load_teacher(self) -> Teacher | None:
-        if (teaching := self.job.teaching) is None:
+        teaching = self.job.teaching
+        if teaching is None:
             return None
         return Teacher(load_model(teaching.weights), self.job.fields, teaching.outputs, teaching.weight)
 
     @contextmanager
     def _distributed(self) -> Iterator[None]:
-        """Layers take their precision from Keras's setting at the moment they are made."""
+        """Where the models in training are made: in the engine's scope, and at the training's precision.
+
+        Layers take their precision from Keras's setting at the moment they are made.
+        """
         before = keras.config.dtype_policy()
         keras.config.set_dtype_policy("mixed_bfloat16" if self.precision == "bfloat16" else "float32")
         try:

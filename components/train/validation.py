@@ -15,37 +15,41 @@ from filmgate.tasks.judging import Evaluator, Scorer, joined
 
 def evaluate_on_workers(engine: Engine, evaluator: Evaluator, scorers: Sequence[Scorer]) -> list[Any]:
     """`evaluator.evaluate`, with the videos shared among the workers. Every worker gets the whole result."""
-    own = evaluator.share(engine.cluster.index, engine.cluster.size).evaluate(scorers)
-    return joined([share for share in map(pickle.loads, engine.exchange(pickle.dumps(own))) if share])
+    own_share = evaluator.share(engine.cluster.index, engine.cluster.size).evaluate(scorers)
+    shares = [pickle.loads(message) for message in engine.exchange(pickle.dumps(own_share))]
+    return joined([share for share in shares if share])
 
 
 @dataclass(frozen=True)
 class Validator:
+    """Scores an epoch's weights on the validate split, and ranks the epochs."""
+
     engine: Engine
     model: keras.Model
     """A float32 copy of the model in training, outside any distribution, so workers need not keep in step."""
     scorer: Scorer
     evaluators: Sequence[Evaluator]
-    deciding: tuple[str, str]
-    """The names of the loss and the metric that pick the best epoch."""
+    loss: str
+    metric: str
+    """The name of the figure that picks the best epoch. `loss` names the one that breaks its ties."""
     keeps_last: bool = False
 
     def __call__(self, weights: Sequence[np.ndarray]) -> dict[str, float]:
-        """The deciding loss and metric first, if the validate split gives them."""
+        """The figures of these weights, by name. `loss` and `metric` come first, if the validate split gives them."""
         self.model.set_weights(weights)
-        results = [
-            evaluate_on_workers(self.engine, evaluator, [self.scorer])[0]
-            for evaluator in self.evaluators
-            if len(evaluator.videos)
-        ]
-        metrics = {name: value for result in results for name, value in result.metrics().items()}
-        if coefficients := [np.asarray(layer.coefficients()) for layer in self.model.lookups]:
-            metrics[DENSITY] = sum(map(np.count_nonzero, coefficients)) / sum(map(np.size, coefficients))
-        return {name: metrics[name] for name in self.deciding if name in metrics} | metrics
+        figures: dict[str, float] = {}
+        for evaluator in self.evaluators:
+            if len(evaluator.videos):
+                (result,) = evaluate_on_workers(self.engine, evaluator, [self.scorer])
+                figures |= result.metrics()
+        coefficients = [np.asarray(layer.coefficients()) for layer in self.model.lookups]
+        if coefficients:
+            figures[DENSITY] = sum(map(np.count_nonzero, coefficients)) / sum(map(np.size, coefficients))
+        first = {name: figures[name] for name in (self.loss, self.metric) if name in figures}
+        return first | figures
 
     def rank(self, epoch: Epoch) -> tuple[float, ...]:
-        """Higher is better: the metric, then the loss. With nothing to validate on, the later epoch."""
-        loss, metric = self.deciding
-        if self.keeps_last or metric not in epoch.validation:
+        """A key that is higher for a better epoch: by the metric, then the loss. With nothing to go by, the later."""
+        if self.keeps_last or self.metric not in epoch.validation:
             return (epoch.epoch,)
-        return epoch.validation[metric], -epoch.validation[loss]
+        return epoch.validation[self.metric], -epoch.validation[self.loss]

@@ -1,40 +1,48 @@
 """What a training takes over from the champion: its category ids always, and its weights in a warm start."""
 
+from collections.abc import Mapping
 from functools import cache
 
 from filmgate.base.console import warn
 from filmgate.config.model import Architecture
 from filmgate.data.field_types import FIELD_TYPES
-from filmgate.data.fields import Fields, meanings
+from filmgate.data.fields import Fields, FieldSummary, meanings
 from filmgate.registry.stored_model import ModelCard, StoredModel
 from filmgate.runs.manifests import Dataset, Snapshot
 from filmgate.tasks import classes_of, tasks_of
 
 
 def starts_warm(snapshot: Snapshot, dataset: Dataset, architecture: Architecture, champion: StoredModel) -> bool:
-    """Whether the training starts from the champion's weights."""
+    """Whether the training starts from the champion's weights. If the config asks and it cannot, this warns."""
     if not snapshot.config.train.warm_start:
         return False
-    if obstacle := _obstacle(champion.card, snapshot, dataset, architecture):
+    obstacle = _obstacle(champion.card, snapshot, dataset, architecture)
+    if obstacle:
         warn(f"starting cold, and not from the champion: {obstacle}")
     return not obstacle
 
 
 def _obstacle(champion: ModelCard, snapshot: Snapshot, dataset: Dataset, architecture: Architecture) -> str | None:
+    """Why the champion's weights do not fit the new model, or None if they do."""
     if champion.layout != dataset.layout:
         return f"it reads {champion.layout}"
-    ours = architecture.shapes()
-    for name, theirs in champion.architecture.shapes().items():
-        if theirs != ours[name]:
-            return f"its model.{name} is {theirs}, against {ours[name]}"
+    shapes = architecture.shapes()
+    for name, champion_value in champion.architecture.shapes().items():
+        if champion_value != shapes[name]:
+            return f"its model.{name} is {champion_value}, against {shapes[name]}"
+
     fields = model_fields(snapshot, dataset, champion, warm=False)
     if meanings(fields.inputs) != meanings(champion.fields.inputs):
         return "its inputs differ"
     outputs = meanings(fields.outputs)
-    if any(outputs.get(name, theirs) != theirs for name, theirs in meanings(champion.fields.outputs).items()):
-        return "one of its outputs has another type or key"
-    found = (task.warm_start_obstacle(snapshot.vocabulary, champion) for task in tasks_of(fields))
-    return next(filter(None, found), None)
+    for name, meaning in meanings(champion.fields.outputs).items():
+        if name in outputs and outputs[name] != meaning:
+            return "one of its outputs has another type or key"
+    for task in tasks_of(fields):
+        obstacle = task.warm_start_obstacle(snapshot.vocabulary, champion)
+        if obstacle:
+            return obstacle
+    return None
 
 
 def model_fields(snapshot: Snapshot, dataset: Dataset, champion: ModelCard | None, warm: bool) -> Fields:
@@ -42,20 +50,37 @@ def model_fields(snapshot: Snapshot, dataset: Dataset, champion: ModelCard | Non
 
     A warm start does the same for the inputs, and keeps the means and spreads that the weights were fitted to.
     """
-    config, summaries = snapshot.config, dict(dataset.summaries)
+    config = snapshot.config
+    summaries = dict(dataset.summaries)
     if champion is None:
         return Fields(inputs=config.inputs, outputs=config.outputs, summaries=summaries)
-    shared = meanings(config.declared).items() & meanings(champion.fields.outputs | champion.fields.inputs).items()
-    classes, train = classes_of(champion), cache(lambda: snapshot.reader(dataset).videos("train"))
-    for name in (name for name, _ in shared if warm or name in config.outputs):
-        ours, theirs = summaries[name], champion.fields.summaries[name]
-        if not (known := classes.get(name, theirs.categories)):
-            summaries[name] = theirs if warm else ours
+
+    champion_meanings = meanings(champion.fields.outputs | champion.fields.inputs)
+    shared = meanings(config.declared).items() & champion_meanings.items()
+    champion_classes = classes_of(champion)
+    train_videos = cache(lambda: snapshot.reader(dataset).videos("train"))  # read only if a field has categories
+    for name, _ in shared:
+        if not warm and name not in config.outputs:
             continue
-        counts, taken = FIELD_TYPES[config.declared[name].type].category_counts(train().fields[name]), set(known)
-        new = tuple(each for each in ours.categories if each not in taken)
-        changes = {"categories": known + new, "untrained": tuple(each for each in known if not counts[each])}
-        summaries[name] = ours.model_copy(
-            update=changes | {"appended": theirs.appended + len(new) if name in config.inputs else 0}
-        )
+        champion_summary = champion.fields.summaries[name]
+        known = champion_classes.get(name, champion_summary.categories)
+        if known:
+            counts = FIELD_TYPES[config.declared[name].type].category_counts(train_videos().fields[name])
+            summaries[name] = _keeping_ids(summaries[name], champion_summary, known, counts, name in config.inputs)
+        elif warm:
+            summaries[name] = champion_summary
     return Fields(inputs=config.inputs, outputs=config.outputs, summaries=summaries)
+
+
+def _keeping_ids(
+    summary: FieldSummary, champion: FieldSummary, known: tuple[str, ...], counts: Mapping[str, int], is_input: bool
+) -> FieldSummary:
+    """A field's summary with the champion's `known` categories first. `counts` are the train split's, by category."""
+    taken = set(known)
+    new = tuple(category for category in summary.categories if category not in taken)
+    changes = {
+        "categories": known + new,
+        "untrained": tuple(category for category in known if not counts[category]),
+        "appended": champion.appended + len(new) if is_input else 0,
+    }
+    return summary.model_copy(update=changes)

@@ -22,6 +22,8 @@ JOB = "job.json"
 
 
 class Job(Document):
+    """All that a worker needs to train a model. The train step stores it as `job.json`, and each worker reads it."""
+
     fingerprint: str
     folder: str
     """Where the checkpoints, the curves and the result go."""
@@ -34,7 +36,7 @@ class Job(Document):
     initial_weights: str | None = None
     """A `.keras` file to start from."""
     parent: str | None = None
-    """The fingerprint of the stored model that the file is of."""
+    """The fingerprint of the stored model that `initial_weights` belongs to."""
     teaching: Teaching | None = None
     settings: dict[str, Any] | None = None
     """What the user's config said, for lists of trainings."""
@@ -42,10 +44,12 @@ class Job(Document):
     upgrade: ClassVar[Upgrade] = upgrade_fields
 
     def path(self, *names: str) -> str:
+        """The location of a file in the job's folder."""
         return storage.join(self.folder, *names)
 
 
 def work(job: Job, cluster: Cluster, on_epoch: "OnEpoch | None" = None) -> None:
+    """Trains a job in this process, as one worker of `cluster`. Keras is imported here, with the job's back end."""
     os.environ["KERAS_BACKEND"] = job.config.backend
     from filmgate.components.train.engines import start_engine
     from filmgate.components.train.trainer import Trainer
@@ -54,6 +58,7 @@ def work(job: Job, cluster: Cluster, on_epoch: "OnEpoch | None" = None) -> None:
 
 
 def main(job_uri: str) -> None:
+    """Reads a job and trains it. A failure ends the process with its exit status."""
     with reporting():
         job = Job.read(job_uri)
         if job.config.backend == "jax":

@@ -1,8 +1,6 @@
 """What the loop asks of a back end. Keras fixes its back end when it is imported, so a process has one engine."""
 
-import os
-import threading
-import time
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -12,73 +10,62 @@ from typing import Any
 import keras
 import numpy as np
 
-from filmgate.base.errors import Failure
 from filmgate.components.train.optimizer import Objective
+from filmgate.components.train.watchdog import Watchdog
 from filmgate.config import TrainConfig
 from filmgate.data.feed import Batch
-from filmgate.hardware.cluster import GAVE_UP, Cluster
+from filmgate.hardware.cluster import Cluster
 from filmgate.hardware.cuda import share_gpu_memory
 from filmgate.hardware.devices import require_gpus
 from filmgate.hardware.placement import Placement
-from filmgate.runs.step import report
 
 JOIN_MARGIN_SECONDS = 30
 """The libraries wait this much longer than the watchdog, whose message is the clearer one."""
 
 
-class Watchdog:
-    """A collective whose peer has died may block for ever inside the engine, where no exception reaches."""
-
-    def __init__(self, seconds: float, join_seconds: float) -> None:
-        """It allows `join_seconds` until it is first fed, and `seconds` from then on."""
-        self._seconds, self._deadline = seconds, time.monotonic() + join_seconds
-        self._complaint = f"waited {join_seconds:g} s for the others to start"
-
-    def feed(self) -> None:
-        self._deadline = time.monotonic() + self._seconds
-        self._complaint = f"made no progress for {self._seconds:g} s (train.timeout_seconds), so another may be lost"
-
-    def start(self, worker: int) -> None:
-        threading.Thread(target=self._watch, args=(worker,), name="watchdog", daemon=True).start()
-
-    def _watch(self, worker: int) -> None:
-        while (left := self._deadline - time.monotonic()) > 0:
-            time.sleep(min(left, self._seconds))
-        report(Failure(f"Worker {worker} {self._complaint}."))
-        os._exit(GAVE_UP)
-
-
 class Engine(ABC):
+    """Runs optimizer steps on one back end, over every device of every worker."""
+
     devices: int
     """How many there are over all the workers."""
     device_kind: str
+    """Such as "CPU" or "GPU"."""
     fast_bfloat16: bool
+    """Whether the devices are GPUs with instructions for bfloat16."""
 
     def __init__(self, config: TrainConfig, cluster: Cluster) -> None:
-        # On a cluster, the last worker's node may still have to be made.
+        self.config = config
+        self.cluster = cluster
+        join_seconds = config.timeout_seconds
         placement = Placement.current()
-        join_seconds = config.timeout_seconds + (60 * placement.cluster.start_minutes if placement else 0)
-        self.config, self.cluster, self.watchdog = config, cluster, Watchdog(config.timeout_seconds, join_seconds)
+        if placement:
+            # On a cluster, the last worker's node may still have to be made.
+            join_seconds += 60 * placement.cluster.start_minutes
+        self.watchdog = Watchdog(config.timeout_seconds, join_seconds)
         self._join_seconds = join_seconds + JOIN_MARGIN_SECONDS
         if cluster.size > 1:
             self.watchdog.start(cluster.index)
 
     @property
     def precision(self) -> str:
-        automatic = "bfloat16" if self.fast_bfloat16 else "float32"
-        return automatic if self.config.precision == "auto" else self.config.precision
+        """The config's precision, with `auto` resolved by the devices alone. `choose_precision` has the last word."""
+        if self.config.precision != "auto":
+            return self.config.precision
+        return "bfloat16" if self.fast_bfloat16 else "float32"
 
     def scope(self) -> AbstractContextManager[Any]:
         """Where the variables of the model and the optimizer are made and assigned."""
         return nullcontext()
 
     def exchange(self, message: bytes) -> list[bytes]:
-        """Every worker's message, in the workers' order."""
+        """Sends this worker's message, and returns every worker's, in the workers' order. It waits for them all."""
         if self.cluster.size == 1:
             return [message]
         sizes = self._all_gather(np.array([len(message)], np.int32)).ravel()
-        words = np.frombuffer(message.ljust(-(-sizes.max() // 4) * 4, b"\0"), np.int32)
-        return [row.tobytes()[:size] for row, size in zip(self._all_gather(words), sizes, strict=True)]
+        # Each message is padded to the same number of four-byte words.
+        padded = message.ljust(4 * math.ceil(sizes.max() / 4), b"\0")
+        rows = self._all_gather(np.frombuffer(padded, np.int32))
+        return [row.tobytes()[:size] for row, size in zip(rows, sizes, strict=True)]
 
     @abstractmethod
     def compile(self, objective: Objective, optimizer: keras.optimizers.Optimizer) -> None:
@@ -110,6 +97,7 @@ class Engine(ABC):
 
 
 def start_engine(config: TrainConfig, cluster: Cluster) -> Engine:
+    """The engine of Keras's back end. It returns once every worker of the cluster has joined."""
     share_gpu_memory()
     if keras.backend.backend() == "jax":
         from filmgate.components.train.engines.jax_engine import JaxEngine
@@ -119,6 +107,7 @@ def start_engine(config: TrainConfig, cluster: Cluster) -> Engine:
         from filmgate.components.train.engines.tensorflow_engine import TensorFlowEngine
 
         engine = TensorFlowEngine(config, cluster)
-    require_gpus("train", engine.devices // cluster.size if engine.device_kind == "GPU" else 0)
+    own_gpus = engine.devices // cluster.size if engine.device_kind == "GPU" else 0
+    require_gpus("train", own_gpus)
     engine.watchdog.feed()  # every worker has joined
     return engine

@@ -23,6 +23,8 @@ State = list[jax.Array]
 
 
 class JaxEngine(Engine):
+    """Keeps the variables' values in JAX arrays of its own, replicated on every device, and steps those."""
+
     def __init__(self, config: TrainConfig, cluster: Cluster) -> None:
         super().__init__(config, cluster)
         if config.compute_threads:
@@ -36,24 +38,30 @@ class JaxEngine(Engine):
                 cluster_detection_method="deactivate",
                 initialization_timeout=math.ceil(self._join_seconds),
             )
-        mesh, device = Mesh(np.array(jax.devices()), "batch"), jax.local_devices()[0]
-        self._sharded, self._replicated = (
-            NamedSharding(mesh, PartitionSpec("batch")),
-            NamedSharding(mesh, PartitionSpec()),
-        )
-        self.devices, self.device_kind = jax.device_count(), device.platform.upper()
+        mesh = Mesh(np.array(jax.devices()), "batch")
+        self._sharded = NamedSharding(mesh, PartitionSpec("batch"))
+        self._replicated = NamedSharding(mesh, PartitionSpec())
+        device = jax.local_devices()[0]
+        self.devices = jax.device_count()
+        self.device_kind = device.platform.upper()
         self.fast_bfloat16 = float(getattr(device, "compute_capability", 0)) >= 8
 
     def compile(self, objective: Objective, optimizer: keras.optimizers.Optimizer) -> None:
-        model = objective.model
-        groups = model.trainable_weights, model.non_trainable_variables, optimizer.variables
-        self._places = {id(each): (g, i) for g, group in enumerate(groups) for i, each in enumerate(group)}
-        self._state = [[self._global(self._replicated, each.numpy()) for each in group] for group in groups]
+        trainable = objective.model.trainable_weights
+        non_trainable = objective.model.non_trainable_variables
+        # The state has three groups: the weights, the model's other variables, and the optimizer's slots.
+        self._state: list[State] = []
+        self._places: dict[int, tuple[int, int]] = {}
+        for group, variables in enumerate((trainable, non_trainable, optimizer.variables)):
+            self._state.append([self._global(self._replicated, variable.numpy()) for variable in variables])
+            for index, variable in enumerate(variables):
+                self._places[id(variable)] = (group, index)
 
         def loss_of(weights: State, others: State, batch: Any) -> tuple[jax.Array, State]:
-            with keras.StatelessScope(list(zip([*groups[0], *groups[1]], [*weights, *others], strict=True))) as scope:
+            values = list(zip([*trainable, *non_trainable], [*weights, *others], strict=True))
+            with keras.StatelessScope(values) as scope:
                 loss = objective(batch)
-            return loss, [scope.get_current_value(each) for each in groups[1]]
+            return loss, [scope.get_current_value(variable) for variable in non_trainable]
 
         def step(state: list[State], batch: Any) -> tuple[list[State], jax.Array]:
             weights, others, slots = state
@@ -75,7 +83,9 @@ class JaxEngine(Engine):
         return loss
 
     def gradients(self, batch: Any) -> Sequence[Any]:
-        return self._gradients(*self._state[:2], batch)[0]
+        weights, others, _ = self._state
+        gradients, _ = self._gradients(weights, others, batch)
+        return gradients
 
     def copies(self, variables: Sequence[keras.Variable]) -> Sequence[Any]:
         # The next step overwrites the state's own buffers.

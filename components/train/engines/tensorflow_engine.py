@@ -27,7 +27,10 @@ LOSS_READERS = 8
 
 @dataclass(frozen=True)
 class _PendingLoss:
-    """A copy from a GPU waits for all the work that was sent before it, later steps too. So it is asked for at once."""
+    """A step's loss, which a thread is fetching from the GPU.
+
+    A copy from a GPU waits for all the work that was sent before it, later steps too. So it is asked for at once.
+    """
 
     read: Future[float]
 
@@ -40,6 +43,8 @@ FUSED_PARAMETERS = 200_000
 
 
 class TensorFlowEngine(Engine):
+    """Trains on one device, mirrored on several, or mirrored across workers."""
+
     def __init__(self, config: TrainConfig, cluster: Cluster) -> None:
         super().__init__(config, cluster)
         preload_cuda()
@@ -49,7 +54,7 @@ class TensorFlowEngine(Engine):
         gpus = tf.config.list_physical_devices("GPU")
         self.device_kind = "GPU" if gpus else "CPU"
         capabilities = [tf.config.experimental.get_device_details(gpu).get("compute_capability") for gpu in gpus]
-        self.fast_bfloat16 = bool(gpus) and all(each and each >= (8, 0) for each in capabilities)
+        self.fast_bfloat16 = bool(gpus) and all(capability and capability >= (8, 0) for capability in capabilities)
         self._strategy = self._choose_strategy()
         self.devices = self._strategy.num_replicas_in_sync
         if config.mode == "xla" and self.devices > 1 and not gpus:
@@ -69,7 +74,8 @@ class TensorFlowEngine(Engine):
         return self._strategy.scope()
 
     def compile(self, objective: Objective, optimizer: keras.optimizers.Optimizer) -> None:
-        self._objective, weights = objective, objective.model.trainable_weights
+        self._objective = objective
+        weights = objective.model.trainable_weights
         skip_gradient_sum(optimizer)
 
         def apply(gradients: list[tf.Tensor]) -> None:
@@ -80,23 +86,28 @@ class TensorFlowEngine(Engine):
             apply(gradients)
             return loss
 
-        mode, is_large = self.config.mode, objective.model.count_params() >= FUSED_PARAMETERS
-        if mode == "auto" and self.devices == 1 and self.device_kind == "CPU" and is_large:
+        auto_on_one_device = self.config.mode == "auto" and self.devices == 1
+        is_large = objective.model.count_params() >= FUSED_PARAMETERS
+        if auto_on_one_device and self.device_kind == "CPU" and is_large:
             # XLA turns the optimizer's dozen passes over the weights into a few.
             apply = tf.function(apply, jit_compile=True, autograph=False)
         # On a CPU, TensorFlow's own kernels are faster than XLA's for the rest.
-        if mode == "xla" or (mode == "auto" and self.devices == 1 and self.device_kind == "GPU"):
+        if self.config.mode == "xla" or (auto_on_one_device and self.device_kind == "GPU"):
             update = tf.function(update, jit_compile=True, autograph=False)
-        self._step, self._gradients = self._distributed(update), self._distributed(self._loss_and_gradients)
+        self._step = self._distributed(update)
+        self._gradients = self._distributed(self._loss_and_gradients)
 
     def _loss_and_gradients(self, batch: Any) -> list[tf.Tensor]:
+        """The global batch's loss, and then the gradient of each trainable weight."""
         with tf.GradientTape() as tape:
             loss = self._objective(batch) / self.devices
         weights = [weight.value for weight in self._objective.model.trainable_weights]
         # Fine-tuning leaves the other outputs' heads out of the loss.
         gradients = tape.gradient(loss, weights, unconnected_gradients=tf.UnconnectedGradients.ZERO)
         values = [loss, *map(tf.convert_to_tensor, gradients)]
-        return values if self.devices == 1 else tf.distribute.get_replica_context().all_reduce("sum", values)
+        if self.devices == 1:
+            return values
+        return tf.distribute.get_replica_context().all_reduce("sum", values)
 
     def _distributed(self, function: Any) -> Any:
         """The function run on every replica, with the first local one's result."""
@@ -109,36 +120,43 @@ class TensorFlowEngine(Engine):
     def place(self, batch: Batch) -> Any:
         if self.devices == 1:
             return {name: tf.identity(values) for name, values in batch.items()}
-        local = self._strategy.extended.worker_devices
+        own_devices = self._strategy.extended.worker_devices
+        count = len(own_devices)
 
         def share(context: tf.distribute.experimental.ValueContext) -> dict[str, tf.Tensor]:
-            index = context.replica_id_in_sync_group % len(local)
-            with tf.device(local[index]):
-                return {name: tf.identity(np.split(values, len(local))[index]) for name, values in batch.items()}
+            index = context.replica_id_in_sync_group % count
+            with tf.device(own_devices[index]):
+                return {name: tf.identity(np.split(values, count)[index]) for name, values in batch.items()}
 
         return self._strategy.experimental_distribute_values_from_function(share)
 
     def step(self, batch: Any) -> Any:
         loss = self._step(batch)
-        return _PendingLoss(self._readers.submit(float, loss)) if self.device_kind == "GPU" else loss
+        if self.device_kind == "GPU":
+            return _PendingLoss(self._readers.submit(float, loss))
+        return loss
 
     def gradients(self, batch: Any) -> Sequence[Any]:
-        others = self._objective.model.non_trainable_variables
-        before = self.copies(others)
+        # The forward pass moves batch statistics and dropout's seeds, so they are put back.
+        state = self._objective.model.non_trainable_variables
+        before = self.copies(state)
         _, *gradients = self._gradients(batch)
-        for variable, value in zip(others, before, strict=True):
+        for variable, value in zip(state, before, strict=True):
             variable.assign(value)
         return gradients
 
     def copies(self, variables: Sequence[keras.Variable]) -> Sequence[Any]:
         # TensorFlow copies a variable's buffer when it is next written, if a reader still holds it.
-        return [self._strategy.experimental_local_results(each.value)[0].read_value() for each in variables]
+        return [self._strategy.experimental_local_results(variable.value)[0].read_value() for variable in variables]
 
     def trace(self, folder: Path) -> AbstractContextManager[Any]:
         return tf.profiler.experimental.Profile(str(folder))
 
     def _all_gather(self, words: np.ndarray) -> np.ndarray:
         # Each new shape is traced afresh, so the length is rounded up to a power of two.
-        row = np.pad(words, (0, (1 << len(words).bit_length()) - len(words)))[None]
+        padded_length = 1 << len(words).bit_length()
+        row = np.pad(words, (0, padded_length - len(words)))[None]
         copies = self._strategy.experimental_distribute_values_from_function(lambda _: tf.constant(row))
-        return self._strategy.gather(copies, axis=0).numpy()[:: self.devices // self.cluster.size, : len(words)]
+        row_per_device = self._strategy.gather(copies, axis=0).numpy()
+        devices_per_worker = self.devices // self.cluster.size
+        return row_per_device[::devices_per_worker, : len(words)]

@@ -21,7 +21,10 @@ from filmgate.runs.step import FAILURE_FILE, failure_of, inherited
 
 
 def launcher(run: str) -> Callable[[str, int], None]:
-    """On a cluster, several workers are pods. Otherwise they are processes beside this one."""
+    """A function that takes a job's location and a number of workers, and runs them until the job is trained.
+
+    On a cluster, several workers are pods. Otherwise they are processes beside this one.
+    """
 
     def launch(job_uri: str, count: int) -> None:
         placement = Placement.current()
@@ -37,45 +40,57 @@ def launcher(run: str) -> Callable[[str, int], None]:
 
 
 def run_workers(job_uri: str, count: int) -> None:
-    """Runs them on this machine. Where `TF_CONFIG` is set, one process joins that cluster."""
-    # A worker cannot rejoin others that something else has started.
-    retries = 0 if Cluster.from_environment().size > 1 else (Placement.current() or Placement()).cluster.retries
+    """Trains a job with `count` processes on this machine. Where `TF_CONFIG` is set, one process joins that cluster."""
+    if Cluster.from_environment().size > 1:
+        retries = 0  # a worker cannot rejoin others that something else has started
+    else:
+        placement = Placement.current() or Placement()
+        retries = placement.cluster.retries
     until_trained(partial(_attempt, job_uri, count), job_uri, retries)
 
 
 def _attempt(job_uri: str, count: int) -> None:
+    """Starts the workers, and waits for them all to succeed. The first failure kills the rest, and is raised."""
+    command = [sys.executable, "-P", "-m", "filmgate.components.train.worker", job_uri]
     with ExitStack() as stack:
-        notes = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        failure_folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         workers = []
-        for index, settings in enumerate(_environments(count)):
-            environment = os.environ | settings | {FAILURE_FILE: str(notes / str(index))}
-            command = [sys.executable, "-P", "-m", "filmgate.components.train.worker", job_uri]
+        for index, variables in enumerate(_environments(count)):
+            environment = os.environ | variables | {FAILURE_FILE: str(failure_folder / str(index))}
             worker = subprocess.Popen(command, env=environment, pass_fds=inherited())
             stack.enter_context(worker)
             stack.callback(worker.kill)
             workers.append(worker)
-        while (statuses := [worker.poll() for worker in workers]) != [0] * len(workers):
-            if failures := [_failure(at, status, notes, count) for at, status in enumerate(statuses) if status]:
+
+        while True:
+            statuses = [worker.poll() for worker in workers]
+            if all(status == 0 for status in statuses):
+                return
+            failures = [
+                _failure(index, status, failure_folder, count) for index, status in enumerate(statuses) if status
+            ]
+            if failures:
                 # A reason that a worker gives explains the losses that follow from it.
                 raise max(failures, key=lambda failure: (failure.status, not isinstance(failure, WorkerLost)))
             time.sleep(0.05)
 
 
-def _failure(index: int, status: int, notes: Path, count: int) -> Failure:
-    if reported := failure_of(status, notes / str(index)):
+def _failure(index: int, status: int, failure_folder: Path, count: int) -> Failure:
+    reported = failure_of(status, failure_folder / str(index))
+    if reported:
         return WorkerLost(str(reported)) if status == GAVE_UP else reported
     if status < 0:
         return WorkerLost(f"Training worker {index} was killed by signal {-status}.")
     # A worker whose peer has gone crashes in its next all-reduce.
-    return (WorkerLost if count > 1 else Failure)(f"Training worker {index} ended with status {status}.")
+    kind = WorkerLost if count > 1 else Failure
+    return kind(f"Training worker {index} ended with status {status}.")
 
 
 def _environments(count: int) -> list[dict[str, str]]:
+    """For each process to start, the variables that give it its place among the workers and its share of the GPUs."""
     if count == 1 or Cluster.from_environment().size > 1:
         return [{}]
-    with ExitStack() as stack:
-        ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
-    addresses = tuple(f"127.0.0.1:{port}" for port in ports)
+    addresses = _free_addresses(count)
     gpus = visible_gpus()
     if len(gpus) % count:
         raise InputError(f"train.workers is {count}, which does not divide this machine's {len(gpus)} GPUs")
@@ -83,3 +98,10 @@ def _environments(count: int) -> list[dict[str, str]]:
         {"TF_CONFIG": Cluster(addresses, index).tf_config(), "CUDA_VISIBLE_DEVICES": ",".join(gpus[index::count])}
         for index in range(count)
     ]
+
+
+def _free_addresses(count: int) -> tuple[str, ...]:
+    # The sockets are all open at once, so that their ports differ.
+    with ExitStack() as stack:
+        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return tuple(f"127.0.0.1:{listener.getsockname()[1]}" for listener in listeners)

@@ -50,10 +50,10 @@ def _is_passing(error: BaseException) -> bool:
 
 
 def _as_failure(error: client.ApiException) -> Failure:
-    said = error.body.decode(errors="replace") if isinstance(error.body, bytes) else error.body
+    message = error.body.decode(errors="replace") if isinstance(error.body, bytes) else error.body
     with suppress(ValueError, KeyError, TypeError):
-        said = json.loads(said)["message"]
-    if error.status == 403 and " cannot " in said:  # a quota answers 403 too
-        return InputError(f"Kubernetes refuses: {said}. Training on several pods needs deploy/rbac.yaml.")
+        message = json.loads(message)["message"]
+    if error.status == 403 and " cannot " in message:  # a quota answers 403 too
+        return InputError(f"Kubernetes refuses: {message}. Training on several pods needs deploy/rbac.yaml.")
     kind = {409: Conflict, 422: InputError}.get(error.status, Failure)
-    return kind(f"Kubernetes answers {error.status}: {said}")
+    return kind(f"Kubernetes answers {error.status}: {message}")

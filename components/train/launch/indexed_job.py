@@ -29,13 +29,15 @@ _POD_SETTINGS = (
 )
 _CONTAINER_SETTINGS = ("image", "imagePullPolicy", "envFrom", "securityContext")
 # What Argo and KFP add for their own programs. Kubernetes gives each pod a token of its own.
-_THEIR_VARIABLES = ("ARGO_", "KFP_")
-_THEIR_VOLUMES = ("var-run-argo", "kfp-launcher", "kube-api-access-")
+_PLATFORM_VARIABLES = ("ARGO_", "KFP_")
+_PLATFORM_VOLUMES = ("var-run-argo", "kfp-launcher", "kube-api-access-")
 _MOUNTS = {"filmgate-scratch": SCRATCH, "filmgate-shared-memory": "/dev/shm"}
 
 
 @dataclass(frozen=True)
 class IndexedJob:
+    """The manifests of one attempt at a training. `run` labels them, and `job_uri` is the workers' `job.json`."""
+
     name: str
     run: str
     job_uri: str
@@ -43,14 +45,13 @@ class IndexedJob:
     resources: Resources
 
     def job(self, launcher: Manifest) -> Manifest:
-        """Its pods have the `launcher` pod's image, identity, environment and volumes, and go when it is deleted."""
+        """The Job's manifest, given that of the `launcher`, which is the train step's own pod.
+
+        Its pods have the launcher's image, identity, environment and volumes, and go when the launcher is deleted.
+        """
         spec = launcher["spec"]
         step = next(container for container in spec["containers"] if container["name"] == CONTAINER)
-        mounts = [
-            mount
-            for mount in step.get("volumeMounts", [])
-            if not (mount["name"].startswith(_THEIR_VOLUMES) or mount["mountPath"] in _MOUNTS.values())
-        ]
+        mounts = [mount for mount in step.get("volumeMounts", []) if _is_inherited(mount)]
         mounted = {mount["name"] for mount in mounts}
         pod = {
             "restartPolicy": "Never",
@@ -83,6 +84,7 @@ class IndexedJob:
         }
 
     def service(self, job: Manifest) -> Manifest:
+        """The manifest of the Service that gives each worker a host name. `job` is the created Job, which owns it."""
         return {
             "apiVersion": "v1",
             "kind": "Service",
@@ -101,34 +103,45 @@ class IndexedJob:
         return {"name": self.name, "labels": {RUN_LABEL: self.run}, "ownerReferences": owners}
 
     def _container(self, step: Manifest, mounts: list[Manifest]) -> Manifest:
-        wanted = self.resources
-        limits = _stated({GPU: wanted.gpus, "memory": wanted.memory})
-        addresses = tuple(f"{self.name}-{index}.{self.name}:{PORT}" for index in range(self.workers))
-        settings = {
-            "TF_CONFIG": Cluster(addresses).tf_config("$(WORKER_INDEX)"),
-            "TMPDIR": SCRATCH,
-            FAILURE_FILE: "/dev/termination-log",
-        }
-        index = {"name": "WORKER_INDEX", "valueFrom": {"fieldRef": {"fieldPath": f"metadata.annotations['{INDEX}']"}}}
-        inherited = [
-            each
-            for each in step.get("env", [])
-            if not (each["name"].startswith(_THEIR_VARIABLES) or each["name"] in settings)
-        ]
+        """A worker's container, from the train step's own."""
+        resources = self.resources
+        limits = _stated({GPU: resources.gpus, "memory": resources.memory})
+        requests = limits | _stated({"cpu": resources.cpus, "ephemeral-storage": resources.disk})
+        own_mounts = [{"name": name, "mountPath": path} for name, path in _MOUNTS.items()]
         return {
             "name": CONTAINER,
             # Kubernetes expands $(NAME) in a command, and reads $$ as $.
             "command": ["python", "-P", "-m", "filmgate.components.train.worker", self.job_uri.replace("$", "$$")],
-            "env": [*inherited, index, *({"name": name, "value": value} for name, value in settings.items())],
-            "resources": {
-                "limits": limits,
-                "requests": limits | _stated({"cpu": wanted.cpus, "ephemeral-storage": wanted.disk}),
-            },
+            "env": self._environment(step),
+            "resources": {"limits": limits, "requests": requests},
             "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
             "terminationMessagePolicy": "FallbackToLogsOnError",
-            "volumeMounts": [*mounts, *({"name": name, "mountPath": path} for name, path in _MOUNTS.items())],
+            "volumeMounts": [*mounts, *own_mounts],
             **{key: step[key] for key in _CONTAINER_SETTINGS if step.get(key)},
         }
+
+    def _environment(self, step: Manifest) -> list[Manifest]:
+        addresses = tuple(f"{self.name}-{index}.{self.name}:{PORT}" for index in range(self.workers))
+        own = {
+            "TF_CONFIG": Cluster(addresses).tf_config("$(WORKER_INDEX)"),
+            "TMPDIR": SCRATCH,
+            FAILURE_FILE: "/dev/termination-log",
+        }
+        variables = [
+            variable
+            for variable in step.get("env", [])
+            if not variable["name"].startswith(_PLATFORM_VARIABLES) and variable["name"] not in own
+        ]
+        # Kubernetes expands only the variables that come earlier in the list.
+        index = {"fieldRef": {"fieldPath": f"metadata.annotations['{INDEX}']"}}
+        variables.append({"name": "WORKER_INDEX", "valueFrom": index})
+        variables += [{"name": name, "value": value} for name, value in own.items()]
+        return variables
+
+
+def _is_inherited(mount: Manifest) -> bool:
+    """Whether the workers get one of the train step's volume mounts."""
+    return not mount["name"].startswith(_PLATFORM_VOLUMES) and mount["mountPath"] not in _MOUNTS.values()
 
 
 def _stated(amounts: dict[str, float | str | None]) -> dict[str, str]:

@@ -30,17 +30,25 @@ LEASE_SECONDS = 300
 
 
 class PodLauncher:
-    """Runs in the train step's own pod, with the rights of deploy/rbac.yaml."""
+    """Called with a job's location and a number of workers, it runs them as pods until the job is trained.
+
+    It runs in the train step's own pod, with the rights of deploy/rbac.yaml.
+    """
 
     def __init__(self, api: client.ApiClient, namespace: str, pod: str, cluster: ClusterConfig, run: str) -> None:
-        self._batch, self._core = client.BatchV1Api(api), client.CoreV1Api(api)
-        self._namespace, self._pod, self._cluster = namespace, pod, cluster
+        self._batch = client.BatchV1Api(api)
+        self._core = client.CoreV1Api(api)
+        self._namespace = namespace
+        self._pod = pod
+        self._cluster = cluster
         self._run = fingerprint(run)
-        self._last_line, self._last_read = "", time.monotonic()
+        self._last_log_stamp = ""
+        self._log_read_at = time.monotonic()
         self._warned: set[str] = set()
 
     @classmethod
     def in_this_pod(cls, cluster: ClusterConfig, run: str) -> Self:
+        """A launcher with the credentials, the namespace and the name of the pod that this process is in."""
         settings = client.Configuration()
         config.load_incluster_config(settings)
         return cls(client.ApiClient(settings), os.environ[POD_NAMESPACE], os.environ[POD_NAME], cluster, run)
@@ -56,7 +64,8 @@ class PodLauncher:
     def _attempt(self, job_uri: str, count: int) -> None:
         self._delete_jobs()  # of the last attempt, or of a step that was killed outright
         plan = IndexedJob(f"filmgate-{uuid.uuid4().hex[:10]}", self._run, job_uri, count, self._cluster.train)
-        launcher, began = self._request(self._core.read_namespaced_pod, name=self._pod), time.monotonic()
+        launcher = self._request(self._core.read_namespaced_pod, name=self._pod)
+        began = time.monotonic()
         # The name is new, so a conflict is with this step's own earlier try, whose answer was lost.
         try:
             job = self._request(self._batch.create_namespaced_job, body=plan.job(launcher))
@@ -68,10 +77,13 @@ class PodLauncher:
         self._follow(plan, began)
 
     def _follow(self, plan: IndexedJob, began: float) -> None:
-        renewed = -math.inf
+        """Polls the Job, passing the chief's log on, until every worker has succeeded. Raises if one does not."""
+        renewed_at_age = -math.inf
         while True:
-            if (age := time.monotonic() - began) > renewed + LEASE_SECONDS / 10:
-                self._renew_lease(plan, renewed := age)
+            age = time.monotonic() - began
+            if age > renewed_at_age + LEASE_SECONDS / 10:
+                self._renew_lease(plan, age)
+                renewed_at_age = age
             # The Job is read first, so that the pods are at least as far on as it says.
             status = self._request(self._batch.read_namespaced_job, name=plan.name)["status"]
             pods = self._request(self._core.list_namespaced_pod, label_selector=f"{JOB_LABEL}={plan.name}")["items"]
@@ -79,26 +91,24 @@ class PodLauncher:
             for pod in started:
                 if _index(pod) == "0":
                     self._relay(pod["metadata"]["name"])
-            if failures := [_failure(pod) for pod in pods if pod["status"]["phase"] == "Failed"]:
-                # An input error explains the failures that follow from it.
-                raise max(failures, key=lambda failure: failure.status)
-            if any(condition.get("reason") == "DeadlineExceeded" for condition in status.get("conditions", [])):
-                raise WorkerLost(
-                    f"Kubernetes ended the workers, having not heard from this step for {LEASE_SECONDS} s."
-                )
-            if status.get("failed"):
-                raise WorkerLost("A training worker's pod was deleted, as when its node is taken away.")
-            if status.get("succeeded") == plan.workers:
+
+            _raise_if_failed(status, pods)
+            succeeded = status.get("succeeded", 0)
+            if succeeded == plan.workers:
                 return
-            if len(started) + status.get("succeeded", 0) < plan.workers:
-                refusal = self._refusal(plan) if len(pods) < plan.workers else ""
-                if age > 60 * self._cluster.start_minutes:
-                    raise Failure(
-                        f"Only {len(started)} of {plan.workers} training workers started within "
-                        f"{self._cluster.start_minutes:g} minutes (cluster.start_minutes). "
-                        f"{refusal or _pending_reasons(pods)}"
-                    )
+            if len(started) + succeeded < plan.workers:
+                self._check_start(plan, pods, len(started), age)
             time.sleep(POLL_SECONDS)
+
+    def _check_start(self, plan: IndexedJob, pods: list[Manifest], started: int, age: float) -> None:
+        """While some workers have not started: raises if they never can, or have taken too long."""
+        refusal = self._refusal(plan) if len(pods) < plan.workers else ""
+        if age > 60 * self._cluster.start_minutes:
+            raise Failure(
+                f"Only {started} of {plan.workers} training workers started within "
+                f"{self._cluster.start_minutes:g} minutes (cluster.start_minutes). "
+                f"{refusal or _pending_reasons(pods)}"
+            )
 
     def _renew_lease(self, plan: IndexedJob, age: float) -> None:
         """Moves the Job's deadline on. Terminating a run neither passes SIGTERM to the step nor deletes its pod."""
@@ -111,9 +121,9 @@ class PodLauncher:
         events = self._request(self._core.list_namespaced_event, field_selector=selector)["items"]
         if not events:
             return ""
-        said = re.sub(r'^Error creating: (pods "\S+" is forbidden: )?', "", events[-1]["message"])
-        refusal = f"Kubernetes refuses a worker's pod: {said}"
-        if re.search(r"violates PodSecurity|denied (the )?request|must specify|usage per (Container|Pod)", said):
+        reason = re.sub(r'^Error creating: (pods "\S+" is forbidden: )?', "", events[-1]["message"])
+        refusal = f"Kubernetes refuses a worker's pod: {reason}"
+        if re.search(r"violates PodSecurity|denied (the )?request|must specify|usage per (Container|Pod)", reason):
             raise InputError(refusal)
         self._warn_once(refusal)
         return refusal
@@ -124,7 +134,7 @@ class PodLauncher:
             warn(message)
 
     def _relay(self, pod: str) -> None:
-        """Says the chief's new lines. Asking again for the recent ones outlasts cut connections and rotated logs."""
+        """Prints a pod's new log lines. Asking again for the recent ones outlasts cut connections and rotated logs."""
         now = time.monotonic()
         # It is not retried here: waiting for one node's log would let the lease run out.
         with suppress(client.ApiException, HTTPError):
@@ -133,18 +143,20 @@ class PodLauncher:
                 self._namespace,
                 container=CONTAINER,
                 timestamps=True,
-                since_seconds=math.ceil(now - self._last_read) + REQUEST_SECONDS,
+                since_seconds=math.ceil(now - self._log_read_at) + REQUEST_SECONDS,
                 _preload_content=False,
                 _request_timeout=REQUEST_SECONDS,
             )
-            lines = [line.partition(" ") for line in log.data.decode(errors="replace").split("\n") if line]
-            new = [(stamp, text) for stamp, _, text in lines if stamp > self._last_line]
-            for self._last_line, text in new:
-                say(text)
-            self._last_read = now
+            printed_until = self._last_log_stamp
+            for line in log.data.decode(errors="replace").split("\n"):
+                stamp, _, text = line.partition(" ")
+                if stamp > printed_until:
+                    self._last_log_stamp = stamp
+                    say(text)
+            self._log_read_at = now
 
     def _delete_jobs(self) -> None:
-        """Kubernetes then deletes the pods and the Service, which a Job owns."""
+        """Deletes this run's Jobs. Kubernetes then deletes the pods and the Service, which a Job owns."""
         selector = f"{RUN_LABEL}={self._run}"
         self._request(
             self._batch.delete_collection_namespaced_job, label_selector=selector, propagation_policy="Background"
@@ -163,12 +175,25 @@ def _index(pod: Manifest) -> str:
 
 
 def _states(pod: Manifest, state: str) -> list[Manifest]:
+    """The details of each of a pod's containers that is in this state, such as "waiting"."""
     statuses = pod["status"].get("containerStatuses", [])
     return [status["state"][state] for status in statuses if state in status["state"]]
 
 
+def _raise_if_failed(job_status: Manifest, pods: list[Manifest]) -> None:
+    failures = [_failure(pod) for pod in pods if pod["status"]["phase"] == "Failed"]
+    if failures:
+        # An input error explains the failures that follow from it.
+        raise max(failures, key=lambda failure: failure.status)
+    if any(condition.get("reason") == "DeadlineExceeded" for condition in job_status.get("conditions", [])):
+        raise WorkerLost(f"Kubernetes ended the workers, having not heard from this step for {LEASE_SECONDS} s.")
+    if job_status.get("failed"):
+        raise WorkerLost("A training worker's pod was deleted, as when its node is taken away.")
+
+
 def _failure(pod: Manifest) -> Failure:
-    ending = next(iter(_states(pod, "terminated")), {})
+    endings = _states(pod, "terminated")
+    ending = endings[0] if endings else {}
     message = (ending.get("message") or pod["status"].get("message") or "").strip()
     if ending.get("exitCode") == InputError.status and message:
         return InputError(message)
@@ -177,5 +202,10 @@ def _failure(pod: Manifest) -> Failure:
 
 
 def _pending_reasons(pods: list[Manifest]) -> str:
-    notes = [note for pod in pods for note in (*pod["status"].get("conditions", []), *_states(pod, "waiting"))]
-    return " ".join(dict.fromkeys(note["message"] for note in notes if note.get("message")))
+    """What Kubernetes says of why the pods have not started, each message once."""
+    notes = []
+    for pod in pods:
+        notes += pod["status"].get("conditions", [])
+        notes += _states(pod, "waiting")
+    messages = [note["message"] for note in notes if note.get("message")]
+    return " ".join(dict.fromkeys(messages))

@@ -14,23 +14,28 @@ class WorkerLost(Failure):
 
 
 def until_trained(attempt: Callable[[], None], job_uri: str, retries: int) -> None:
-    """`retries` counts the losses since the last new checkpoint, so a long training outlasts many preemptions."""
-    folder, reached, losses = storage.parent(job_uri), set[tuple[str, ...]](), 0
+    """Calls `attempt`, and calls it again each time that it raises `WorkerLost`.
+
+    `retries` limits the losses since the last new checkpoint, so a long training outlasts many preemptions.
+    """
+    folder = storage.parent(job_uri)
+    seen: set[tuple[str, ...]] = set()
+    losses = 0
     while True:
         try:
             return attempt()
         except WorkerLost as lost:
             if storage.exists(storage.join(folder, MANIFEST)):  # it was lost on its way out
                 return None
-            found = _checkpoints(folder)
-            losses = 1 if found - reached else losses + 1
-            reached |= found
+            new_checkpoints = _checkpoints(folder) - seen
+            seen |= new_checkpoints
+            losses = 1 if new_checkpoints else losses + 1
             if losses > retries:
                 raise Failure(f"{lost}\nRun again to resume from the last checkpoint.") from None
             warn(f"{lost}\nThe workers start again from the last checkpoint.")
 
 
 def _checkpoints(folder: str) -> set[tuple[str, ...]]:
-    """The phase and the step of each, whichever attempt wrote it."""
+    """The phase's folder and the step of each checkpoint, whichever attempt wrote it."""
     matches = (re.fullmatch(r"(.*)/checkpoints/.*/step-(\d+)\.npz", file.uri) for file in storage.walk(folder))
     return {match.groups() for match in matches if match}
