@@ -1,4 +1,7 @@
-"""Scores videos with a model's export, which is what is served."""
+"""The TensorFlow back end: scores videos with a model's SavedModel, which is what is served.
+
+No other module of this package imports TensorFlow when it is imported, but for `old_exports`, which only this one uses.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -6,24 +9,24 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import DecodeError
 
 from filmgate import storage
-from filmgate.base.errors import Failure
+from filmgate.base.errors import Failure, InputError
 from filmgate.data import Layout, VideoBatch
 from filmgate.hardware.cuda import preload_cuda
 from filmgate.inference.old_exports import current_signatures
+from filmgate.inference.signatures import RECORDS, TENSORS, TensorType
 from filmgate.registry import EXPORT, StoredModel
 from filmgate.storage.tensorflow_paths import for_tensorflow
 
-RECORDS = "serving_default"
-TENSORS = "frames"
-
 
 def _load(folder: str) -> Any:
-    """TensorFlow may warn as it loads, through absl, which first gives the root logger a handler if it has none.
+    """Loads a SavedModel, and leaves the process's logging as it was.
 
-    That handler is taken away again. With it, the process's own `logging.basicConfig` would do nothing.
+    TensorFlow may warn as it loads, through absl, which first gives the root logger a handler if it has none. With that
+    handler, the process's own `logging.basicConfig` would do nothing.
     """
     was_unconfigured = not logging.root.handlers
     try:
@@ -34,31 +37,39 @@ def _load(folder: str) -> Any:
 
 
 class LoadedExport:
-    """A `Scorer` of frames in the model's own layout, or in a given one that holds at least its features."""
+    """A stored model's export, loaded. It is a `Scorer`.
+
+    It takes frames in the model's own layout, or in a given `layout` that holds at least the model's features.
+    """
 
     def __init__(self, model: StoredModel, layout: Layout | None = None) -> None:
         preload_cuda()
-        self.model, self.fields, own = model, model.card.fields, model.card.layout
-        self._columns = layout.columns_of(own) if layout and layout != own else slice(None)
+        self.model = model
+        self.fields = model.card.fields
+        own_layout = model.card.layout
+        self._columns = layout.columns_of(own_layout) if layout and layout != own_layout else slice(None)
         with storage.fetched(model.path(EXPORT)) as folder, for_tensorflow(folder) as name:
             try:
                 self._loaded = _load(name)
             except (OSError, ValueError, DecodeError, tf.errors.OpError) as error:
-                raise Failure(f"The export in {model.folder} is damaged: {str(error).partition(chr(10))[0]}") from None
+                first_line = str(error).partition("\n")[0]
+                raise Failure(f"The export in {model.folder} is damaged: {first_line}") from None
         self._signatures = current_signatures(self._loaded.signatures)
-
-    def inputs(self, signature: str) -> dict[str, tf.TensorSpec]:
-        return self._signatures[signature].structured_input_signature[1]
-
-    def results(self, signature: str) -> dict[str, tf.TensorSpec]:
-        return self._signatures[signature].structured_outputs
 
     @property
     def signatures(self) -> list[str]:
+        """The names of the signatures."""
         return list(self._signatures)
 
+    def inputs(self, signature: str) -> dict[str, TensorType]:
+        """The type of each of a signature's inputs, by name."""
+        return {
+            name: TensorType(np.dtype(spec.dtype.as_numpy_dtype), tuple(spec.shape.as_list()))
+            for name, spec in self._input_specs(signature).items()
+        }
+
     def outputs(self, clips: VideoBatch) -> dict[str, np.ndarray]:
-        """Every head's predictions, by name."""
+        """Every head's predictions for a batch, by name."""
         return self.call(TENSORS, clips)
 
     def from_records(self, records: Sequence[bytes]) -> dict[str, np.ndarray]:
@@ -66,10 +77,43 @@ class LoadedExport:
         return self.run(RECORDS, {"example_bytes": records})
 
     def call(self, signature: str, clips: VideoBatch, **own: np.ndarray) -> dict[str, np.ndarray]:
+        """A signature's outputs for a batch. `own` holds any inputs that the signature takes beside the videos."""
         frames = clips.frames[..., self._columns]
         return self.run(signature, {**clips.fields, "frames": frames, "lengths": clips.lengths, **own})
 
-    def run(self, signature: str, given: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        """Any of `given` that the signature does not take is ignored."""
-        tensors = {key: tf.constant(given[key], spec.dtype) for key, spec in self.inputs(signature).items()}
-        return {key: values.numpy() for key, values in self._signatures[signature](**tensors).items()}
+    def run(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """A signature's outputs for `inputs`, both by name. Inputs that the signature does not take are ignored."""
+        tensors = {name: tf.constant(inputs[name], spec.dtype) for name, spec in self._input_specs(signature).items()}
+        outputs = self._signatures[signature](**tensors)
+        return {name: values.numpy() for name, values in outputs.items()}
+
+    def run_request(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """`run`, for a caller's own tensors: it raises an `InputError` for values that the graph refuses."""
+        try:
+            return self.run(signature, inputs)
+        except tf.errors.InvalidArgumentError as error:
+            raise InputError(f"The model cannot take this request: {error.message.strip()[-500:]}") from None
+
+    def signature_defs(self) -> dict[str, Any]:
+        """The type and the shape of each signature's inputs and outputs, in TensorFlow Serving's JSON."""
+        from tensorflow_serving.apis.get_model_metadata_pb2 import SignatureDefMap
+
+        message = SignatureDefMap()
+        for name, function in self._signatures.items():
+            signature = message.signature_def[name]
+            signature.method_name = tf.saved_model.PREDICT_METHOD_NAME
+            _fill_tensor_infos(signature.inputs, self._input_specs(name))
+            _fill_tensor_infos(signature.outputs, function.structured_outputs)
+        # TensorFlow Serving prints the message with these two options.
+        return MessageToDict(message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
+
+    def _input_specs(self, signature: str) -> dict[str, tf.TensorSpec]:
+        _, by_keyword = self._signatures[signature].structured_input_signature
+        return by_keyword
+
+
+def _fill_tensor_infos(infos: Any, specs: Mapping[str, tf.TensorSpec]) -> None:
+    for name, spec in specs.items():
+        infos[name].name = f"{name}:0"
+        infos[name].dtype = spec.dtype.as_datatype_enum
+        infos[name].tensor_shape.CopyFrom(spec.shape.as_proto())

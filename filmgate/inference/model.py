@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class Tagged(TypedDict):
+    """One video's result from `Model.tag`."""
+
     id: str
     tags: list[Tag]
 
@@ -38,11 +40,14 @@ def load(location: str | os.PathLike[str]) -> "Model":
     >>> model.tag(["new.mp4"])
     [{'id': 'new', 'tags': [{'class': 2, 'name': 'star', 'score': 0.98}]}]
     """
-    return Model(*find_version(storage.resolve(os.fspath(location))))
+    stored, version = find_version(storage.resolve(os.fspath(location)))
+    return Model(stored, version)
 
 
 class Model:
-    """Each method takes `videos`: a pattern, a folder, a table or a file, or a list of those or of arrays.
+    """A loaded model, as `filmgate.load` returns it.
+
+    Each method takes `videos`: a pattern, a folder, a table or a file, or a list of those or of arrays.
 
     Results are in the order of the list, and a pattern's videos in the order of `ids`. An array is [frames, width], or
     [width] for a video-level model. `inputs` gives a model's declared inputs, for videos that no table describes.
@@ -57,16 +62,20 @@ class Model:
     """Its number in the registry, if it came from one."""
 
     def __init__(self, stored: StoredModel, version: int | None = None) -> None:
-        from filmgate.inference.export import LoadedExport
+        from filmgate.inference.export import LoadedExport  # it imports TensorFlow
 
-        self.stored, self.version, self.reader = stored, version, VideoReader(stored.card)
+        self.stored = stored
+        self.version = version
+        self.reader = VideoReader(stored.card)
         self.export = LoadedExport(stored)
         self.predictors = [task.predictor(stored) for task in tasks_of(stored.card.fields)]
         self.main = self.predictors[0]
-        self.classes, self.thresholds = self.main.names, self.main.thresholds
+        self.classes = self.main.names
+        self.thresholds = self.main.thresholds
 
     def __repr__(self) -> str:
-        card, version = self.stored.card, f" version {self.version}" if self.version else ""
+        card = self.stored.card
+        version = f" version {self.version}" if self.version else ""
         reads = f"video files through {card.extraction.image.name}" if card.extraction else card.layout
         return f"<filmgate model{version}: {card.architecture.type}, {counted(len(self.classes), 'class')}, of {reads}>"
 
@@ -94,15 +103,15 @@ class Model:
         """
         if top_k is not None and top_k < 1:
             raise InputError(f"top_k must be at least 1, got {top_k}")
-        return [
-            {"id": video, "tags": tags}
-            for batch in self.batches(self.reader.videos(videos, inputs), timed)
-            for video, tags in zip(batch.ids, self.tags(batch, top_k, timed), strict=True)
-        ]
+        tagged: list[Tagged] = []
+        for batch in self.batches(self.reader.videos(videos, inputs), timed):
+            for video, tags in zip(batch.ids, self.tags(batch, top_k, timed), strict=True):
+                tagged.append({"id": video, "tags": tags})
+        return tagged
 
     def embed(self, videos: Videos, inputs: Inputs = NO_INPUTS) -> np.ndarray:
         """[videos, width]: what the model's heads read. Videos that it finds alike are near each other."""
-        rows = list(map(self.embeddings, self.batches(self.reader.videos(videos, inputs))))
+        rows = [self.embeddings(batch) for batch in self.batches(self.reader.videos(videos, inputs))]
         return np.concatenate(rows) if rows else np.zeros((0, 0), np.float32)
 
     # The rest is for the command line and the server, which stream batches.
@@ -112,43 +121,61 @@ class Model:
         self.main.probabilities(np.zeros((0, len(self.classes)), np.float32))
 
     def batches(self, videos: Iterable[Video], timed: bool = False) -> Iterator[InputBatch]:
-        return batches(videos, self.stored.card, BATCH_VIDEOS * SEGMENT_FRAMES if timed else BATCH_FRAMES)
+        """Gathers videos into padded batches. `timed` ones have fewer frames, since each segment gets scores."""
+        most_frames = BATCH_VIDEOS * SEGMENT_FRAMES if timed else BATCH_FRAMES
+        return batches(videos, self.stored.card, most_frames)
 
     def outputs(self, batch: InputBatch) -> Outputs:
+        """The export's outputs for a batch, by name. Raises `NotFinite` if a video's scores are not finite."""
         outputs = self.main.run(self.export, batch.clips)
         require_finite(batch.ids, self.main.scores(outputs))
         return outputs
 
     def tags(self, batch: InputBatch, top_k: int | None, timed: bool) -> list[list[Tag]]:
+        """The tags of each video of a batch, as `tag` describes them."""
         if np.isnan(self.thresholds).all():
             raise InputError("This model predicts no classes, and so no tags. Ask for its scores.")
-        if self.main.has_times or not timed:
-            return self.main.tags(self.outputs(batch), top_k)
-        found, tags = self.stretches(batch), [list[Tag]() for _ in batch.ids]
-        chosen = self.main.chosen(found.scores, top_k)
-        for label in np.flatnonzero(chosen.any(axis=0)).tolist():
-            # Neighbouring stretches of one class make one tag, with the best of their scores.
-            for start, end in pairwise(
-                np.flatnonzero(np.diff(2 * found.videos + chosen[:, label], prepend=-1, append=-1))
-            ):
-                if chosen[start, label]:
-                    score, times = found.scores[start:end, label].max(), (found.starts[start], found.ends[end - 1])
-                    tags[found.videos[start]].append(self.main.tag(label, score, *times))
-        return [sorted(each, key=lambda tag: (tag["start"], -tag["score"])) for each in tags]
+        if timed and not self.main.has_times:
+            return self._tags_of_stretches(batch, top_k)
+        return self.main.tags(self.outputs(batch), top_k)
 
     def stretches(self, batch: InputBatch) -> Stretches:
-        if not (found := next(filter(None, (each.stretches(self.export, batch) for each in self.predictors)), None)):
-            raise InputError(f"Segments need a label head on frames, and this is a model of {self.stored.card.layout}")
-        require_finite([batch.ids[video] for video in found.videos], found.scores)
-        return found
+        """The classes' scores on each segment of a batch's videos. Raises an `InputError` if the model has none."""
+        for predictor in self.predictors:
+            stretches = predictor.stretches(self.export, batch)
+            if stretches:
+                require_finite([batch.ids[video] for video in stretches.videos], stretches.scores)
+                return stretches
+        raise InputError(f"Segments need a label head on frames, and this is a model of {self.stored.card.layout}")
 
     def embeddings(self, batch: InputBatch) -> np.ndarray:
+        """[videos, width] for a batch. In a model that keeps time, it is the mean over each video's frames."""
         clips = batch.clips
         inputs = {"frames": clips.frames, "lengths": clips.lengths.astype(np.int32)}
-        found = np.asarray(self._network.embed(inputs | self.stored.card.fields.encode(clips.fields)))
-        if found.ndim == 3:  # it keeps time
-            found = np.stack([video[:length].mean(axis=0) for video, length in zip(found, clips.lengths, strict=True)])
-        return require_finite(batch.ids, found)
+        inputs |= self.stored.card.fields.encode(clips.fields)
+        embeddings = np.asarray(self._network.embed(inputs))
+        if embeddings.ndim == 3:
+            means = [video[:length].mean(axis=0) for video, length in zip(embeddings, clips.lengths, strict=True)]
+            embeddings = np.stack(means)
+        return require_finite(batch.ids, embeddings)
+
+    def _tags_of_stretches(self, batch: InputBatch, top_k: int | None) -> list[list[Tag]]:
+        """Neighbouring stretches of one class make one tag, with the best of their scores."""
+        stretches = self.stretches(batch)
+        chosen = self.main.chosen(stretches.scores, top_k)
+        tags: list[list[Tag]] = [[] for _ in batch.ids]
+        for label in np.flatnonzero(chosen.any(axis=0)).tolist():
+            # This number changes where a new video begins, and where the class begins or ends.
+            state = 2 * stretches.videos + chosen[:, label]
+            edges = np.flatnonzero(np.diff(state, prepend=-1, append=-1))
+            for first, end in pairwise(edges):
+                if chosen[first, label]:
+                    score = stretches.scores[first:end, label].max()
+                    tag = self.main.tag(label, score, stretches.starts[first], stretches.ends[end - 1])
+                    tags[stretches.videos[first]].append(tag)
+        for video_tags in tags:
+            video_tags.sort(key=lambda tag: (tag["start"], -tag["score"]))
+        return tags
 
     @cached_property
     def _network(self) -> "VideoModel":

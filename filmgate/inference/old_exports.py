@@ -5,9 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-INDEXED_SEGMENTS = "segments"
-"""A signature of earlier exports. It takes `segments` [n, 3] of (video, start, length), and gives [n, classes]."""
-SEGMENTS_BY_VIDEO = "segments_by_video"
+from filmgate.inference.signatures import INDEXED_SEGMENTS, SEGMENTS_BY_VIDEO
 
 
 def current_signatures(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,5 +30,6 @@ def _by_video(indexed: Any) -> Any:
         scores = indexed(**tensors)["scores"]
         return {"scores": tf.reshape(scores, (videos, count, scores.shape[-1] or -1))}
 
-    specs = indexed.structured_input_signature[1] | {"segments": tf.TensorSpec((None, None, 2), tf.int32, "segments")}
+    _, indexed_specs = indexed.structured_input_signature
+    specs = indexed_specs | {"segments": tf.TensorSpec((None, None, 2), tf.int32, "segments")}
     return tf.function(by_video, autograph=False).get_concrete_function(**specs)

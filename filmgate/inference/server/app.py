@@ -1,4 +1,4 @@
-"""The routes."""
+"""The server's routes, and its start."""
 
 import gc
 import re
@@ -12,21 +12,21 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import to_json
-from starlette.datastructures import UploadFile
+from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
 
 from filmgate import storage
 from filmgate.base.console import libraries_silenced, say
 from filmgate.base.errors import InputError
 from filmgate.config import LABELS
+from filmgate.data import Video
 from filmgate.inference.server.access import Access
 from filmgate.inference.server.batching import Batcher
 from filmgate.inference.server.following import Follower, Served
 from filmgate.inference.server.guard import Guard, error_response
 from filmgate.inference.server.lanes import Lanes
 from filmgate.inference.server.limits import MOST_FILES, Limits, Refused
-from filmgate.inference.server.metadata import model_metadata
-from filmgate.inference.server.monitoring import Monitor
+from filmgate.inference.server.monitoring import ServerMetrics
 from filmgate.inference.server.tf_serving import PredictRequest, predict_together
 from filmgate.inference.server.uploads import read_uploads, tag_together
 from filmgate.tasks import title
@@ -40,9 +40,11 @@ _PAGE_POLICY = (
 
 
 def make_app(follower: Follower, limits: Limits, access: Access) -> FastAPI:
-    app, monitor = FastAPI(openapi_url=None), Monitor(follower)  # FastAPI's own pages load outside assets
-    routes = _Routes(follower, limits, monitor)
-    app.add_middleware(Guard, limits, access, monitor)
+    """The ASGI application that serves whichever model the follower holds."""
+    app = FastAPI(openapi_url=None)  # FastAPI's own pages load outside assets
+    metrics = ServerMetrics(follower)
+    routes = _Routes(follower, limits, metrics)
+    app.add_middleware(Guard, limits, access, metrics)
     app.add_exception_handler(HTTPException, _http_error)
     # Plain routes: these read their own bodies, and FastAPI's injection would cost more than the model does.
     table: list[tuple[str, str, Any]] = [
@@ -66,6 +68,10 @@ def make_app(follower: Follower, limits: Limits, access: Access) -> FastAPI:
 
 
 def serve(location: str, listener: socket.socket, limits: Limits, access: Access, poll_seconds: float) -> None:
+    """Loads the model at a location, and serves it on a bound socket until the process is told to stop.
+
+    If the location is a registry, it is checked for a new champion every `poll_seconds`.
+    """
     gc.freeze()  # so that collecting an old model does not stop the world for the libraries' objects
     with libraries_silenced():
         follower = Follower(location)
@@ -73,7 +79,9 @@ def serve(location: str, listener: socket.socket, limits: Limits, access: Access
     threading.Thread(target=follower.follow, args=(poll_seconds, stopped), name="follow", daemon=True).start()
     listener.listen()
     host, port = listener.getsockname()[:2]
-    say(f"Serving {follower.served.model!r} at http://{f'[{host}]' if ':' in host else host}:{port}/")
+    if ":" in host:
+        host = f"[{host}]"
+    say(f"Serving {follower.served.model!r} at http://{host}:{port}/")
     config = uvicorn.Config(make_app(follower, limits, access), log_level="warning", access_log=False, ws="none")
     try:
         uvicorn.Server(config).run([listener])
@@ -87,7 +95,7 @@ async def _http_error(request: Request, error: Exception) -> Response:
 
 
 def _json(served: Served, content: object) -> Response:
-    return Response(to_json(content), 200, {"Model-Version": str(served.model.version or 0)}, "application/json")
+    return Response(to_json(content), 200, {"Model-Version": served.version_name}, "application/json")
 
 
 def _html(page: bytes, scripts: str) -> Response:
@@ -95,64 +103,86 @@ def _html(page: bytes, scripts: str) -> Response:
 
 
 class _Routes:
-    def __init__(self, follower: Follower, limits: Limits, monitor: Monitor) -> None:
-        self._follower, self._limits, self._monitor = follower, limits, monitor
-        self._batcher = Batcher(monitor.batches.observe)
+    """Each method's name is its `route` label in the metrics. Starlette runs those that are not async in a thread."""
+
+    def __init__(self, follower: Follower, limits: Limits, metrics: ServerMetrics) -> None:
+        self._follower = follower
+        self._limits = limits
+        self._metrics = metrics
+        self._batcher = Batcher(metrics.batches.observe)
         self._lanes = Lanes()
 
     async def predict(self, request: Request) -> Response:
-        body, served = await request.body(), self._asked_for(request)
+        """TensorFlow Serving's `predict`: from tensors or records in JSON to a signature's outputs."""
+        body = await request.body()
+        served = self._asked_for(request)
         if len(body) <= QUICK_BYTES:
             parsed = PredictRequest.parse(body, served.model)
         else:
             parsed = await self._lanes.run(lambda _: PredictRequest.parse(body, served.model))
-        key, sizes = (served, parsed.batch_key), (len(parsed.videos), max(map(len, parsed.videos)))
-        outputs = await self._batcher.submit(key, partial(predict_together, served), parsed, *sizes)
+        outputs = await self._batcher.submit(
+            key=(served, parsed.batch_key),
+            work=partial(predict_together, served),
+            item=parsed,
+            videos=len(parsed.videos),
+            longest=max(len(frames) for frames in parsed.videos),
+        )
         return _json(served, parsed.answer(outputs))
 
     async def tag(self, request: Request) -> Response:
+        """From uploaded files to each video's tags."""
         top_k, timed = _tag_options(request)
         async with request.form(max_files=MOST_FILES) as form:
-            served, uploads = self._follower.served, [x for x in form.getlist("file") if isinstance(x, UploadFile)]
-            if not uploads:
-                raise InputError("Expected a multipart upload named `file`, as from curl -F file=@clip.mp4")
-            declared, named = served.model.stored.card.fields.inputs, [(x.filename or "", x.file) for x in uploads]
-            inputs = {name: value for name in declared if isinstance(value := form.get(name), str)}
-            quick = all((x.size or 0) <= QUICK_BYTES and (x.filename or "").endswith(".tfrecord") for x in uploads)
-            work = partial(read_uploads, served.model.reader, named, inputs, self._limits.upload_bytes)
-            videos = work(lambda frames: None) if quick else await self._lanes.run(work)
-        sizes = len(videos), max(len(video.frames) for video in videos)
+            served = self._follower.served
+            videos = await self._read_form(form, served)
         tagged = await self._batcher.submit(
-            (served, top_k, timed), partial(tag_together, served, top_k, timed), videos, *sizes
+            key=(served, top_k, timed),
+            work=partial(tag_together, served, top_k, timed),
+            item=videos,
+            videos=len(videos),
+            longest=max(len(video.frames) for video in videos),
         )
         return _json(served, {"version": served.model.version, "videos": tagged})
 
     async def status(self, request: Request) -> Response:
+        """TensorFlow Serving's model status."""
         served = self._asked_for(request)
-        state = {"state": "AVAILABLE", "status": {"error_code": "OK", "error_message": ""}}
-        return _json(served, {"model_version_status": [{"version": str(served.model.version or 0), **state}]})
+        status = {
+            "version": served.version_name,
+            "state": "AVAILABLE",
+            "status": {"error_code": "OK", "error_message": ""},
+        }
+        return _json(served, {"model_version_status": [status]})
 
     async def metadata(self, request: Request) -> Response:
+        """TensorFlow Serving's model metadata: the type and the shape of each signature's inputs and outputs."""
         served = self._asked_for(request)
-        return _json(served, model_metadata(served.model))
+        metadata = {
+            "model_spec": {"name": "filmgate", "signature_name": "", "version": served.version_name},
+            "metadata": {"signature_def": served.model.export.signature_defs()},
+        }
+        return _json(served, metadata)
 
     async def healthz(self, request: Request) -> Response:
         return Response(b'{"status":"ok"}', media_type="application/json")
 
     def metrics(self, request: Request) -> Response:
-        return Response(self._monitor.text(), media_type=CONTENT_TYPE_LATEST)
+        return Response(self._metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
     def page(self, request: Request) -> Response:
+        """The page on which a person tries the model."""
         return _html(files(__package__).joinpath("page.html").read_bytes(), "'unsafe-inline'")
 
     async def model(self, request: Request) -> Response:
+        """What that page shows of the model in service."""
         served = self._follower.served
-        model, card, version = served.model, served.model.stored.card, served.version
+        card = served.model.stored.card
+        version = served.version
         facts = {
-            "version": model.version,
-            "since": version and version.created,
+            "version": served.model.version,
+            "since": version.created if version else None,
             "metrics": {title(name): value for name, value in version.metrics.items()} if version else {},
-            "classes": model.classes,
+            "classes": served.model.classes,
             "inputs": list(card.fields.inputs),
             "reads": "video files" if card.extraction else str(card.layout),
             "timed": card.layout.kind == "frame" and LABELS in card.fields.outputs,
@@ -161,30 +191,58 @@ class _Routes:
         return _json(served, facts)
 
     def report(self, request: Request) -> Response:
+        """The gate's report on the model in service."""
         key = self._follower.served.report
-        if not (key and storage.exists(uri := self._follower.registry.report(key))):
-            raise Refused(404, "This model has no report here.")
-        return _html(storage.read_bytes(uri), "'none'")
+        if key:
+            uri = self._follower.registry.report(key)
+            if storage.exists(uri):
+                return _html(storage.read_bytes(uri), "'none'")
+        raise Refused(404, "This model has no report here.")
 
     def table(self, request: Request) -> Response:
-        """The report links to these. The request's words only choose among the files that the registry lists."""
-        key, wanted = self._follower.served.report, f"{request.path_params['table']}.csv"
-        folder = self._follower.registry.tables(key) if key and key == request.path_params["key"] else None
-        if not (folder and wanted in storage.names(folder)):
-            raise Refused(404, "The report of the model in service has no such table.")
-        return Response(storage.read_bytes(storage.join(folder, wanted)), media_type="text/csv")
+        """A CSV file that the report links to. The request only chooses among the files that the registry lists."""
+        key = self._follower.served.report
+        name = f"{request.path_params['table']}.csv"
+        if key and key == request.path_params["key"]:
+            folder = self._follower.registry.tables(key)
+            if name in storage.names(folder):
+                return Response(storage.read_bytes(storage.join(folder, name)), media_type="text/csv")
+        raise Refused(404, "The report of the model in service has no such table.")
 
     def _asked_for(self, request: Request) -> Served:
+        """The model in service, unless the path names another version."""
         served = self._follower.served
-        if request.path_params.get("version", number := str(served.model.version or 0)) != number:
-            raise Refused(404, f"The version in service is {number}.")
+        if request.path_params.get("version", served.version_name) != served.version_name:
+            raise Refused(404, f"The version in service is {served.version_name}.")
         return served
+
+    async def _read_form(self, form: FormData, served: Served) -> list[Video]:
+        """The videos in a form's files, each with the model's declared inputs from the form's other fields."""
+        uploads = [part for part in form.getlist("file") if isinstance(part, UploadFile)]
+        if not uploads:
+            raise InputError("Expected a multipart upload named `file`, as from curl -F file=@clip.mp4")
+        inputs = {}
+        for name in served.model.stored.card.fields.inputs:
+            value = form.get(name)
+            if isinstance(value, str):
+                inputs[name] = value
+        named_files = [(upload.filename or "", upload.file) for upload in uploads]
+        read = partial(read_uploads, served.model.reader, named_files, inputs, self._limits.upload_bytes)
+        if all(_is_quick_to_read(upload) for upload in uploads):
+            return read(lambda frames: None)
+        return await self._lanes.run(read)
+
+
+def _is_quick_to_read(upload: UploadFile) -> bool:
+    return (upload.size or 0) <= QUICK_BYTES and (upload.filename or "").endswith(".tfrecord")
 
 
 def _tag_options(request: Request) -> tuple[int | None, bool]:
-    top_k, timed = request.query_params.get("top_k"), request.query_params.get("timed", "false").lower()
+    """The query's `top_k` and `timed`."""
+    top_k = request.query_params.get("top_k")
     if top_k is not None and not re.fullmatch("[1-9][0-9]{0,5}", top_k):
         raise InputError(f"top_k: expected a whole number from 1; got {top_k!r:.40}")
+    timed = request.query_params.get("timed", "false").lower()
     if timed not in ("true", "false", "1", "0"):
         raise InputError(f"timed: expected true or false; got {timed!r:.40}")
     return int(top_k) if top_k else None, timed in ("true", "1")

@@ -19,7 +19,9 @@ LARGE_FRAMES = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class _Job:
+class _Request:
+    """The arguments of one `Batcher.submit`, and the future that its caller waits for."""
+
     key: Hashable
     work: Callable[[list[Any]], Sequence[Any]]
     item: Any
@@ -29,7 +31,10 @@ class _Job:
 
 
 class Batcher:
-    """Large requests have a queue and a thread of their own, so that they hold no small one up."""
+    """Runs requests in batches. Large ones have a queue and a thread of their own, so that they hold no small one up.
+
+    `on_batch` is told how many videos each batch has.
+    """
 
     def __init__(self, on_batch: Callable[[int], None]) -> None:
         self._small = _Queue(on_batch)
@@ -38,50 +43,72 @@ class Batcher:
     async def submit(
         self, key: Hashable, work: Callable[[list[Item]], Sequence[Result]], item: Item, videos: int, longest: int
     ) -> Result:
-        """Items with equal keys may go to one call of `work`, which gives a result for each."""
-        job = _Job(key, work, item, videos, longest, asyncio.get_running_loop().create_future())
+        """The result for one item, which has so many `videos`, of at most `longest` frames.
+
+        Items with equal keys may go to one call of `work`, which gives a result for each.
+        """
+        request = _Request(key, work, item, videos, longest, asyncio.get_running_loop().create_future())
         queue = self._large if videos * longest > LARGE_FRAMES else self._small
-        queue.add(job)
-        return await job.answer
+        queue.add(request)
+        return await request.answer
 
 
 class _Queue:
     def __init__(self, on_batch: Callable[[int], None]) -> None:
         self._on_batch = on_batch
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="model")
-        self._waiting: list[_Job] = []
+        self._waiting: list[_Request] = []
         self._running: asyncio.Task[None] | None = None
 
-    def add(self, job: _Job) -> None:
-        self._waiting.append(job)
+    def add(self, request: _Request) -> None:
+        self._waiting.append(request)
         if not self._running or self._running.done():
             self._running = asyncio.create_task(self._drain())
 
     async def _drain(self) -> None:
-        while jobs := self._next_batch():
-            self._on_batch(sum(job.videos for job in jobs))
-            results = await asyncio.get_running_loop().run_in_executor(self._thread, _run, jobs)
-            for job, result in zip(jobs, results, strict=True):
-                if not job.answer.done():  # it may have been cancelled
-                    (job.answer.set_exception if isinstance(result, Exception) else job.answer.set_result)(result)
+        while True:
+            batch = self._next_batch()
+            if not batch:
+                return
+            self._on_batch(sum(request.videos for request in batch))
+            results = await asyncio.get_running_loop().run_in_executor(self._thread, _run, batch)
+            for request, result in zip(batch, results, strict=True):
+                if request.answer.done():  # it was cancelled
+                    continue
+                if isinstance(result, Exception):
+                    request.answer.set_exception(result)
+                else:
+                    request.answer.set_result(result)
             await asyncio.sleep(0)  # lets the answers go out, and the next requests in
 
-    def _next_batch(self) -> list[_Job]:
-        batch, rest, videos, longest = list[_Job](), list[_Job](), 0, 0
-        for job in (job for job in self._waiting if not job.answer.done()):
-            more, longer = videos + job.videos, max(longest, job.longest)
-            if not batch or (job.key == batch[0].key and more <= BATCH_VIDEOS and more * longer <= BATCH_FRAMES):
-                batch.append(job)
-                videos, longest = more, longer
+    def _next_batch(self) -> list[_Request]:
+        """Takes the oldest request, and each later one that has its key and still fits."""
+        batch: list[_Request] = []
+        left: list[_Request] = []
+        videos = 0
+        longest = 0
+        for request in self._waiting:
+            if request.answer.done():  # it was cancelled
+                continue
+            videos_with_it = videos + request.videos
+            longest_with_it = max(longest, request.longest)
+            fits = videos_with_it <= BATCH_VIDEOS and videos_with_it * longest_with_it <= BATCH_FRAMES
+            if not batch or (fits and request.key == batch[0].key):
+                batch.append(request)
+                videos = videos_with_it
+                longest = longest_with_it
             else:
-                rest.append(job)
-        self._waiting = rest
+                left.append(request)
+        self._waiting = left
         return batch
 
 
-def _run(jobs: Sequence[_Job]) -> Sequence[Any]:
-    """A batch that fails is run again a job at a time, so that one caller's fault is no other's."""
+def _run(batch: Sequence[_Request]) -> Sequence[Any]:
+    """A result or an exception for each request."""
     try:
-        return jobs[0].work([job.item for job in jobs])
+        return batch[0].work([request.item for request in batch])
     except Exception as error:
-        return [error] if len(jobs) == 1 else [_run([job])[0] for job in jobs]
+        if len(batch) == 1:
+            return [error]
+        # Each is run again alone, so that one caller's fault is no other's.
+        return [_run([request])[0] for request in batch]

@@ -12,31 +12,50 @@ from filmgate.tasks.prediction import Tag
 
 WINDOW = 1000
 COMMONEST = 20
-"""The other classes count as one, since each of them alone would differ by chance."""
+"""So many classes are compared singly. The others count as one, since each of them alone would differ by chance."""
 
 
 class DriftWindow:
+    """The mean frames and the tags of the latest `WINDOW` videos.
+
+    `tag_rates` [classes] says how many tags of each class a video of the validate split got, where that is known.
+    """
+
     def __init__(self, card: ModelCard, tag_rates: np.ndarray | None) -> None:
-        self._card, self._usual = card, tag_rates
-        self._means, self._tags = deque[np.ndarray](maxlen=WINDOW), deque[list[int]](maxlen=WINDOW)
+        self._card = card
+        self._usual_rates = tag_rates
+        self._means: deque[np.ndarray] = deque(maxlen=WINDOW)
+        self._classes: deque[list[int]] = deque(maxlen=WINDOW)
 
     def see(self, videos: Iterable[np.ndarray], tags: Sequence[Sequence[Tag]]) -> None:
-        """Takes each video's frames, and its tags."""
+        """Takes each video's frames [frames, width], and each video's tags."""
         for frames in videos:
             mean = frames[0].astype(np.float32) if len(frames) == 1 else frames.mean(axis=0, dtype=np.float32)
             self._means.append(dequantize(mean) if frames.dtype == np.uint8 else mean)
-        self._tags.extend([tag["class"] for tag in each] for each in tags)
+        for video_tags in tags:
+            self._classes.append([tag["class"] for tag in video_tags])
 
     def measures(self) -> dict[str, float]:
-        means, tags = self._means.copy(), self._tags.copy()
-        found: dict[str, float] = {"drift_videos": len(means)}
+        """The values of the drift's gauges, by name. One that cannot be measured yet is left out."""
+        # Copies, since the model's threads go on adding.
+        means = self._means.copy()
+        classes = self._classes.copy()
+        measures: dict[str, float] = {"drift_videos": len(means)}
         if means:
-            found["input_drift"] = self._card.feature_distance(np.mean(means, axis=0))
-        if tags:
-            found["tags_per_video"] = sum(map(len, tags)) / len(tags)
-        if tags and (usual := self._usual) is not None and usual.sum():
-            rates = np.bincount(np.fromiter(chain.from_iterable(tags), int), minlength=len(usual)) / len(tags)
-            moved = (rates - usual)[np.argsort(-usual, kind="stable")]
-            distance = np.abs(moved[:COMMONEST]).sum() + abs(moved[COMMONEST:].sum())
-            found |= {"tag_drift": distance / (rates.sum() + usual.sum()), "usual_tags_per_video": usual.sum()}
-        return found
+            measures["input_drift"] = self._card.feature_distance(np.mean(means, axis=0))
+        if classes:
+            measures["tags_per_video"] = sum(map(len, classes)) / len(classes)
+            if self._usual_rates is not None and self._usual_rates.sum():
+                measures["tag_drift"] = _tag_drift(classes, self._usual_rates)
+                measures["usual_tags_per_video"] = self._usual_rates.sum()
+        return measures
+
+
+def _tag_drift(classes: Sequence[list[int]], usual_rates: np.ndarray) -> float:
+    """From 0 to 1, how far the rates of some videos' tagged classes are from the usual ones."""
+    all_tags = np.fromiter(chain.from_iterable(classes), int)
+    rates = np.bincount(all_tags, minlength=len(usual_rates)) / len(classes)
+    commonest_first = np.argsort(-usual_rates, kind="stable")
+    changes = (rates - usual_rates)[commonest_first]
+    distance = np.abs(changes[:COMMONEST]).sum() + abs(changes[COMMONEST:].sum())
+    return distance / (rates.sum() + usual_rates.sum())

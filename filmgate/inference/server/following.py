@@ -21,7 +21,7 @@ RETRY_SECONDS = 10
 
 @dataclass(frozen=True, eq=False)
 class Served:
-    """A request takes one of these at its start, and uses no other."""
+    """The model in service, with what goes with it. A request takes one of these at its start, and uses no other."""
 
     model: Model
     version: Version | None
@@ -29,65 +29,96 @@ class Served:
     """The key of the run that judged it."""
     drift: DriftWindow
 
+    @property
+    def version_name(self) -> str:
+        """The version's number as answers give it, which is "0" for a model that came from no registry."""
+        return str(self.model.version or 0)
+
 
 class Follower:
+    """Holds the model in service as `served`. A location that is a registry is followed, and any other loaded once."""
+
     def __init__(self, location: str) -> None:
-        self.registry, self._failed, self._said = Registry(location), (0, 0.0), ""
+        self.registry = Registry(location)
+        self._failed_number: int | None = None
+        self._retry_at = 0.0
+        self._last_warning = ""
         versions = self.registry.versions()
         self.latest = versions[-1].number if versions else None
         """The champion's number, whether or not it could be loaded."""
-        self.served = self._last_whole(versions) if versions else _warmed(*find_version(location))
+        if versions:
+            self.served = self._load_latest_undamaged(versions)
+        else:
+            stored, number = find_version(location)
+            self.served = _load_and_warm_up(stored, number)
 
     def follow(self, seconds: float, stopped: threading.Event) -> None:
+        """Calls `refresh` every so many seconds, until `stopped` is set. It returns at once if there is no registry."""
         while self.latest and not stopped.wait(seconds):
             try:
                 self.refresh()
             except Exception as error:  # whatever happens to the registry, the model in hand goes on serving
-                if (text := f"version {self.served.model.version} stays in service. {error}") != self._said:
-                    warn(text)
-                    self._said = text
+                warning = f"version {self.served.model.version} stays in service. {error}"
+                if warning != self._last_warning:
+                    warn(warning)
+                    self._last_warning = warning
 
     def refresh(self) -> None:
-        self.latest = number = max(self.registry.numbers(), default=self.latest or 0)
-        if number == self.served.model.version or (number == self._failed[0] and time.monotonic() < self._failed[1]):
+        """Loads the registry's champion and puts it in service, if it is a new one."""
+        number = max(self.registry.numbers(), default=self.latest or 0)
+        self.latest = number
+        failed_lately = number == self._failed_number and time.monotonic() < self._retry_at
+        if number == self.served.model.version or failed_lately:
             return
-        self._failed = number, time.monotonic() + RETRY_SECONDS
-        self.served, self._failed = self._load(self.registry.version(number)), (0, 0)
+        # It counts as failed until it has loaded.
+        self._failed_number = number
+        self._retry_at = time.monotonic() + RETRY_SECONDS
+        self.served = self._load(self.registry.version(number))
+        self._failed_number = None
         say(f"Serving version {number}")
         _give_memory_back()
 
-    def _last_whole(self, versions: list[Version]) -> Served:
-        """A restart must not end the service because a version that was never taken is damaged."""
-        first, *later = lineage(versions)[0]
-        for version in reversed(later):
+    def _load_latest_undamaged(self, versions: list[Version]) -> Served:
+        """A restart must not end the service because a version that was never in service is damaged."""
+        standing, _ = lineage(versions)
+        for version in reversed(standing[1:]):
             try:
                 return self._load(version)
             except Failure as error:
                 warn(f"version {version.number} is not served. {error}")
-        return self._load(first)
+        return self._load(standing[0])
 
     def _load(self, version: Version) -> Served:
-        (stored := self.registry.model(version.model)).require_whole()
+        stored = self.registry.model(version.model)
+        stored.require_whole()
+        return _load_and_warm_up(stored, version.number, version, self._report_key(version))
+
+    def _report_key(self, version: Version) -> str | None:
+        """The latest run that judged a version's model and still has a report. One that passed the model goes first."""
         outcomes = [version.outcome] if version.outcome else self.registry.outcomes()
-        judged = sorted((each for each in outcomes if each.model == version.model), key=lambda x: x.verdict.passed)
-        report = next((x.key for x in reversed(judged) if storage.exists(self.registry.report(x.key))), None)
-        return _warmed(stored, version.number, version, report)
+        judged = [outcome for outcome in outcomes if outcome.model == version.model]
+        judged.sort(key=lambda outcome: outcome.verdict.passed)
+        for outcome in reversed(judged):
+            if storage.exists(self.registry.report(outcome.key)):
+                return outcome.key
+        return None
 
 
-def _warmed(
+def _load_and_warm_up(
     stored: StoredModel, number: int | None, version: Version | None = None, report: str | None = None
 ) -> Served:
     model = Model(stored, number)
     for signature, tensors in warm_up_requests(model.export):
         model.export.run(signature, tensors)
     if stored.card.extraction:
-        _ = model.reader.extractor
+        _ = model.reader.extractor  # loads the encoders
     return Served(model, version, report, DriftWindow(stored.card, model.main.tag_rates))
 
 
 def _give_memory_back() -> None:
-    """A SavedModel is full of cycles, and glibc keeps what is freed."""
+    """Frees the model that has left service. A SavedModel is full of cycles, and glibc keeps what is freed."""
     time.sleep(0.2)  # for the requests that still hold the old model
     gc.collect()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    if malloc_trim:
+        malloc_trim(0)

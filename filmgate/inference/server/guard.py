@@ -14,7 +14,7 @@ from filmgate.base.console import warn
 from filmgate.base.errors import Failure, InputError, system_faults
 from filmgate.inference.server.access import Access
 from filmgate.inference.server.limits import JSON_BYTES, Limits, Refused
-from filmgate.inference.server.monitoring import Monitor
+from filmgate.inference.server.monitoring import ServerMetrics
 from filmgate.tasks.batches import NotFinite
 
 CALLER_LEFT = 499
@@ -23,42 +23,50 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 
 def error_response(status: int, message: str) -> JSONResponse:
-    """As TensorFlow Serving words it."""
-    return JSONResponse({"error": message.encode(errors="replace").decode()[:4000]}, status, _HEADERS.get(status))
+    """An answer of `{"error": message}`, which is TensorFlow Serving's form."""
+    text = message.encode(errors="replace").decode()[:4000]
+    return JSONResponse({"error": text}, status, _HEADERS.get(status))
 
 
 @dataclass
 class Guard:
+    """The ASGI middleware around every route."""
+
     app: ASGIApp
     limits: Limits
     access: Access
-    monitor: Monitor
+    metrics: ServerMetrics
     in_hand: int = 0
+    """How many POST requests are being answered."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self.app(scope, receive, send)
+            await self.app(scope, receive, send)
+            return
         started = time.perf_counter()
-        status = 0
+        status = 0  # until the answer has begun
         is_work = scope["method"] == "POST"
 
-        async def noting(message: Message) -> None:
+        async def send_and_note_status(message: Message) -> None:
             nonlocal status
             status = message.get("status", status)
             await send(message)
 
-        self.in_hand += is_work
+        if is_work:
+            self.in_hand += 1
         try:
             self._admit(scope, is_work)
             with system_faults():
-                await self._answer(scope, self._bounded(scope, receive), noting)
+                await self._answer(scope, self._with_size_limit(scope, receive), send_and_note_status)
         except Exception as error:
             if not status:
-                await error_response(*self._explain(error))(scope, receive, noting)
+                response = error_response(*self._explain(error))
+                await response(scope, receive, send_and_note_status)
         finally:
-            self.in_hand -= is_work
+            if is_work:
+                self.in_hand -= 1
         route = getattr(scope.get("endpoint"), "__name__", "other")
-        return self.monitor.answered(route, status, time.perf_counter() - started)
+        self.metrics.answered(route, status, time.perf_counter() - started)
 
     def _admit(self, scope: Scope, is_work: bool) -> None:
         self.access.check(scope["path"], Headers(scope=scope))
@@ -93,21 +101,27 @@ class Guard:
             if watcher:
                 watcher.cancel()
 
-    def _bounded(self, scope: Scope, receive: Receive) -> Receive:
-        most = self.limits.upload_bytes if scope["path"] == "/tag" else min(JSON_BYTES, self.limits.upload_bytes)
-        stated, size = int(Headers(scope=scope).get("content-length", 0)), 0
+    def _with_size_limit(self, scope: Scope, receive: Receive) -> Receive:
+        """A `receive` that refuses a body which is too large, by its stated length or by the bytes that arrive."""
+        limit = self.limits.upload_bytes
+        if scope["path"] != "/tag":
+            limit = min(limit, JSON_BYTES)
+        stated = int(Headers(scope=scope).get("content-length", 0))
+        received = 0
 
-        async def counting() -> Message:
-            nonlocal size
-            if stated <= most:
-                size += len((message := await receive()).get("body", b""))
-                if size <= most:
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            if stated <= limit:
+                message = await receive()
+                received += len(message.get("body", b""))
+                if received <= limit:
                     return message
-            raise Refused(413, f"The request is larger than the limit of {most / 2**20:g} MB.")
+            raise Refused(413, f"The request is larger than the limit of {limit / 2**20:g} MB.")
 
-        return counting
+        return receive_within_limit
 
     def _explain(self, error: Exception) -> tuple[int, str]:
+        """The HTTP status and the message that answer an error."""
         match error:
             case Refused():
                 return error.http_status, str(error)

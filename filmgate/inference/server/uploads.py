@@ -63,29 +63,38 @@ def _videos(
     most_bytes: int,
     on_progress: Callable[[Progress], None],
 ) -> Iterator[Video]:
-    if (suffix := name.suffix.lower()) in REFUSED:
+    suffix = name.suffix.lower()
+    if suffix in REFUSED:
         raise Refused(415, f"{name}: expected a video, a .npy or .npz array, or records. A {suffix} file is not taken.")
     if suffix not in ARRAYS and not is_video(name.name):
         yield from _records(reader, name, file, inputs)
         return
     reader.require_inputs(inputs)
     with TemporaryDirectory(prefix="filmgate-upload-") as folder:
-        with (path := Path(folder, f"upload{suffix}")).open("wb") as copy:
+        path = Path(folder, f"upload{suffix}")
+        with path.open("wb") as copy:
             shutil.copyfileobj(file, copy)
         if suffix == ".npz" and _unpacked_size(path) > most_bytes:
             raise Refused(413, f"{name} unpacks to more than the limit of {most_bytes / 2**20:g} MB.")
         try:
-            videos = list(reader.read(reader.find([glob.escape(str(path))], inputs), inputs, on_frames=on_progress))
+            files = reader.find([glob.escape(str(path))], inputs)
+            videos = list(reader.read(files, inputs, on_frames=on_progress))
         except InputError as error:
-            reason = str(error).rpartition("'): ")[2]
-            raise InputError(f"{name}: {reason.replace(f'{path}: ', '').replace(str(path), 'it')}") from None
-    yield from (replace(video, id=name.stem) for video in videos)
+            raise InputError(f"{name}: {_without_path(error, path)}") from None
+    for video in videos:
+        yield replace(video, id=name.stem)
+
+
+def _without_path(error: InputError, path: Path) -> str:
+    """The reader's reason, without the temporary file's path and id, which mean nothing to the caller."""
+    reason = str(error).rpartition("'): ")[2]
+    return reason.replace(f"{path}: ", "").replace(str(path), "it")
 
 
 def _unpacked_size(path: Path) -> int:
     try:
         with ZipFile(path) as archive:
-            return sum(each.file_size for each in archive.infolist())
+            return sum(member.file_size for member in archive.infolist())
     except BadZipFile:
         return 0  # the reader will say what is wrong
 
@@ -102,12 +111,24 @@ def _records(reader: VideoReader, name: PurePosixPath, file: BinaryIO, inputs: I
 
 
 def tag_together(served: Served, top_k: int | None, timed: bool, requests: list[list[Video]]) -> list[list[Answer]]:
-    """With `timed`, each video also gets a `timeline`, from the one encoding of its frames."""
-    model, videos, answers = served.model, list(chain.from_iterable(requests)), list[Answer]()
+    """Tags several requests' videos together. Returns, for each request, the `id` and the `tags` of each video.
+
+    With `timed`, each video also gets a `timeline`, from the one encoding of its frames.
+    """
+    model = served.model
+    videos = list(chain.from_iterable(requests))
+    answers: list[Answer] = []
     for batch in model.batches(videos, timed):
-        found: dict[str, Sequence[Any]] = {"id": batch.ids, "tags": model.tags(batch, top_k, timed=False)}
-        found |= {"timeline": model.tags(batch, top_k, timed)} if timed else {}
-        answers += [dict(zip(found, row, strict=True)) for row in zip(*found.values(), strict=True)]
-    served.drift.see((video.frames for video in videos), [] if top_k else [each["tags"] for each in answers])
+        tags = model.tags(batch, top_k, timed=False)
+        timelines = model.tags(batch, top_k, timed=True) if timed else None
+        for row, video_id in enumerate(batch.ids):
+            answer: Answer = {"id": video_id, "tags": tags[row]}
+            if timelines is not None:
+                answer["timeline"] = timelines[row]
+            answers.append(answer)
+
+    # The usual tag rates are those of the thresholds, so the best k say nothing of drift.
+    thresholded_tags = [] if top_k else [answer["tags"] for answer in answers]
+    served.drift.see((video.frames for video in videos), thresholded_tags)
     remaining = iter(answers)
-    return [list(islice(remaining, len(each))) for each in requests]
+    return [list(islice(remaining, len(request))) for request in requests]

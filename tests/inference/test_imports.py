@@ -1,0 +1,36 @@
+"""Using a model needs neither TensorFlow nor the training code until a back end asks for them."""
+
+import json
+import subprocess
+import sys
+from fnmatch import fnmatchcase
+
+TENSORFLOW_BACK_END = ["filmgate.inference.export", "filmgate.inference.old_exports"]
+UNWANTED = [
+    "tensorflow",
+    "tensorflow_*",
+    "keras",
+    "tf_keras",
+    "jax",
+    "filmgate.models",
+    "filmgate.components",
+    "filmgate.tasks.*training*",
+    "filmgate.data.feed",
+]
+IMPORT_THE_REST = """
+import importlib, json, pkgutil, sys
+import filmgate.inference
+from filmgate import load
+
+for module in pkgutil.walk_packages(filmgate.inference.__path__, "filmgate.inference."):
+    if module.name not in sys.argv[1:]:
+        importlib.import_module(module.name)
+print(json.dumps(sorted(sys.modules)))
+"""
+
+
+def test_inference_imports_no_tensorflow_and_no_training_code():
+    command = [sys.executable, "-c", IMPORT_THE_REST, *TENSORFLOW_BACK_END]
+    imported = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=120).stdout)
+    assert {"filmgate.inference.model", "filmgate.inference.predict", "filmgate.inference.server.app"} < set(imported)
+    assert [name for name in imported if any(fnmatchcase(name, pattern) for pattern in UNWANTED)] == []
