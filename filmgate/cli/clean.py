@@ -1,5 +1,6 @@
 """`filmgate clean`."""
 
+import math
 import time
 from typing import Annotated
 
@@ -23,7 +24,7 @@ def clean(
 
     with failures(as_json):
         workdir = storage.resolve(workdir)
-        if not days >= 0:
+        if math.isnan(days):  # Typer's minimum lets it through
             raise InputError(f"--days: expected a number; got {days}")
         if not storage.exists(workdir):
             raise InputError(f"There is no work folder at {workdir}")
@@ -35,14 +36,15 @@ def clean(
     size = sum(item.size for item in plan.removed)
     removed_rows = [(_megabytes(item.size), item.uri) for item in plan.removed]
     kept_rows = [(_megabytes(kept.bytes), f"{kept.items:,} in {kept.kind}/", kept.reason) for kept in plan.kept]
-    lines = [
-        tabulate(removed_rows, tablefmt="plain"),
-        f"{'Would remove' if dry_run else 'Removed'} {counted(len(plan.removed), 'item')}, {_megabytes(size)}.",
-        "Kept:" if plan.kept else "",
-        tabulate(kept_rows, tablefmt="plain"),
-    ]
+    lines = []
+    if removed_rows:
+        lines.append(tabulate(removed_rows, tablefmt="plain"))
+    verb = "Would remove" if dry_run else "Removed"
+    lines.append(f"{verb} {counted(len(plan.removed), 'item')}, {_megabytes(size)}.")
+    if kept_rows:
+        lines += ["Kept:", tabulate(kept_rows, tablefmt="plain")]
     result = {"dry_run": dry_run, "removed": [item.uri for item in plan.removed], "bytes": size, "kept": plan.kept}
-    answer(as_json, result, "\n".join(filter(None, lines)))
+    answer(as_json, result, "\n".join(lines))
 
 
 def _megabytes(size: int) -> str:

@@ -51,10 +51,13 @@ def compile_pipeline(
     with failures(as_json):
         if target == "vertex" and not image:
             raise InputError("--target vertex needs --image, which is compiled in")
-        settings = load_config(config) if config else None
-        placement = placement_for(settings, target) if settings else Placement(target=target)
-        if mistakes := settings and list(placement.unsupported(settings)):
-            raise InputError("\n".join(mistakes))
+        placement = Placement(target=target)
+        if config:
+            settings = load_config(config)
+            placement = placement_for(settings, target)
+            mistakes = list(placement.unsupported(settings))
+            if mistakes:
+                raise InputError("\n".join(mistakes))
         from filmgate.pipeline.graph import DEFAULT_IMAGE, compile_to_yaml
 
         output = storage.resolve(output)
@@ -84,7 +87,8 @@ def submit(
         request = _run_request(config, overrides or [], workdir, image, name, experiment, service_account, target)
         server = connect()
         run = server.submit(request)
-        page, state = server.run_page(run), server.wait(run) if wait else "SUBMITTED"
+        page = server.run_page(run)
+        state = server.wait(run) if wait else "SUBMITTED"
         if state not in ("SUCCEEDED", "SUBMITTED"):
             raise Failure(f"Run {run} ended as {state.lower()}: {page}")
     answer(as_json, {"run": run, "state": state.lower(), "page": page}, f"Run {run} {state.lower()}: {page}")
@@ -115,7 +119,8 @@ def schedule(
         identifier, replaced = server.schedule(request, trigger)
     page = server.schedule_page(identifier)
     result = {"schedule": identifier, "replaced": replaced, "page": page}
-    answer(as_json, result, f"{'Updated' if replaced else 'Created'} the schedule {name}, at {cron}: {page}")
+    verb = "Updated" if replaced else "Created"
+    answer(as_json, result, f"{verb} the schedule {name}, at {cron}: {page}")
 
 
 def _run_request(
@@ -128,12 +133,14 @@ def _run_request(
     account: str | None,
     target: Target,
 ) -> "RunRequest":
+    """Checks the options and the config, and returns what the server is sent. `source` is the config's location."""
     for option, value in {"--image": image, "--name": name, "--experiment": experiment}.items():
         if not value.strip():
             raise InputError(f"{option} is empty")
     if target == "vertex" and experiment != "filmgate":
         raise InputError("--experiment is for --target kubeflow")
-    config, workdir = load_config(source, overrides), storage.resolve(workdir)
+    config = load_config(source, overrides)
+    workdir = storage.resolve(workdir)
     placement = placement_for(config, target)
     placement.admit(config, workdir)
     # A config in a bucket is read again by every run. The pods cannot read any other, so it travels as text.
@@ -167,6 +174,7 @@ def _refuse_secrets(settings: dict[str, Any], target: Target) -> None:
 
 
 def placement_for(config: Config, target: Target) -> Placement:
+    """The hardware that a config asks of a target. For Vertex, it checks the SDK and the accelerators' names."""
     placement = Placement.of(config, target)
     if target == "vertex":
         _require_vertex_sdk()
@@ -179,14 +187,15 @@ def placement_for(config: Config, target: Target) -> Placement:
 def connector(
     target: Target, endpoint: str | None, namespace: str | None, project: str | None, region: str | None
 ) -> "Callable[[], Server]":
-    """Checks the options now, and leaves the slow imports and the sign-in for later."""
+    """Checks the options now, and returns a function that connects. That does the slow imports and the sign-in."""
     if endpoint and without_credentials(endpoint) != endpoint:
         raise InputError(
             "--endpoint: expected a URL with no user, password or query, since it is printed and linked to. "
             f"Kubeflow's token goes in ${TOKEN}."
         )
     # Given no address, KFP's client would pick a cluster from the user's kubeconfig.
-    if (target == "kubeflow" or endpoint is not None) and not re.fullmatch(r"https?://[^\s/]\S*", endpoint or ""):
+    needs_url = target == "kubeflow" or endpoint is not None
+    if needs_url and not re.fullmatch(r"https?://[^\s/]\S*", endpoint or ""):
         raise InputError(f"--endpoint: expected a URL such as http://localhost:8080; got {endpoint or 'none'!r}")
     if target == "kubeflow":
         if project or region:
@@ -194,7 +203,9 @@ def connector(
         return partial(_kubeflow, str(endpoint), namespace)
     if namespace:
         raise InputError("--namespace is for --target kubeflow")
-    if not (re.fullmatch(r"[a-z0-9][a-z0-9.:-]*", project or "") and re.fullmatch(r"[a-z]+-[a-z]+\d+", region or "")):
+    is_project = re.fullmatch(r"[a-z0-9][a-z0-9.:-]*", project or "")
+    is_region = re.fullmatch(r"[a-z]+-[a-z]+\d+", region or "")
+    if not (is_project and is_region):
         raise InputError(
             f"--target vertex needs a --project's id, and a --region such as us-central1; got {project} and {region}"
         )

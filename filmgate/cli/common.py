@@ -26,12 +26,16 @@ Overrides = Annotated[
 
 
 def answer(as_json: bool, result: Mapping[str, Any], text: str) -> None:
+    """Prints a command's result on standard output: `result` under `--json`, and otherwise `text`."""
     typer.echo(json.dumps(to_jsonable_python(result)) if as_json else text)
 
 
 @contextmanager
 def failures(as_json: bool, more: Callable[[Failure], dict[str, Any]] = lambda failure: {}) -> Iterator[None]:
-    """A failure is a message on standard error and, under `--json`, an object with `error`."""
+    """Surrounds a command's work. A `Failure` becomes a message on standard error, and an exit status.
+
+    Under `--json` it is also printed as an object with `error`, and with any fields that `more` gives for it.
+    """
     with reporting():
         try:
             with system_faults():
@@ -43,4 +47,5 @@ def failures(as_json: bool, more: Callable[[Failure], dict[str, Any]] = lambda f
 
 
 def metric_line(metrics: Mapping[str, float]) -> str:
+    """Metrics on one line, such as `gap 0.8123  map 0.4567`."""
     return "  ".join(f"{name} {value:.4f}" for name, value in metrics.items())

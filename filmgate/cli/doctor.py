@@ -1,6 +1,6 @@
 """`filmgate doctor`."""
 
-from functools import partial
+from typing import Any
 
 import typer
 from tabulate import tabulate
@@ -28,15 +28,19 @@ def doctor(
 
     with failures(as_json):
         settings = load_config(config, overrides or ())
-        examine = partial(Doctor, settings, storage.resolve(workdir))
+        workdir = storage.resolve(workdir)
         if target == "vertex" or any((endpoint, namespace, project, region)):
             connect = connector(target, endpoint, namespace, project, region)
-            findings = examine(placement_for(settings, target), lambda: connect().check()).findings()
+            examiner = Doctor(settings, workdir, placement_for(settings, target), lambda: connect().check())
         else:
-            findings = examine().findings()
-    failed = [each for each in findings if each.outcome == "failed"]
-    error = {"error": "\n".join(f"{each.check}: {each.detail}" for each in failed)} if failed else {}
-    table = tabulate([(each.outcome, each.check, each.detail) for each in findings], tablefmt="plain")
-    answer(as_json, {"ok": not failed, "checks": findings, **error}, table)
+            examiner = Doctor(settings, workdir)
+        findings = examiner.findings()
+
+    failed = [finding for finding in findings if finding.outcome == "failed"]
+    result: dict[str, Any] = {"ok": not failed, "checks": findings}
+    if failed:
+        result["error"] = "\n".join(f"{finding.check}: {finding.detail}" for finding in failed)
+    rows = [(finding.outcome, finding.check, finding.detail) for finding in findings]
+    answer(as_json, result, tabulate(rows, tablefmt="plain"))
     if failed:
         raise typer.Exit(InputError.status)

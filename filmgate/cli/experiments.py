@@ -1,6 +1,6 @@
 """`filmgate train`, `runs` and `tune`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 import yaml
@@ -12,6 +12,9 @@ from filmgate.base.errors import InputError
 from filmgate.cli.common import DEFAULT_WORKDIR, AsJson, ConfigFile, Overrides, Workdir, answer, failures, metric_line
 from filmgate.config import load_config
 from filmgate.config.private import settings_in_full
+
+if TYPE_CHECKING:
+    from filmgate.metrics.estimate import Estimate
 
 app = typer.Typer()
 
@@ -31,7 +34,8 @@ def train(
         run = trial.train()
         from filmgate.components.evaluate.stage import stored_candidate  # it imports TensorFlow
 
-        model, metrics = stored_candidate(trial.snapshot, trial.dataset, run.training).folder, run.scores().values
+        model = stored_candidate(trial.snapshot, trial.dataset, run.training).folder
+        metrics = run.scores().values
     videos = {split: trial.dataset.videos[split] for split in ("train", "validate")}
     text = f"Trained {run.name[:SHOWN_CHARACTERS]}.\n  validate  {metric_line(metrics)}\n  model     {model}"
     answer(as_json, {"run": run.name, "metrics": metrics, "videos": videos, "model": model}, text)
@@ -52,25 +56,31 @@ def runs(
         workdir = storage.resolve(workdir)
         if pair and len(pair) != 2:
             raise InputError(f"Give two names to compare, or none to list them all; got {len(pair)}")
-        found = [find_run(workdir, name) for name in pair] if pair else list_runs(workdir)
-        comparisons = found[1].scores().gains_over(found[0].scores()) if pair else []
-    listed: list[dict[str, Any]] = [
-        {"run": run.name, "finished": run.finished, "metrics": run.metrics, "settings": settings}
-        for run, settings in zip(found, differing_settings(found), strict=True)
-    ]
-    rows = [
-        {"run": each["run"][:SHOWN_CHARACTERS], "finished (UTC)": f"{each['finished']:%Y-%m-%d %H:%M}"}
-        | {name: f"{value:.4f}" for name, value in each["metrics"].items()}
-        | each["settings"]
-        for each in listed
-    ]
+        trainings = [find_run(workdir, name) for name in pair] if pair else list_runs(workdir)
+        comparisons = trainings[1].scores().gains_over(trainings[0].scores()) if pair else []
+
+    listed = []
+    rows = []
+    for run, settings in zip(trainings, differing_settings(trainings), strict=True):
+        listed.append({"run": run.name, "finished": run.finished, "metrics": run.metrics, "settings": settings})
+        metrics = {name: f"{value:.4f}" for name, value in run.metrics.items()}
+        finished = f"{run.finished:%Y-%m-%d %H:%M}"
+        rows.append({"run": run.name[:SHOWN_CHARACTERS], "finished (UTC)": finished, **metrics, **settings})
+    result: dict[str, Any] = {"runs": listed}
     text = tabulate(rows, "keys", disable_numparse=True) or f"{workdir} has no finished training."
-    if not pair:
-        return answer(as_json, {"runs": listed}, text)
-    gains = {each.name: each.gain for each in comparisons if each.gain}
-    lines = [[name, signed(x.value), *map(signed, x.interval or ())] for name, x in gains.items()]
-    table = tabulate(lines, ["metric", "gain of the second", "at least (95%)", "at most (95%)"], disable_numparse=True)
-    return answer(as_json, {"runs": listed, "gains": gains}, f"{text}\n\n{table}")
+    if pair:
+        gains = {comparison.name: comparison.gain for comparison in comparisons if comparison.gain}
+        result["gains"] = gains
+        text += f"\n\n{_gains_table(gains)}"
+    answer(as_json, result, text)
+
+
+def _gains_table(gains: dict[str, "Estimate"]) -> str:
+    rows = []
+    for name, gain in gains.items():
+        bounds = [signed(bound) for bound in gain.interval or ()]
+        rows.append([name, signed(gain.value), *bounds])
+    return tabulate(rows, ["metric", "gain of the second", "at least (95%)", "at most (95%)"], disable_numparse=True)
 
 
 @app.command()
@@ -93,10 +103,13 @@ def tune(
     from filmgate.experiments.search import Search, describe
 
     with failures(as_json), libraries_silenced():
-        if storage.exists(output := storage.resolve(output)) and not storage.stat(output):
+        output = storage.resolve(output)
+        if storage.exists(output) and not storage.stat(output):
             raise InputError(f"--output: {output} is a folder")
         search = Search(load_config(config, overrides or ()), storage.resolve(workdir), database)
-        best = search.run(trials or (None if minutes else USUAL_TRIALS), minutes)
+        if not trials and not minutes:
+            trials = USUAL_TRIALS
+        best = search.run(trials, minutes)
         summary = f"The best of {counted(best.trials, 'trial')}: {best.metric} {best.metrics[best.metric]:.4f}"
         settings = yaml.safe_dump(settings_in_full(best.config), sort_keys=False)
         storage.write_bytes(output, f"# {summary} on the validate split.\n{settings}".encode())

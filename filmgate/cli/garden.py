@@ -35,10 +35,11 @@ def garden(
         if any(unsupported or ()):
             raise InputError("--tpu, --tf_data_service and Gin are not supported: training runs on CPUs and GPUs")
         settings = load_experiment(files or (), overrides or (), mode)
-        home, output = ModelDir(storage.resolve(model_dir)), Output(say if as_json else typer.echo)
+        folder = ModelDir(storage.resolve(model_dir))
+        output = Output(say if as_json else typer.echo)
 
         from filmgate.garden.modes import run_mode
 
-        run_mode(mode, settings, home, storage.resolve(workdir), output)
-    checkpoint = home.checkpoint(output.step)
+        run_mode(mode, settings, folder, storage.resolve(workdir), output)
+    checkpoint = folder.checkpoint(output.step)
     answer(as_json, {"step": output.step, "checkpoint": checkpoint, **output.last}, f"Checkpoint: {checkpoint}")

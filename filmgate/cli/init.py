@@ -19,7 +19,7 @@ from filmgate.data.tables import TABLE_NAME
 if TYPE_CHECKING:
     from filmgate.components.preprocess.check import CheckResult
 
-_ROLES = {"train": "train(ing)?", "validate": "val(id(ate|ation)?)?", "test": "test(ing)?|eval"}
+_SPLIT_NAMES = {"train": "train(ing)?", "validate": "val(id(ate|ation)?)?", "test": "test(ing)?|eval"}
 _CLASS_LIST = re.compile(r"(vocab\w*|class_?(es|ind|names|labels\w*|map)|label_?(map|names))\.(csv|tsv|txt|json)", re.I)
 
 
@@ -30,53 +30,77 @@ def init(
 ) -> None:
     """Look at some data, and write a commented config for it."""
     with failures(as_json):
-        data, output = storage.resolve_pattern(data), storage.resolve(output)
+        data = storage.resolve_pattern(data)
+        output = storage.resolve(output)
         if storage.exists(output):
             raise InputError(f"{output} is there already. Give another --output.")
         paths = _paths(data)
         config = Config.model_validate({"data": paths})
-        found = checked(
-            config, [pattern for each in config.data.patterns.values() for pattern in each], DEFAULT_WORKDIR
-        )
-        if found.refusal:
-            raise InputError(found.refusal)
-        storage.write_bytes(output, _config_text(paths, found, storage.parent(output)).encode())
+        patterns = [pattern for of_split in config.data.patterns.values() for pattern in of_split]
+        result = checked(config, patterns, DEFAULT_WORKDIR)
+        if result.refusal:
+            raise InputError(result.refusal)
+        storage.write_bytes(output, _config_text(paths, result, storage.parent(output)).encode())
     next_step = shlex.join(["filmgate", "run", "--config", output])
-    answer(as_json, {"output": output, **vars(found)}, f"{summary(found)}\nWrote {output}. Next: {next_step}")
+    answer(as_json, {"output": output, **vars(result)}, f"{summary(result)}\nWrote {output}. Next: {next_step}")
 
 
 def _paths(data: str) -> dict[str, str]:
-    """Folders or tables that are named after the splits take those roles, and a class list is looked for nearby."""
+    """The config's `data` section. What is named after a split takes that role, and a class list is sought nearby."""
     is_folder = storage.exists(data) and not storage.stat(data)
     names = storage.names(data) if is_folder else []
-    found = {}
-    for role, pattern in _ROLES.items():
-        if matches := [name for name in names if re.fullmatch(rf"({pattern})(\.([ct]sv|parquet))?", name, re.I)]:
-            found[role] = storage.join(data, matches[-1])
-    folders = [data] * is_folder + [storage.parent(data)]
-    lists = [storage.join(x, name) for x in folders for name in storage.names(x) if _CLASS_LIST.fullmatch(name)]
-    if "train" not in found:
-        tables = [x for name in names if TABLE_NAME.search(name) and (x := storage.join(data, name)) not in lists]
-        found = {"train": tables[0] if len(tables) == 1 and lists and storage.parent(lists[0]) == data else data}
-    return found | ({"vocabulary": lists[0]} if lists else {})
+    nearby_folders = [data, storage.parent(data)] if is_folder else [storage.parent(data)]
+    class_lists = []
+    for folder in nearby_folders:
+        class_lists += [storage.join(folder, name) for name in storage.names(folder) if _CLASS_LIST.fullmatch(name)]
+
+    paths = {}
+    for split, pattern in _SPLIT_NAMES.items():
+        matches = [name for name in names if re.fullmatch(rf"({pattern})(\.([ct]sv|parquet))?", name, re.I)]
+        if matches:
+            paths[split] = storage.join(data, matches[-1])
+    if "train" not in paths:
+        paths = {"train": _table_beside_class_list(data, names, class_lists) or data}
+    if class_lists:
+        paths["vocabulary"] = class_lists[0]
+    return paths
 
 
-def _config_text(paths: dict[str, str], found: "CheckResult", folder: str) -> str:
-    lines = [f"# {line.strip()}" for line in summary(found).splitlines()[:-1]] + ["", "data:"]
+def _table_beside_class_list(folder: str, names: list[str], class_lists: list[str]) -> str | None:
+    """The one table among a folder's `names` that is no class list, if the folder also holds a class list."""
+    if not class_lists or storage.parent(class_lists[0]) != folder:
+        return None
+    tables = [storage.join(folder, name) for name in names if TABLE_NAME.search(name)]
+    others = [table for table in tables if table not in class_lists]
+    return others[0] if len(others) == 1 else None
+
+
+def _config_text(paths: dict[str, str], result: "CheckResult", folder: str) -> str:
+    """A config for `folder`. It opens with what the check found, and suggests further settings in comments."""
+    lines = [f"# {line.strip()}" for line in summary(result).splitlines()[:-1]]
+    lines += ["", "data:"]
     for key, path in paths.items():
-        near = storage.is_local(path) and storage.is_local(folder) and os.path.commonpath([path, folder]) != "/"
-        lines.append(f"  {key}: {json.dumps(os.path.relpath(path, folder) if near else path, ensure_ascii=False)}")
+        lines.append(f"  {key}: {json.dumps(_relative_if_near(path, folder), ensure_ascii=False)}")
     if "test" not in paths:
         lines.append("  # test: PATTERN      # without it, some of the training videos are held out")
-    if "vocabulary" not in paths and found.highest_label is not None and not found.named:
+    if "vocabulary" not in paths and result.highest_label is not None and not result.named:
         lines.append("  # vocabulary: FILE   # names the classes, which the data only numbers")
     lines.append("  # group_key: COLUMN   # keeps the clips of one source on one side, so that the scores are honest")
-    if not found.labels:
+    if not result.labels:
         lines.append(
             "  # records: {label_key: COLUMN}   # no labels were found: name their column, or declare `outputs`"
         )
-    if found.layout and found.layout.kind == "frame" and not found.layout.features:
+    is_video_files = result.layout and result.layout.kind == "frame" and not result.layout.features
+    if is_video_files:
         lines += ["", "extract:", f"  encoder: {DEFAULT_ENCODER}   # {FAST_ENCODER} is far faster, and less accurate"]
         lines.append(f"  # audio: {DEFAULT_SOUND_ENCODER}")
     lines += ["", "# registry: models      # where pushed models are kept; by default, in the work folder"]
-    return "\n".join([*lines, "# gate: {min: {gap: 0.5}}   # floors that a model must reach", ""])
+    lines.append("# gate: {min: {gap: 0.5}}   # floors that a model must reach")
+    return "\n".join(lines) + "\n"
+
+
+def _relative_if_near(path: str, folder: str) -> str:
+    """The path from `folder`, if both are on a disk and share more than its root."""
+    if storage.is_local(path) and storage.is_local(folder) and os.path.commonpath([path, folder]) != "/":
+        return os.path.relpath(path, folder)
+    return path

@@ -1,6 +1,6 @@
 """`filmgate registry`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from tabulate import tabulate
@@ -26,20 +26,32 @@ Reason = Annotated[str, typer.Option(help="Why, for the record.")]
 def list_versions(location: Location = DEFAULT_REGISTRY, as_json: AsJson = False) -> None:
     """List the versions. The last is the champion."""
     with failures(as_json):
-        versions, held = (registry := open_registry(location)).versions(), registry.hold()
+        registry = open_registry(location)
+        versions = registry.versions()
+        held = registry.hold()
     result = {
         "champion": versions[-1].number if versions else None,
-        "versions": [each.model_dump(mode="json", exclude={"format", "outcome", "identity"}) for each in versions],
+        "versions": [
+            version.model_dump(mode="json", exclude={"format", "outcome", "identity"}) for version in versions
+        ],
         "hold": held.model_dump(mode="json", exclude={"format"}) if held else None,
     }
-    rows = [
-        {"version": each.number, "when (UTC)": f"{each.created:%Y-%m-%d %H:%M}", "action": each.action}
-        | each.metrics
-        | {"model": each.model, "reason": "" if each.action == "push" else each.reason}
-        for each in versions
-    ]
+    rows = [_row(version) for version in versions]
     text = tabulate(rows, "keys", floatfmt=".4f") or "No model has been pushed yet."
-    answer(as_json, result, f"{text}\nOn hold since {held.created:%Y-%m-%d %H:%M} UTC: {held.reason}" if held else text)
+    if held:
+        text += f"\nOn hold since {held.created:%Y-%m-%d %H:%M} UTC: {held.reason}"
+    answer(as_json, result, text)
+
+
+def _row(version: "Version") -> dict[str, Any]:
+    return {
+        "version": version.number,
+        "when (UTC)": f"{version.created:%Y-%m-%d %H:%M}",
+        "action": version.action,
+        **version.metrics,
+        "model": version.model,
+        "reason": "" if version.action == "push" else version.reason,
+    }
 
 
 @app.command()
@@ -54,7 +66,8 @@ def rollback(
     from filmgate.registry import decisions
 
     with failures(as_json):
-        _announce(decisions.roll_back(open_registry(location), to, _stated(reason), then_hold), as_json)
+        version = decisions.roll_back(open_registry(location), to, _checked_reason(reason), then_hold)
+        _announce(version, as_json)
 
 
 @app.command()
@@ -70,7 +83,8 @@ def promote(
     from filmgate.registry import decisions
 
     with failures(as_json):
-        _announce(decisions.promote(open_registry(location), model, _stated(reason)), as_json)
+        version = decisions.promote(open_registry(location), model, _checked_reason(reason))
+        _announce(version, as_json)
 
 
 @app.command()
@@ -79,7 +93,8 @@ def hold(location: Location = DEFAULT_REGISTRY, reason: Reason = NO_REASON, as_j
     from filmgate.registry import decisions
 
     with failures(as_json):
-        decisions.hold(registry := open_registry(location), _stated(reason))
+        registry = open_registry(location)
+        decisions.hold(registry, _checked_reason(reason))
     answer(as_json, {"held": True}, f"Runs will push nothing until {registry.command('release')}.")
 
 
@@ -122,12 +137,14 @@ def prune(
     from filmgate.registry import pruning
 
     with failures(as_json):
-        gone = pruning.prune(open_registry(location), keep, dry_run)
-    total = f"{'Would remove' if dry_run else 'Removed'} {counted(len(gone), 'item')}."
-    answer(as_json, {"dry_run": dry_run, "removed": gone}, "\n".join([*gone, total]))
+        removed = pruning.prune(open_registry(location), keep, dry_run)
+    verb = "Would remove" if dry_run else "Removed"
+    total = f"{verb} {counted(len(removed), 'item')}."
+    answer(as_json, {"dry_run": dry_run, "removed": removed}, "\n".join([*removed, total]))
 
 
 def open_registry(location: str) -> "Registry":
+    """The registry at a location as the user gave it. Raises an `InputError` if nothing is there."""
     from filmgate.registry import Registry
 
     registry = Registry(storage.resolve(location))
@@ -136,7 +153,8 @@ def open_registry(location: str) -> "Registry":
     return registry
 
 
-def _stated(reason: str) -> str:
+def _checked_reason(reason: str) -> str:
+    """Refuses a blank reason, and escapes any bytes of the command line that were not UTF-8."""
     if not reason.strip():
         raise InputError("--reason is empty: say why, for the record")
     return reason.encode(errors="backslashreplace").decode()

@@ -1,6 +1,5 @@
 """`filmgate run` and `filmgate demo`."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -31,33 +30,42 @@ def demo(
     with failures(as_json):
         workdir = storage.resolve(workdir)
         if not videos:
-            return _run(load_config(demo_config(workdir), overrides or ()), workdir, as_json)
-        from filmgate.inference.model import load
+            _run(load_config(demo_config(workdir), overrides or ()), workdir, as_json)
+            return
         from filmgate.sources.drawn import NEW_CLIP, demo_folder
 
         folder = demo_folder(workdir)
-
-        def tags(registry: str) -> dict[str, float]:
-            with libraries_silenced():
-                (tagged,) = load(registry).tag(storage.join(folder, NEW_CLIP))
-            return {tag["name"]: tag["score"] for tag in tagged["tags"]}
-
-        return _run(load_config(storage.join(folder, "config.yaml"), overrides or ()), workdir, as_json, tags)
+        config = load_config(storage.join(folder, "config.yaml"), overrides or ())
+        _run(config, workdir, as_json, demo_clip=storage.join(folder, NEW_CLIP))
 
 
-def _run(config: Config, workdir: str, as_json: bool, tag: Callable[[str], dict[str, float]] | None = None) -> None:
+def _run(config: Config, workdir: str, as_json: bool, demo_clip: str | None = None) -> None:
+    """Runs the pipeline and prints its summary, with the champion's tags for the demo's clip if one is given."""
     from filmgate.pipeline.local import run_locally
     from filmgate.runs.summary import RunSummary
 
     summary = RunSummary.of(run_locally(config, workdir))
+    result = summary.model_dump(exclude={"format", "headline"})
     measured = {name: value for name, value in summary.metrics.items() if value is not None}
+    champion = f"version {summary.version} in {summary.registry}" if summary.version else "none"
     lines = [
         f"{summary.headline}. {summary.reason}",
         f"  test      {metric_line(measured)}",
-        f"  champion  {f'version {summary.version} in {summary.registry}' if summary.version else 'none'}",
+        f"  champion  {champion}",
         f"  model     {summary.model}",
         f"  report    {summary.report}",
     ]
-    tagged = {"tags": tag(summary.registry)} if tag and summary.version else {}
-    lines += [f"  a new clip of a star is tagged: {metric_line(tags) or 'nothing'}" for tags in tagged.values()]
-    answer(as_json, summary.model_dump(exclude={"format", "headline"}) | tagged, "\n".join(lines))
+    if demo_clip and summary.version:
+        tags = _tag_scores(summary.registry, demo_clip)
+        result["tags"] = tags
+        lines.append(f"  a new clip of a star is tagged: {metric_line(tags) or 'nothing'}")
+    answer(as_json, result, "\n".join(lines))
+
+
+def _tag_scores(registry: str, clip: str) -> dict[str, float]:
+    """The score of each class that the registry's champion tags a clip with."""
+    from filmgate.inference.model import load
+
+    with libraries_silenced():
+        (tagged,) = load(registry).tag(clip)
+    return {tag["name"]: tag["score"] for tag in tagged["tags"]}

@@ -37,7 +37,7 @@ def serve(
         token = os.environ.get(TOKEN, "").strip() or None
         if TOKEN in os.environ and not token:
             raise InputError(f"${TOKEN} is set, but empty")
-        with _bound(host, port) as listener:
+        with _bound_socket(host, port) as listener:
             loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
             if not (loopback or token or behind_proxy):
                 raise InputError(
@@ -46,17 +46,18 @@ def serve(
                 )
             with libraries_silenced():
                 set_up_inference()
-                from filmgate.inference.server.access import Access
-                from filmgate.inference.server.app import serve as run
+            from filmgate.inference.server import app
+            from filmgate.inference.server.access import Access
 
             limits = Limits(max_upload_mb << 20, max_requests, timeout)
-            run(storage.resolve(model), listener, limits, Access(token, loopback, behind_proxy), poll)
+            app.serve(storage.resolve(model), listener, limits, Access(token, loopback, behind_proxy), poll)
 
 
-def _bound(host: str, port: int) -> socket.socket:
-    """It takes the port before the model loads, but does not listen until that is done."""
+def _bound_socket(host: str, port: int) -> socket.socket:
+    """A socket that holds the port while the model loads. The server listens on it once that is done."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     # asyncio turns Nagle's delay off only where the protocol is stated.
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((host, port))

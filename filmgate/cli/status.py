@@ -2,9 +2,10 @@
 
 import math
 import textwrap
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from itertools import islice, takewhile
-from typing import Annotated
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from tabulate import tabulate
@@ -14,7 +15,12 @@ from filmgate.base.errors import Failure, InputError
 from filmgate.cli.common import AsJson, answer, failures, metric_line
 from filmgate.cli.registry import DEFAULT_REGISTRY, Location, open_registry
 
+if TYPE_CHECKING:
+    from filmgate.registry import Registry, Version
+    from filmgate.runs.history import PastRun
+
 SHOWN_RUNS = 5
+_CHAMPION_FIELDS = {"model", "action", "reason", "metrics", "created"}
 
 
 def status(
@@ -33,34 +39,62 @@ def status(
     with failures(as_json):
         if within is not None and not 0 <= within < math.inf:
             raise InputError(f"--within: expected hours; got {within}")
-        registry, folder, now = open_registry(location), workdir and storage.resolve(workdir), datetime.now(UTC)
-        champion, hold, latest = registry.champion(), registry.hold(), list(islice(runs(registry, folder), SHOWN_RUNS))
+        registry = open_registry(location)
+        if workdir:
+            workdir = storage.resolve(workdir)
+        champion = registry.champion()
+        hold = registry.hold()
+        latest = list(islice(runs(registry, workdir), SHOWN_RUNS))
         damage = registry.model(champion.model).damage() if champion else []
-        recent = takewhile(lambda run: (now - run.when).total_seconds() <= 3600 * (within or 0), runs(registry, folder))
-        fresh = None if within is None else any(run.succeeded for run in recent)
+        succeeded = None if within is None else _succeeded_within(runs(registry, workdir), within)
 
-    lines = ["Nothing is in service."]
-    if champion:
-        since = f"{champion.created:%Y-%m-%d %H:%M} UTC"
-        lines = [
-            f"Version {champion.number} is in service, since its {champion.action} at {since}.",
-            f"  why    {champion.reason}",
-            f"  test   {metric_line(champion.metrics)}",
-            f"  model  {registry.model(champion.model).folder}",
-        ]
-        lines += [f"{registry.model(champion.model).describe(damage)}."] if damage else []
-    lines += [f"On hold since {hold.created:%Y-%m-%d %H:%M} UTC: {hold.reason}"] if hold else []
-    rows = [(f"{run.when:%Y-%m-%d %H:%M}", run.status, textwrap.shorten(run.reason, 240)) for run in latest]
-    lines += ["", tabulate(rows, ("last runs (UTC)", "ended", "why"), maxcolwidths=[None, None, 80])] if rows else []
-    lines += [f"Latest report: {run.report}" for run in latest if run.report][:1]
-    lines += [] if fresh is None else [f"{'A' if fresh else 'No'} run has succeeded within {within:g} hours."]
+    lines = _champion_lines(registry, champion, damage) if champion else ["Nothing is in service."]
+    if hold:
+        lines.append(f"On hold since {hold.created:%Y-%m-%d %H:%M} UTC: {hold.reason}")
+    if latest:
+        lines += _run_lines(latest)
+    if within is not None:
+        lines.append(f"{'A' if succeeded else 'No'} run has succeeded within {within:g} hours.")
     result = {
         "version": champion.number if champion else None,
-        "champion": champion and champion.model_dump(include={"model", "action", "reason", "metrics", "created"}),
+        "champion": champion.model_dump(include=_CHAMPION_FIELDS) if champion else None,
         "damaged": damage,
-        "hold": hold and hold.model_dump(exclude={"format"}),
+        "hold": hold.model_dump(exclude={"format"}) if hold else None,
         "runs": latest,
-        "succeeded_within": fresh,
+        "succeeded_within": succeeded,
     }
     answer(as_json, result, "\n".join(lines))
-    raise typer.Exit(Failure.status if fresh is False else 0)
+    raise typer.Exit(Failure.status if succeeded is False else 0)
+
+
+def _succeeded_within(latest_first: Iterable["PastRun"], hours: float) -> bool:
+    now = datetime.now(UTC)
+    for run in latest_first:
+        if (now - run.when).total_seconds() > 3600 * hours:
+            break
+        if run.succeeded:
+            return True
+    return False
+
+
+def _champion_lines(registry: "Registry", champion: "Version", damage: list[str]) -> list[str]:
+    model = registry.model(champion.model)
+    since = f"{champion.created:%Y-%m-%d %H:%M} UTC"
+    lines = [
+        f"Version {champion.number} is in service, since its {champion.action} at {since}.",
+        f"  why    {champion.reason}",
+        f"  test   {metric_line(champion.metrics)}",
+        f"  model  {model.folder}",
+    ]
+    if damage:
+        lines.append(f"{model.describe(damage)}.")
+    return lines
+
+
+def _run_lines(latest_first: list["PastRun"]) -> list[str]:
+    rows = [(f"{run.when:%Y-%m-%d %H:%M}", run.status, textwrap.shorten(run.reason, 240)) for run in latest_first]
+    lines = ["", tabulate(rows, ("last runs (UTC)", "ended", "why"), maxcolwidths=[None, None, 80])]
+    reports = [run.report for run in latest_first if run.report]
+    if reports:
+        lines.append(f"Latest report: {reports[0]}")
+    return lines
