@@ -6,12 +6,12 @@ from filmgate.components.push.stage import push
 from filmgate.config import Architecture, RecordFormat
 from filmgate.data.vocabulary import Vocabulary
 from filmgate.registry import EXPORT, Check, ModelCard, Registry, StoredModel, Verdict
-from filmgate.registry.stored_model import EXPORT_FILES
 from filmgate.runs.manifests import REPORT, Evaluation, Snapshot
 from filmgate.storage.documents import MANIFEST
 from filmgate.storage.integrity import write_checksums
 from tests.kit import VIDEO
 
+EXPORT_FILES = ("saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001")
 SPLIT_SIZES = {"train": 9, "validate": 9, "test": 9}
 
 
