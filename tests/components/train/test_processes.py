@@ -7,6 +7,8 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ import pytest
 from benchmarks.fields import with_side_fields
 from filmgate.base.errors import Failure, InputError
 from filmgate.components.evaluate.stage import evaluate
-from filmgate.components.train.launch import run_workers
+from filmgate.components.train.launch import relaunch, run_workers
 from filmgate.components.train.stage import train
 from filmgate.hardware.cluster import GAVE_UP, Cluster
 from filmgate.hardware.placement import PLACEMENT, Placement
@@ -43,14 +45,10 @@ def project(tmp_path_factory):
     return project.set(data={"validate": "validate", "test": "test"}, **SAME_BATCHES)
 
 
-@pytest.fixture
-def job(project, tmp_path):
-    def make(folder="run", model=None, **settings):
-        made = project.job(train=settings, model=model or {}).model_copy(update={"folder": str(tmp_path / folder)})
-        made.create(made.path("job.json"))
-        return made
-
-    return make
+def stored_job(project, folder, model=None, **settings):
+    job = project.job(train=settings, model=model or {}).model_copy(update={"folder": str(folder)})
+    job.create(job.path("job.json"))
+    return job
 
 
 @pytest.fixture(scope="module")
@@ -75,16 +73,88 @@ def python(code, job, **environment):
     subprocess.run(command, env=os.environ | environment, check=True, timeout=300)
 
 
-@pytest.mark.parametrize("backend", ENGINES)
-def test_two_workers_on_three_uneven_parts_end_with_the_weights_of_one(job, one_worker, backend):
-    made = job(backend=backend, workers=2, histograms=True)
-    run_workers(made.path("job.json"), 2)
-    assert_same_training(made, one_worker, 1e-4)
-    assert len(list(Path(made.path("tensorboard")).iterdir())) == len(list(Path(made.folder).glob("*.keras"))) == 1
+JOBS_IN_TURN = """
+import os, sys
+from filmgate.components.train.worker import Job
+from filmgate.hardware.cluster import Cluster
+
+jobs = [Job.read(uri) for uri in sys.argv[1:]]
+os.environ["KERAS_BACKEND"] = jobs[0].config.backend
+if jobs[0].config.backend == "jax":
+    sys.modules["tensorflow"] = None
+from filmgate.components.train.engines import start_engine
+from filmgate.components.train.trainer import Trainer
+
+engine = start_engine(jobs[0].config, Cluster.from_environment())
+for job in jobs:
+    Trainer(job, engine).run()
+"""
 
 
-def test_jax_on_two_devices_agrees_and_imports_no_tensorflow(job, one_worker):
-    made = job(backend="jax", profile_steps=[2, 3])
+@pytest.fixture(scope="module", params=[("tensorflow", 1), ("jax", 0)], ids=ENGINES)
+def two_workers(request, project, tmp_path_factory):
+    """Three trainings on two workers. In the last, one worker is killed, and the launcher starts both again.
+
+    Starting a process costs more than these trainings do, so the launcher's first two processes run all three in turn.
+    """
+    backend, victim = request.param
+    folder = tmp_path_factory.mktemp(backend)
+    uneven = stored_job(project, folder / "uneven", backend=backend, workers=2, histograms=True)
+    # The two workers share one part, and every step draws random numbers.
+    settings = {"backend": backend, "workers": 2, "max_files": 1, "batch_size": 8, "epochs": 6, "mixup": 0.4}
+    model = {"dropout": 0.2, "sampling": "random", "frames": 4}
+    unbroken = stored_job(project, folder / "unbroken", model, **settings)
+    broken = stored_job(project, folder / "broken", model, **settings)
+    processes, popen = [], subprocess.Popen
+
+    def start(command, **options):
+        if len(processes) < 2:
+            uris = [job.path("job.json") for job in (unbroken, uneven, broken)]
+            command = [sys.executable, "-P", "-c", JOBS_IN_TURN, *uris]
+        processes.append(popen(command, stderr=log, **options))
+        return processes[-1]
+
+    with (
+        (folder / "log").open("a") as log,
+        mock.patch.object(subprocess, "Popen", start),
+        mock.patch.object(relaunch, "warn") as warn,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        training = pool.submit(run_workers, broken.path("job.json"), 2)
+        while not (any(Path(broken.folder).glob("checkpoints/*/step-*.npz")) or training.done()):
+            time.sleep(0.005)
+        processes[victim].kill()
+        error = training.exception()
+    said = (folder / "log").read_text()
+    assert error is None, said
+    warnings = [call.args[0] for call in warn.call_args_list]
+    return SimpleNamespace(
+        uneven=uneven,
+        unbroken=unbroken,
+        broken=broken,
+        victim=victim,
+        processes=processes,
+        warnings=warnings,
+        said=said,
+    )
+
+
+def test_two_workers_on_three_uneven_parts_end_with_the_weights_of_one(two_workers, one_worker):
+    job = two_workers.uneven
+    assert_same_training(job, one_worker, 1e-4)
+    assert len(list(Path(job.path("tensorboard")).iterdir())) == len(list(Path(job.folder).glob("*.keras"))) == 1
+
+
+def test_a_killed_worker_is_started_again_and_the_weights_are_the_same(two_workers):
+    assert [worker.returncode for worker in two_workers.processes[2:]] == [0, 0]
+    (warning,) = two_workers.warnings
+    assert f"worker {two_workers.victim} was killed by signal 9" in warning
+    assert "resuming from step" in two_workers.said
+    assert_same_training(two_workers.broken, two_workers.unbroken, 0)
+
+
+def test_jax_on_two_devices_agrees_and_imports_no_tensorflow(project, tmp_path, one_worker):
+    made = stored_job(project, tmp_path, backend="jax", profile_steps=[2, 3])
     heavy = "'tensorflow', 'apache_beam', 'kfp', 'google.cloud.storage', 'google.api_core', 'google.auth'"
     code = "{work}\nimport jax\nassert jax.device_count() == 2\n" + f"assert not any(map(sys.modules.get, [{heavy}]))"
     python(code, made, XLA_FLAGS="--xla_force_host_platform_device_count=2")
@@ -92,8 +162,8 @@ def test_jax_on_two_devices_agrees_and_imports_no_tensorflow(job, one_worker):
     assert list(Path(made.path("tensorboard")).glob("*/plugins/profile/*/*.xplane.pb"))
 
 
-def test_tensorflow_on_two_devices_agrees(job, one_worker, capfd):
-    made = job()
+def test_tensorflow_on_two_devices_agrees(project, tmp_path, one_worker, capfd):
+    made = stored_job(project, tmp_path)
     split = "tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)"
     python(
         f"import tensorflow as tf\ncpu, = tf.config.list_physical_devices('CPU')\n{split}\n{{work}}",
@@ -102,29 +172,6 @@ def test_tensorflow_on_two_devices_agrees(job, one_worker, capfd):
     )
     assert "2 CPUs" in capfd.readouterr().err
     assert_same_training(made, one_worker, 1e-4)
-
-
-@pytest.mark.parametrize(("backend", "victim"), [pytest.param("tensorflow", 1, marks=pytest.mark.long), ("jax", 0)])
-def test_a_killed_worker_is_started_again_and_the_weights_are_the_same(job, backend, victim, capfd, monkeypatch):
-    """Two workers share one part."""
-    settings = {"backend": backend, "workers": 2, "max_files": 1, "batch_size": 8, "epochs": 6, "mixup": 0.4}
-    model = {"dropout": 0.2, "sampling": "random", "frames": 4}
-    unbroken, broken = job("unbroken", model, **settings), job("broken", model, **settings)
-    run_workers(unbroken.path("job.json"), 2)
-
-    started, start = [], subprocess.Popen
-    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1])
-    with ThreadPoolExecutor(1) as pool:
-        training = pool.submit(run_workers, broken.path("job.json"), 2)
-        while not (list(Path(broken.folder).glob("checkpoints/*/step-*.npz")) or training.done()):
-            time.sleep(0.005)
-        started[victim].kill()
-        training.result()
-    said = capfd.readouterr().err
-    assert [worker.returncode for worker in started[2:]] == [0, 0]
-    assert f"worker {victim} was killed by signal 9" in said
-    assert "resuming from step" in said
-    assert_same_training(broken, unbroken, 0)
 
 
 ALONE = """
@@ -161,13 +208,11 @@ def test_the_back_end_waits_for_late_workers_as_long_as_start_minutes_says(backe
     [("99, 0.2", "", "waited 0.2 s for the others"), ("0.2, 999", "dog.feed()", "made no progress for 0.2 s")],
 )
 def test_a_worker_that_waits_too_long_gives_up(limits, then, said):
-    # Keras is slow to import, and the watchdog needs none of it.
-    code = f"""import sys; sys.modules["keras"] = sys.modules["filmgate.components.train.optimizer"] = mock.Mock()
-from filmgate.components.train.engines import *
+    code = f"""import threading
+from filmgate.components.train.watchdog import Watchdog
 (dog := Watchdog({limits})).start(3); {then}
 threading.Event().wait()"""
-    command = [sys.executable, "-c", f"from unittest import mock; {code}"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
     assert done.returncode == GAVE_UP
     assert f"Worker 3 {said}" in done.stderr
 
