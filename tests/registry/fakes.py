@@ -5,13 +5,14 @@ from filmgate.components.push.stage import push
 from filmgate.config import Architecture, RecordFormat
 from filmgate.data.sources import Vocabulary
 from filmgate.registry import EXPORT, Check, ModelCard, Registry, StoredModel, Verdict
-from filmgate.registry.stored_model import EXPORT_FILES
 from filmgate.runtime import MANIFEST, fingerprint
 from filmgate.runtime.checksums import write_checksums
 from filmgate.runtime.manifests import REPORT, Evaluation, Snapshot
 from tests.kit import VIDEO
 
 SPLIT_SIZES = {"train": 9, "validate": 9, "test": 9}
+
+EXPORT_FILES = ("saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001")
 
 
 def card(**changes):

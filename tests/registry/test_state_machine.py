@@ -12,10 +12,9 @@ from filmgate import storage
 from filmgate.registry import EXPORT, Registry, decisions, find_model
 from filmgate.registry.pruning import prune
 from filmgate.registry.publishing import repair
-from filmgate.registry.stored_model import EXPORT_FILES
 from filmgate.runtime import Failure
 from filmgate.storage import folders, local, objects
-from tests.registry.fakes import candidate, judged
+from tests.registry.fakes import EXPORT_FILES, candidate, judged
 
 WEIGHTS = st.integers(0, 3)
 PUSHES = st.tuples(st.just("push"), WEIGHTS, st.integers(0, 1), st.just(True))

@@ -28,7 +28,6 @@ def for_pipeline(garden: Settings, own: dict[str, Any]) -> dict[str, Any]:
     `own` has the sections of our config that were given beside the Garden's, and that will be laid over these.
     """
     settings = translate(garden)
-    settings["defaults"] = 1  # later ones would add what the Garden does not do
     train = input_paths(garden, TRAIN, required=not _has(own, "data", "train"))
     held_out = input_paths(garden, VALIDATION, required=False)
     if held_out == train:

@@ -21,7 +21,10 @@ def index_of(*files, data=GIVEN):
     parts = []
     for number, (role, videos) in enumerate(files):
         labels = [] if role == "segments" else [1]
-        rows = [{"hash": key, "frames": 12, "labels": labels, "ratings": ratings} for key, ratings in videos.items()]
+        rows = [
+            {"hash": key, "frames": 12, "labels": labels, "ratings": ratings, "strong_hash": 0}
+            for key, ratings in videos.items()
+        ]
         facts = pa.Table.from_pylist(rows, FACTS_SCHEMA).append_column("good", [[True] * len(rows)])
         parts.append(index_rows(number, facts, role))
     return build_index(pa.concat_tables(parts), data, USUAL)

@@ -9,6 +9,7 @@ from filmgate.data.sources import Vocabulary
 from filmgate.registry import Registry, StoredModel
 from filmgate.runtime import MANIFEST
 from filmgate.runtime.checksums import write_checksums
+from filmgate.runtime.listed import listed_files
 from tests.kit import cli, example, write_arrays, write_records
 from tests.registry.fakes import candidate, card, judged
 
@@ -74,7 +75,7 @@ def test_numbers_that_are_far_apart_are_names_and_stay_so(project):
     table(project, 5, 2019, 2020, 2021)
     assert names(project) == ["2019", "2020", "2021", "5"]
     snapshot = project.snapshot()
-    [group] = snapshot.files(snapshot.part_names).values()
+    [group] = listed_files(snapshot).values()
     assert [row.labels for row in group.rows()] == [(3,), (0,), (1,), (2,)]
 
 
