@@ -60,7 +60,7 @@ def main(folder: Path, shards: int = 32, videos: int = 250, batch_size: int = 25
     dataset = build_store(snapshot)
     train = Videos.read(snapshot.folder("datasets", dataset.fingerprint), "train")
 
-    sampler = with_fields(Sampler(FRAMES), Fields(), [LabelTask(Fields()).training().targets(train)])
+    sampler = with_fields(Sampler(FRAMES), Fields(), [LabelTask(Fields()).training().targets(train, YT8M_CLASSES)])
 
     def feed(count: int) -> tuple[float, float]:
         source = Feed(Store(snapshot.parts(dataset.parts, dataset.layout)), train, sampler, batch_size)

@@ -14,13 +14,13 @@ from filmgate.components.evaluate.report.thumbnails import thumbnails_of
 from filmgate.data.fields import Fields
 from filmgate.data.store import Videos
 from filmgate.data.store.reader import DatasetReader
+from filmgate.features.cache import FeatureFolder
 from filmgate.inference.export import LoadedExport
 from filmgate.metrics.resampling import Scores
 from filmgate.registry.stored_model import ModelCard, StoredModel
 from filmgate.registry.verdict import Verdict
 from filmgate.registry.versions import Registry
 from filmgate.runs.manifests import Dataset, Snapshot
-from filmgate.sources.clips import FeatureFolder
 from filmgate.tasks import classes_of, tasks_of
 from filmgate.tasks.judging import Evaluator, Results, Review, Scorer, evaluators_for
 

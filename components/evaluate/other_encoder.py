@@ -14,8 +14,8 @@ from filmgate.data.store.arrow import write_matrix
 from filmgate.data.store.part import FRAMES
 from filmgate.data.store.ratings import Ratings
 from filmgate.data.store.reader import DatasetReader, Parts
-from filmgate.data.video import Value
-from filmgate.sources.clips import CONTENT, FeatureFolder, frames_of
+from filmgate.features.cache import FeatureFolder
+from filmgate.sources.entry_videos import frames_of
 
 
 class ThroughEncoder(DatasetReader):
@@ -25,18 +25,18 @@ class ThroughEncoder(DatasetReader):
         self._scratch, self._original = tempfile.TemporaryDirectory(prefix="filmgate-"), data
         layout, lengths = folder.layout, list[int]()
 
-        def frames(facts: dict[str, Value]) -> np.ndarray:
-            if not storage.exists(folder.path(content := str(facts[CONTENT]))):
+        def frames(clip: str) -> np.ndarray:
+            if not storage.exists(folder.path(clip)):
                 raise InputError(
                     "The champion has other encoders, so the gate needs the video files, not their features"
                 )
-            if isinstance(found := folder.get(content), BadRecord):
+            if isinstance(found := folder.get(clip), BadRecord):
                 raise Failure(f"The champion's encoders cannot read a test video: {found.detail}")
             lengths.append(len(found.image))
             return frames_of(found)
 
         path = storage.join(self._scratch.name, "test", FRAMES)
-        write_matrix(path, map(frames, data.fields(videos)), layout.width, layout.dtype)
+        write_matrix(path, map(frames, data.clips(videos)), layout.width, layout.dtype)
         super().__init__(data.folder, Parts(self._scratch.name, ["test"], layout))
         counts, self._before = np.array(lengths, np.int32), videos
         self.test = replace(

@@ -12,7 +12,7 @@ from filmgate.data.vocabulary import Vocabulary
 from filmgate.hardware.devices import training_devices
 from filmgate.hardware.placement import Placement
 from filmgate.registry import Outcome, Registry, find_model
-from filmgate.registry.decisions import way_back
+from filmgate.registry.decisions import recovery_advice
 from filmgate.registry.documents import Resolution
 from filmgate.registry.publishing import repair
 from filmgate.runs.journal import Journal
@@ -45,7 +45,7 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
     champion = registry.champion()
     model = registry.model(champion.model) if champion else None
     if damage and model:
-        raise Damaged(f"The champion cannot be used. {model.describe(damage)}. {way_back(registry)}")
+        raise Damaged(f"The champion cannot be used. {model.describe(damage)}. {recovery_advice(registry)}")
     sources, vocabulary = with_classes(listed, config, model.card.vocabulary if model else None, workdir)
     from_data = not config.data.vocabulary and vocabulary.is_named
     devices = training_devices(config.train) if config.train.scaling == "more" else None

@@ -16,7 +16,7 @@ from filmgate.config.model import Architecture
 from filmgate.config.train import TrainConfig
 from filmgate.data.fields import Fields, FieldSummary
 from filmgate.data.store.arrow import read_table
-from filmgate.data.store.index import FIELD, SEGMENTS, VIDEOS
+from filmgate.data.store.index import SEGMENTS, VIDEOS
 from filmgate.data.video import id_hash
 from filmgate.registry.stored_model import ModelCard
 from filmgate.runs.manifests import Dataset, Snapshot
@@ -58,21 +58,25 @@ def _videos_key(snapshot: Snapshot, dataset: Dataset) -> str:
     videos = _without_test_split(storage.join(folder, VIDEOS)).sort_by("hash")
     ratings = _without_test_split(storage.join(folder, SEGMENTS))
     part_hashes = np.array([id_hash(name) for name in dataset.parts], np.uint64)
-    columns = [
-        part_hashes[videos["part"].to_numpy()],
-        videos["hash"],
-        videos["split"],
-        pc.list_value_length(videos["labels"]),
-        pc.list_flatten(videos["labels"]),
-    ]
-    columns += [videos[name] for name in sorted(videos.column_names) if name.startswith(FIELD)]
-    columns += ratings.columns
-
-    digest = hashlib.sha256()
-    for column in columns:
-        values = np.asarray(column)
-        digest.update("\0".join(values).encode() if values.dtype == object else values.tobytes())
+    digest = hashlib.sha256(part_hashes[videos["part"].to_numpy()].tobytes())
+    # The part's name and the video's hash already say which frames it has.
+    for name in sorted(set(videos.column_names) - {"part", "row", "first", "frames", "group"}):
+        digest.update(name.encode())
+        for values in _flat_arrays(videos[name].combine_chunks()):
+            digest.update("\0".join(values).encode() if values.dtype == object else values.tobytes())
+    for column in ratings.columns:
+        digest.update(column.to_numpy().tobytes())
     return digest.hexdigest()
+
+
+def _flat_arrays(column: pa.Array) -> list[np.ndarray]:
+    """All that a column holds, however deeply it is nested."""
+    if pa.types.is_list(column.type):
+        lengths = column.value_lengths().fill_null(-1).to_numpy()
+        return [lengths, *_flat_arrays(column.flatten())]
+    if pa.types.is_struct(column.type):
+        return [values for field in column.flatten() for values in _flat_arrays(field)]
+    return [column.to_numpy(zero_copy_only=False)]
 
 
 def _without_test_split(uri: str) -> pa.Table:

@@ -102,7 +102,7 @@ class Trainer:
             examples = task.examples(self._data, self._videos)
             if examples:
                 return examples
-        targets = [task.targets(self._videos) for task in self._tasks]
+        targets = [task.targets(self._videos, len(self.job.dataset.class_counts)) for task in self._tasks]
         frames = Sampler.of(self._sampled_for, self._videos)
         sampler = with_fields(frames, self.job.fields, targets)
         balance = self.job.config.class_balance

@@ -5,7 +5,6 @@ from functools import cache
 
 from filmgate.base.console import warn
 from filmgate.config.model import Architecture
-from filmgate.data.field_types import FIELD_TYPES
 from filmgate.data.fields import Fields, FieldSummary, meanings
 from filmgate.registry.stored_model import ModelCard, StoredModel
 from filmgate.runs.manifests import Dataset, Snapshot
@@ -65,7 +64,7 @@ def model_fields(snapshot: Snapshot, dataset: Dataset, champion: ModelCard | Non
         champion_summary = champion.fields.summaries[name]
         known = champion_classes.get(name, champion_summary.categories)
         if known:
-            counts = FIELD_TYPES[config.declared[name].type].category_counts(train_videos().fields[name])
+            counts = train_videos().category_counts(name)
             summaries[name] = _keeping_ids(summaries[name], champion_summary, known, counts, name in config.inputs)
         elif warm:
             summaries[name] = champion_summary

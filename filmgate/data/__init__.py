@@ -1,9 +1,7 @@
-"""Videos: what they are made of, and how they are stored and batched."""
+"""Videos: what they are made of, what is said about them, and how they are stored and batched."""
 
-from filmgate.base.names import column_key
 from filmgate.data.field_types import Declared, FieldType, as_columns, as_string, find_value, present, read_values
 from filmgate.data.fields import Fields, FieldSummary, Raw, VideoBatch
 from filmgate.data.layout import NO_FEATURES, OFFSET, SCALE, Feature, Layout, dequantize, quantize
 from filmgate.data.problems import BadRecord, Problem, describe, first_examples
-from filmgate.data.spreadsheet import RowWriter, as_text, from_text, read_rows, whole_number
 from filmgate.data.video import BUCKETS, SEGMENT_FRAMES, Rating, Value, Video, bucket_of

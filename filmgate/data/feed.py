@@ -38,17 +38,20 @@ class Sampler:
 
     @classmethod
     def of(cls, architecture: Architecture, videos: Videos) -> Self:
+        """The sampler that a model's settings ask for, on these training videos."""
         if not architecture.reads_frames:
             return cls()
         if architecture.sampling == "stride":
-            spare = videos.frames.mean() / architecture.frames
-            stride = max((each for each in (2, 4, STRIPES) if 0.75 * each <= spare), default=1)
-            return cls(architecture.frames, "stride", stride)
-        # A run longer than every video would only add padding.
-        longest = int(videos.frames.max()) if architecture.sampling == "run" else architecture.frames
-        return cls(min(architecture.frames, longest), architecture.sampling)
+            frames_for_each_sampled = videos.frames.mean() / architecture.frames
+            strides = [stride for stride in (2, 4, STRIPES) if 0.75 * stride <= frames_for_each_sampled]
+            return cls(architecture.frames, "stride", max(strides, default=1))
+        if architecture.sampling == "run":
+            # A run longer than every video would only add padding.
+            return cls(min(architecture.frames, int(videos.frames.max())), "run")
+        return cls(architecture.frames, architecture.sampling)
 
     def __call__(self, store: Store, videos: Videos, rng: np.random.Generator) -> Batch:
+        """`frames` [videos, self.frames, width]; and for runs, which may be padded, their `lengths`."""
         lengths = videos.frames[:, None]
         if self.method == "random":
             # Sorted, so that memory is read forwards.
@@ -67,7 +70,9 @@ def with_fields(frames: Sample, fields: Fields, targets: Sequence[Callable[[Vide
 
     def sample(store: Store, videos: Videos, rng: np.random.Generator) -> Batch:
         batch = frames(store, videos, rng) | fields.encode(videos.fields)
-        return batch | {name: values for each in targets for name, values in each(videos).items()}
+        for targets_of in targets:
+            batch |= targets_of(videos)
+        return batch
 
     return sample
 
@@ -75,14 +80,17 @@ def with_fields(frames: Sample, fields: Fields, targets: Sequence[Callable[[Vide
 class Examples(Protocol):
     """What a training passes over: whole videos, or pieces of them."""
 
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        """How many one epoch has."""
 
     def feed(self, batch_size: int, seed: int, cluster: Cluster, mixup: float) -> Callable[[int], Batch]:
         """A function from a step to this worker's batch."""
 
 
 @dataclass(frozen=True)
-class VideoExamples:
+class VideoExamples(Examples):
+    """Whole videos as examples. `balance` and `stride` are as in `Feed`."""
+
     store: Store
     videos: Videos
     sampler: Sample
@@ -93,9 +101,8 @@ class VideoExamples:
         return len(self.videos)
 
     def feed(self, batch_size: int, seed: int, cluster: Cluster, mixup: float) -> Callable[[int], Batch]:
-        return Feed(
-            self.store, self.videos, self.sampler, batch_size, seed, cluster, mixup, self.balance, self.stride
-        ).batch
+        feed = Feed(self.store, self.videos, self.sampler, batch_size, seed, cluster, mixup, self.balance, self.stride)
+        return feed.batch
 
 
 class Feed:
@@ -117,27 +124,35 @@ class Feed:
         balance: float = 0,
         stride: int = 1,
     ) -> None:
-        self._store, self._videos, self._sampler = store, store.view(videos), sampler
-        self._seed, self._cluster, self._mixup, self._stride = seed, cluster, mixup, stride
+        """`batch_size` counts all workers' videos. `balance` favours rare classes, and `stride` skips rows."""
+        self._store = store
+        self._videos = store.view(videos)
+        self._sampler = sampler
+        self._seed = seed
+        self._cluster = cluster
+        self._mixup = mixup
+        self._stride = stride
         self._weights = balancing_weights(videos, balance) if balance else None
         self._size = batch_size // cluster.size
         self._pass_steps = len(videos) // batch_size
         self._by_part = np.split(np.arange(len(videos)), np.flatnonzero(np.diff(videos.part)) + 1)
-        self._run_request = lru_cache(2)(self._deal)
+        self._cached_order = lru_cache(2)(self._order_of_pass)
         self._lock = threading.Lock()
 
     def videos(self, step: int) -> Videos:
-        number, place = divmod(step, self._pass_steps)
+        """This worker's videos of a step, in the order of the store."""
+        pass_number, place = divmod(step, self._pass_steps)
         with self._lock:
-            order, parts, starts = self._run_request(number)
-        window = np.searchsorted(starts, place * self._size, "right") - 1
+            order, parts, window_starts = self._cached_order(pass_number)
+        window = np.searchsorted(window_starts, place * self._size, "right") - 1
         # With an odd multiplier, every stripe has its turn, and one pass's frames are far from the last's.
-        rows = EVERY_ROW[(self._seed + 3 * number) % self._stride :: self._stride]
+        rows = EVERY_ROW[(self._seed + 3 * pass_number) % self._stride :: self._stride]
         self._store.expect(parts[window * WINDOW_PARTS :][: 2 * WINDOW_PARTS], rows)
         videos = self._videos[np.sort(order[place * self._size : (place + 1) * self._size])]
         return videos.strided(rows) if self._stride > 1 else videos
 
     def batch(self, step: int) -> Batch:
+        """This worker's arrays for a step. With mixup, `mix` [videos] has each video's own share of its blend."""
         videos = self.videos(step)
         rng = np.random.default_rng([self._seed, 2, step, self._cluster.index])
         batch = self._sampler(self._store, videos, rng)
@@ -145,17 +160,18 @@ class Feed:
             batch["mix"] = rng.beta(self._mixup, self._mixup, len(videos)).astype(np.float32)
         return batch
 
-    def _deal(self, number: int) -> tuple[np.ndarray, list[int], np.ndarray]:
-        """A pass's videos in order, their parts in order, and the place at which each window starts."""
-        rng = np.random.default_rng([self._seed, 1, number])
+    def _order_of_pass(self, pass_number: int) -> tuple[np.ndarray, list[int], np.ndarray]:
+        """This worker's videos in order, their parts in order, and the place at which each window starts."""
+        rng = np.random.default_rng([self._seed, 1, pass_number])
         rows = np.concatenate([self._by_part[part] for part in rng.permutation(len(self._by_part))])
-        rows = rows if self._weights is None else resampled(rows, self._weights, rng)
+        if self._weights is not None:
+            rows = resampled(rows, self._weights, rng)
         size = len(rows) // self._cluster.size
         share = rows[self._cluster.index * size :][:size]
-        firsts = np.flatnonzero(np.diff(self._videos.part[share], prepend=-1))
-        starts = firsts[::WINDOW_PARTS]
-        order = np.concatenate([rng.permutation(window) for window in np.split(share, starts[1:])])
-        return order, self._videos.part[share[firsts]].tolist(), starts
+        part_starts = np.flatnonzero(np.diff(self._videos.part[share], prepend=-1))
+        window_starts = part_starts[::WINDOW_PARTS]
+        order = np.concatenate([rng.permutation(window) for window in np.split(share, window_starts[1:])])
+        return order, self._videos.part[share[part_starts]].tolist(), window_starts
 
 
 def prefetched(make: Callable[[int], T], steps: range, threads: int) -> Generator[T, None, None]:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from filmgate.config.fields import FieldConfig, InputConfig
-from filmgate.config.outputs import ONLY_LABELS, AnyOutput
+from filmgate.config.outputs import ONLY_LABELS, AnyOutput, EventConfig
 from filmgate.config.schema import Config
 
 Raw = Mapping[str, np.ndarray]
@@ -51,6 +51,8 @@ class FieldSummary(BaseModel):
 
 
 class Fields(BaseModel):
+    """A model's inputs and outputs by name, with a summary of each but the label head."""
+
     model_config = ConfigDict(frozen=True)
 
     inputs: dict[str, InputConfig] = {}
@@ -68,6 +70,7 @@ class Fields(BaseModel):
         return sum(map(self.width_of, self.inputs))
 
     def width_of(self, name: str) -> int:
+        """The width of one encoded input."""
         return len(self.summaries[name].categories) + 1 if self.inputs[name].type == "category" else 2
 
     def encode(self, raw: Raw) -> dict[str, np.ndarray]:
@@ -78,7 +81,8 @@ class Fields(BaseModel):
         """
         columns = []
         for name, declared in sorted(self.inputs.items()):
-            values, summary = raw[name], self.summaries[name]
+            values = raw[name]
+            summary = self.summaries[name]
             if declared.type == "category":
                 columns.append(summary.ids(values)[:, None] == np.arange(-1, len(summary.categories)))
             else:
@@ -89,4 +93,14 @@ class Fields(BaseModel):
 
 def meanings(declared: Mapping[str, FieldConfig]) -> dict[str, tuple[str, str]]:
     """The type and the key of some of the fields, which are what a caller relies on."""
-    return {name: (each.type, each.key or name) for name, each in declared.items()}
+    return {name: (config.type, config.key or name) for name, config in declared.items()}
+
+
+def value_fields(config: Config) -> dict[str, FieldConfig]:
+    """A config's inputs, and its outputs that are one value for each video. They are read from the videos' fields."""
+    return {name: field for name, field in config.declared.items() if not isinstance(field, EventConfig)}
+
+
+def event_outputs(config: Config) -> dict[str, EventConfig]:
+    """A config's outputs of events. Like its labels, they are read from annotations."""
+    return {name: output for name, output in config.outputs.items() if isinstance(output, EventConfig)}

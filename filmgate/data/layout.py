@@ -15,15 +15,19 @@ OFFSET = 4 / 512 - 2
 
 
 def dequantize(values: np.ndarray) -> np.ndarray:
+    """The float32 values that some stored bytes stand for."""
     return values.astype(np.float32) * np.float32(SCALE) + np.float32(OFFSET)
 
 
 def quantize(values: np.ndarray) -> np.ndarray:
+    """A byte for each value, clipped to -2 and 2, as YouTube-8M stores its features."""
     return np.round((np.clip(values, -2, 2) + 2) / SCALE).astype(np.uint8)
 
 
 @dataclass(frozen=True)
 class Feature:
+    """One named vector of each frame, such as `rgb`."""
+
     name: str
     width: int
     quantized: bool
@@ -41,10 +45,12 @@ class Layout:
 
     @property
     def widths(self) -> list[int]:
+        """Of each feature."""
         return [feature.width for feature in self.features]
 
     @property
     def width(self) -> int:
+        """Of a whole frame."""
         return sum(self.widths)
 
     @property
@@ -54,6 +60,7 @@ class Layout:
 
     @property
     def dtype(self) -> str:
+        """Frames stay bytes only if every feature is bytes."""
         return "uint8" if all(feature.quantized for feature in self.features) else "float32"
 
     def __str__(self) -> str:
@@ -83,10 +90,16 @@ def joined_features(
         if values.dtype != np.uint8 and not np.isfinite(values).all():
             raise BadRecord("not finite", f"expected finite values, but {name} holds NaN or infinity")
     lengths = [len(values) for values in features.values()]
-    if max(lengths) - min(lengths) > 1:
-        found = ", ".join(f"{name} has {len(values)}" for name, values in sorted(features.items()))
-        raise BadRecord("uneven lengths", f"expected as many frames of each feature, but {found}")
-    ordered = sorted(features.items(), key=lambda item: (-item[1].shape[1], item[0]))
-    layout = Layout(kind, tuple(Feature(name, values.shape[1], values.dtype == np.uint8) for name, values in ordered))
-    alike = [values if values.dtype == layout.dtype else dequantize(values) for _, values in ordered]
-    return layout, np.concatenate([values[: min(lengths)] for values in alike], axis=1), max(lengths) > min(lengths)
+    shortest = min(lengths)
+    if max(lengths) - shortest > 1:
+        counts = ", ".join(f"{name} has {len(values)}" for name, values in sorted(features.items()))
+        raise BadRecord("uneven lengths", f"expected as many frames of each feature, but {counts}")
+
+    names = sorted(features, key=lambda name: (-features[name].shape[1], name))
+    described = [Feature(name, features[name].shape[1], features[name].dtype == np.uint8) for name in names]
+    layout = Layout(kind, tuple(described))
+    columns = []
+    for name in names:
+        values = features[name][:shortest]
+        columns.append(values if values.dtype == layout.dtype else dequantize(values))
+    return layout, np.concatenate(columns, axis=1), max(lengths) > shortest

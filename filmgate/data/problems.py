@@ -12,16 +12,22 @@ BAD_CLIP_SHARE = 0.1
 
 
 class BadRecord(Exception):
+    """One video cannot be used. `kind` is a few words by which faults are counted, and `detail` a sentence."""
+
     is_clip = False
     """Whether the fault is in a video file's own bytes."""
 
     def __init__(self, kind: str, detail: str, video_id: str | None = None) -> None:
         super().__init__(detail)
-        self.kind, self.detail, self.video_id = kind, detail, video_id
+        self.kind = kind
+        self.detail = detail
+        self.video_id = video_id
 
 
 @dataclass(frozen=True)
 class Problem:
+    """A bad record with its place, as messages and JSON give it."""
+
     kind: str
     file: str
     record: int
@@ -81,8 +87,10 @@ def describe(problems: Sequence[Problem]) -> str:
     files: dict[str, Counter[str]] = {}
     for problem in problems:
         files.setdefault(problem.file, Counter())[problem.kind] += problem.count
-    counts = [
-        f"  {file}: {', '.join(f'{kind} ({count:,})' for kind, count in kinds.items())}"
-        for file, kinds in files.items()
-    ]
-    return "\n".join([*counts, "For example:", *(f"  {problem}" for problem in first_examples(problems))])
+    lines = []
+    for file, kinds in files.items():
+        counts = ", ".join(f"{kind} ({count:,})" for kind, count in kinds.items())
+        lines.append(f"  {file}: {counts}")
+    lines.append("For example:")
+    lines += [f"  {problem}" for problem in first_examples(problems)]
+    return "\n".join(lines)

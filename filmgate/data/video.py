@@ -1,4 +1,4 @@
-"""A video, whatever it was read from."""
+"""A video as a model takes it, whatever it was read from, and the hashes that stand for videos."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ Value = float | int | bytes | str
 
 
 class Rating(NamedTuple):
-    """Whether a class is present in some consecutive frames."""
+    """Whether a class is present in `length` frames from `start` on: a score of 1 says yes, and 0 no."""
 
     start: int
     length: int
@@ -29,28 +29,23 @@ class Rating(NamedTuple):
 
 @dataclass(frozen=True)
 class Video:
+    """A video's frames and fields. Its labels are no part of it: they are `Annotation`s."""
+
     id: str
     layout: Layout
     frames: np.ndarray
     """[frames, width], in the layout's dtype."""
-    labels: tuple[int, ...] = ()
-    """Distinct, and in rising order."""
-    ratings: tuple[Rating, ...] = ()
-    trimmed: bool = False
-    """Whether one feature had a frame more than the others, which was cut."""
     fields: dict[str, Value] = field(default_factory=dict)
     group: str = ""
     """Names the videos that must stay together, such as the halves of a game."""
-    checksum: str = ""
-    """Of a video file. It decides the split in place of the id, so a renamed file keeps its side."""
-    strong_hash: str = ""
-    """Of its bytes, where another video may have the same checksum, or the same path in another folder."""
-
-    @property
-    def hash(self) -> int:
-        """Decides the video's split, and the bucket in which the gate resamples it."""
-        own = id_hash(self.checksum or self.id)
-        return id_hash(self.group) & ~MIDDLE_BITS | own & MIDDLE_BITS if self.group else own
+    trimmed: bool = False
+    """Whether one feature had a frame more than the others, which was cut."""
+    frame_rate: float | None = None
+    """Of a video file, the frames a second at which it was sampled."""
+    seconds: float | None = None
+    """Of a video file, its length."""
+    no_sound: bool = False
+    """Whether it is a video file whose sound was wanted, and that has none."""
 
 
 def id_hash(video_id: str) -> int:
@@ -59,5 +54,5 @@ def id_hash(video_id: str) -> int:
 
 
 def bucket_of(hashes: np.ndarray) -> np.ndarray:
-    """Splits are ranges of the hash, so only its low bits vary freely among test videos."""
+    """The bucket of each hash. Splits are ranges of the hash, so only its low bits vary freely among test videos."""
     return (np.asarray(hashes, np.uint64) % np.uint64(BUCKETS)).astype(np.uint8)

@@ -17,6 +17,7 @@ class Entity(BaseModel):
     """Marks id 0 of a list that starts at 1."""
 
     def contradicts(self, other: Self) -> bool:
+        """Whether the two are surely different classes: by their codes, or else by their names."""
         if self.graph_id and other.graph_id:
             return self.graph_id != other.graph_id
         return bool(self.name and other.name) and self.name.casefold() != other.name.casefold()
@@ -34,6 +35,7 @@ class Vocabulary(BaseModel):
 
     @classmethod
     def unnamed(cls, num_classes: int) -> Self:
+        """So many classes that are known by their ids alone."""
         return cls(classes=(Entity(),) * num_classes)
 
     def __len__(self) -> int:
@@ -41,16 +43,20 @@ class Vocabulary(BaseModel):
 
     @property
     def ids(self) -> range:
+        """The ids that a label may have."""
         return range(int(self.classes[0].unused), len(self))
 
     @property
     def is_named(self) -> bool:
-        return any(each.name for each in self.classes)
+        """Whether any class has a name."""
+        return any(entity.name for entity in self.classes)
 
     def name(self, index: int) -> str:
         """A name to show, never blank."""
         entity = self.classes[index]
-        return entity.name or (f"class {index} ({entity.graph_id})" if entity.graph_id else f"class {index}")
+        if entity.name:
+            return entity.name
+        return f"class {index} ({entity.graph_id})" if entity.graph_id else f"class {index}"
 
     def difference(self, other: Self) -> str | None:
         """Why this does not keep each of the other's classes under its id; None if nothing says so."""

@@ -30,11 +30,14 @@ class Ranking:
     num_classes: int
 
     @classmethod
-    def of(cls, scores: np.ndarray, labels: np.ndarray, top_k: int = 20) -> Self:
+    def of(cls, scores: np.ndarray, labels: np.ndarray, top_k: int = 20, known: np.ndarray | None = None) -> Self:
         """Rank [N, C] scores. `labels` is [N, L]: distinct class ids, padded with -1.
 
-        A class whose score is not finite counts as not predicted.
+        A class whose score is not finite counts as not predicted. With a mask `known` [N, C], which must hold every
+        label, only those pairs are ranked, so any other is neither right nor wrong.
         """
+        if known is not None:
+            scores = np.where(known, scores, -np.inf)
         return cls._of_scores(scores, *_unpad(labels), top_k)
 
     @classmethod
@@ -161,9 +164,15 @@ class Ranking:
         )
 
 
-def video_metrics(scores: ArrayLike, labels: ArrayLike, top_k: int = 20) -> dict[str, float]:
-    """`gap`, `map`, `hit_at_one` and `perr` of N × C scores, against N × C labels that are 0 or 1."""
-    scores, labels = np.asarray(scores), np.asarray(labels)
+def video_metrics(
+    scores: ArrayLike, labels: ArrayLike, top_k: int = 20, known: ArrayLike | None = None
+) -> dict[str, float]:
+    """`gap`, `map`, `hit_at_one` and `perr` of N × C scores, against N × C labels that are 0 or 1.
+
+    With N × C booleans `known`, only those pairs count, and a video with none of them is left out.
+    """
+    scores = np.asarray(scores)
+    labels = np.asarray(labels)
     if scores.ndim != 2 or scores.shape != labels.shape or not scores.size:
         raise ValueError(
             f"scores and labels must share one non-empty shape [videos, classes], got {scores.shape} and {labels.shape}"
@@ -171,6 +180,13 @@ def video_metrics(scores: ArrayLike, labels: ArrayLike, top_k: int = 20) -> dict
     if not all_finite(scores):
         video, column = np.argwhere(~np.isfinite(scores))[0]
         raise ValueError(f"scores must be finite, got {scores[video, column]} at [{video}, {column}]")
+    if known is not None:
+        known = np.asarray(known, bool)
+        if known.shape != scores.shape:
+            raise ValueError(f"known must have the shape of the scores, {scores.shape}, got {known.shape}")
+        labelled = known.any(axis=1)
+        scores = np.where(known, scores, -np.inf)[labelled]
+        labels = np.where(known, labels, 0)[labelled]
     videos, classes = np.divmod(np.flatnonzero(labels.astype(bool, copy=False)), labels.shape[1])
     if len(others := np.setdiff1d(labels[videos, classes], [1])):
         raise ValueError(f"labels must be 0 or 1, got {others[0]}")

@@ -29,7 +29,7 @@ def roll_back(registry: Registry, number: int | None, reason: str, then_hold: bo
     model = registry.model(target.model)
     damage = mend(registry, target)
     if damage:
-        advice = way_back(registry)
+        advice = recovery_advice(registry)
         raise InputError(f"Cannot go back to version {target.number}. {model.describe(damage)}. {advice}")
     if then_hold:
         hold(registry, reason)  # first, so that no run can push in between
@@ -39,7 +39,7 @@ def roll_back(registry: Registry, number: int | None, reason: str, then_hold: bo
     return _commit(registry, version, model)
 
 
-def way_back(registry: Registry) -> str:
+def recovery_advice(registry: Registry) -> str:
     """Advice for a damaged model: a sentence with the command that rolls back to the latest undamaged one."""
     standing, _ = lineage(registry.versions())
     for version in reversed(standing):

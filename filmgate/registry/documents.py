@@ -103,5 +103,6 @@ class Hold(Document):
 class Shares(Document):
     """The shares of id hashes that a project holds out. Its first run fixes them."""
 
+    format: int = 2
     validate_fraction: float
     test_fraction: float

@@ -10,7 +10,6 @@ from filmgate.base.errors import Failure
 from filmgate.data import Video, VideoBatch, as_columns, read_values
 from filmgate.data.store import BATCH_FRAMES, BATCH_VIDEOS
 from filmgate.registry import ModelCard
-from filmgate.sources.clips import FRAME_RATE, SECONDS
 
 
 class NotFinite(Failure):
@@ -32,8 +31,8 @@ class InputBatch:
             row[: len(video.frames)] = video.frames
         fields = as_columns([read_values(video.fields, inputs) for video in videos], inputs)
         usual = card.extraction.frames_per_second if card.extraction else card.records.frame_rate
-        rates = np.array([float(video.fields.get(FRAME_RATE, usual)) for video in videos])
-        seconds = np.minimum([float(video.fields.get(SECONDS, np.inf)) for video in videos], lengths / rates)
+        rates = np.array([float(video.frame_rate or usual) for video in videos])
+        seconds = np.minimum([np.inf if video.seconds is None else video.seconds for video in videos], lengths / rates)
         return cls([video.id for video in videos], VideoBatch(frames, lengths, fields), rates, seconds)
 
 

@@ -70,8 +70,11 @@ class TaskTraining(Generic[T]):
     def __init__(self, task: T) -> None:
         self.task = task
 
-    def targets(self, train: Videos) -> Callable[[Videos], Batch]:
-        """A function from some of the training videos to the arrays that the heads' `targets` read."""
+    def targets(self, train: Videos, classes: int) -> Callable[[Videos], Batch]:
+        """A function from some of the training videos to the arrays that the heads' `targets` read.
+
+        `classes` is how many the label head has.
+        """
         return lambda videos: {name: videos.fields[name] for name in self.task.outputs if name in videos.fields}
 
     def examples(self, data: DatasetReader, train: Videos) -> Examples | None:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from filmgate.base.errors import Damaged
 from filmgate.data import BadRecord
 from filmgate.data.store import DatasetReader, Videos
+from filmgate.features.cache import FeatureFolder, extracted_beside
 from filmgate.runs.manifests import Snapshot
-from filmgate.sources.clips import CONTENT, FeatureFolder, extracted_beside
 from filmgate.tasks.judging import Thumbnails
 
 
@@ -26,6 +26,6 @@ def thumbnails_of(snapshot: Snapshot, data: DatasetReader) -> Thumbnails:
         return ""
 
     def thumbnails(videos: Videos) -> list[str]:
-        return [picture(str(fields.get(CONTENT))) for fields in data.fields(videos)]
+        return [picture(clip) for clip in data.clips(videos)]
 
     return thumbnails

@@ -1,16 +1,6 @@
 """Videos in a form that is read without parsing: parts, and the index of one run over them."""
 
 from filmgate.data.store.arrow import read_table, write_matrix, write_table
-from filmgate.data.store.index import FIELD, SEGMENTS, VIDEOS, Videos
-from filmgate.data.store.part import (
-    FACTS,
-    FACTS_SCHEMA,
-    FRAMES,
-    MEANS,
-    Part,
-    pack_fields,
-    part_name,
-    unpack_fields,
-)
-from filmgate.data.store.ratings import ratings_table
+from filmgate.data.store.index import EVENTS, FIELD, NAMES, SEGMENTS, VIDEOS, Videos
+from filmgate.data.store.part import FACTS, FRAMES, MEANS, Part, part_name
 from filmgate.data.store.reader import BATCH_FRAMES, BATCH_VIDEOS, DatasetReader, Parts, Store, in_batches

@@ -41,19 +41,20 @@ class BlockTable(Document):
     @cached_property
     def _places(self) -> np.ndarray:
         """The place in the file of each stripe's first row, and then the row count."""
-        return np.cumsum([0, *(each.rows for each in self.blocks)])
+        return np.cumsum([0, *(stripe.rows for stripe in self.blocks)])
 
     def stripes_of(self, block: int) -> list[Stripe]:
+        """One block's stripes, in the file's order."""
         return self.blocks[block * self.stripes :][: self.stripes]
 
     def holding(self, rows: range) -> list[Stripe]:
         """The stripes that hold any of some rows."""
         period = gcd(rows.step, self.stripes)
         return [
-            each
-            for each in self.blocks
-            if each.rows and (each.first - rows.start) % period == 0
-            if each.first < rows.stop and rows.start <= each.first + (each.rows - 1) * self.stripes
+            stripe
+            for stripe in self.blocks
+            if stripe.rows and (stripe.first - rows.start) % period == 0
+            if stripe.first < rows.stop and rows.start <= stripe.first + (stripe.rows - 1) * self.stripes
         ]
 
     def by_block(self, rows: np.ndarray) -> Iterator[tuple[int, slice]]:
@@ -66,9 +67,11 @@ class BlockTable(Document):
     def _shifts(self) -> np.ndarray:
         """[blocks, stripes]: what to add to row // stripes, for the row's place within its block."""
         places = self._places[:-1].reshape(-1, self.stripes)
-        return places - places[:, :1] - np.reshape([each.first for each in self.blocks], places.shape) // self.stripes
+        firsts = np.reshape([stripe.first for stripe in self.blocks], places.shape)
+        return places - places[:, :1] - firsts // self.stripes
 
     def places(self, block: int, rows: np.ndarray) -> np.ndarray:
+        """Where some rows of the matrix lie within the block that holds them."""
         if self.stripes == 1:
             return rows + self._shifts[block, 0]
         turn, stripe = np.divmod(rows, self.stripes)

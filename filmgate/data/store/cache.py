@@ -6,7 +6,6 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from itertools import accumulate, islice, takewhile
 from typing import NamedTuple
 
 import google_crc32c
@@ -18,7 +17,7 @@ from filmgate.base.console import warn
 from filmgate.base.errors import Damaged
 from filmgate.data.store.arrow import take_rows
 from filmgate.data.store.blocks import BLOCKS, BlockTable, Stripe
-from filmgate.data.store.directory import Prefetcher, Span
+from filmgate.data.store.directory import PartDirectory, PartRows, Prefetcher
 from filmgate.storage.documents import MANIFEST
 
 THREADS = 8
@@ -32,7 +31,7 @@ class _Key(NamedTuple):
     block: Stripe
 
 
-class CachedPartDirectory:
+class CachedPartDirectory(PartDirectory):
     """Keeps the blocks that are expected soonest, and after those the ones that were read last.
 
     A block that could be kept only at the cost of an expected one is used and dropped. So when a shuffle
@@ -40,7 +39,8 @@ class CachedPartDirectory:
     """
 
     def __init__(self, uris: Sequence[str], most_bytes: float) -> None:
-        self._uris, self._most_bytes = uris, most_bytes
+        self._uris = uris
+        self._most_bytes = most_bytes
         self._table = cache(lambda part: BlockTable.read(uris[part] + BLOCKS))
         self._kept: OrderedDict[_Key, Future[pa.Buffer]] = OrderedDict()
         self._bytes = 0
@@ -53,20 +53,25 @@ class CachedPartDirectory:
     def take(self, part: int, rows: np.ndarray, out: np.ndarray) -> None:
         table = self._table(part)
         for block, videos in table.by_block(rows):
-            turns, stripes = rows[videos], rows[videos] % table.stripes
-            for number in (numbers := np.flatnonzero(np.bincount(stripes.ravel())).tolist()):
+            block_rows = rows[videos]
+            stripe_numbers = block_rows % table.stripes
+            needed = np.flatnonzero(np.bincount(stripe_numbers.ravel())).tolist()
+            for number in needed:
                 stripe = table.stripes_of(block)[number]
                 values = np.frombuffer(self._get(_Key(part, stripe)), out.dtype).reshape(stripe.rows, -1)
-                if len(numbers) == 1:
-                    take_rows(values, (turns - stripe.first) // table.stripes, out[videos])
+                if len(needed) == 1:
+                    take_rows(values, (block_rows - stripe.first) // table.stripes, out[videos])
                 else:
-                    out[videos][stripes == number] = values[(turns[stripes == number] - stripe.first) // table.stripes]
+                    in_stripe = stripe_numbers == number
+                    out[videos][in_stripe] = values[(block_rows[in_stripe] - stripe.first) // table.stripes]
 
-    def expect(self, spans: Sequence[Span]) -> None:
-        tables = zip(spans, self._tables.map(self._table, [span.part for span in spans]), strict=True)
-        keys = [_Key(part, stripe) for (part, rows), table in tables for stripe in table.holding(rows)]
-        totals = takewhile(lambda total: total <= self._most_bytes, accumulate(key.block.size for key in keys))
-        near = [key for key, _ in zip(keys, islice(totals, MOST_BLOCKS), strict=False)]
+    def expect(self, needed: Sequence[PartRows]) -> None:
+        tables = self._tables.map(self._table, [need.part for need in needed])
+        keys = []
+        for (part, rows), table in zip(needed, tables, strict=True):
+            keys += [_Key(part, stripe) for stripe in table.holding(rows)]
+        totals = np.cumsum([key.block.size for key in keys[:MOST_BLOCKS]])
+        near = keys[: np.count_nonzero(totals <= self._most_bytes)]
         with self._lock:
             self._expected = set(near)
             missing = [key for key in near if key not in self._kept]
@@ -82,7 +87,8 @@ class CachedPartDirectory:
             if key not in self._kept and self._make_room(key.block.size):
                 self._kept[key] = arrival
                 self._bytes += key.block.size
-            if kept := self._kept.get(key):
+            kept = self._kept.get(key)
+            if kept:
                 self._kept.move_to_end(key)
         if kept is None:
             self._warn_once()
@@ -109,7 +115,8 @@ class CachedPartDirectory:
             self._bytes -= key.block.size
 
     def _download(self, key: _Key) -> bytes:
-        uri, block = self._uris[key.part], key.block
+        uri = self._uris[key.part]
+        block = key.block
         for _ in range(ATTEMPTS):
             data = storage.read_bytes(uri, range(block.offset, block.offset + block.size))
             if google_crc32c.value(data) == block.checksum:

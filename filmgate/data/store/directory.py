@@ -24,11 +24,13 @@ class Prefetcher(Generic[T]):
     """Fetches items in background threads. Unlike an executor, its queue can be replaced or abandoned."""
 
     def __init__(self, fetch: Callable[[T], object], threads: int) -> None:
-        self._fetch, self._idle = fetch, threads
+        self._fetch = fetch
+        self._idle = threads
         self._queue: deque[T] = deque()
         self._lock = threading.Lock()
 
     def replace(self, items: Iterable[T]) -> None:
+        """Drops whatever still waits, and starts to fetch these items in their order."""
         with self._lock:
             self._queue = deque(items)
             for _ in range(min(self._idle, len(self._queue))):
@@ -50,20 +52,24 @@ class Prefetcher(Generic[T]):
 EVERY_ROW = range(sys.maxsize)
 
 
-class Span(NamedTuple):
+class PartRows(NamedTuple):
+    """Some rows of one part's matrix."""
+
     part: int
     rows: range = EVERY_ROW
 
 
 class PartDirectory(Protocol):
-    def take(self, part: int, rows: np.ndarray, out: np.ndarray) -> None:
-        """`Matrix.take` on one part."""
+    """The matrices of a dataset's parts, by the parts' numbers."""
 
-    def expect(self, spans: Sequence[Span]) -> None:
+    def take(self, part: int, rows: np.ndarray, out: np.ndarray) -> None:
+        """Copies `rows` [videos, frames] of one part to `out`. The videos must be in the part's order."""
+
+    def expect(self, needed: Sequence[PartRows]) -> None:
         """Starts to fetch what will be read next, in this order. One thread calls it at a time."""
 
 
-class LocalPartDirectory:
+class LocalPartDirectory(PartDirectory):
     """Maps files into memory, and reads ahead into the page cache."""
 
     def __init__(self, paths: Sequence[str]) -> None:
@@ -75,17 +81,17 @@ class LocalPartDirectory:
     def take(self, part: int, rows: np.ndarray, out: np.ndarray) -> None:
         self._matrix(part).take(rows, out)
 
-    def expect(self, spans: Sequence[Span]) -> None:
+    def expect(self, needed: Sequence[PartRows]) -> None:
         # Reading further ahead than the memory holds would push out what is being read now.
         room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
-        totals = accumulate(self._size(span.part) // span.rows.step for span in spans)
-        near = [span for span, total in zip(spans, totals, strict=True) if total <= room]
+        totals = accumulate(self._size(need.part) // need.rows.step for need in needed)
+        near = [need for need, total in zip(needed, totals, strict=True) if total <= room]
         self._paged = {part: self._paged[part] for part, rows in near if _covers(self._paged.get(part), rows)}
-        self._ahead.replace(span for span in near if span.part not in self._paged)
+        self._ahead.replace(need for need in near if need.part not in self._paged)
 
-    def _page_in(self, span: Span) -> None:
-        self._paged[span.part] = span.rows
-        self._matrix(span.part).page_in(span.rows)
+    def _page_in(self, need: PartRows) -> None:
+        self._paged[need.part] = need.rows
+        self._matrix(need.part).page_in(need.rows)
 
 
 def _covers(outer: range | None, inner: range) -> bool:

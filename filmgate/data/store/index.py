@@ -1,5 +1,6 @@
-"""The index: which videos a run uses, in which split, and where their frames are."""
+"""The index: which videos a run uses, in which split, where their frames are, and what is known of them."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -10,19 +11,25 @@ import pyarrow.compute as pc
 from filmgate import storage
 from filmgate.config import SPLITS, Split
 from filmgate.data.store.arrow import read_table
+from filmgate.data.timed_labels import TimedLabel
 from filmgate.data.video import bucket_of
 
 VIDEOS = "videos.arrow"
+"""A row for each video, with the columns that `Videos` reads, and its split."""
 SEGMENTS = "segments.arrow"
 """The segment table: hash, split, start, length, label and score."""
+NAMES = "names.arrow"
+"""Each video's hash, id and video file's digest, by rising hash. Training never needs them."""
 FIELD = "field:"
 """Starts the name of each declared field's column."""
+EVENTS = "events:"
+"""Starts the name of the column of each output of events."""
 _NUMBERS = ("hash", "part", "row", "first", "frames")
 
 
 @dataclass(frozen=True)
 class Videos:
-    """Some rows of the index, in the order of the store."""
+    """Some rows of the index, in the order of the store. Each array has an item for each video."""
 
     hash: np.ndarray
     part: np.ndarray
@@ -31,23 +38,38 @@ class Videos:
     first: np.ndarray
     """The place of its first frame in its part."""
     frames: np.ndarray
+    """How many it has."""
     labels: pa.ListArray
+    """The ids of the classes that it has."""
     fields: dict[str, np.ndarray] = field(default_factory=dict)
     """The raw value of each declared field."""
+    events: dict[str, np.ndarray] = field(default_factory=dict)
+    """For each output of events, a tuple of `TimedLabel`s in the order of time, or None where it is not labelled."""
     groups: np.ndarray | None = None
-    """With `data.group_key`, the hash of each video's group."""
+    """With `data.group_key`, the hash of its group."""
+    complete: np.ndarray | None = None
+    """Whether every class but its `labels` is absent. None if that is true of all the videos."""
+    absent: pa.ListArray | None = None
+    """Where its labels are not complete, the ids of the classes that it is known not to have."""
     step: int = 1
     """How many rows of its part lie from one of a video's frames to the next."""
 
     @classmethod
     def of(cls, table: pa.Table) -> Self:
+        """The videos of an index table, or of some of its rows."""
+        names = table.column_names
         numbers = {name: table[name].to_numpy() for name in _NUMBERS}
-        fields = {name.removeprefix(FIELD): table[name].to_numpy() for name in table.column_names if FIELD in name}
-        groups = table["group"].to_numpy() if "group" in table.column_names else None
-        return cls(labels=table["labels"].combine_chunks(), fields=fields, groups=groups, **numbers)
+        fields = {name.removeprefix(FIELD): table[name].to_numpy() for name in names if name.startswith(FIELD)}
+        events = {name.removeprefix(EVENTS): _as_tuples(table[name]) for name in names if name.startswith(EVENTS)}
+        groups = table["group"].to_numpy() if "group" in names else None
+        videos = cls(labels=table["labels"].combine_chunks(), fields=fields, events=events, groups=groups, **numbers)
+        if "complete" not in names:
+            return videos
+        return replace(videos, complete=table["complete"].to_numpy(), absent=table["absent"].combine_chunks())
 
     @classmethod
     def read(cls, dataset_folder: str, split: Split) -> Self:
+        """The videos of one split of a dataset."""
         table = read_table(storage.join(dataset_folder, VIDEOS))
         return cls.of(table.filter(pc.equal(table["split"], SPLITS.index(split))))
 
@@ -55,12 +77,20 @@ class Videos:
         return len(self.hash)
 
     def __getitem__(self, chosen: np.ndarray | slice) -> Self:
+        """Some of the videos, by a slice, by their places, or by a mask."""
         rows = np.arange(*chosen.indices(len(self))) if isinstance(chosen, slice) else chosen
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        numbers = {name: getattr(self, name)[rows] for name in _NUMBERS}
-        fields = {name: values[rows] for name, values in self.fields.items()}
-        groups = None if self.groups is None else self.groups[rows]
-        return replace(self, labels=self.labels.take(rows), fields=fields, groups=groups, **numbers)
+        if rows.dtype == bool:
+            rows = np.flatnonzero(rows)
+        return replace(
+            self,
+            labels=self.labels.take(rows),
+            fields={name: values[rows] for name, values in self.fields.items()},
+            events={name: values[rows] for name, values in self.events.items()},
+            groups=None if self.groups is None else self.groups[rows],
+            complete=None if self.complete is None else self.complete[rows],
+            absent=None if self.absent is None else self.absent.take(rows),
+            **{name: getattr(self, name)[rows] for name in _NUMBERS},
+        )
 
     @property
     def group(self) -> np.ndarray:
@@ -90,11 +120,55 @@ class Videos:
 
     @property
     def most_labels(self) -> int:
-        return int(np.diff(self.labels.offsets.to_numpy()).max(initial=0))
+        """The most classes that any one video has."""
+        return int(_lengths(self.labels).max(initial=0))
 
     def label_ids(self, width: int | None = None) -> np.ndarray:
         """[videos, width] class ids, padded with -1."""
-        counts = np.diff(self.labels.offsets.to_numpy())
         ids = np.full((len(self), self.most_labels if width is None else width), -1, np.int32)
-        ids[np.arange(ids.shape[1]) < counts[:, None]] = self.labels.flatten().to_numpy()
+        ids[np.arange(ids.shape[1]) < _lengths(self.labels)[:, None]] = self.labels.flatten().to_numpy()
         return ids
+
+    @property
+    def all_known(self) -> bool:
+        """Whether it is known of every video and class if the video has the class."""
+        return self.complete is None or bool(self.complete.all())
+
+    def known(self, classes: int) -> np.ndarray:
+        """[videos, classes] whether anyone has said if the video has the class, for the first so many classes."""
+        if self.complete is None or self.absent is None:
+            return np.ones((len(self), classes), bool)
+        known = np.repeat(self.complete[:, None], classes, axis=1)
+        for stated in (self.labels, self.absent):
+            owners = np.repeat(np.arange(len(self)), _lengths(stated))
+            ids = stated.flatten().to_numpy()
+            known[owners[ids < classes], ids[ids < classes]] = True
+        return known
+
+    def labelled(self) -> Self:
+        """Those of the videos for which at least one class is known."""
+        if self.complete is None or self.absent is None:
+            return self
+        return self[self.complete | (_lengths(self.labels) > 0) | (_lengths(self.absent) > 0)]
+
+    def with_events(self, output: str) -> Self:
+        """Those of the videos that are labelled for an output of events, even if nothing happens in them."""
+        return self[np.array([marks is not None for marks in self.events[output]], bool)]
+
+    def category_counts(self, name: str) -> Counter[str]:
+        """How often each category of a field, or each class of an output of events, occurs."""
+        if name in self.events:
+            return Counter(mark.label for marks in self.events[name] for mark in marks or ())
+        return Counter(self.fields[name])
+
+
+def _lengths(lists: pa.ListArray) -> np.ndarray:
+    return np.diff(lists.offsets.to_numpy())
+
+
+def _as_tuples(column: pa.ChunkedArray) -> np.ndarray:
+    events = np.empty(len(column), object)
+    for video, marks in enumerate(column.to_pylist()):
+        if marks is not None:
+            events[video] = tuple(TimedLabel(**mark) for mark in marks)
+    return events

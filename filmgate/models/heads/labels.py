@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from filmgate.config import Architecture
+from filmgate.config import LABELS, Architecture
 from filmgate.models.focal import asymmetric_loss
 from filmgate.models.gating import ContextGate
 from filmgate.models.heads.base import Head
@@ -14,6 +14,8 @@ from filmgate.models.linear import Linear
 from filmgate.models.norm import LayerOptions
 from filmgate.models.padding import Tensor
 
+KNOWN = "labels/known"
+"""In a batch, the mask of the pairs that anyone has checked."""
 _TINY = 1e-9
 
 
@@ -27,8 +29,9 @@ class LabelHead(Head):
     def __init__(self, classes: int, architecture: Architecture, options: LayerOptions, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         mixture = architecture.head == "moe"
-        self.classes, self.count = classes, architecture.experts if mixture else 1
-        self.focus = architecture.loss.positive_focus or 0, architecture.loss.negative_focus or 0
+        self.classes = classes
+        self.count = architecture.experts if mixture else 1
+        self.focus = (architecture.loss.positive_focus or 0, architecture.loss.negative_focus or 0)
         self.experts = Linear(self.count * classes, options.lookup)
         self.gates = Linear((self.count + 1) * classes, options.lookup, use_bias=False) if mixture else None
         self.output_gate = ContextGate(options) if architecture.output_gate else None
@@ -52,19 +55,29 @@ class LabelHead(Head):
         return ops.log(p + _TINY) - ops.log(ops.maximum(1 - p, _TINY))
 
     def targets(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Class ids [videos, n], padded with -1, as zeros and ones [videos, classes]."""
-        label_ids = batch["labels"]
+        """`truth` [videos, classes] of zeros and ones, from the batch's class ids [videos, n], padded with -1.
+
+        Where some pairs of a video and a class are unknown, the batch's `known` [videos, classes] is passed on. An
+        unknown pair's truth is 0, so after mixup each truth is still multiplied by its pair's weight in `known`.
+        """
+        label_ids = batch[LABELS]
         videos, most = label_ids.shape
         rows = ops.repeat(ops.arange(videos, dtype="int32"), most)
         columns = ops.reshape(label_ids, (-1,)) + 1
         table = ops.scatter(ops.stack([rows, columns], axis=1), ops.ones((videos * most,)), (videos, self.classes + 1))
-        return {"truth": table[:, 1:]}
+        targets = {"truth": table[:, 1:]}
+        if KNOWN in batch:
+            targets["known"] = ops.cast(batch[KNOWN], "float32")
+        return targets
 
     def smoothed(self, targets: dict[str, Tensor], share: float) -> dict[str, Tensor]:
-        return {"truth": targets["truth"] * (1 - share) + share / 2}
+        return targets | {"truth": targets["truth"] * (1 - share) + targets.get("known", 1) * share / 2}
 
     def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
-        """Each video's cross-entropy, summed over the classes."""
+        """Each video's cross-entropy, summed over the classes that are known for it."""
+        if "known" in targets:
+            truth = targets["truth"] / ops.maximum(targets["known"], _TINY)
+            return ops.sum(targets["known"] * asymmetric_loss(raw, truth, *self.focus), axis=-1)
         if any(self.focus):
             return ops.sum(asymmetric_loss(raw, targets["truth"], *self.focus), axis=-1)
         return _cross_entropy(raw, targets["truth"])

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from filmgate.base.errors import InputError
 from filmgate.config.outputs import EventConfig
-from filmgate.data import Video, present
-from filmgate.data.timed_labels import parse_timed_labels
+from filmgate.data import Video
 from filmgate.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -35,7 +34,7 @@ class EventTask(Task[EventConfig]):
 
     def check_data(self, config: Config, train: Videos, ratings: Mapping[Split, int]) -> None:
         for name, each in self.outputs.items():
-            if not any(map(parse_timed_labels, train.fields[name])):
+            if not any(train.events[name]):
                 raise InputError(f"No training video has an event in {each.key or name}")
             if (reach := _reach(train, name, each))[0] > 1.5:
                 advice = _fitting(name, each, reach)
@@ -83,7 +82,7 @@ class EventTask(Task[EventConfig]):
     def evaluators(self, data: DatasetReader, videos: Videos) -> list[Evaluator]:
         from filmgate.tasks.events.judging import EVALUATORS
 
-        labelled = {name: videos[present(videos.fields[name])] for name in self.outputs}
+        labelled = {name: videos.with_events(name) for name in self.outputs}
         return [EVALUATORS[each.type](data, labelled[name], self, name) for name, each in self.outputs.items()]
 
     def write_predictions(self, scorer: Scorer, videos: Iterable[Video], output: str) -> int:
@@ -94,8 +93,8 @@ class EventTask(Task[EventConfig]):
 
 def _reach(train: Videos, name: str, config: EventConfig) -> tuple[float, float, int]:
     """How far into its video each last event is, as a share of the frames: the median, the most, and their count."""
-    videos = train[present(train.fields[name])].sample(SAMPLED_VIDEOS)
-    marks = zip(map(parse_timed_labels, videos.fields[name]), videos.frames.tolist(), strict=True)
+    videos = train.with_events(name).sample(SAMPLED_VIDEOS)
+    marks = zip(videos.events[name], videos.frames.tolist(), strict=True)
     shares = sorted(found[-1].seconds * config.frame_rate / frames for found, frames in marks if found) or [1]
     return shares[len(shares) // 2], shares[len(shares) * 49 // 50], len(shares)
 

@@ -8,7 +8,6 @@ import numpy as np
 from filmgate.base.console import counted, warn
 from filmgate.base.errors import InputError
 from filmgate.config.outputs import EventConfig, SegmentationConfig, SpottingConfig
-from filmgate.data import present
 from filmgate.data.feed import Batch, Feed, with_fields
 from filmgate.data.store import Store, Videos
 from filmgate.hardware.cluster import Cluster
@@ -16,7 +15,7 @@ from filmgate.tasks.events import EventTask
 from filmgate.tasks.events.targets import Events, frame_classes, offsets
 
 PARSED_VIDEOS = 1024
-"""Reading a video's events takes longer than the rest of its chunk, so the latest are kept."""
+"""Turning a video's events into frames takes longer than the rest of its chunk, so the latest are kept."""
 
 
 class OutputChunks:
@@ -24,7 +23,7 @@ class OutputChunks:
 
     def __init__(self, name: str, task: EventTask, videos: Videos) -> None:
         self.name, self.config, self.classes = name, task.outputs[name], task.class_names(name)
-        self.videos = videos[present(videos.fields[name])]
+        self.videos = videos.with_events(name)
         self.events = lru_cache(PARSED_VIDEOS)(
             partial(Events.of, classes=self.classes, frame_rate=self.config.frame_rate)
         )
@@ -32,8 +31,8 @@ class OutputChunks:
         self.chunks = max(1, round(minutes * self.config.chunks_per_minute))
         """How many there are in one pass."""
         counts, late = np.zeros(len(self.classes)), 0
-        for text, length in zip(self.videos.fields[name], self.videos.frames, strict=True):
-            events = self.events(text).known()
+        for marks, length in zip(self.videos.events[name], self.videos.frames, strict=True):
+            events = self.events(marks).known()
             # A segment that ends past the last frame still labels frames.
             inside = events.known(length) if self.config.type == "spotting" else events
             counts += np.bincount(inside.classes, minlength=len(counts))
@@ -95,14 +94,14 @@ class ChunkSampler:
         self._shapes = {
             f"{each.name}/{key}": values.shape
             for each in outputs
-            for key, values in each.targets(each.events(""), np.arange(self._size)).items()
+            for key, values in each.targets(each.events(()), np.arange(self._size)).items()
         }
 
     def __call__(self, store: Store, videos: Videos, rng: np.random.Generator) -> Batch:
         output, starts = self._output, np.empty(len(videos), int)
         batch = {key: np.zeros((len(videos), *shape), np.float32) for key, shape in self._shapes.items()}
-        for row, (text, length) in enumerate(zip(videos.fields[output.name], videos.frames.tolist(), strict=True)):
-            starts[row] = output.start(events := output.events(text), length, rng)
+        for row, (marks, length) in enumerate(zip(videos.events[output.name], videos.frames.tolist(), strict=True)):
+            starts[row] = output.start(events := output.events(marks), length, rng)
             times = starts[row] + np.arange(min(self._size, length))
             for key, values in output.targets(events, times).items():
                 batch[f"{output.name}/{key}"][row, : len(times)] = values

@@ -71,7 +71,7 @@ class EventEvaluator(Evaluator[EventResults]):
         for at, bucket in enumerate(bucket_of(batch.group)):
             facts = {name: clips.fields[name][at : at + 1] for name in scorer.fields.inputs}
             outputs = slide(scorer.outputs, clips.frames[at, : clips.lengths[at]], facts, config)
-            events = Events.of(batch.fields[self.output][at], self.task.class_names(self.output), config.frame_rate)
+            events = Events.of(batch.events[self.output][at], self.task.class_names(self.output), config.frame_rate)
             counts, loss = self._count(outputs, events, config)
             cells = np.flatnonzero(counts)
             row = sparse.csr_array((counts[cells], (np.full(len(cells), bucket), cells)), (BUCKETS, len(counts)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from filmgate.data.timed_labels import parse_timed_labels
+from filmgate.data.timed_labels import TimedLabel
 
 
 class Events(NamedTuple):
@@ -15,8 +15,8 @@ class Events(NamedTuple):
     classes: np.ndarray
 
     @classmethod
-    def of(cls, text: str, classes: Sequence[str], frame_rate: float) -> "Events":
-        marks, numbers = parse_timed_labels(text), {name: number for number, name in enumerate(classes)}
+    def of(cls, marks: Sequence[TimedLabel], classes: Sequence[str], frame_rate: float) -> "Events":
+        numbers = {name: number for number, name in enumerate(classes)}
         # 25 × 1.16 is a hair under 29.
         frames = np.array([frame_rate * mark.seconds + 1e-6 for mark in marks]).astype(int)
         return cls(frames, np.array([numbers.get(mark.label, -1) for mark in marks], int))

@@ -55,7 +55,8 @@ class LabelTask(Task[OutputConfig]):
     def evaluators(self, data: DatasetReader, videos: Videos) -> list[Evaluator]:
         from filmgate.tasks.labels.judging import LabelEvaluator
 
-        return [LabelEvaluator(data, videos, all_videos=len(videos))]
+        labelled = videos.labelled()
+        return [LabelEvaluator(data, labelled, all_videos=len(labelled))]
 
     def columns(self, top_k: int | None) -> dict[str, Column]:
         from filmgate.tasks.labels.kaggle import HEADER, format_pairs

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from filmgate.config import LABELS
 from filmgate.data import BUCKETS, VideoBatch, bucket_of
-from filmgate.data.store import Videos
+from filmgate.data.store import Videos, in_batches
 from filmgate.data.vocabulary import Vocabulary
 from filmgate.metrics import Ranking
 from filmgate.metrics.bucketed import CLASS_BINS, POOLED_BINS, AveragePrecision, Mean
@@ -135,18 +135,35 @@ class LabelEvaluator(Evaluator[LabelResults]):
     """How many videos all the workers score together. Without it, no scores are kept."""
 
     def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> LabelResults:
-        scores, labels = scorer.outputs(clips)["scores"], batch.label_ids()
-        if only := self.classes.get(LABELS):
-            labels = np.where((labels >= only.start) & (labels < only.stop), labels - only.start, -1)
-            scores = scores[:, only.start : only.stop]
-        ranking, hashes = Ranking.of(scores, labels, self.top_k), batch.resampling_hash
-        true = np.repeat(np.arange(len(ranking)), ranking.label_counts), ranking.labels
-        right, blocks = 1 - scores, []
-        right[true] = scores[true]
+        all_scores = scorer.outputs(clips)["scores"]
+        counted = self.classes.get(LABELS, range(all_scores.shape[1]))
+        scores = all_scores[:, counted.start : counted.stop]
+        labels, known = self._truth(batch, counted)
+        ranking = Ranking.of(scores, labels, self.top_k, known)
+        true_pairs = (np.repeat(np.arange(len(ranking)), ranking.label_counts), ranking.labels)
+
+        chance_of_truth = 1 - scores
+        chance_of_truth[true_pairs] = scores[true_pairs]
+        losses = log_loss(chance_of_truth)
+        if known is not None:
+            losses *= known  # not an assignment, so that a score of NaN still shows in the loss
+
+        hashes = batch.resampling_hash
+        blocks = []
         if self.all_videos is not None and self.all_videos * ranking.num_classes <= KEPT_SCORES:
-            blocks = [(others := scores.copy(), bucket_of(hashes))]
-            others[true] = -1
-        return LabelResults(ranking, float(log_loss(right).sum(dtype=np.float64)), hashes, scores[true], blocks)
+            false_scores = scores.copy() if known is None else np.where(known, scores, np.float32(-1))
+            false_scores[true_pairs] = -1
+            blocks.append((false_scores, bucket_of(hashes)))
+        return LabelResults(ranking, float(losses.sum(dtype=np.float64)), hashes, scores[true_pairs], blocks)
+
+    def _truth(self, videos: Videos, counted: range) -> tuple[np.ndarray, np.ndarray | None]:
+        """Among the counted classes: the videos' padded class ids, and the mask of known pairs unless all are."""
+        labels = videos.label_ids()
+        if LABELS in self.classes:
+            labels = np.where((labels >= counted.start) & (labels < counted.stop), labels - counted.start, -1)
+        if videos.all_known:
+            return labels, None
+        return labels, videos.known(counted.stop)[:, counted.start :]
 
     def scores(self, results: LabelResults, scorer: Scorer, card: ModelCard) -> Scores:
         vocabulary = Vocabulary(classes=self._counted(card.vocabulary.classes))
@@ -156,11 +173,30 @@ class LabelEvaluator(Evaluator[LabelResults]):
         return replace(scores, metrics=scores.metrics | {"map_all": results.full_ranking(results.blocks or again)})
 
     def baseline(self, results: LabelResults, card: ModelCard) -> Scores:
-        ranking = results.ranking.with_constant(self._counted(card.class_counts))
-        scores, present = label_scores(ranking, results.hashes), np.count_nonzero(ranking.class_positives())
-        # Where every video ties, a class's AP is its share of them.
-        tied = Mean(ranking.label_counts / max(1, present), bucket_of(results.hashes))
+        frequencies = np.array(self._counted(card.class_counts), np.float64)
+        if self.videos.all_known:
+            ranking = results.ranking.with_constant(frequencies)
+            known_videos = np.full(len(frequencies), len(ranking))
+        else:
+            counted = self.classes.get(LABELS, range(len(frequencies)))
+            ranking, known_videos = self._ranked_where_known(frequencies, counted)
+
+        # Where every video ties, a class's AP is its share of the videos for which it is known.
+        owners = np.repeat(np.arange(len(ranking)), ranking.label_counts)
+        shares = np.bincount(owners, len(ranking) / known_videos[ranking.labels], len(ranking))
+        tied = Mean(shares / max(1, np.count_nonzero(ranking.class_positives())), bucket_of(results.hashes))
+        scores = label_scores(ranking, results.hashes)
         return replace(scores, metrics=scores.metrics | {"map_all": tied})
+
+    def _ranked_where_known(self, scores: np.ndarray, counted: range) -> tuple[Ranking, np.ndarray]:
+        """The ranking of a model that gives every video these [classes] scores, and each class's known videos."""
+        rankings = []
+        known_videos = np.zeros(len(scores), np.int64)
+        for batch in in_batches(self.videos):
+            labels, known = self._truth(batch, counted)
+            rankings.append(Ranking.of(np.tile(scores, (len(batch), 1)), labels, self.top_k, known))
+            known_videos += len(batch) if known is None else known.sum(axis=0)
+        return Ranking.concatenate(rankings), known_videos
 
     def _counted(self, by_class: Sequence[Any]) -> Any:
         only = self.classes.get(LABELS, range(len(by_class)))

@@ -1,7 +1,7 @@
 """Kaggle's CSV of video predictions (an id, then `class score` pairs, best first): writing, reading and scoring it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import BinaryIO, NamedTuple
 
@@ -10,12 +10,10 @@ import numpy as np
 from filmgate import storage
 from filmgate.base.console import counted, warn
 from filmgate.base.errors import InputError
-from filmgate.config import RecordFormat
-from filmgate.data import from_text, read_rows
+from filmgate.data.cells import from_text
+from filmgate.data.csv_reader import read_columns
 from filmgate.metrics import Ranking
 from filmgate.metrics.top import top_classes
-from filmgate.sources.files import distinct_videos
-from filmgate.storage import File
 from filmgate.tasks.batches import require_finite
 
 HEADER = ("VideoId", "LabelConfidencePairs")
@@ -45,7 +43,7 @@ def format_pairs(ids: Sequence[str], all_scores: np.ndarray, top_k: int) -> list
 def read_predictions(file: BinaryIO, source: str, num_classes: int = MAX_CLASSES) -> Iterator[Prediction]:
     """Each row in turn, with any number of pairs. `source` names the file in error messages."""
     lines: dict[str, int] = {}
-    for line, (cell, pairs) in read_rows(file, source, HEADER):
+    for line, (cell, pairs) in read_columns(file, source, HEADER):
         video = from_text(cell)
         try:
             if not video:
@@ -80,14 +78,12 @@ def _parse_pairs(pairs: str, num_classes: int) -> tuple[list[int], list[float]]:
     return list(scores), list(scores.values())
 
 
-def score_videos(predictions: str, truth: Sequence[File], form: RecordFormat) -> dict[str, float]:
-    """Every true video counts, so leaving one out can never raise a score."""
-    if storage.stat(predictions) is None:
-        raise InputError(f"{predictions}: no such predictions file")
-    no_features = form.model_copy(update={"kind": "fields"})
-    labels = {video.id: video.labels for video in distinct_videos(truth, no_features)}
-    if not any(labels.values()):
-        raise InputError(f"Expected labels in {truth[0].uri} and the other truth files, but no video has any")
+def score_videos(predictions: str, truth: Mapping[str, tuple[int, ...]]) -> dict[str, float]:
+    """The metrics of a file of predictions. `truth` has each labelled video's rising class ids, by its id.
+
+    Every true video counts, so leaving one out can never raise a score.
+    """
+    labels = dict(truth)
     for video, ids in labels.items():
         if ids and not 0 <= ids[0] <= ids[-1] < MAX_CLASSES:
             raise InputError(f"Video {video!r} of the truth: expected labels from 0 to {MAX_CLASSES - 1}, found {ids}")

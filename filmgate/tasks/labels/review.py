@@ -69,7 +69,7 @@ def label_review(
         return Review()
     tagger = LabelPredictor(LabelTask(model.card.fields), model)
     names, thresholds, test = tagger.names, tagger.thresholds, _Scored(evaluator, results[0], tagger)
-    on_train = replace(evaluator, videos=_to_search(evaluator.data.videos("train")), all_videos=None)
+    on_train = replace(evaluator, videos=_to_search(evaluator.data.videos("train").labelled()), all_videos=None)
     train = _Scored(on_train, on_train.evaluate([candidate])[0], tagger)
     suspects, (rivals, rival_scores) = train.mistakes.suspects(SUSPECTS), train.mistakes.rivals
 

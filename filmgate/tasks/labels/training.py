@@ -9,14 +9,17 @@ from filmgate.config import LABELS
 from filmgate.data.feed import Batch
 from filmgate.data.store import Videos
 from filmgate.metrics.top import top_classes
+from filmgate.models.heads.labels import KNOWN
 from filmgate.tasks.labels import TOP_K, LabelTask
 from filmgate.tasks.training import TaskTraining, Tensors
 
 
 class LabelTraining(TaskTraining[LabelTask]):
-    def targets(self, train: Videos) -> Callable[[Videos], Batch]:
+    def targets(self, train: Videos, classes: int) -> Callable[[Videos], Batch]:
         width = max(1, train.most_labels)  # one shape for every batch, so that the step is compiled once
-        return lambda videos: {LABELS: videos.label_ids(width)}
+        if train.all_known:
+            return lambda videos: {LABELS: videos.label_ids(width)}
+        return lambda videos: {LABELS: videos.label_ids(width), KNOWN: videos.known(classes)}
 
     def for_records(self, outputs: Tensors) -> Tensors:
         scores = outputs.pop("scores")

@@ -1,10 +1,9 @@
 """Kaggle's 2019 CSV of segments (a class, then its `video:start` segments, best first), and its score."""
 
-import csv
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import BinaryIO, TextIO
+from collections.abc import Iterator, Mapping, Sequence
+from typing import BinaryIO
 from urllib.parse import quote
 
 import numpy as np
@@ -12,10 +11,9 @@ import numpy as np
 from filmgate import storage
 from filmgate.base.console import counted, warn
 from filmgate.base.errors import InputError
-from filmgate.config import RecordFormat
-from filmgate.data import read_rows, whole_number
-from filmgate.sources.files import distinct_videos
-from filmgate.storage import File
+from filmgate.data import Rating
+from filmgate.data.csv_reader import read_columns
+from filmgate.data.numbers import whole_number
 from filmgate.tasks.segments.best import SUBMISSION_LIMIT
 from filmgate.tasks.segments.metrics import RatedScores
 
@@ -31,22 +29,10 @@ def escaped(video_id: str) -> str:
     return _UNSAFE.sub(lambda match: quote(match[0]), video_id)
 
 
-class SegmentWriter:
-    """Writes the header at once, then a class at a time. Open the stream as UTF-8 with `newline=""`."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._rows = csv.writer(stream, lineterminator="\n")
-        self._rows.writerow(HEADER)
-
-    def write(self, label: int, segments: str) -> None:
-        """`segments` has a space between each two, and its ids are `escaped`."""
-        self._rows.writerow((label, segments))
-
-
 def read_segments(file: BinaryIO, source: str) -> Iterator[tuple[int, list[str]]]:
     """Each class with its segments, as they are spelt. `source` names the file in error messages."""
     lines: dict[int, int] = {}
-    for line, (number, cell) in read_rows(file, source, HEADER):
+    for line, (number, cell) in read_columns(file, source, HEADER):
         label, segments = _class_id(number, f"{source}, line {line}"), cell.split()
         if lines.setdefault(label, line) != line:
             raise InputError(f"{source}, line {line}: class {label} is already on line {lines[label]}.")
@@ -61,7 +47,7 @@ def read_segments(file: BinaryIO, source: str) -> Iterator[tuple[int, list[str]]
 def read_classes(file: BinaryIO, source: str, num_classes: int) -> list[int]:
     """The ids under `Index` in a CSV such as YouTube-8M's segment vocabulary, in rising order."""
     labels = set()
-    for line, (number,) in read_rows(file, source, ("Index",)):
+    for line, (number,) in read_columns(file, source, ("Index",)):
         if (label := _class_id(number, f"{source}, line {line}")) >= num_classes:
             raise InputError(f"{source}, line {line}: the model has classes 0 to {num_classes - 1}, got {label}.")
         labels.add(label)
@@ -76,11 +62,12 @@ def _class_id(cell: str, place: str) -> int:
     return label
 
 
-def score_segments(predictions: str, truth: Sequence[File], form: RecordFormat) -> dict[str, float]:
-    """MAP@100000. The cap comes first, so repeated and unrated segments use up places, but count for nothing else."""
-    if storage.stat(predictions) is None:
-        raise InputError(f"{predictions}: no such predictions file")
-    rows, positive = _ratings(truth, form)
+def score_segments(predictions: str, truth: Mapping[str, Sequence[Rating]]) -> dict[str, float]:
+    """MAP@100000 of a file of predictions, against each video's ratings by its id.
+
+    The cap comes first, so repeated and unrated segments use up places, but count for nothing else.
+    """
+    rows, positive = _rows_of(truth)
     # Dense class numbers, so that no id in the records decides the size of an array.
     labels, scores = np.empty(len(positive), np.intp), np.full(len(positive), -np.inf)
     for number, rated in enumerate(rows.values()):
@@ -105,23 +92,17 @@ def score_segments(predictions: str, truth: Sequence[File], form: RecordFormat) 
     return {"segment_map": scored.metrics()["segment_map"]}
 
 
-def _ratings(truth: Sequence[File], form: RecordFormat) -> tuple[dict[int, dict[str, int]], np.ndarray]:
+def _rows_of(truth: Mapping[str, Sequence[Rating]]) -> tuple[dict[int, dict[str, int]], np.ndarray]:
     """For each class, the row of each of its rated segments; and whether each row is positive."""
     rows: dict[int, dict[str, int]] = defaultdict(dict)
-    positive, late = list[bool](), 0
-    for video in distinct_videos(truth, form):
-        for rating in video.ratings:
-            segment = f"{escaped(video.id)}:{rating.start}"
-            if video.layout.kind == "frame" and rating.start >= len(video.frames):
-                late += 1
-            elif segment not in (rated := rows[rating.label]):
+    positive: list[bool] = []
+    for video_id, ratings in truth.items():
+        for rating in ratings:
+            segment = f"{escaped(video_id)}:{rating.start}"
+            rated = rows[rating.label]
+            if segment not in rated:
                 rated[segment] = len(positive)
                 # Other tools write an id as it is.
-                rated.setdefault(f"{video.id}:{rating.start}", len(positive))
+                rated.setdefault(f"{video_id}:{rating.start}", len(positive))
                 positive.append(rating.score > 0.5)
-    if late:
-        warn(f"{counted(late, 'segment rating')} left out for starting past the last frame")
-    if not any(positive):
-        found = "none is positive" if positive else "no video has any"
-        raise InputError(f"Expected segment ratings in {truth[0].uri} and the other truth files, but {found}")
     return rows, np.array(positive)

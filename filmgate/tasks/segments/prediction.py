@@ -13,14 +13,14 @@ from filmgate.base.errors import InputError
 from filmgate.config import LABELS
 from filmgate.data import SEGMENT_FRAMES, Video
 from filmgate.data.store import BATCH_VIDEOS
-from filmgate.data.table_writer import output_stream
+from filmgate.data.table_writer import table_writer, text_schema
 from filmgate.registry import StoredModel
 from filmgate.tasks.batches import batches, require_finite
 from filmgate.tasks.judging import Scorer
 from filmgate.tasks.segments.best import SUBMISSION_LIMIT, BestSegments
 from filmgate.tasks.segments.judging import segment_scores
 from filmgate.tasks.segments.judging import windows as windows_of
-from filmgate.tasks.segments.kaggle import SegmentWriter, escaped, read_classes
+from filmgate.tasks.segments.kaggle import HEADER, escaped, read_classes
 
 
 def predict_segments(
@@ -33,7 +33,7 @@ def predict_segments(
         raise InputError("--segments needs a model with the label head")
     labels = _labels(classes, len(model.card.vocabulary))
     with (
-        output_stream(output) as stream,
+        table_writer(output, text_schema(HEADER), guarded=False) as write,  # the ids are `escaped`
         TemporaryDirectory(prefix=".segments-", dir=storage.scratch(storage.parent(output))) as scratch,
         BestSegments(len(labels), limit or SUBMISSION_LIMIT, scratch) as best,
     ):
@@ -46,9 +46,8 @@ def predict_segments(
             scores = segment_scores(scorer, batch.clips, windows).take(labels, axis=1)
             require_finite([batch.ids[video] for video in windows[:, 0]], scores)
             best.add(scores, names.add(batch.ids, windows))
-        writer = SegmentWriter(stream)
         for column, label in enumerate(labels):
-            writer.write(label, names.format(best.best(column)[0]))
+            write([[str(label)], [names.format(best.best(column)[0])]])
     return names.videos
 
 

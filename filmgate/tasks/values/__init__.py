@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from filmgate.config import OutputConfig
-from filmgate.data import as_text
 from filmgate.tasks.task import Column, Task
 
 if TYPE_CHECKING:
@@ -44,5 +43,5 @@ class ValueTask(Task[OutputConfig]):
     def _cells(self, name: str, ids: Sequence[str], outputs: Mapping[str, np.ndarray]) -> list[str]:
         """A number, the probability of a truth, or the likeliest category."""
         if categories := self.fields.summaries[name].categories:
-            return [as_text(categories[place]) for place in outputs[name].argmax(axis=1)]
+            return [categories[place] for place in outputs[name].argmax(axis=1)]
         return outputs[name].astype(str).tolist()

@@ -11,7 +11,7 @@ from filmgate.tasks.values import ValueTask
 
 
 class ValueTraining(TaskTraining[ValueTask]):
-    def targets(self, train: Videos) -> Callable[[Videos], Batch]:
+    def targets(self, train: Videos, classes: int) -> Callable[[Videos], Batch]:
         """A number or NaN, or a category's id or -1."""
         outputs, summaries = self.task.outputs, self.task.fields.summaries
         return lambda videos: {
