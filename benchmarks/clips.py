@@ -17,9 +17,9 @@ from filmgate.components.train.stage import train
 from filmgate.components.train.worker import Job, work
 from filmgate.config import SPLITS, Split, load_config
 from filmgate.data.layout import Feature, Layout
-from filmgate.data.video import Video
 from filmgate.hardware.cluster import Cluster
 from filmgate.runs.manifests import Training
+from filmgate.sources.records.decode import Record
 from filmgate.sources.records.encode import write_shard
 from filmgate.tasks.labels.judging import LabelEvaluator
 
@@ -37,7 +37,7 @@ class EncodedClips:
     test_sources: int = 300
 
     @cached_property
-    def videos(self) -> dict[Split, list[Video]]:
+    def videos(self) -> dict[Split, list[Record]]:
         rng, layout = np.random.default_rng(self.seed), Layout("frame", (Feature("image-00000000", self.width, False),))
         spreads = np.arange(1, self.width + 1)[:, None] ** (-self.decay / 2) * rng.lognormal(0, 0.3, self.width)
         mixing = np.linalg.qr(rng.normal(size=(self.width, self.width)))[0] * spreads
@@ -46,12 +46,14 @@ class EncodedClips:
             return rng.normal(size=(count, self.width)) @ mixing
 
         centres = rng.normal(size=self.width) * np.where(np.arange(self.width) < 3, 10, 0.5) + 0.26 * draw(CLASSES)
-        found: dict[Split, list[Video]] = {split: [] for split in SPLITS}
+        found: dict[Split, list[Record]] = {split: [] for split in SPLITS}
         for split, sources in zip(SPLITS, (54, 4, self.test_sources), strict=True):
             for source, scene in enumerate(draw(sources)):
                 for number, shot in enumerate(0.4 * draw(CLIPS_A_SOURCE)):
                     frames = centres[label := source % CLASSES] + scene + shot + 0.5 * draw(int(rng.integers(4, 11)))
-                    found[split].append(Video(f"{split}-{source}-{number}", layout, frames.astype("float32"), (label,)))
+                    found[split].append(
+                        Record(f"{split}-{source}-{number}", layout, frames.astype("float32"), labels=(label,))
+                    )
         return found
 
     def means(self, split: Split) -> tuple[np.ndarray, list[int]]:

@@ -14,17 +14,17 @@ import numpy as np
 import typer
 
 from benchmarks.memory import peak_private_megabytes
+from benchmarks.records import records_in
 from filmgate.components.preprocess.stage import preprocess
 from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.components.train.stage import make_job, train
 from filmgate.components.train.worker import Job, work
 from filmgate.config import load_config
-from filmgate.config.data import SPLITS, RecordFormat
-from filmgate.data.timed_labels import TimedLabel, format_timed_labels
+from filmgate.config.data import SPLITS
+from filmgate.data.timed_labels import TimedLabel
 from filmgate.hardware.cluster import Cluster
 from filmgate.inference.reading import VideoReader
 from filmgate.runs.manifests import Snapshot
-from filmgate.sources.files import distinct_videos, find_files
 from filmgate.sources.soccernet import CLASSES, FRAME_RATE
 from filmgate.tasks.judging import evaluators_for
 
@@ -47,7 +47,7 @@ def write_split(folder: Path, split: str, count: int, make: Callable[[], Labelle
         for name in (f"{split}-{number}" for number in range(count)):
             frames, marks = make()
             np.save(folder / f"{name}.npy", frames)
-            table.writerow([name, format_timed_labels(marks)])
+            table.writerow([name, "; ".join(f"{seconds:.3f} {label}" for seconds, label in marks) or "-"])
     return file.name
 
 
@@ -86,7 +86,7 @@ def tight_map(snapshot: Snapshot) -> float:
 @app.command()
 def cuts(real_frames: str, seeds: int = 2, epochs: int = 4) -> None:
     """Tight average-mAP on videos spliced from frame-level records. Each source video feeds one split alone."""
-    sources, rows = [video.frames for video in distinct_videos(find_files([real_frames]), RecordFormat())], []
+    sources, rows = [video.frames for video in records_in(real_frames)], []
     for seed in range(seeds):
         rng, data = np.random.default_rng(seed), {}
         shares = np.split(rng.permutation(len(sources)), [int(0.65 * len(sources)), int(0.75 * len(sources))])

@@ -12,14 +12,15 @@ from tabulate import tabulate
 
 from benchmarks.running import recipe, run
 from filmgate.data.layout import Feature, Layout
-from filmgate.data.video import Value, Video
+from filmgate.data.video import Value
+from filmgate.sources.records.decode import Record
 from filmgate.sources.synthetic import SyntheticVideos
 
 WORLD = SyntheticVideos(classes=10, layout=Layout("video", (Feature("features", 64, False),)))
 COLUMNS = ["id", "labels", "budget", "region", "sponsored", "views", "hit", "audience"]
 
 
-def with_side_fields(videos: Iterable[Video], seed: int = 0) -> Iterator[Video]:
+def with_side_fields(videos: Iterable[Record], seed: int = 0) -> Iterator[Record]:
     """Gives each video facts (`budget`, `region`, `sponsored`) and outcomes that depend on them and on its classes.
 
     The outcomes are `views`, `hit` and `audience`. A tenth of the values are missing.

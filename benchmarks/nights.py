@@ -14,10 +14,9 @@ import numpy as np
 import typer
 from tabulate import tabulate
 
+from benchmarks.records import records_in
 from benchmarks.running import command
-from filmgate.config.data import RecordFormat
 from filmgate.registry.versions import Registry
-from filmgate.sources.files import distinct_videos, find_files
 from filmgate.sources.records.encode import write_shard
 
 
@@ -70,7 +69,7 @@ class Team:
             if night.fault == "corrupt shard":
                 os.truncate(path, path.stat().st_size // 2)
             else:
-                videos = list(distinct_videos(find_files([str(path)]), RecordFormat()))
+                videos = records_in(path)
                 others = np.random.default_rng(0).permutation(len(videos))
                 write_shard(path, [replace(x, labels=videos[at].labels) for x, at in zip(videos, others, strict=True)])
 

@@ -3,19 +3,18 @@
 import json
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-
 from filmgate import storage
 from filmgate.components.preprocess.pack import pack
-from filmgate.components.preprocess.splits import build_index, index_rows
+from filmgate.components.preprocess.stage import index_shards
 from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.config import load_config
-from filmgate.config.data import YT8M_CLASSES
-from filmgate.data.store.arrow import read_table, write_table
+from filmgate.config.data import YT8M_CLASSES, RecordFormat
+from filmgate.data.store.arrow import write_table
 from filmgate.data.store.index import SEGMENTS, VIDEOS
-from filmgate.data.store.part import FACTS
 from filmgate.runs.manifests import Dataset, Snapshot
+from filmgate.sources.finding import find_shards
+from filmgate.sources.reading import distinct_videos
+from filmgate.sources.records.decode import Record
 from filmgate.sources.synthetic import SyntheticVideos
 
 # 230 frames a video on average, as in YouTube-8M.
@@ -31,24 +30,27 @@ def generate(folder: Path, shards: int, videos: int) -> Path:
     return records
 
 
+def records_in(pattern: Path | str) -> list[Record]:
+    """Each distinct record of some files, with its labels."""
+    videos = distinct_videos(find_shards([str(pattern)]), RecordFormat())
+    return [video for video in videos if isinstance(video, Record)]
+
+
 def snapshot_of(records: Path, workdir: Path, **sections: object) -> Snapshot:
     return take_snapshot(load_config(json.dumps({"data": {"train": str(records)}, **sections})), str(workdir))
 
 
 def build_store(snapshot: Snapshot) -> Dataset:
     """As preprocess does, but with neutral statistics in place of the analysis."""
-    data, names, rows = snapshot.config.data, snapshot.part_names, []
-    for number, source in enumerate(snapshot.sources):
-        pack((source.part, source.file), data.records, snapshot.folder("parts"))
-        facts = read_table(snapshot.folder("parts", source.part, FACTS))
-        rows.append(index_rows(number, facts.append_column("good", [np.ones(len(facts), bool)]), "train"))
-    index = build_index(pa.concat_tables(rows).drop_columns("peak"), data, None)
+    for shard in snapshot.sources:
+        pack(shard, snapshot.workdir, snapshot.config.data.records)
+    index, _, _ = index_shards(snapshot, needs=["train"])
     write_table(snapshot.folder("datasets", "benchmark", VIDEOS), index.videos)
     write_table(snapshot.folder("datasets", "benchmark", SEGMENTS), index.segments)
     return Dataset(
         fingerprint="benchmark",
         layout=FULL_SIZE.layout,
-        parts=names,
+        parts=snapshot.part_names,
         videos=index.count(index.videos),
         frames=index.count(index.videos, index.videos["frames"].to_numpy()),
         segments=index.count(index.segments),

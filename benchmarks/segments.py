@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 import typer
 
-from filmgate.components.preprocess.splits import RATED, TEST, TRAIN, VALIDATE, assign_splits
+from benchmarks.records import records_in
+from filmgate.components.preprocess.sides import RATED, TEST, TRAIN, VALIDATE, assign_splits
 from filmgate.components.preprocess.stage import preprocess
 from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.components.train.stage import make_job, train
 from filmgate.components.train.worker import Job, work
 from filmgate.config import load_config
-from filmgate.config.data import DataConfig, RecordFormat
-from filmgate.data.video import SEGMENT_FRAMES, Rating, Video, id_hash
+from filmgate.config.data import DataConfig
+from filmgate.data.video import SEGMENT_FRAMES, Rating, id_hash
 from filmgate.hardware.cluster import Cluster
 from filmgate.registry.documents import Shares
-from filmgate.sources.files import distinct_videos, find_files
+from filmgate.sources.records.decode import Record
 from filmgate.sources.records.encode import write_shard
 from filmgate.sources.synthetic import SyntheticVideos
 from filmgate.tasks.segments.judging import SegmentEvaluator
@@ -36,7 +37,7 @@ def planted(folder: Path, seed: int) -> dict[str, Any]:
     return {"num_classes": synthetic.classes}
 
 
-def spliced(folder: Path, seed: int, sources: Sequence[Video], apart: bool) -> dict[str, Any]:
+def spliced(folder: Path, seed: int, sources: Sequence[Record], apart: bool) -> dict[str, Any]:
     """Each source video feeds one split alone. The classes are renumbered from 0.
 
     With `apart`, the labelled and the rated training videos each come from their own half of the sources.
@@ -47,7 +48,7 @@ def spliced(folder: Path, seed: int, sources: Sequence[Video], apart: bool) -> d
     turns = [TRAIN, TEST, TRAIN, VALIDATE, TRAIN, TEST, TRAIN]
     pools = {side: [x for at, x in enumerate(ordered) if turns[at % len(turns)] == side] for side in set(turns)}
 
-    def videos(name: str, count: int, rated: bool) -> Iterator[Video]:
+    def videos(name: str, count: int, rated: bool) -> Iterator[Record]:
         ids = [f"{name}-{number}" for number in range(count)]
         hashes = np.array([id_hash(each) for each in ids], np.uint64)
         for video_id, side in zip(
@@ -62,7 +63,7 @@ def spliced(folder: Path, seed: int, sources: Sequence[Video], apart: bool) -> d
     return {"num_classes": len(classes)}
 
 
-def _splice(video_id: str, pool: list[Video], classes: list[int], rng: np.random.Generator, rated: bool) -> Video:
+def _splice(video_id: str, pool: list[Record], classes: list[int], rng: np.random.Generator, rated: bool) -> Record:
     """Three clips of 10 to 25 seconds. Every segment is rated for each class of the video."""
     clips, truth = [], []
     for source in (pool[at] for at in rng.choice(len(pool), 3, replace=False)):
@@ -76,7 +77,7 @@ def _splice(video_id: str, pool: list[Video], classes: list[int], rng: np.random
         for at, present in enumerate(truth if rated else [])
         for label in labels
     ]
-    return Video(video_id, pool[0].layout, np.concatenate(clips), labels, tuple(ratings))
+    return Record(video_id, pool[0].layout, np.concatenate(clips), labels=labels, ratings=tuple(ratings))
 
 
 def figures(folder: Path, data: dict[str, Any], seed: int) -> list[float]:
@@ -102,7 +103,7 @@ def figures(folder: Path, data: dict[str, Any], seed: int) -> list[float]:
 def main(real_frames: str | None = None, seeds: int = 3, apart: bool = False) -> None:
     """On planted segments or, given a pattern of real frame-level records, on videos spliced from those."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    sources = list(distinct_videos(find_files([real_frames]), RecordFormat())) if real_frames else None
+    sources = records_in(real_frames) if real_frames else None
     rows = []
     for seed in range(seeds):
         with tempfile.TemporaryDirectory() as name:

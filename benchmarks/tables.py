@@ -20,7 +20,6 @@ from filmgate.cli.check import checked
 from filmgate.components.preprocess.pack import pack
 from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.config import load_config
-from filmgate.runs.listed import listed_files
 
 WIDTH = 128
 
@@ -50,8 +49,8 @@ def measure(step: str, table: Path) -> str:
             assert not checked(config, (), workdir).refusal
         else:
             snapshot = take_snapshot(config, workdir)
-            for part in listed_files(snapshot).items():
-                pack(part, config.data.records, snapshot.folder("parts"))
+            for shard in snapshot.sources:
+                pack(shard, workdir, config.data.records)
         return f"{time.process_time() - started:.1f} s, {peak():.0f} MB"
 
 

@@ -10,17 +10,11 @@ import typer
 from tabulate import tabulate
 
 import filmgate
+from benchmarks.records import records_in
 from benchmarks.running import run
-from filmgate.config import RecordFormat
-from filmgate.data import Video
-from filmgate.sources.files import distinct_videos, find_files
 from filmgate.sources.records.encode import write_shard
 
 app = typer.Typer(help=__doc__)
-
-
-def _videos(folder: Path) -> list[Video]:
-    return list(distinct_videos(find_files([str(folder)]), RecordFormat()))
 
 
 def _config(train: Path, test: Path, vocabulary: Path, workdir: Path) -> str:
@@ -33,7 +27,7 @@ def _config(train: Path, test: Path, vocabulary: Path, workdir: Path) -> str:
 @app.command()
 def thresholds(train: Path, test: Path, vocabulary: Path, workdir: Path, seed: int = 0) -> None:
     """TRAIN and TEST are folders of shards."""
-    config, truth, rows = _config(train, test, vocabulary, workdir), _videos(test), []
+    config, truth, rows = _config(train, test, vocabulary, workdir), records_in(test), []
     for precision in ("null", "0.9"):
         seeded = [f"train.seed={seed}"] if seed else []
         model = filmgate.load(run(config, workdir, f"tags.precision={precision}", *seeded)["model"])
@@ -47,7 +41,7 @@ def thresholds(train: Path, test: Path, vocabulary: Path, workdir: Path, seed: i
 @app.command()
 def swapped(train: Path, test: Path, vocabulary: Path, workdir: Path, share: float = 0.05, seed: int = 0) -> None:
     """Swaps a share of the training labels, each for one drawn from the other labels, which keeps them plausible."""
-    videos, rng, wrong = _videos(train), np.random.default_rng(seed), set()
+    videos, rng, wrong = records_in(train), np.random.default_rng(seed), set()
     pool = np.concatenate([video.labels for video in videos])
     for at, video in enumerate(videos):
         labels = {int(rng.choice(pool)) if rng.random() < share else label for label in video.labels}

@@ -10,18 +10,21 @@ from filmgate.components.extract.stage import choose_extraction
 from filmgate.components.extract.table import TABLE, write_videos_table
 from filmgate.config.schema import Config
 from filmgate.data import describe
+from filmgate.data.catalogue import WHOLE, Entry
 from filmgate.data.problems import BadRecord, Problem, are_few_bad_clips
+from filmgate.features.cache import FeatureFolder, StoredExtraction
 from filmgate.registry.migrations import adopt_features
-from filmgate.sources.clips import EXTRACTION, FeatureFolder, StoredExtraction
-from filmgate.sources.contents import Contents
-from filmgate.sources.files import find_files
-from filmgate.sources.listing import reading_for
+from filmgate.sources.contents import Contents, video_file
+from filmgate.sources.finding import find_shards
 from filmgate.sources.namesakes import with_distinct_ids
-from filmgate.sources.rows import Row, rows_of
+from filmgate.sources.request import Request
+from filmgate.sources.table.source import EXTRACTION
 
 
 @dataclass(frozen=True)
 class Extracted:
+    """What `filmgate extract` prints. With `--json`, these are the keys."""
+
     videos: int
     """How many the table lists."""
     encoded: int
@@ -35,30 +38,30 @@ def extract_to(output: str, patterns: Sequence[str], config: Config) -> Extracte
 
     Bad files stop it as they would a run, but only after the good ones are stored.
     """
-    reading = replace(reading_for(config, "segments"), labels=True)
-    sources = with_distinct_ids(find_files(patterns, config.data.records, reading))
-    if not any(getattr(source, "has_clips", False) for source in sources):
+    shards = find_shards(patterns, replace(Request.of(config, "segments"), labels=True))
+    if not any(shard.has_clips for shard in shards):
         raise InputError(f"{', '.join(patterns)} holds no video files")
     stored = _open_output(output, config)
     contents = Contents(output)
-    contents.read_new(sources)
-    listed = [(source.uri, row) for source in sources for row in rows_of(contents.with_digests(source))]
-    contents.save([])
+    listed = []
+    for shard in with_distinct_ids(shards):
+        listed += [(shard.file.uri, entry) for entry in contents.identified(shard.entries())]
+    contents.save(starts=[])
 
-    clips = {row.digest: row for _, row in listed if row.video_file}
+    clips = {entry.clip: entry for _, entry in listed if video_file(entry)}
     folder = FeatureFolder.within(output, stored.extraction)
     # The user's tables may name the features as they are.
     adopt_features(folder, clips, keep_old_names=True)
     encoded = encode_missing(clips, folder, config.preprocess.beam)
 
-    gone = storage.gone(row.files[0] for _, row in listed if row.video_file)
-    checked = [(row, _problem(uri, row, folder, row.array in gone)) for uri, row in listed]
+    gone = storage.gone(entry.files[WHOLE] for _, entry in listed if video_file(entry))
+    checked = [(entry, _problem(uri, entry, folder, video_file(entry) in gone)) for uri, entry in listed]
     problems = [problem for _, problem in checked if problem]
     table = storage.join(output, TABLE)
     if not _may_go_on(problems, len(listed), config.data.max_bad_fraction, storage.exists(table)):
         raise InputError(f"Bad records:\n{describe(problems)}\nRemove them, or raise data.max_bad_fraction.")
-    rows = [row for row, problem in checked if not problem]
-    videos = write_videos_table(output, rows, patterns, stored)
+    good = [entry for entry, problem in checked if not problem]
+    videos = write_videos_table(output, good, patterns, stored)
     return Extracted(videos, len(encoded), table, problems)
 
 
@@ -77,13 +80,14 @@ def _open_output(output: str, config: Config) -> StoredExtraction:
     return stored
 
 
-def _problem(source: str, row: Row, folder: FeatureFolder, is_gone: bool) -> Problem | None:
-    if not row.video_file:
-        return Problem("bad row", source, row.number, row.id, row.fault or "expected a video file")
-    fault = BadRecord("gone", "it was removed or changed during the extraction") if is_gone else folder.get(row.digest)
+def _problem(source: str, entry: Entry, folder: FeatureFolder, is_gone: bool) -> Problem | None:
+    file = video_file(entry)
+    if entry.fault or not file:
+        return Problem("bad row", source, entry.number, entry.id, entry.fault or "expected a video file")
+    fault = BadRecord("gone", "it was removed or changed during the extraction") if is_gone else folder.get(entry.clip)
     if not isinstance(fault, BadRecord):
         return None
-    return Problem(fault.kind, row.video_file.uri, row.number, row.id, fault.detail, is_clip=True)
+    return Problem(fault.kind, file.uri, entry.number, entry.id, fault.detail, is_clip=True)
 
 
 def _may_go_on(problems: Sequence[Problem], videos: int, max_bad_fraction: float | None, is_repeat: bool) -> bool:

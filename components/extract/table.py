@@ -1,23 +1,24 @@
 """The table that `filmgate extract` writes beside its features. A user's edits to it are never overwritten."""
 
-import csv
-import io
-from collections import Counter
 from collections.abc import Sequence
-from posixpath import basename, splitext
+
+import pyarrow as pa
 
 from filmgate import storage
 from filmgate.base.console import counted, say, warn
 from filmgate.base.digests import checksum_in
 from filmgate.base.errors import InputError
 from filmgate.config.data import RecordFormat
-from filmgate.data.spreadsheet import as_text
+from filmgate.config.outputs import LABELS
+from filmgate.data.annotations import Annotation
+from filmgate.data.catalogue import Entry
+from filmgate.data.table_writer import csv_rows, save_table, text_schema
 from filmgate.data.tables import open_table
-from filmgate.sources.clips import EXTRACTION, FeatureFolder, StoredExtraction
-from filmgate.sources.columns import END_KEYS, START_KEYS, header_merit
-from filmgate.sources.reading import Reading
-from filmgate.sources.rows import Row
-from filmgate.sources.table import read_table
+from filmgate.data.timed_labels import NONE
+from filmgate.features.cache import FeatureFolder, StoredExtraction
+from filmgate.sources.request import Request
+from filmgate.sources.table.columns import END_KEYS, START_KEYS, header_score
+from filmgate.sources.table.source import EXTRACTION, TableSource
 
 TABLE = "videos.csv"
 OWN_COLUMNS = ("id", "file", "labels", "start", "end")
@@ -25,7 +26,7 @@ OWN_COLUMNS = ("id", "file", "labels", "start", "end")
 Line = dict[str, str]
 
 
-def write_videos_table(output: str, rows: Sequence[Row], inputs: Sequence[str], stored: StoredExtraction) -> int:
+def write_videos_table(output: str, entries: Sequence[Entry], inputs: Sequence[str], stored: StoredExtraction) -> int:
     """Lists some encoded videos in the table of the folder `output`, and returns how many videos that then has.
 
     A table that is as filmgate wrote it, from the same `inputs`, is written anew. Any other only gains lines, for the
@@ -33,22 +34,29 @@ def write_videos_table(output: str, rows: Sequence[Row], inputs: Sequence[str], 
     """
     uri = storage.join(output, TABLE)
     folder = FeatureFolder.within(output, stored.extraction)
-    digests = {row.digest for row in rows}
+    digests = {entry.clip for entry in entries}
 
-    def lines(chosen: Sequence[Row]) -> list[Line]:
-        return [line for row in chosen for line in _lines(row, folder.path(row.digest).removeprefix(f"{output}/"))]
+    def lines_of(chosen: Sequence[Entry]) -> list[Line]:
+        lines = []
+        for entry in chosen:
+            lines += _lines(entry, folder.path(entry.clip).removeprefix(f"{output}/"))
+        return lines
 
-    if _digest(uri) in ("", stored.table_digest) and (stored.inputs in ([], list(inputs)) or not storage.exists(uri)):
-        _write(uri, lines(rows))
-        videos = len(rows)
+    digest = _digest(uri)
+    is_as_written = digest == stored.table_digest and stored.inputs in ([], list(inputs))
+    if not digest or is_as_written:
+        lines = lines_of(entries)
+        columns = dict.fromkeys([*OWN_COLUMNS[:3], *(key for line in lines for key in line)])
+        save_table(uri, _as_table(lines, list(columns)))
+        videos = len(entries)
         stored = StoredExtraction(
             extraction=stored.extraction, inputs=list(inputs), table_digest=_digest(uri), listed=sorted(digests)
         )
     else:
         present = _digests_in(uri)
         known = {*present, *stored.listed}
-        new = [row for row in rows if known.isdisjoint([row.digest, checksum_in(row.digest)])]
-        _append(uri, lines(new))
+        new = [entry for entry in entries if known.isdisjoint([entry.clip, checksum_in(entry.clip)])]
+        _append(uri, lines_of(new))
         say(f"Extract: kept the lines of {uri} as they were, and added {counted(len(new), 'new video')}")
         videos = len(present) + len(new)
         stored = StoredExtraction(extraction=stored.extraction, listed=sorted(known | digests))
@@ -64,38 +72,40 @@ def _digest(uri: str) -> str:
 
 def _digests_in(uri: str) -> list[str]:
     """For each video of the table, the digest in the name of its features."""
-    table = storage.stat(uri)
-    assert table
-    groups = read_table(table, RecordFormat(), Reading(labels=False, values=False))
-    return [splitext(basename(row.array.uri))[0] for group in groups for row in group.rows() if row.array]
+    table = TableSource(uri, [], Request(labels=False))
+    return [entry.clip for entry in table.entries() if entry.clip]
 
 
-def _lines(row: Row, file: str) -> list[Line]:
+def _lines(entry: Entry, file: str) -> list[Line]:
     """A line with the labels of the whole video, and one for each timed label."""
-    fields = {key: cell for key, cell in row.fields.items() if key not in (*OWN_COLUMNS, *START_KEYS, *END_KEYS)}
+    reserved = (*OWN_COLUMNS, *START_KEYS, *END_KEYS)
+    fields = {key: str(cell) for key, cell in entry.fields.items() if key not in reserved}
 
-    def line(labels: Sequence[object], **times: str) -> Line:
-        names = [str(label) for label in labels]
-        # The separator at the end says that a comma is part of a name.
-        cell = "; ".join(names) + (";" if any("," in name for name in names) else "")
-        return {"id": row.id, "file": file, "labels": cell, **times, **fields}
+    def line(labels: str, **times: str) -> Line:
+        return {"id": entry.id, "file": file, "labels": labels, **times, **fields}
 
-    timed = [line([span.label], start=f"{span.start:.3f}", end=f"{span.end:.3f}") for span in row.spans]
-    untimed = list(Counter(row.labels) - Counter(span.label for span in row.spans))
-    return [line(untimed), *timed] if untimed or not timed else timed
+    labels = [annotation for annotation in entry.annotations if annotation.output == LABELS]
+    if not labels:
+        return [line(NONE if LABELS in entry.complete else "")]
+    whole = [label for label in labels if label.start is None]
+    lines = [line(_cell(whole))] if whole else []
+    for label in labels:
+        if label.start is not None:
+            lines.append(line(_cell([label]), start=f"{label.start:.3f}", end=f"{label.end:.3f}"))
+    return lines
 
 
-def _write(uri: str, lines: Sequence[Line]) -> None:
-    columns = list(dict.fromkeys([*OWN_COLUMNS[:3], *(key for line in lines for key in line)]))
-    header = dict(zip(columns, columns, strict=True))
-    storage.write_bytes(uri, _as_csv([header, *lines], columns, ","))
+def _cell(annotations: Sequence[Annotation]) -> str:
+    cell = "; ".join(dict.fromkeys(str(annotation.label) for annotation in annotations))
+    # The separator at the end says that a comma is part of a name.
+    return f"{cell};" if "," in cell else cell
 
 
 def _append(uri: str, lines: Sequence[Line]) -> None:
     """Adds lines in the table's own separator and order of columns, and leaves its bytes as they are."""
     if not lines:
         return
-    with open_table(uri, lambda keys: header_merit(keys, RecordFormat())) as table:
+    with open_table(uri, lambda keys: header_score(keys, RecordFormat())) as table:
         assert table
         header = table.header
         data = table.path.read_bytes()
@@ -108,12 +118,9 @@ def _append(uri: str, lines: Sequence[Line]) -> None:
         )
     if lacking:
         warn(f"{uri} has no column {', '.join(lacking)}, so the new videos' values for it are not listed")
-    line_break = b"" if data.endswith((b"\n", b"\r")) else b"\r\n"
-    storage.write_bytes(uri, data + line_break + _as_csv(lines, header.keys, header.separator))
+    line_break = b"" if data.endswith((b"\n", b"\r")) else b"\n"
+    storage.write_bytes(uri, data + line_break + csv_rows(_as_table(lines, header.keys), header.separator))
 
 
-def _as_csv(lines: Sequence[Line], columns: Sequence[str], separator: str) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter=separator)
-    writer.writerows([as_text(line.get(key, "")) for key in columns] for line in lines)
-    return text.getvalue().encode()
+def _as_table(lines: Sequence[Line], columns: Sequence[str]) -> pa.Table:
+    return pa.table([[line.get(key, "") for line in lines] for key in columns], schema=text_schema(columns))

@@ -51,7 +51,8 @@ def analyse_fields(declared: Declared, videos: Videos, output: str) -> dict[str,
                 outputs[name] = tft.compute_and_apply_vocabulary(values, default_value=-1, **tft_options)
             else:
                 outputs |= _moments(name, values)
-                variance, gap = outputs[f"{name}/variance"], tf.math.is_nan(values)
+                variance = outputs[f"{name}/variance"]
+                gap = tf.math.is_nan(values)
                 scaled = (values - outputs[f"{name}/mean"]) / tf.where(variance > 0, tf.sqrt(variance), 1.0)
                 outputs[name] = tf.concat([tf.where(gap, 0.0, scaled), tf.cast(gap, tf.float32)], axis=1)
         return outputs
@@ -59,17 +60,17 @@ def analyse_fields(declared: Declared, videos: Videos, output: str) -> dict[str,
     def columns(videos: Videos) -> dict[str, np.ndarray]:
         return {name: videos.fields[name][:, None] for name in declared}
 
-    found: dict[str, dict[str, Any]] = {}
+    analysed: dict[str, dict[str, Any]] = {}
     with storage.staged(output) as draft, for_tensorflow(draft) as folder:
         result, written = _analyse([_batch(columns(videos))], columns(videos[:1]), transform, folder)
-        for name, each in declared.items():
-            if FIELD_TYPES[each.type].dtype is object:
+        for name, field in declared.items():
+            if FIELD_TYPES[field.type].dtype is object:
                 words = Path(str(written.vocabulary_file_by_name(name))).read_bytes().decode()
-                found[name] = {"categories": words.split("\n")[:-1]}
+                analysed[name] = {"categories": words.split("\n")[:-1]}
             else:
                 spread = np.sqrt(result[f"{name}/variance"][0])
-                found[name] = {"mean": float(result[f"{name}/mean"][0]), "spread": float(spread) or 1}
-    return found
+                analysed[name] = {"mean": float(result[f"{name}/mean"][0]), "spread": float(spread) or 1}
+    return analysed
 
 
 def _moments(name: str, values: tf.Tensor) -> Tensors:

@@ -1,35 +1,40 @@
-"""What preprocess would make of some files, found without writing anything."""
+"""What preprocess would make of some shards, found without writing anything."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from rich.progress import track
 
 from filmgate.base.console import console
 from filmgate.base.errors import InputError
 from filmgate.components.preprocess.classes import extremes, misspelt_classes, rare_classes
-from filmgate.components.preprocess.pack import scan
-from filmgate.components.preprocess.splits import TEST, TRAIN, require_splits, small_test_notice
+from filmgate.components.preprocess.indexing import Index
+from filmgate.components.preprocess.sides import TEST, TRAIN, require_splits, small_test_notice
 from filmgate.components.preprocess.validation import DataValidator
-from filmgate.config import Config, Split
+from filmgate.config import SPLITS, Config, Split
 from filmgate.data import Layout, Problem
-from filmgate.data.fields import Fields
+from filmgate.data.fields import Fields, event_outputs
 from filmgate.data.vocabulary import Vocabulary
-from filmgate.registry.documents import Shares
-from filmgate.sources.clips import DecodedOnly, layout_of
-from filmgate.sources.listing import Source, extraction_of, table_notices
-from filmgate.sources.rows import RowGroup
-from filmgate.storage.backend import File
+from filmgate.features.readers import Unencoded, extraction_of, with_features
+from filmgate.registry import Registry
+from filmgate.registry.migrations import KeptHashes
+from filmgate.sources.scanning import Scan, scan
+from filmgate.sources.shards import Shard
 from filmgate.tasks import tasks_of
 
 
 @dataclass(frozen=True)
 class CheckResult:
+    """What `filmgate check` prints. With `--json`, these are the keys."""
+
     files: int
     videos: int
     """Distinct good videos."""
+    unlabelled: int
+    """Those of them of which no class is known to be present or absent."""
     frames: int
     labels: int
     classes: int
@@ -41,7 +46,7 @@ class CheckResult:
     """Whether the classes have names."""
     segments: int
     columns: list[str]
-    """For each table, which column was taken for what."""
+    """For each table or folder, what was taken for what."""
     layout: Layout | None
     splits: dict[Split, int] | None
     notices: list[str]
@@ -50,68 +55,95 @@ class CheckResult:
     """Why a run would stop."""
 
 
+def dry_run(
+    shards: Sequence[Shard], config: Config, vocabulary: Vocabulary, registry: Registry, labelled: bool, decode: bool
+) -> tuple[list[Scan], DataValidator, Index]:
+    """Reads and indexes some shards in memory.
+
+    With `labelled`, each source needs labels. Without `decode`, no video file is opened.
+    """
+    stand_in = Unencoded(config.sampling if decode else None, extraction_of(shards))
+    shards = with_features(shards, stand_in)
+    scans = [scan(shard, config.data.records) for shard in _with_progress_bar(shards)]
+    parts = [scanned.part for scanned in scans]
+    validator = DataValidator([shard.file for shard in shards], parts, vocabulary.ids, config)
+    shares = registry.shares()
+    kept_hashes = KeptHashes(registry.location, shares)
+    index = validator.index(lambda number: (shards[number], scans[number]), shares, kept_hashes, labelled)
+    return scans, validator, index
+
+
 def check(
-    sources: Sequence[Source], config: Config, vocabulary: Vocabulary, shares: Shares | None, as_run: bool
+    shards: Sequence[Shard], config: Config, vocabulary: Vocabulary, registry: Registry, as_run: bool
 ) -> CheckResult:
-    """With `as_run` the files have their roles, so they need labels and must fill every split."""
-    data, roles = config.data, [source.role for source in sources]
-    extraction = extraction_of(sources)
-    decoder = DecodedOnly(*config.sampling)
-    files = [replace(x.file, clips=decoder) if getattr(x.file, "has_clips", False) else x.file for x in sources]  # type: ignore[call-arg]
-    scans = [scan(file, data.records) for file in _shown(files)]
-    if extraction and any(part.layout == decoder.layout for part, _ in scans):
-        scans = [
-            (
-                part.model_copy(update={"layout": layout_of(extraction)}) if part.layout == decoder.layout else part,
-                facts,
-            )
-            for part, facts in scans
-        ]
-    validator = DataValidator([part for part, _ in scans], vocabulary.ids, config)
-    index = validator.index(lambda at: scans[at][1], roles, shares, labelled=as_run and config.needs_labels)
-    notices = table_notices(sources) + validator.notices + index.notices
+    """Validates and summarises some shards. `as_run`, they have their roles, need labels and must fill every split."""
+    _, validator, index = dry_run(shards, config, vocabulary, registry, as_run and config.needs_labels, decode=True)
+    notices = [notice for shard in shards for notice in shard.notices] + validator.notices + index.notices
     refusal = None
     try:
-        validator.enforce(data.max_bad_fraction if as_run else data.max_bad_fraction or 0)
         if as_run:
-            require_splits(index.count(index.videos), data)
-            validator.fields.require_values(train := index.split(TRAIN))
-            for task in tasks_of(Fields.declared_in(config)):
-                task.check_data(config, train, index.count(index.segments))
-                notices += task.notices(train)
+            notices += _require_trainable(validator, index, config)
+        else:
+            validator.enforce(config.data.max_bad_fraction or 0)
     except InputError as error:
         refusal = str(error)
+
     labels = pc.list_flatten(index.videos["labels"])
-    counts, train_counts, test_counts = (
-        np.bincount(each.to_numpy(), minlength=len(vocabulary))
-        for each in (labels, index.split(TRAIN).labels.flatten(), index.split(TEST).labels.flatten())
-    )
+    counts = _class_counts(labels, vocabulary)
     if config.needs_labels:
-        notices += misspelt_classes(counts, vocabulary) if vocabulary.is_named and not data.vocabulary else []
-        notices += (
-            rare_classes(train_counts, test_counts, vocabulary) if as_run else rare_classes(counts, None, vocabulary)
-        )
-    notices += small_test_notice(index.split(TEST), config) if as_run or not data.test else []
+        notices += _class_notices(index, counts, config, vocabulary, as_run)
+    if as_run or not config.data.test:
+        notices += small_test_notice(index.split(TEST), config)
     commonest, rarest = extremes(counts, vocabulary)
+    frames = np.concatenate([index.videos["frames"].to_numpy(), index.unlabelled["frames"].to_numpy()])
+    labelled = sum(len(index.split(split).labelled()) for split in range(len(SPLITS)))
     return CheckResult(
-        files=len({source.file.uri for source in sources}),
-        commonest=commonest,
-        rarest=rarest,
-        named=vocabulary.is_named,
-        highest_label=pc.max(labels).as_py(),
-        columns=[file.reading for file in files if isinstance(file, RowGroup) and file.reading],
-        videos=len(index.videos),
-        frames=int(index.videos["frames"].to_numpy().sum()),
+        files=len({shard.file.uri for shard in shards}),
+        videos=len(frames),
+        unlabelled=len(frames) - labelled if config.needs_labels else 0,
+        frames=int(frames.sum()),
         labels=len(labels),
         classes=len(labels.unique()),
+        commonest=commonest,
+        rarest=rarest,
+        highest_label=pc.max(labels).as_py(),
+        named=vocabulary.is_named,
         segments=len(index.segments),
+        columns=[shard.description for shard in shards if shard.description],
         layout=validator.layout,
         splits=index.count(index.videos) if as_run else None,
         notices=notices,
-        problems=validator.problems or ([Problem.of_all(refusal)] if refusal else []),
+        problems=[Problem.of_all(refusal)] if refusal and not validator.problems else validator.problems,
         refusal=refusal,
     )
 
 
-def _shown(files: list[File]) -> Iterable[File]:
-    return track(files, "Checking", console=console(), transient=True) if console().is_terminal else files
+def _require_trainable(validator: DataValidator, index: Index, config: Config) -> list[str]:
+    """Refuses what a run would, and returns the tasks' notices."""
+    validator.enforce(config.data.max_bad_fraction)
+    require_splits(index.count(index.videos), config.data)
+    train = index.split(TRAIN)
+    validator.fields.require_values(train, event_outputs(config))
+    notices = []
+    for task in tasks_of(Fields.declared_in(config)):
+        task.check_data(config, train, index.count(index.segments))
+        notices += task.notices(train)
+    return notices
+
+
+def _class_notices(index: Index, counts: np.ndarray, config: Config, vocabulary: Vocabulary, as_run: bool) -> list[str]:
+    from_data = vocabulary.is_named and not config.data.vocabulary
+    notices = misspelt_classes(counts, vocabulary) if from_data else []
+    if not as_run:
+        return notices + rare_classes(counts, None, vocabulary)
+    train = _class_counts(index.split(TRAIN).labels.flatten(), vocabulary)
+    test = _class_counts(index.split(TEST).labels.flatten(), vocabulary)
+    return notices + rare_classes(train, test, vocabulary)
+
+
+def _class_counts(labels: pa.Array, vocabulary: Vocabulary) -> np.ndarray:
+    return np.bincount(labels.to_numpy(), minlength=len(vocabulary))
+
+
+def _with_progress_bar(shards: Sequence[Shard]) -> Iterable[Shard]:
+    return track(shards, "Checking", console=console(), transient=True) if console().is_terminal else shards

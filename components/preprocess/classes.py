@@ -10,48 +10,64 @@ from filmgate.base.console import counted
 from filmgate.data.vocabulary import Vocabulary
 
 SHOWN = 5
+SHOWN_PAIRS = 10
 FEWEST_TO_LEARN = 5
-
-
-def _listed(ids: np.ndarray, counts: np.ndarray, vocabulary: Vocabulary) -> str:
-    more = f" and {len(ids) - SHOWN:,} more" if len(ids) > SHOWN else ""
-    return ", ".join(f"{vocabulary.name(at)} ({counts[at]:,})" for at in ids[:SHOWN].tolist()) + more
+COMMONER = 4
+"""A name may be a misspelling of one that has at least so many times its videos."""
 
 
 def extremes(counts: np.ndarray, vocabulary: Vocabulary) -> tuple[dict[str, int], dict[str, int]]:
-    """The commonest and the rarest of the classes that have videos, by name."""
+    """The commonest and the rarest of the classes that have videos, by name. `counts` has each class's videos."""
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
-    common, rare = order[:SHOWN], order[SHOWN:][::-1][:SHOWN]
-    return {vocabulary.name(at): int(counts[at]) for at in common}, {
-        vocabulary.name(at): int(counts[at]) for at in rare
-    }
+    commonest = {vocabulary.name(label): int(counts[label]) for label in order[:SHOWN]}
+    rarest = {vocabulary.name(label): int(counts[label]) for label in order[SHOWN:][::-1][:SHOWN]}
+    return commonest, rarest
 
 
 def rare_classes(train: np.ndarray, test: np.ndarray | None, vocabulary: Vocabulary) -> list[str]:
-    """From each class's videos in the two splits."""
-    notices, used = [], (train if test is None else train + test) > 0
-    if len(few := np.flatnonzero(used & (train < FEWEST_TO_LEARN))):
-        listed = _listed(few, train, vocabulary)
-        notices.append(
-            f"{counted(len(few), 'class')} with under {FEWEST_TO_LEARN} training videos, too few to learn: {listed}"
-        )
-    if test is not None and len(unseen := np.flatnonzero(used & (test == 0))):
-        listed = _listed(unseen, train, vocabulary)
-        notices.append(f"{counted(len(unseen), 'class')} with no test video, and so not judged: {listed}")
+    """Sentences on classes too rare to learn or to judge, from each class's videos in the two splits."""
+    notices = []
+    too_few = (train > 0) & (train < FEWEST_TO_LEARN)
+    if test is not None:
+        too_few |= (train == 0) & (test > 0)
+    if too_few.any():
+        classes = counted(int(too_few.sum()), "class")
+        listed = _listed(too_few, train, vocabulary)
+        notices.append(f"{classes} with under {FEWEST_TO_LEARN} training videos, too few to learn: {listed}")
+    if test is not None:
+        untested = (train > 0) & (test == 0)
+        if untested.any():
+            classes = counted(int(untested.sum()), "class")
+            notices.append(f"{classes} with no test video, and so not judged: {_listed(untested, train, vocabulary)}")
     return notices
 
 
+def _listed(chosen: np.ndarray, counts: np.ndarray, vocabulary: Vocabulary) -> str:
+    labels = np.flatnonzero(chosen).tolist()
+    more = f" and {len(labels) - SHOWN:,} more" if len(labels) > SHOWN else ""
+    return ", ".join(f"{vocabulary.name(label)} ({counts[label]:,})" for label in labels[:SHOWN]) + more
+
+
 def misspelt_classes(counts: np.ndarray, vocabulary: Vocabulary) -> list[str]:
-    """A rare name within a letter or two of a much commoner one. Names that differ in their digits are a series."""
-    names, pairs = [each.name.casefold() for each in vocabulary.classes], []
-    common = {at: names[at] for at in np.flatnonzero(counts >= 4).tolist()}
-    for at in np.flatnonzero(4 * counts <= counts.max(initial=0)).tolist():
-        near = process.extract(names[at], common, scorer=OSA.distance, score_cutoff=1 + (len(names[at]) > 6))
-        for name, _, other in near if len(names[at]) > 2 else ():
-            if counts[other] >= 4 * max(1, counts[at]) and re.findall(r"\d+", name) == re.findall(r"\d+", names[at]):
-                pairs.append(
-                    f"{vocabulary.name(at)!r} ({counts[at]:,}) and {vocabulary.name(other)!r} ({counts[other]:,})"
-                )
+    """A sentence on the rare names that are within a letter or two of a much commoner one, if there are any."""
+    names = [entity.name.casefold() for entity in vocabulary.classes]
+    common = {label: names[label] for label in np.flatnonzero(counts >= COMMONER).tolist()}
+    pairs = []
+    for label in np.flatnonzero(COMMONER * counts <= counts.max(initial=0)).tolist():
+        for other in _near(names[label], common):
+            if counts[other] >= COMMONER * max(1, counts[label]):
+                pair = [f"{vocabulary.name(member)!r} ({counts[member]:,})" for member in (label, other)]
+                pairs.append(" and ".join(pair))
                 break
-    more = f"; and {len(pairs) - 2 * SHOWN:,} more" if len(pairs) > 2 * SHOWN else ""
-    return [f"Separate classes that may be one, misspelt: {'; '.join(pairs[: 2 * SHOWN])}{more}"] if pairs else []
+    if not pairs:
+        return []
+    more = f"; and {len(pairs) - SHOWN_PAIRS:,} more" if len(pairs) > SHOWN_PAIRS else ""
+    return [f"Separate classes that may be one, misspelt: {'; '.join(pairs[:SHOWN_PAIRS])}{more}"]
+
+
+def _near(name: str, others: dict[int, str]) -> list[int]:
+    """The ids of the names within a letter, or two of a long one. Names that differ in their digits are a series."""
+    if len(name) <= 2:
+        return []
+    matches = process.extract(name, others, scorer=OSA.distance, score_cutoff=2 if len(name) > 6 else 1)
+    return [label for other, _, label in matches if re.findall(r"\d+", other) == re.findall(r"\d+", name)]

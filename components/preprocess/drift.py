@@ -14,7 +14,8 @@ SAMPLE = 5000
 
 def check_drift(snapshot: Snapshot, dataset: Dataset) -> Drift | None:
     """Measures the drift, and warns or stops as the config says. None without a comparable champion."""
-    config, champion = snapshot.config.gate.drift, snapshot.champion_model()
+    config = snapshot.config.gate.drift
+    champion = snapshot.champion_model()
     if config.action == "ignore" or not champion:
         return None
     if champion.card.layout != dataset.layout or snapshot.vocabulary.difference(champion.card.vocabulary):
@@ -24,13 +25,13 @@ def check_drift(snapshot: Snapshot, dataset: Dataset) -> Drift | None:
     new = train[~np.isin(train.hash, champion.seen())]
     videos = (new if len(new) else train).sample(SAMPLE)
     store = Store(snapshot.parts(dataset.parts, dataset.layout), means=True)
-    means = np.concatenate([store.whole(batch)[:, 0] for batch in store.batches(store.view(videos))]).mean(
-        0, np.float64
-    )
+    mean_frames = [store.whole(batch)[:, 0] for batch in store.batches(store.view(videos))]
+    means = np.concatenate(mean_frames).mean(axis=0, dtype=np.float64)
     drift = Drift(videos=len(videos), shifts=shifts(config, champion.card, videos, means))
 
-    if found := "; ".join(str(shift) for shift in drift.shifts if shift.drifted):
-        message = f"The training data has drifted from the champion's: {found}"
+    drifted = "; ".join(str(shift) for shift in drift.shifts if shift.drifted)
+    if drifted:
+        message = f"The training data has drifted from the champion's: {drifted}"
         if config.action == "stop":
             raise InputError(f"{message}. If that is expected, set gate.drift.action to warn for one run.")
         warn(message)
@@ -41,16 +42,14 @@ def shifts(config: DriftConfig, champion: ModelCard, videos: Videos, means: np.n
     """The distances from the champion's training data, each with how much of it sampling alone could explain."""
     noise = 3 * np.sqrt(1 / len(videos) + 1 / champion.videos["train"])
     usual_length = champion.frames["train"] / champion.videos["train"]
-    distances = {
-        "label shares": (*_label_distance(champion, videos), config.labels),
-        "feature means": (champion.feature_distance(means), noise, config.features),
-        "video length": (
-            abs(videos.frames.mean() / usual_length - 1),
-            noise * videos.frames.std() / usual_length,
-            config.length,
-        ),
-    }
-    return [Shift(name=name, value=x, chance=chance, limit=limit) for name, (x, chance, limit) in distances.items()]
+    label_distance, label_chance = _label_distance(champion, videos)
+    length_change = abs(videos.frames.mean() / usual_length - 1)
+    length_chance = noise * videos.frames.std() / usual_length
+    return [
+        Shift(name="label shares", value=label_distance, chance=label_chance, limit=config.labels),
+        Shift(name="feature means", value=champion.feature_distance(means), chance=noise, limit=config.features),
+        Shift(name="video length", value=length_change, chance=length_chance, limit=config.length),
+    ]
 
 
 def _label_distance(champion: ModelCard, videos: Videos) -> tuple[float, float]:
@@ -63,6 +62,7 @@ def _label_distance(champion: ModelCard, videos: Videos) -> tuple[float, float]:
     def distance(first: np.ndarray, second: np.ndarray) -> float:
         return float(np.abs(first / first.sum() - second / second.sum()).sum() / 2)
 
-    rng, shares = np.random.default_rng(0), old / old.sum()
+    rng = np.random.default_rng(0)
+    shares = old / old.sum()
     draws = (distance(rng.multinomial(new.sum(), shares), rng.multinomial(old.sum(), shares)) for _ in range(100))
     return distance(new, old), max(draws)

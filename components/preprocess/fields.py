@@ -1,55 +1,72 @@
-"""The declared fields of each video, read from the raw values in the store."""
+"""The declared fields of each video, read from the raw values in the catalogue."""
 
-from collections.abc import Callable
-
-import numpy as np
 import pyarrow as pa
 
 from filmgate.base.errors import InputError
 from filmgate.data import Declared, FieldSummary, as_columns, find_value, present, read_values
-from filmgate.data.field_types import FIELD_TYPES
-from filmgate.data.store import Videos, unpack_fields
+from filmgate.data.catalogue import unpack_fields
+from filmgate.data.store import Videos
 
-_STORED = {float: "float", int: "int64", bytes: "bytes"}
+NAMED_KEYS = 100
+"""About how many of the keys that the videos have are remembered, for a message."""
+_RECORD_TYPES = {float: "float", int: "int64", bytes: "bytes"}
 
 
 class FieldReader:
+    """Reads the fields of one catalogue after another, and remembers the type that each has in records."""
+
     def __init__(self, declared: Declared) -> None:
         self._declared = declared
-        self._stored: dict[str, str] = {}
+        self._record_types: dict[str, str] = {}
         self._keys: set[str] = set()
 
-    def read(self, facts: pa.Table, refuse: Callable[[int, str], None]) -> dict[str, np.ndarray]:
-        """A column for each field. `refuse` gets each row that has a wrong value, and why."""
+    def read(self, catalogue: pa.Table) -> tuple[dict[str, pa.Array], dict[int, str]]:
+        """A column for each field; and for each row that has a wrong value, and so gets gaps, what is wrong."""
+        if len(self._keys) < NAMED_KEYS:
+            self._keys.update(catalogue["fields"].combine_chunks().flatten().field("key").unique().to_pylist())
+        if not self._declared:
+            return {}, {}
         rows = []
-        for row, packed in enumerate(facts["fields"].to_pylist() if self._declared else []):
+        faults = {}
+        for row, packed in enumerate(catalogue["fields"].to_pylist()):
             fields = unpack_fields(packed)
-            self._keys |= fields.keys() if len(self._keys) < 100 else set()
             try:
                 values = read_values(fields, self._declared)
-                for name, each in self._declared.items():
-                    self._expect_one_type(name, find_value(fields, each.key or name))
+                for name, field in self._declared.items():
+                    self._require_one_type(name, find_value(fields, field.key or name))
             except ValueError as error:
-                refuse(row, str(error))
+                faults[row] = str(error)
                 values = read_values({}, self._declared)
             rows.append(values)
-        return as_columns(rows, self._declared)
+        columns = {}
+        for name, column in as_columns(rows, self._declared).items():
+            columns[name] = pa.array(column, pa.string() if column.dtype == object else None)
+        return columns, faults
 
-    def require_values(self, train: Videos) -> None:
-        for name, each in self._declared.items():
-            if not present(train.fields[name]).any():
-                found = ", ".join(sorted(self._keys)) or "none"
-                raise InputError(f"No training video has a value for {each.key or name}. The fields found are: {found}")
+    def require_values(self, train: Videos, events: Declared) -> None:
+        """Refuses training videos of which none has some field, or is labelled for one of the outputs of events."""
+        for name, field in {**self._declared, **events}.items():
+            if not _count_values(train, name):
+                keys = ", ".join(sorted(self._keys)) or "none"
+                raise InputError(f"No training video has a value for {field.key or name}. The fields found are: {keys}")
 
     def summary(self, name: str, train: Videos, **analysed: object) -> FieldSummary:
-        usual = "bytes" if train.fields[name].dtype == object else "float"
-        videos = int(present(train.fields[name]).sum())
-        if (field_type := FIELD_TYPES[self._declared[name].type]).names_in:
-            counts = field_type.category_counts(train.fields[name])
+        """What the train split shows of a field or an output of events, beside what tensorflow-transform found."""
+        if name in train.events:
+            counts = train.category_counts(name)
             analysed["categories"] = sorted(counts, key=lambda category: (-counts[category], category))
-        return FieldSummary.model_validate({"videos": videos, "stored": self._stored.get(name, usual), **analysed})
+        is_text = name in train.events or train.fields[name].dtype == object
+        stored = self._record_types.get(name, "bytes" if is_text else "float")
+        return FieldSummary.model_validate({"videos": _count_values(train, name), "stored": stored, **analysed})
 
-    def _expect_one_type(self, name: str, value: object) -> None:
+    def _require_one_type(self, name: str, value: object) -> None:
         """The export parses a record's field as one type. A table's cells have none."""
-        if (stored := _STORED.get(type(value))) and self._stored.setdefault(name, stored) != stored:
-            raise ValueError(f"{name}: expected {self._stored[name]} as in other records, found {stored}")
+        own_type = _RECORD_TYPES.get(type(value))
+        if own_type and self._record_types.setdefault(name, own_type) != own_type:
+            raise ValueError(f"{name}: expected {self._record_types[name]} as in other records, found {own_type}")
+
+
+def _count_values(videos: Videos, name: str) -> int:
+    if name in videos.events:
+        return len(videos.with_events(name))
+    return int(present(videos.fields[name]).sum())

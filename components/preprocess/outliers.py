@@ -2,7 +2,8 @@
 
 import numpy as np
 
-WILD, FAR = 20, 5
+WILD = 20
+FAR = 5
 """Videos stand apart when the largest value of each is so many times that of every video below them."""
 FEWEST_VIDEOS = 10
 
@@ -12,12 +13,15 @@ def apart(peaks: np.ndarray, files: np.ndarray, factor: float) -> np.ndarray:
 
     They are the few above a gap; or the few below it, if those make up whole files. A long tail has no such gap.
     """
-    known, nobody = peaks > 0, np.zeros(len(peaks), bool)
-    if len(sizes := np.sort(peaks[known]).astype(np.float64)) < FEWEST_VIDEOS:
+    known = peaks > 0
+    nobody = np.zeros(len(peaks), bool)
+    sizes = np.sort(peaks[known]).astype(np.float64)
+    if len(sizes) < FEWEST_VIDEOS:
         return nobody
     gaps = np.flatnonzero(sizes[1:] > factor * sizes[:-1])
-    if len(high := gaps[gaps >= len(sizes) // 2 - 1]):
-        return peaks > sizes[high[0]]
+    upper_gaps = gaps[gaps >= len(sizes) // 2 - 1]
+    if len(upper_gaps):
+        return peaks > sizes[upper_gaps[0]]
     if not len(gaps):
         return nobody
     small = known & (peaks <= sizes[gaps[-1]])

@@ -1,7 +1,6 @@
 """From a snapshot to a dataset."""
 
 import json
-import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -11,34 +10,37 @@ import numpy as np
 
 from filmgate import storage
 from filmgate.base.console import counted, say, warn
-from filmgate.base.errors import Failure
+from filmgate.base.errors import Damaged, Failure
 from filmgate.base.fingerprints import fingerprint
 from filmgate.components.preprocess.classes import misspelt_classes
 from filmgate.components.preprocess.drift import check_drift
 from filmgate.components.preprocess.fields import FieldReader
-from filmgate.components.preprocess.pack import pack
-from filmgate.components.preprocess.splits import TRAIN, require_splits, small_test_notice
+from filmgate.components.preprocess.indexing import Index
+from filmgate.components.preprocess.pack import pack, require_unchanged
+from filmgate.components.preprocess.sides import TRAIN, require_splits, small_test_notice
 from filmgate.components.preprocess.validation import DataValidator
 from filmgate.config import SPLITS, Config, Split
-from filmgate.data import FieldSummary, describe, first_examples, present
-from filmgate.data.field_types import FIELD_TYPES
-from filmgate.data.fields import Fields
-from filmgate.data.store import FACTS, SEGMENTS, VIDEOS, Part, Parts, Videos, read_table, write_table
+from filmgate.data import FieldSummary, Layout, describe, first_examples, present
+from filmgate.data.fields import Fields, event_outputs, value_fields
+from filmgate.data.listing import Listing
+from filmgate.data.store import FACTS, NAMES, SEGMENTS, VIDEOS, Part, Parts, Videos, read_table, write_table
 from filmgate.data.store.part import looks_whole
+from filmgate.registry.migrations import KeptHashes
 from filmgate.runs.journal import Journal
-from filmgate.runs.listed import listed_files, without_files
-from filmgate.runs.manifests import TRANSFORM, Dataset, Snapshot, with_worker_image
-from filmgate.sources.rows import RowGroup, files_behind, total_bytes
-from filmgate.storage.backend import DRAFT, File
+from filmgate.runs.manifests import LISTINGS, TRANSFORM, Dataset, Snapshot, StoredShard, with_worker_image
+from filmgate.runs.stored_shards import load_shard, without_files
+from filmgate.sources.scanning import Scan, scan
+from filmgate.sources.shards import Shard, total_bytes
 from filmgate.storage.documents import MANIFEST
 from filmgate.storage.integrity import keep_if_whole, listed_as_whole
 from filmgate.tasks import tasks_of
 
-VERSION = 2
+VERSION = 3
 CHECKING_THREADS = 8
 
 
 def step(snapshot_path: str, run: str, image: str, output: str) -> None:
+    """The pipeline's step."""
     snapshot = Snapshot.read(snapshot_path)
     with Journal(snapshot.workdir, run).step("preprocess") as publish:
         publish(preprocess(with_worker_image(snapshot, image)), output)
@@ -46,27 +48,24 @@ def step(snapshot_path: str, run: str, image: str, output: str) -> None:
 
 def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
     """Packs, indexes and analyses the data. `needs` are the splits that must not be empty."""
-    snapshot = _pack_new_files(snapshot)
+    snapshot = _pack_new_shards(snapshot)
     config = snapshot.config
-    names = snapshot.part_names
-    roles = [source.role for source in snapshot.sources]
-    settings = config.data.cache_key(), snapshot.shares, config.needs_labels, snapshot.analysis_key()
-    folder = snapshot.folder("datasets", name := fingerprint("dataset", VERSION, names, roles, settings))
+    name = _dataset_name(snapshot)
+    folder = snapshot.folder("datasets", name)
     keep_if_whole(folder)
-    dataset = Dataset.once(folder, lambda: _build(snapshot, names, name, needs))
+    dataset = Dataset.once(folder, lambda: _build(snapshot, name, needs))
     require_splits(dataset.videos, config.data, needs)
+
     reader = snapshot.reader(dataset)
+    train = reader.videos("train")
+    notices = snapshot.notices + dataset.notices
     for task in tasks_of(Fields.declared_in(config)):
-        task.check_data(config, reader.videos("train"), dataset.segments)
-    notices = (
-        snapshot.notices
-        + dataset.notices
-        + [x for task in tasks_of(Fields.declared_in(config)) for x in task.notices(reader.videos("train"))]
-    )
-    notices += (
-        misspelt_classes(np.array(dataset.class_counts), snapshot.vocabulary) if snapshot.vocabulary_from_data else []
-    )
-    notices += small_test_notice(reader.videos("test"), config) if "test" in needs else []
+        task.check_data(config, train, dataset.segments)
+        notices += task.notices(train)
+    if snapshot.vocabulary_from_data:
+        notices += misspelt_classes(np.array(dataset.class_counts), snapshot.vocabulary)
+    if "test" in needs:
+        notices += small_test_notice(reader.videos("test"), config)
     for notice in notices:
         warn(notice)
     sizes = ", ".join(f"{split} {count:,}" for split, count in dataset.videos.items())
@@ -75,34 +74,70 @@ def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
     return dataset.model_copy(update={"notices": notices, "drift": drift, "gone": snapshot.gone})
 
 
-def _build(snapshot: Snapshot, names: list[str], name: str, needs: Sequence[Split]) -> Dataset:
-    data, root, folder = snapshot.config.data, snapshot.folder("parts"), snapshot.folder("datasets", name)
+def index_shards(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> tuple[Index, Layout, DataValidator]:
+    """The index of a snapshot whose parts are packed, and their layout. It refuses data that a run cannot use."""
+    config = snapshot.config
     with ThreadPoolExecutor(CHECKING_THREADS) as pool:
-        stored = pool.map(Part.read, (storage.join(root, part, MANIFEST) for part in names))
-        parts = [part.found_at(x.file, x.first_row) for part, x in zip(stored, snapshot.sources, strict=True)]
-    validator = DataValidator(parts, snapshot.vocabulary.ids, snapshot.config)
-    roles, labelled = [source.role for source in snapshot.sources], snapshot.config.needs_labels
-    index = validator.index(
-        lambda at: read_table(storage.join(root, names[at], FACTS)), roles, snapshot.shares, labelled
-    )
-    layout = validator.enforce(data.max_bad_fraction)
-    require_splits(index.count(index.videos), data, needs)
-    train = index.split(TRAIN)
-    validator.fields.require_values(train)
+        parts = list(pool.map(Part.read, [snapshot.folder("parts", name, MANIFEST) for name in snapshot.part_names]))
 
+    def read(number: int) -> tuple[Shard, Scan]:
+        stored = snapshot.sources[number]
+        shard = load_shard(stored, snapshot.workdir)
+        listing = _lifted_listing(snapshot, stored, shard) if shard.listing is None else shard.listing
+        return shard, Scan(listing, parts[number], read_table(snapshot.folder("parts", stored.part, FACTS)))
+
+    kept_hashes = KeptHashes(snapshot.registry, snapshot.shares)
+    validator = DataValidator([stored.file for stored in snapshot.sources], parts, snapshot.vocabulary.ids, config)
+    index = validator.index(read, snapshot.shares, kept_hashes, config.needs_labels)
+    layout = validator.enforce(config.data.max_bad_fraction)
+    require_splits(index.count(index.videos), config.data, needs)
+    validator.fields.require_values(index.split(TRAIN), event_outputs(config))
+    kept_hashes.save()
+    return index, layout, validator
+
+
+def _dataset_name(snapshot: Snapshot) -> str:
+    config = snapshot.config
+    shards = [(stored.part, stored.listing, stored.role) for stored in snapshot.sources]
+    # Of the outputs, what decides how annotations are viewed.
+    marks = {name: output.model_dump(include={"marks"}) for name, output in event_outputs(config).items()}
+    views = (sorted(config.outputs), marks, config.rates_segments)
+    return fingerprint(
+        "dataset", VERSION, shards, config.data.cache_key(), snapshot.shares, views, snapshot.analysis_key()
+    )
+
+
+def _lifted_listing(snapshot: Snapshot, stored: StoredShard, shard: Shard) -> Listing:
+    """What packing lifted out of a file of records. If that is damaged or gone, the file is read for it again."""
+    uri = storage.join(snapshot.workdir, LISTINGS, stored.listing)
+    try:
+        return Listing.read(uri)
+    except Damaged:
+        listing = scan(shard, snapshot.config.data.records).listing
+        require_unchanged(shard)
+        storage.write_bytes(uri, listing.encode())
+        return listing
+
+
+def _build(snapshot: Snapshot, name: str, needs: Sequence[Split]) -> Dataset:
+    index, layout, validator = index_shards(snapshot, needs)
+    folder = snapshot.folder("datasets", name)
     write_table(storage.join(folder, VIDEOS), index.videos)
     write_table(storage.join(folder, SEGMENTS), index.segments)
+    write_table(storage.join(folder, NAMES), index.names)
     if validator.problems:
-        listing = storage.join(folder, "bad_records.jsonl")
-        storage.write_bytes(listing, "".join(f"{json.dumps(asdict(bad))}\n" for bad in validator.problems).encode())
-        warn(f"going on without these records, all of which are listed in {listing}\n{describe(validator.problems)}")
+        uri = storage.join(folder, "bad_records.jsonl")
+        lines = [f"{json.dumps(asdict(problem))}\n" for problem in validator.problems]
+        storage.write_bytes(uri, "".join(lines).encode())
+        warn(f"going on without these records, all of which are listed in {uri}\n{describe(validator.problems)}")
 
-    means, variances = _analyse_features(snapshot, snapshot.parts(names, layout), train)
+    train = index.split(TRAIN)
+    means, variances = _analyse_features(snapshot, snapshot.parts(snapshot.part_names, layout), train)
     return Dataset(
         fingerprint=name,
         shares=index.shares,
         layout=layout,
-        parts=names,
+        parts=snapshot.part_names,
         videos=index.count(index.videos),
         frames=index.count(index.videos, index.videos["frames"].to_numpy()),
         segments=index.count(index.segments),
@@ -127,9 +162,8 @@ def _analyse_features(snapshot: Snapshot, parts: Parts, train: Videos) -> tuple[
 
 def _analyse_fields(config: Config, reader: FieldReader, train: Videos, folder: str) -> dict[str, FieldSummary]:
     """The inputs get a transform of their own, since the export is not given the outputs."""
+    targets = {name: field for name, field in value_fields(config).items() if name in config.outputs}
     analysed: dict[str, dict[str, object]] = {}
-    outputs = {name: each for name, each in config.declared.items() if name in config.outputs}
-    targets = {name: each for name, each in outputs.items() if not FIELD_TYPES[each.type].names_in}
     for transform, declared in ((TRANSFORM, config.inputs), ("targets", targets)):
         if declared:
             from filmgate.components.preprocess.analysis import analyse_fields
@@ -141,48 +175,49 @@ def _analyse_fields(config: Config, reader: FieldReader, train: Videos, folder: 
     return {name: reader.summary(name, train, **analysed.get(name, {})) for name in config.declared}
 
 
-def _pack_new_files(snapshot: Snapshot) -> Snapshot:
+def _pack_new_shards(snapshot: Snapshot) -> Snapshot:
     """Returns the snapshot, less any files that went before they were packed."""
     while True:
-        new = listed_files(snapshot, _unpacked(snapshot))
+        new = _unpacked(snapshot)
+        shards = [load_shard(stored, snapshot.workdir) for stored in new]
         try:
-            _pack(snapshot, new)
+            if new:
+                _require_room([shard for shard in shards if not shard.has_clips], snapshot.folder("parts"))
+                _pack(snapshot, new)
             return snapshot
         except (Failure, OSError):
-            gone = storage.gone(file for source in new.values() for file in files_behind(source))
+            gone = storage.gone(file for shard in shards for file in shard.files())
             if not gone:
                 raise
             snapshot = without_files(snapshot, gone)
 
 
-def _unpacked(snapshot: Snapshot) -> set[str]:
-    """The names of the parts to pack. Every part that is used again is first checked against its checksums."""
-    unsure = list(set(snapshot.part_names) - listed_as_whole(snapshot.folder("parts")))
+def _unpacked(snapshot: Snapshot) -> list[StoredShard]:
+    """One shard for each part to pack. Every part that is used again is first checked against its checksums."""
+    listed_whole = listed_as_whole(snapshot.folder("parts"))
+    unsure = {stored.part: stored for stored in snapshot.sources if stored.part not in listed_whole}
     with ThreadPoolExecutor(CHECKING_THREADS) as pool:
         whole = pool.map(lambda name: keep_if_whole(snapshot.folder("parts", name), looks_whole), unsure)
-        return {name for name, kept in zip(unsure, whole, strict=True) if not kept}
+        return [stored for stored, is_whole in zip(unsure.values(), whole, strict=True) if not is_whole]
 
 
-def _pack(snapshot: Snapshot, new: dict[str, File]) -> None:
-    if not new:
-        return
-    root = snapshot.folder("parts")
+def _pack(snapshot: Snapshot, new: list[StoredShard]) -> None:
     say(f"Preprocess: packing {len(new):,} of {counted(len(set(snapshot.part_names)), 'part')}")
     from filmgate.runs.beam_runner import run_on_each  # Beam is slow to import
 
-    _require_room([file for file in new.values() if not getattr(file, "has_clips", False)], root)
-    config, shared = snapshot.config, storage.join(root, f"{DRAFT}{uuid.uuid4().hex[:12]}")
-    try:
-        named = [(name, file.copied_to(shared) if isinstance(file, RowGroup) else file) for name, file in new.items()]
-        run_on_each("Pack", named, partial(pack, form=config.data.records, root=root), config.preprocess.beam)
-    finally:
-        storage.remove(shared)
+    config = snapshot.config
+    pack_one = partial(pack, workdir=snapshot.workdir, form=config.data.records, extraction=snapshot.extraction)
+    run_on_each("Pack", new, pack_one, config.preprocess.beam)
+    for stored in new:
+        if stored.values:
+            storage.remove(storage.join(snapshot.workdir, LISTINGS, stored.values))
 
 
-def _require_room(files: list[File], root: str) -> None:
-    """A part is a little larger than a plain source, and a file is held twice while it is packed."""
-    needed = 1.02 * total_bytes(files) + max((file.size for file in files), default=0)
-    if needed > (free := storage.free_bytes(root)):
+def _require_room(shards: list[Shard], root: str) -> None:
+    """A part is a little larger than a plain source, and a shard is held twice while it is packed."""
+    needed = 1.02 * total_bytes(shards) + max((shard.file.size for shard in shards), default=0)
+    free = storage.free_bytes(root)
+    if needed > free:
         raise Failure(
             f"The store is a second copy of the data, and needs {needed / 1e6:,.0f} MB more in {root}, where the "
             f"disk has {free / 1e6:,.0f} MB free. Free some space, or choose another work folder."

@@ -15,6 +15,7 @@ from filmgate.cli import (
     extract,
     garden,
     init,
+    labels,
     predict,
     registry,
     run,
@@ -36,6 +37,7 @@ for command in (
     run.run,
     init.init,
     check.check,
+    labels.labels,
     doctor.doctor,
     extract.extract,
     predict.predict,
@@ -69,6 +71,7 @@ def _options(
 
 
 def main() -> None:
+    """Sets up the process, which is the command's own, and runs the command line."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     prefer_onednn()
     share_gpu_memory()

@@ -15,6 +15,9 @@ from filmgate.runs.step import reporting
 
 if TYPE_CHECKING:
     from filmgate.components.preprocess.check import CheckResult
+    from filmgate.data.vocabulary import Vocabulary
+    from filmgate.registry import Registry
+    from filmgate.sources.shards import Shard
 
 Patterns = Annotated[
     list[str] | None,
@@ -33,7 +36,8 @@ def check(
         if not (patterns or config):
             raise InputError("Give the files to check, or --config")
         given = tuple(map(storage.resolve_pattern, patterns or ()))
-        result = checked(load_config(config) if config else Config(data=DataConfig(train=given)), given, workdir)
+        settings = load_config(config) if config else Config(data=DataConfig(train=given))
+        result = checked(settings, given, workdir)
     answer(as_json, vars(result), summary(result))
     with reporting():
         if result.refusal:
@@ -41,40 +45,65 @@ def check(
 
 
 def checked(config: Config, patterns: Sequence[str], workdir: str) -> "CheckResult":
-    """Of the files that some patterns match or, with none, of the config's in their roles."""
+    """Checks the files that some patterns match or, with none, the config's in their roles."""
     from filmgate.components.preprocess import check as checking
-    from filmgate.components.snapshot.stage import champion_classes
     from filmgate.config.defaults import choose_architecture
-    from filmgate.registry import Registry
-    from filmgate.sources.files import find_files
-    from filmgate.sources.listing import Source, list_sources, reading_for, with_classes
 
-    files = find_files(patterns, config.data.records, reading_for(config, "train"))
-    listed = [Source.of(file, "train") for file in files] or list_sources(config)
-    sources, vocabulary = with_classes(listed, config, None if patterns else champion_classes(config, workdir))
-    registry = Registry(config.registry_in(storage.resolve(workdir)))
-    result = checking.check(sources, config, vocabulary, registry.shares(), as_run=not patterns)
+    shards, vocabulary, registry = list_project(config, workdir, patterns)
+    result = checking.check(shards, config, vocabulary, registry, as_run=not patterns)
     if result.splits and result.layout and not result.refusal:
         choose_architecture(config.resolved_model, result.layout, result.splits["train"])
     return result
 
 
-def summary(found: "CheckResult") -> str:
-    lines = [f"{counted(found.videos, 'video')} in {counted(found.files, 'file')}"]
-    lines += [f"  {line}" for line in found.columns]
-    if found.videos:
-        lines.append(f"  {found.layout}")
-        lines.append(f"  {found.labels / found.videos:.2f} labels a video, from {counted(found.classes, 'class')}")
-    for title, counts in ("commonest", found.commonest), ("rarest", found.rarest):
-        lines += [f"  {title}: " + ", ".join(f"{name} ({count:,})" for name, count in counts.items())] if counts else []
-    if found.frames > found.videos:
-        lines.append(f"  {found.frames / found.videos:.1f} frames a video")
-    if found.segments:
-        lines.append(f"  {counted(found.segments, 'segment rating')}")
-    if found.splits:
-        lines.append("  " + ", ".join(f"{split} {count:,}" for split, count in found.splits.items()))
-    if not found.refusal:
-        lines += [f"  {notice}" for notice in found.notices]
-        verdict = "No problems." if found.labels or found.splits else "No problems, but no labels were found."
-        lines.append(describe(found.problems) if found.problems else verdict)
+def list_project(
+    config: Config, workdir: str, patterns: Sequence[str] = ()
+) -> tuple[list["Shard"], "Vocabulary", "Registry"]:
+    """What a run would list, its classes and its registry, with nothing written. `patterns` replace its data."""
+    from filmgate.components.snapshot.stage import champion_classes
+    from filmgate.registry import Registry
+    from filmgate.sources.class_choice import with_classes
+    from filmgate.sources.contents import Contents
+    from filmgate.sources.finding import find_shards, project_shards
+    from filmgate.sources.request import Request
+
+    workdir = storage.resolve(workdir)
+    contents = Contents(workdir, read_only=True)
+    if patterns:
+        shards, vocabulary = with_classes(find_shards(patterns, Request.of(config, "train", contents)), config.data)
+    else:
+        listed = project_shards(config, contents)
+        shards, vocabulary = with_classes(listed, config.data, champion_classes(config, workdir))
+    return shards, vocabulary, Registry(config.registry_in(workdir))
+
+
+def summary(result: "CheckResult") -> str:
+    """The result as lines for a person. The last says whether there are problems, unless a run would stop."""
+    details = list(result.columns)
+    if result.videos:
+        labels_a_video = result.labels / max(1, result.videos - result.unlabelled)
+        details.append(str(result.layout))
+        details.append(f"{labels_a_video:.2f} labels a video, from {counted(result.classes, 'class')}")
+    for title, counts in (("commonest", result.commonest), ("rarest", result.rarest)):
+        if counts:
+            details.append(f"{title}: " + ", ".join(f"{name} ({count:,})" for name, count in counts.items()))
+    if result.frames > result.videos:
+        details.append(f"{result.frames / result.videos:.1f} frames a video")
+    if result.segments:
+        details.append(counted(result.segments, "segment rating"))
+    if result.splits:
+        details.append(", ".join(f"{split} {count:,}" for split, count in result.splits.items()))
+    if not result.refusal:
+        details += result.notices
+
+    lines = [f"{counted(result.videos, 'video')} in {counted(result.files, 'file')}"]
+    lines += [f"  {detail}" for detail in details]
+    if result.refusal:
+        return "\n".join(lines)
+    if result.problems:
+        lines.append(describe(result.problems))
+    elif result.labels or result.splits:
+        lines.append("No problems.")
+    else:
+        lines.append("No problems, but no labels were found.")
     return "\n".join(lines)

@@ -23,8 +23,8 @@ from filmgate.encoders import sources as encoders
 from filmgate.hardware.devices import visible_gpus
 from filmgate.hardware.placement import Placement
 from filmgate.runs.dask_cluster import count_workers, wants_dask
-from filmgate.sources.listing import Source, list_sources
-from filmgate.sources.rows import total_bytes
+from filmgate.sources.finding import project_shards
+from filmgate.sources.shards import Shard, total_bytes
 from filmgate.storage.backend import DRAFT
 
 PATIENCE_SECONDS = 5
@@ -41,6 +41,8 @@ _COUNT_GPUS = {
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one check."""
+
     check: str
     outcome: Literal["ok", "warning", "failed"]
     detail: str
@@ -61,6 +63,7 @@ class Doctor:
     check_endpoint: Callable[[], str] | None = None
 
     def findings(self) -> list[Finding]:
+        """Runs every check that applies."""
         with ExitStack() as stack:
             if "gs://" in self.workdir + self.config.model_dump_json():
                 from filmgate.storage.objects import retrying_for  # Google's client takes a second to import
@@ -72,53 +75,55 @@ class Doctor:
     def _checks(self, has_data: bool) -> Iterator[tuple[str, Callable[[], str]]]:
         yield "work folder", partial(_writable, self.workdir)
         yield "registry", partial(_writable, self.config.registry_in(self.workdir))
-        if has_data and any(map(_has_clips, self._sources)):
+        if has_data and any(shard.has_clips for shard in self._shards):
             for name in filter(None, (self.config.extract.encoder, self.config.extract.audio)):
                 yield "encoder", partial(_weights, name)
         if self.placement:
             yield "cluster", partial(self._cluster, self.placement)
         else:
-            yield from [("disk", self._disk)] if has_data else []
+            if has_data:
+                yield "disk", self._disk
             yield "GPUs", self._gpus
-            yield from [("Dask", self._dask)] if wants_dask(self.config.preprocess.beam) else []
+            if wants_dask(self.config.preprocess.beam):
+                yield "Dask", self._dask
         if self.check_endpoint:
             yield "endpoint", self.check_endpoint
 
     @cached_property
-    def _sources(self) -> list[Source]:
-        return list_sources(self.config, values=False)
+    def _shards(self) -> list[Shard]:
+        return project_shards(self.config)
 
     def _data(self) -> str:
         # The right to list a bucket is not the right to read it.
-        for source in {source.role: source for source in self._sources}.values():
-            if (file := storage.stat(source.file.uri)) and file.size:
+        one_of_each_role = {shard.role: shard for shard in self._shards}
+        for shard in one_of_each_role.values():
+            file = storage.stat(shard.file.uri)
+            if file and file.size:
                 storage.read_bytes(file.uri, range(1))
-        count = len({source.file.uri for source in self._sources})
-        return f"{counted(count, 'source')}, {_size(total_bytes(source.file for source in self._sources))}"
+        count = len({shard.file.uri for shard in self._shards})
+        return f"{counted(count, 'source')}, {_size(total_bytes(self._shards))}"
 
     def _disk(self) -> str:
         """The features of video files are far smaller than the files, and are left out."""
-        store = total_bytes(source.file for source in self._sources if not _has_clips(source))
+        store = total_bytes(shard for shard in self._shards if not shard.has_clips)
         if storage.is_local(self.workdir):
             packed = sum(file.size for file in storage.walk(storage.join(self.workdir, "parts")))
-            folder, needed, use = self.workdir, max(0, store - packed), "the packed copy of the data"
-        else:
-            folder, needed, use = tempfile.gettempdir(), min(store, int(self.config.cache.gigabytes * 1e9)), "the cache"
-        found = f"{_size(free := storage.free_bytes(folder))} free in {folder}, and {use} needs about {_size(needed)}"
-        if needed > free:
-            raise Failure(found)
-        return found
+            return _require_room(self.workdir, max(0, store - packed), "the packed copy of the data")
+        return _require_room(tempfile.gettempdir(), min(store, self.config.cache.gigabytes * 1e9), "the cache")
 
     def _gpus(self) -> str:
-        backend, workers = self.config.train.backend, self.config.train.workers
+        backend = self.config.train.backend
+        workers = self.config.train.workers
         if not find_spec(backend):
             raise InputError(f"train.backend is {backend}, which is not installed: add filmgate's extra")
-        if not (present := len(visible_gpus())):
+        present = len(visible_gpus())
+        if not present:
             if "cluster" in self.config.model_fields_set and self.config.cluster.train.gpus:
                 raise _Doubt("none here, so `run` would train on the CPU. To check a cluster, give its endpoint")
             return "none, so training uses the CPU"
-        done = subprocess.run([sys.executable, "-P", "-c", _COUNT_GPUS[backend]], capture_output=True, text=True)
-        if (seen := 0 if done.returncode else int(done.stdout.split()[-1])) < present:
+        counting = subprocess.run([sys.executable, "-P", "-c", _COUNT_GPUS[backend]], capture_output=True, text=True)
+        seen = 0 if counting.returncode else int(counting.stdout.split()[-1])
+        if seen < present:
             raise Failure(
                 f"this machine has {present}, but {backend} finds {seen}. "
                 f"Install filmgate's `{backend}-cuda` extra, and a driver for CUDA 12"
@@ -148,8 +153,12 @@ def _finding(name: str, check: Callable[[], str]) -> Finding:
         return Finding(name, "warning" if isinstance(failure, _Doubt) else "failed", str(failure))
 
 
-def _has_clips(source: Source) -> bool:
-    return getattr(source.file, "has_clips", False)
+def _require_room(folder: str, needed: float, use: str) -> str:
+    free = storage.free_bytes(folder)
+    room = f"{_size(free)} free in {folder}, and {use} needs about {_size(needed)}"
+    if needed > free:
+        raise Failure(room)
+    return room
 
 
 def _writable(folder: str) -> str:
@@ -174,9 +183,11 @@ def _writable(folder: str) -> str:
 
 def _weights(name: str) -> str:
     """Downloads nothing."""
-    origin, files = encoders.source(name), (encoders.CONFIG, encoders.WEIGHTS)
+    origin = encoders.source(name)
+    files = (encoders.CONFIG, encoders.WEIGHTS)
     if isinstance(origin, encoders.Folder):
-        if missing := [file for file in files if not storage.stat(storage.join(origin.name, file))]:
+        missing = [file for file in files if not storage.stat(storage.join(origin.name, file))]
+        if missing:
             raise InputError(f"{origin.name} has no {' and no '.join(missing)}")
         return f"{origin.name} has its weights"
     if all(map(origin.cached, files)):
@@ -184,10 +195,10 @@ def _weights(name: str) -> str:
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
     try:
-        found = get_hf_file_metadata(hf_hub_url(name, encoders.WEIGHTS), timeout=PATIENCE_SECONDS)
+        metadata = get_hf_file_metadata(hf_hub_url(name, encoders.WEIGHTS), timeout=PATIENCE_SECONDS)
     except Exception as error:  # the hub's client and its HTTP library share no base class
         raise Failure(f"the hub does not give {encoders.WEIGHTS} of {name}: {' '.join(str(error).split())}") from None
-    return f"{name} will be downloaded: {_size(found.size or 0)}"
+    return f"{name} will be downloaded: {_size(metadata.size or 0)}"
 
 
 def _size(count: float) -> str:

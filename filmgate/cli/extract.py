@@ -23,7 +23,7 @@ def extract(
     from filmgate.components.extract.export import extract_to
 
     with failures(as_json), libraries_silenced():
-        patterns = [storage.resolve_pattern(each) for each in inputs]
+        patterns = [storage.resolve_pattern(pattern) for pattern in inputs]
         given = [f"data.train={json.dumps(patterns)}", *(overrides or ())]
         result = extract_to(storage.resolve(output), patterns, load_config(config or "{}", given))
     if result.problems:

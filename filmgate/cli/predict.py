@@ -42,7 +42,7 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Write each video's tags, scores or embedding; by default, its best classes in Kaggle's format."""
-    from filmgate.data.table_writer import is_parquet
+    from filmgate.data.tables import is_parquet
     from filmgate.inference import predict as writers
     from filmgate.inference.model import Model
     from filmgate.inference.reading import VideoReader
@@ -56,19 +56,21 @@ def predict(
             raise InputError("--classes is for --segments")
         if segments and kind == "kaggle" and is_parquet(output):
             raise InputError("Kaggle's file of segments is a CSV. For Parquet, use --format tags.")
-        stored, output = find_model(storage.resolve(model)), storage.resolve(output)
-        files = (reader := VideoReader(stored.card)).find(map(storage.resolve_pattern, inputs))
-        if output in {file.uri for file in files}:
+        stored = find_model(storage.resolve(model))
+        output = storage.resolve(output)
+        reader = VideoReader(stored.card)
+        shards = reader.find(map(storage.resolve_pattern, inputs))
+        if output in {shard.file.uri for shard in shards}:
             raise InputError(f"--output {output} is one of the input files")
         import_tensorflow(keras=kind == "embeddings" or stored.card.extraction is not None)
         set_up_inference()
-        with progress_bar("Predicting", sum(file.size for file in files)) as advance:
-            videos = reader.read(files, advance=advance)
+        with progress_bar("Predicting", sum(shard.file.size for shard in shards)) as advance:
+            videos = reader.read(shards, advance=advance)
             if kind == "kaggle" and segments:
                 from filmgate.inference.export import LoadedExport
                 from filmgate.tasks.segments.prediction import predict_segments
 
-                class_list = classes and storage.resolve(classes)
+                class_list = storage.resolve(classes) if classes else None
                 count = predict_segments(stored, LoadedExport(stored), videos, output, top_k, class_list)
             elif kind == "kaggle":
                 count = writers.write_kaggle(stored, videos, output, top_k)

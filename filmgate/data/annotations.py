@@ -41,7 +41,7 @@ ANNOTATIONS = pa.schema(
 
 def annotations_table(by_video: Iterable[Iterable[Annotation]]) -> pa.Table:
     """The table of each video's annotations in turn."""
-    rows = []
+    rows: list[tuple[object, ...]] = []
     for video, annotations in enumerate(by_video):
         for label, start, end, present, rating, output in annotations:
             if isinstance(label, str):

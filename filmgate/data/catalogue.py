@@ -72,7 +72,7 @@ class Entry(NamedTuple):
         """64 bits that tell it from a different video with the same `hash`; 0 where the id alone does that."""
         if self.clip:
             return int(strong_hash_in(self.clip)[:16] or "0", 16)
-        return id_hash(self.content) if self.identity == "path" else 0
+        return 0 if self.identity == "id" else id_hash(self.content)
 
     @property
     def key(self) -> str:

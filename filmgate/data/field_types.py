@@ -97,7 +97,7 @@ def read_values(fields: Mapping[str, Value], declared: Declared) -> dict[str, An
 
 def as_columns(rows: list[dict[str, Any]], declared: Declared) -> dict[str, np.ndarray]:
     """An array [videos] for each declared field, from each video's `read_values`."""
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, config in declared.items():
         columns[name] = np.array([row[name] for row in rows], FIELD_TYPES[config.type].dtype)
     return columns

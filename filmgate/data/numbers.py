@@ -86,7 +86,7 @@ class NumberStyle:
                 self._with_points.add(key)
 
     def plain(self, key: str, cell: str) -> str:
-        """A cell, rewritten if its column's other cells settle its lone mark. A `ValueError` says if they raise doubt."""
+        """A cell, rewritten where its column settles what its lone mark is. A `ValueError` says if that is in doubt."""
         lone = _LONE_MARK.fullmatch(cell)
         if not lone:
             return cell

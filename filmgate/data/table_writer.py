@@ -16,7 +16,7 @@ from filmgate.data.cells import as_text
 from filmgate.data.tables import is_parquet
 
 ROW_GROUP_BYTES = 64 << 20
-Write = Callable[[Sequence[object]], None]
+Write = Callable[[Sequence[object]], object]
 """Takes some rows, as a sequence of columns."""
 
 

@@ -43,9 +43,10 @@ class Table(ABC):
         A CSV's cells are all text. Parquet's are Python values, but for arrays, which stay Arrow scalars.
         """
 
-    def holds_arrays(self, key: str) -> bool:
-        """Whether each cell of a column is an array of features."""
-        return False
+    @property
+    def array_keys(self) -> list[str]:
+        """The keys of the columns in which each cell is an array of features."""
+        return []
 
 
 class _CsvTable(Table):
@@ -74,8 +75,9 @@ class _ParquetTable(Table):
             for batch in file.iter_batches(PARQUET_ROWS, columns=names, use_threads=False):
                 yield from zip(*(_values(batch[name]) for name in names), strict=True)
 
-    def holds_arrays(self, key: str) -> bool:
-        return _is_array(self.schema.field(self.header.keys.index(key)).type)
+    @property
+    def array_keys(self) -> list[str]:
+        return [key for key, kind in zip(self.header.keys, self.schema.types, strict=True) if _is_array(kind)]
 
 
 def _values(column: pa.Array) -> list[Any]:

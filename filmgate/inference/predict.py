@@ -2,22 +2,28 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
 
 import numpy as np
 import pyarrow as pa
 
 from filmgate.base.console import say
 from filmgate.base.errors import InputError
-from filmgate.data import RowWriter, Video, from_text
-from filmgate.data.table_writer import is_parquet, output_stream, table_writer
+from filmgate.data import Video
+from filmgate.data.table_writer import table_writer, text_schema
+from filmgate.data.tables import is_parquet
 from filmgate.inference.model import Model
 from filmgate.registry import StoredModel
 from filmgate.tasks import tasks_of
 from filmgate.tasks.batches import batches
 
-_TYPES = {"id": pa.string(), "class": pa.int32(), "name": pa.string(), "score": pa.float32()}
-_TIMES = {"start": pa.float64(), "end": pa.float64()}
+_TYPES = {
+    "id": pa.string(),
+    "class": pa.int32(),
+    "name": pa.string(),
+    "start": pa.float64(),
+    "end": pa.float64(),
+    "score": pa.float32(),
+}
 
 
 def write_kaggle(model: StoredModel, videos: Iterable[Video], output: str, top_k: int | None = None) -> int:
@@ -30,59 +36,62 @@ def write_kaggle(model: StoredModel, videos: Iterable[Video], output: str, top_k
         if top_k or is_parquet(output):
             raise InputError("For --top-k or Parquet, this model needs --format tags")
         return sum(task.write_predictions(LoadedExport(model), videos, output) for task in tasks)
-    with ExitStack() as stack:
-        if is_parquet(output):
-            write = stack.enter_context(
-                table_writer(output, pa.schema(dict.fromkeys(["VideoId", *columns], pa.string())))
-            )
-        else:
-            writer = RowWriter(stack.enter_context(output_stream(output)), ["VideoId", *columns])
-        export, count = LoadedExport(model), 0
+    export = LoadedExport(model)
+    count = 0
+    with table_writer(output, text_schema(["VideoId", *columns])) as write:
         for batch in batches(videos, model.card):
-            outputs, count = export.outputs(batch.clips), count + len(batch.ids)
-            cells = [column(batch.ids, outputs) for column in columns.values()]
-            if is_parquet(output):
-                write([batch.ids, *(list(map(from_text, each)) for each in cells)])
-            else:
-                writer.write(batch.ids, *cells)
+            outputs = export.outputs(batch.clips)
+            write([batch.ids, *(column(batch.ids, outputs) for column in columns.values())])
+            count += len(batch.ids)
     return count
 
 
 def write_tags(model: Model, videos: Iterable[Video], output: str, top_k: int | None, timed: bool) -> int:
-    keys = ["name", "start", "end", "score"] if timed or model.main.has_times else ["class", "name", "score"]
+    """A row for each tag of each video; `timed`, or for a model of events, with its start and its end."""
+    keys = (
+        ["id", "name", "start", "end", "score"] if timed or model.main.has_times else ["id", "class", "name", "score"]
+    )
     count = 0
-    with table_writer(output, pa.schema({key: (_TYPES | _TIMES)[key] for key in ("id", *keys)})) as write:
+    with table_writer(output, pa.schema({key: _TYPES[key] for key in keys})) as write:
         for batch in model.batches(videos, timed):
-            found = zip(batch.ids, model.tags(batch, top_k, timed), strict=True)
-            rows, count = [{"id": video, **tag} for video, tags in found for tag in tags], count + len(batch.ids)
-            write([[row[key] for row in rows] for key in ("id", *keys)])
+            rows = []
+            for video_id, tags in zip(batch.ids, model.tags(batch, top_k, timed), strict=True):
+                rows += [{"id": video_id, **tag} for tag in tags]
+            write([[row[key] for row in rows] for key in keys])
+            count += len(batch.ids)
     return count
 
 
 def write_scores(model: Model, videos: Iterable[Video], output: str, timed: bool, calibrated: bool) -> int:
     """A row for each video or, `timed`, for each segment. Other outputs follow the classes' whole-video scores."""
-    predictors = [each for each in model.predictors if each.names]
+    predictors = [predictor for predictor in model.predictors if predictor.names]
     if calibrated:
         model.require_calibration()
-        uncalibrated = [name for each in predictors[1:] for name in each.task.outputs]
+        uncalibrated = [name for predictor in predictors[1:] for name in predictor.task.outputs]
         if uncalibrated:
             say(f"Not calibrated, and so only in --format scores: {', '.join(uncalibrated)}")
     if timed or calibrated:
         predictors = [model.main]
-    first, count = {"id": pa.string()} | (_TIMES if timed else {}), 0
-    names = _distinct([name for each in predictors for name in each.names], first)
-    with table_writer(output, pa.schema(first | dict.fromkeys(names, pa.float32()))) as write:
+    first_keys = ["id", "start", "end"] if timed else ["id"]
+    names = _distinct([name for predictor in predictors for name in predictor.names], first_keys)
+    schema = pa.schema({key: _TYPES[key] for key in first_keys} | dict.fromkeys(names, pa.float32()))
+
+    count = 0
+    with table_writer(output, schema) as write:
         for batch in model.batches(videos, timed):
-            count += len(batch.ids)
             if timed:
-                found = model.stretches(batch)
-                columns = [[batch.ids[at] for at in found.videos], found.starts.round(3), found.ends.round(3)]
-                blocks = [found.scores]
+                stretches = model.stretches(batch)
+                ids = [batch.ids[video] for video in stretches.videos]
+                first_columns = [ids, stretches.starts.round(3), stretches.ends.round(3)]
+                scores = stretches.scores
             else:
-                columns, outputs = [batch.ids], model.outputs(batch)
-                blocks = [each.scores(outputs) for each in predictors]
-            blocks = [each.probabilities(x) if calibrated else x for each, x in zip(predictors, blocks, strict=True)]
-            write([*columns, *np.ascontiguousarray(np.column_stack(blocks).T)])
+                outputs = model.outputs(batch)
+                first_columns = [batch.ids]
+                scores = np.column_stack([predictor.scores(outputs) for predictor in predictors])
+            if calibrated:
+                scores = model.main.probabilities(scores)
+            write([*first_columns, *np.ascontiguousarray(scores.T)])
+            count += len(batch.ids)
     return count
 
 
@@ -93,6 +102,7 @@ def _distinct(names: Sequence[str], taken: Iterable[str]) -> list[str]:
 
 
 def write_embeddings(model: Model, videos: Iterable[Video], output: str) -> int:
+    """A row for each video, with the vector that the model's heads read."""
     count = 0
     with table_writer(output, pa.schema({"id": pa.string(), "embedding": pa.list_(pa.float32())})) as write:
         for batch in model.batches(videos):

@@ -15,15 +15,15 @@ from filmgate import storage
 from filmgate.base.errors import InputError
 from filmgate.data import BadRecord, Value, Video
 from filmgate.data.layout import joined_features
+from filmgate.features.readers import LiveFeatures, with_features
 from filmgate.registry import ModelCard
 from filmgate.sources.arrays import FEATURE, array_faults, video_array
-from filmgate.sources.clips import LiveFeatures
-from filmgate.sources.files import as_layout, distinct_videos, fault_of, find_files, form_for
-from filmgate.sources.reading import Reading
+from filmgate.sources.finding import find_shards
+from filmgate.sources.reading import as_layout, distinct_entries, fault_of, form_for
 from filmgate.sources.records.decode import decode
 from filmgate.sources.records.protos import SequenceExample
-from filmgate.sources.rows import RowGroup
-from filmgate.storage import File
+from filmgate.sources.request import Request
+from filmgate.sources.shards import Shard
 
 if TYPE_CHECKING:
     from filmgate.encoders.extractor import Extractor
@@ -40,25 +40,30 @@ _EXTRACTORS: "WeakValueDictionary[str, Extractor]" = WeakValueDictionary()
 
 
 class VideoReader:
+    """Reads videos for the model with this card, through its own encoders where they are video files."""
+
     def __init__(self, card: ModelCard) -> None:
-        self._card, self._form = card, form_for(card.records, card.layout)
+        self._card = card
+        self._form = form_for(card.records, card.layout)
 
     @cached_property
     def extractor(self) -> "Extractor":
+        """The model's encoders, loaded. Only a model of video files has any."""
         from filmgate.encoders.extractor import Extractor
 
         assert self._card.extraction
         key = self._card.extraction.fingerprint()
         return _EXTRACTORS.get(key) or _EXTRACTORS.setdefault(key, Extractor(self._card.extraction))
 
-    def find(self, patterns: Iterable[str], inputs: Inputs = NO_INPUTS) -> list[File]:
-        """The files that the patterns match. A table must have a column for each input that is not given."""
-        card, names = self._card, [each.name for each in self._card.layout.features]
+    def find(self, patterns: Iterable[str], inputs: Inputs = NO_INPUTS) -> list[Shard]:
+        """The videos that the patterns name. A table must have a column for each input that is not given."""
+        card = self._card
         form = card.records
-        if len(names) > 1 and not card.extraction:
+        if len(card.layout.features) > 1 and not card.extraction:
+            names = [feature.name for feature in card.layout.features]
             form = form.model_copy(update={"features": dict.fromkeys(names)})
         required = tuple(self._missing(inputs).values())
-        return find_files(patterns, form, Reading(labels=False, declared=card.fields.inputs, required=required))
+        return find_shards(patterns, Request(form, labels=False, fields=card.fields.inputs, required=required))
 
     def require_inputs(self, inputs: Inputs) -> None:
         """For a video that brings no fields of its own, refuses `inputs` that lack one that the model declares."""
@@ -71,38 +76,38 @@ class VideoReader:
 
     def read(
         self,
-        files: Sequence[File],
+        shards: Sequence[Shard],
         inputs: Inputs = NO_INPUTS,
         advance: Callable[[float], None] = lambda size: None,
         on_frames: Callable[[Any], None] = lambda progress: None,
     ) -> Iterator[Video]:
         """Each video once. `advance` is told of bytes that are done, and `on_frames` of each batch that is encoded."""
         card = self._card
-        ready = [
-            replace(file, clips=LiveFeatures(self.extractor, on_frames))
-            if isinstance(file, RowGroup) and file.has_clips and card.extraction
-            else file
-            for file in files
-        ]
+        encodes = card.extraction and any(shard.has_clips for shard in shards)
+        ready = with_features(shards, LiveFeatures(self.extractor, on_frames) if encodes else None)
         given = self._fields(inputs)
-        yield from distinct_videos(ready, card.records, card.layout, card.fields.inputs, given=given, advance=advance)
+        for _, video in distinct_entries(ready, card.records, card.layout, card.fields.inputs, given, advance):
+            yield video
 
     def videos(self, videos: Videos, inputs: Inputs = NO_INPUTS) -> Iterator[Video]:
         """In the order given. An array's id is its place in the list."""
-        is_one = isinstance(videos, np.ndarray) and videos.ndim <= 1 + (self._card.layout.kind == "frame")
-        listed = [videos] if is_one or isinstance(videos, str | os.PathLike) else videos
-        for place, each in enumerate(listed):
-            if isinstance(each, str | os.PathLike):
-                yield from self.read(self.find([storage.resolve_pattern(os.fspath(each))], inputs), inputs)
+        axes_of_one = 2 if self._card.layout.kind == "frame" else 1
+        is_one_array = isinstance(videos, np.ndarray) and videos.ndim <= axes_of_one
+        items = [videos] if is_one_array or isinstance(videos, str | os.PathLike) else videos
+        for place, item in enumerate(items):
+            if isinstance(item, str | os.PathLike):
+                yield from self.read(self.find([storage.resolve_pattern(os.fspath(item))], inputs), inputs)
             else:
-                yield self._of_array(str(place), each, inputs)
+                yield self._of_array(str(place), item, inputs)
 
     def of_record(self, record: bytes, inputs: Inputs = NO_INPUTS) -> Video:
-        """Raises a `BadRecord` for one that the model cannot take."""
+        """The video of a serialized record. Raises a `BadRecord` for one that the model cannot take."""
         video = decode(record, self._form)
-        video = replace(video, fields=video.fields | self._fields(inputs)) if inputs else video
+        if inputs:
+            video = replace(video, fields=video.fields | self._fields(inputs))
         self._require_keys(record, video, inputs)
-        if fault := fault_of(video, self._card.layout, self._card.fields.inputs):
+        fault = fault_of(video, self._card.layout, self._card.fields.inputs)
+        if fault:
             raise fault
         return video
 
@@ -121,7 +126,7 @@ class VideoReader:
     def _missing(self, inputs: Inputs) -> dict[str, str]:
         """The key of each declared input that `inputs` does not give, by its name."""
         declared = self._card.fields.inputs
-        return {name: each.key or name for name, each in declared.items() if name not in inputs}
+        return {name: field.key or name for name, field in declared.items() if name not in inputs}
 
     def _of_array(self, name: str, array: object, inputs: Inputs) -> Video:
         card = self._card
@@ -132,15 +137,17 @@ class VideoReader:
             kind: Literal["frame", "video"] = "frame" if values.ndim == 2 else "video"
             layout, frames, _ = joined_features(kind, {FEATURE: np.atleast_2d(values)})
             video = as_layout(Video(name, layout, frames, fields=self._fields(inputs)), card.layout)
-            if fault := fault_of(video, card.layout, card.fields.inputs):
+            fault = fault_of(video, card.layout, card.fields.inputs)
+            if fault:
                 raise fault
-        except BadRecord as fault:
-            raise InputError(f"Array {name}, for a model of {card.layout}: {fault.detail}") from None
+        except BadRecord as error:
+            raise InputError(f"Array {name}, for a model of {card.layout}: {error.detail}") from None
         return video
 
     def _fields(self, inputs: Inputs) -> dict[str, Value]:
         declared = self._card.fields.inputs
-        if unknown := inputs.keys() - declared.keys():
+        unknown = inputs.keys() - declared.keys()
+        if unknown:
             raise InputError(f"The model has no input {min(unknown)!r}. It has {', '.join(declared) or 'none'}.")
         return {declared[name].key or name: _as_value(value) for name, value in inputs.items()}
 

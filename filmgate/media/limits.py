@@ -1,5 +1,7 @@
 """Which video files are read."""
 
+from posixpath import splitext
+
 VIDEO_SUFFIXES = frozenset(
     {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".ts", ".webm"}
     | {".mxf", ".wmv"}
@@ -16,3 +18,8 @@ MAX_FRAMES = 500_000
 
 STALL_SECONDS = 60.0
 """How long the decoder may go without reading a packet before its file is given up."""
+
+
+def is_video(uri: str) -> bool:
+    """Whether a file is a video, by its suffix."""
+    return splitext(uri)[1].lower() in VIDEO_SUFFIXES

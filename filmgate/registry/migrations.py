@@ -3,23 +3,32 @@
 A function of a document takes its parsed JSON, in whichever format, and gives it in today's.
 """
 
+import io
 import json
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
 
 from filmgate import storage
 from filmgate.base.digests import checksum_in
+from filmgate.base.errors import Damaged
 from filmgate.config.outputs import OUTPUT_TYPES
+from filmgate.data.video import id_hash
+from filmgate.features.cache import FeatureFolder
 from filmgate.registry.moved import is_workdir, portable_page, root_of
-from filmgate.sources.clips import FeatureFolder
 from filmgate.storage.integrity import is_whole_zip
+
+if TYPE_CHECKING:
+    from filmgate.registry.documents import Shares
 
 Json = dict[str, Any]
 
-UNRECORDED_SHARES = {"validate_fraction": 0.05, "test_fraction": 0.05}
+UNRECORDED_SHARES = {"format": 1, "validate_fraction": 0.05, "test_fraction": 0.05}
 """What a registry of format 1 holds out. It keeps no record of that."""
 SEARCHED_LEVELS = 3
 """How many folders above a registry to look for a work folder that was not recorded beside it."""
@@ -118,3 +127,43 @@ def adopt_features(folder: FeatureFolder, digests: Collection[str], keep_old_nam
             storage.copy(folder.path(checksum), folder.path(digest))
             if not keep_old_names:
                 storage.remove(folder.path(checksum))
+
+
+class KeptHashes:
+    """Keeps the sides of a registry whose shares are in format 1.
+
+    There, an array in a folder and a record with no id had the hash of an id in which its labels were. Today it has the
+    hash of its content. So each such video is given the old hash when it is first seen, and keeps that from then on.
+    """
+
+    def __init__(self, registry: str, shares: "Shares | None") -> None:
+        self._uri = storage.join(registry, "kept_hashes.npy")
+        self._is_needed = shares is not None and shares.format == 1
+        self._new: dict[int, int] = {}
+
+    def applied_to(self, videos: pa.Table) -> pa.Table:
+        """The videos with the `hash` that each has in this registry. They also have `id`, `by_content` and `clip`."""
+        if not self._is_needed:
+            return videos
+        rows = np.flatnonzero(videos["by_content"].to_numpy() & (videos["clip"].to_numpy() == ""))
+        kept = self._read() if len(rows) else {}
+        hashes = videos["hash"].to_numpy().copy()
+        for row, video_id in zip(rows, videos["id"].take(rows).to_pylist(), strict=True):
+            of_content = int(hashes[row])
+            hashes[row] = kept.get(of_content) or self._new.setdefault(of_content, id_hash(video_id))
+        return videos.set_column(videos.column_names.index("hash"), "hash", [hashes])
+
+    def save(self) -> None:
+        """Adds the videos that were seen for the first time to the registry's record."""
+        if self._new:
+            data = io.BytesIO()
+            np.save(data, np.array(list((self._new | self._read()).items()), np.uint64))
+            storage.write_bytes(self._uri, data.getvalue())
+
+    def _read(self) -> dict[int, int]:
+        try:
+            return dict(np.load(io.BytesIO(storage.read_bytes(self._uri))).tolist())
+        except FileNotFoundError:
+            return {}
+        except (ValueError, EOFError) as error:
+            raise Damaged(f"{self._uri} is damaged: {error}. Restore it, or delete it to start it anew.") from None

@@ -57,14 +57,14 @@ class Kept:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Cleaning:
     """What to remove, in this order, and what stays."""
 
     removed: list[Item]
     kept: list[Kept]
 
 
-def plan_cleaning(workdir: str, now: float, seconds: float) -> Plan:
+def plan_cleaning(workdir: str, now: float, seconds: float) -> Cleaning:
     """Sorts a work folder's contents. Work counts as in use for `seconds` after a run last used it.
 
     It removes nothing itself, and never lists a user's files or a registry.
@@ -97,7 +97,7 @@ def plan_cleaning(workdir: str, now: float, seconds: float) -> Plan:
     for (kind, reason), group in kept.items():
         size = sum(file.size for item in group for file in item.files if file.uri not in removed_files)
         totals.append(Kept(kind, reason, len(group), size))
-    return Plan(removed, totals)
+    return Cleaning(removed, totals)
 
 
 def _usage(workdir: str, items: list[Item], now: float, seconds: float) -> Usage:

@@ -1,11 +1,12 @@
 """What each stage tells the next. They name work by fingerprint, so a work folder can be moved."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from filmgate import storage
-from filmgate.config import Architecture, Config, Split
+from filmgate.config import Architecture, Config, Role, Split
 from filmgate.data import Fields, FieldSummary, Layout, Problem
 from filmgate.data.store import DatasetReader, Parts
 from filmgate.data.vocabulary import Vocabulary
@@ -13,12 +14,12 @@ from filmgate.encoders.cards import Extraction
 from filmgate.registry import Registry, Shares, StoredModel, Verdict
 from filmgate.registry.documents import Resolution
 from filmgate.registry.migrations import upgrade_fields, upgrade_snapshot
-from filmgate.sources.listing import Source
+from filmgate.storage.backend import File
 from filmgate.storage.documents import Document, Upgrade
 
 Kind = Literal["features", "parts", "datasets", "training", "models", "evaluations"]
 LISTINGS = "listings"
-"""The folder that has the rows of tables and folders, as runs listed them."""
+"""The folder that has each shard's catalogue and annotations, as runs listed them."""
 TRANSFORM = "transform"
 """The folder of the declared inputs' transform, in a dataset and in a stored model."""
 DENSITY = "density"
@@ -28,17 +29,36 @@ FINE_TUNING = "segments"
 """The folder of the second phase, within a training's."""
 
 
+@dataclass(frozen=True)
+class StoredShard:
+    """A `Shard` as a snapshot records it. Before format 4, only the first three fields were."""
+
+    file: File
+    role: Role
+    part: str = ""
+    """The name of its part."""
+    source: str = ""
+    """The name of its kind of source."""
+    listing: str = ""
+    """The name of its listing."""
+    is_listed: bool = False
+    """Whether the snapshot wrote that listing. Otherwise packing does."""
+    values: str = ""
+    """Where the source gave features with its rows, the name of their file among the listings."""
+    has_clips: bool = False
+
+
 class Snapshot(Document):
     """Everything that a run starts from."""
 
-    format: int = 3
+    format: int = 4
     key: str
     """A fingerprint of the data and the config. It leaves the champion out."""
     unchanged: bool
     config: Config
     workdir: str
     registry: str
-    sources: list[Source]
+    sources: list[StoredShard]
     vocabulary: Vocabulary
     vocabulary_from_data: bool = False
     champion: int | None
@@ -61,30 +81,37 @@ class Snapshot(Document):
 
     @property
     def part_names(self) -> list[str]:
+        """Of each shard in turn."""
         return [source.part for source in self.sources]
 
     def analysis_key(self) -> list[Any]:
         """The settings that decide what is found out about a given train split."""
-        declared = self.config.declared.items()
-        fields = {name: each.model_dump(include={"type", "key", "max_categories"}) for name, each in declared}
+        deciding = {"type", "key", "max_categories"}
+        fields = {name: field.model_dump(include=deciding) for name, field in self.config.declared.items()}
         return [self.config.preprocess.cache_key(), len(self.vocabulary), fields, sorted(self.config.inputs)]
 
     def training_settings(self) -> dict[str, Any]:
         """What the config says that can change a training."""
         settings = {name: value for name, value in self.config.stated().items() if name != "gate"}
-        return settings | ({"distill.teacher": self.teacher} if self.teacher else {})
+        if self.teacher:
+            settings["distill.teacher"] = self.teacher
+        return settings
 
     def champion_model(self) -> StoredModel | None:
+        """The model that was in service when the run began."""
         registry = Registry(self.registry)
         return registry.model(registry.version(self.champion).model) if self.champion else None
 
     def folder(self, kind: Kind, *names: str) -> str:
+        """A place in the work folder."""
         return storage.join(self.workdir, kind, *names)
 
     def parts(self, names: list[str], layout: Layout) -> Parts:
+        """Some parts of the work folder, by name."""
         return Parts(self.folder("parts"), names, layout, self.config.cache)
 
     def reader(self, dataset: "Dataset", means_suffice: bool = False) -> DatasetReader:
+        """Opens a dataset. `means_suffice` says that the model reads only each video's mean frame."""
         parts = self.parts(dataset.parts, dataset.layout)
         return DatasetReader(self.folder("datasets", dataset.fingerprint), parts, means_suffice)
 
@@ -110,6 +137,7 @@ class Shift(BaseModel):
 
     @property
     def drifted(self) -> bool:
+        """Whether it is past its limit by more than chance explains."""
         return self.value > self.limit + self.chance
 
     def __str__(self) -> str:
@@ -117,6 +145,8 @@ class Shift(BaseModel):
 
 
 class Drift(BaseModel):
+    """How far so many new training videos are from the champion's."""
+
     videos: int
     shifts: list[Shift]
 
@@ -124,7 +154,7 @@ class Drift(BaseModel):
 class Dataset(Document):
     """One run's view of the store."""
 
-    format: int = 3
+    format: int = 4
     fingerprint: str
     shares: Shares | None = None
     layout: Layout
@@ -152,6 +182,8 @@ class Dataset(Document):
 
 
 class Epoch(BaseModel):
+    """The figures at the end of one epoch."""
+
     epoch: int
     """Counted from 1."""
     step: int
@@ -166,6 +198,8 @@ class Epoch(BaseModel):
 
 
 class Phase(BaseModel):
+    """The main training, or the fine-tuning that follows it."""
+
     weights: str
     """The name of the Keras file of the best epoch."""
     history: list[Epoch]
@@ -174,6 +208,8 @@ class Phase(BaseModel):
 
 
 class Training(Document):
+    """A finished training."""
+
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     fingerprint: str
@@ -189,6 +225,8 @@ class Training(Document):
 
 
 class Evaluation(Document):
+    """The gate's verdict on a candidate, with what push records beside it."""
+
     fingerprint: str
     model: str
     """The fingerprint of the candidate."""

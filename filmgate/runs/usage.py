@@ -69,7 +69,7 @@ def _data_of(journal: Journal, snapshot: Snapshot) -> set[Name]:
     # From the sources, since a run in progress has no dataset yet.
     extracted = journal.manifest("extract", Snapshot) or snapshot
     names = {("parts", part) for part in extracted.part_names}
-    names |= {(LISTINGS, source.listing) for source in extracted.sources}
+    names |= {(LISTINGS, name) for shard in extracted.sources for name in (shard.listing, shard.values)}
     dataset = journal.manifest("preprocess", Dataset)
     if dataset:
         names.add(("datasets", dataset.fingerprint))

@@ -1,1 +1,1 @@
-"""From the files that users have to videos: records, tables, arrays and folders of clips."""
+"""Users' layouts, each as one `Source` that lists a catalogue and annotations, and reads a video's frames."""

@@ -26,11 +26,12 @@ class _Fetched:
     """A file on this machine, for as long as this object lasts."""
 
     def __init__(self, file: File) -> None:
-        self.path = (stack := ExitStack()).enter_context(storage.fetched(file.uri))
+        stack = ExitStack()
+        self.path = stack.enter_context(storage.fetched(file.uri))
         weakref.finalize(self, stack.close)
 
 
-# Many row groups may share one file, which a process then downloads once.
+# Many shards may share one file, which a process then downloads once.
 _fetched = lru_cache(1)(_Fetched)
 
 
@@ -38,12 +39,13 @@ class _Npy:
     """An array in a stream, of which only the header has been read."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        formats = np.lib.format
-        read_header = (
-            formats.read_array_header_1_0 if formats.read_magic(stream) == (1, 0) else formats.read_array_header_2_0
-        )
-        self.shape, self._fortran, self.dtype = read_header(stream)
-        self._stream, self._start = stream, stream.tell()
+        if np.lib.format.read_magic(stream) == (1, 0):
+            header = np.lib.format.read_array_header_1_0(stream)
+        else:
+            header = np.lib.format.read_array_header_2_0(stream)
+        self.shape, self._fortran, self.dtype = header
+        self._stream = stream
+        self._start = stream.tell()
 
     def __getitem__(self, rows: Any) -> np.ndarray:
         if rows == () or self._fortran:
@@ -53,7 +55,9 @@ class _Npy:
 
     def _read(self, skipped: int, shape: tuple[int, ...]) -> np.ndarray:
         self._stream.seek(self._start + skipped * self.dtype.itemsize)
-        if len(data := self._stream.read(size := math.prod(shape) * self.dtype.itemsize)) < size:
+        size = math.prod(shape) * self.dtype.itemsize
+        data = self._stream.read(size)
+        if len(data) < size:
             raise BadRecord("bad array", "the array is cut short")
         return np.frombuffer(data, self.dtype).reshape(shape, order="F" if self._fortran else "C")
 
@@ -71,38 +75,44 @@ class ArrayFiles(ExitStack):
 
     def open(self, file: File, dataset: str, wanted: Container[str]) -> dict[str, Any]:
         """Unread arrays: those that are `wanted`, or else the only one that could be features."""
-        found = self._arrays(file, dataset)
-        if len(found) > 1 and (chosen := {name: each for name, each in found.items() if name in wanted}):
+        arrays = self._arrays(file, dataset)
+        chosen = {name: array for name, array in arrays.items() if name in wanted}
+        if len(arrays) > 1 and chosen:
             return chosen
-        numbers = {name: each for name, each in found.items() if each.dtype.kind in "fiub"} or found
-        axes = {name: min(2, sum(size > 1 for size in each.shape or ())) for name, each in numbers.items()}
-        if len(best := [name for name in numbers if axes[name] == max(axes.values())]) != 1:
+        numeric = {name: array for name, array in arrays.items() if array.dtype.kind in "fiub"} or arrays
+        axes = {name: min(2, sum(size > 1 for size in array.shape or ())) for name, array in numeric.items()}
+        likeliest = [name for name in numeric if axes[name] == max(axes.values())]
+        if len(likeliest) != 1:
             advice = "name some in data.records.features, or one in the file column, as in video.h5:rgb"
-            raise ValueError(f"it has the arrays {list(found)[:5]}; {advice}")
-        return {FEATURE: numbers[best[0]]}
+            raise ValueError(f"it has the arrays {list(arrays)[:5]}; {advice}")
+        return {FEATURE: numeric[likeliest[0]]}
 
     def _arrays(self, file: File, dataset: str) -> dict[str, Any]:
         suffix = Path(file.uri).suffix.lower()
         if file != self._file:
             self.close()
             self._file = None
-            self._local = (_fetched if dataset else _Fetched)(file)
-            self._handle, self._file = self.enter_context(_opened(self._local.path, suffix)), file
+            self._local = _fetched(file) if dataset else _Fetched(file)
+            self._handle = self.enter_context(_opened(self._local.path, suffix))
+            self._file = file
         if suffix == ".npy":
             self._handle.seek(0)
             return {FEATURE: _Npy(self._handle)}
         if suffix == ".npz":
             return {name.removesuffix(".npy"): _Npy(self._handle.open(name)) for name in self._handle.namelist()}
-        node, found = self._handle[dataset or "/"], {}
+        node = self._handle[dataset or "/"]
         if hasattr(node, "dtype"):
             return {FEATURE: node}
-        node.visititems(lambda name, each: found.update({name: each} if hasattr(each, "dtype") else {}))
-        return found
+        members: dict[str, Any] = {}
+        node.visititems(members.__setitem__)
+        return {name: member for name, member in members.items() if hasattr(member, "dtype")}
 
 
 def _opened(path: Path, suffix: str) -> Any:
-    if suffix in (".npy", ".npz"):
-        return path.open("rb") if suffix == ".npy" else ZipFile(path)
+    if suffix == ".npy":
+        return path.open("rb")
+    if suffix == ".npz":
+        return ZipFile(path)
     import h5py
 
     return h5py.File(path, "r")
@@ -110,6 +120,7 @@ def _opened(path: Path, suffix: str) -> Any:
 
 @contextmanager
 def array_faults(uri: str) -> Iterator[None]:
+    """Turns whatever goes wrong in reading an array into a `BadRecord` that names `uri`."""
     try:
         yield
     except Failure:
@@ -121,14 +132,13 @@ def array_faults(uri: str) -> Iterator[None]:
 def video_array(stored: Any) -> np.ndarray:
     """[frames, width] or [width], without any further axes of length one."""
     shape = stored.shape or ()
-    kept = (
-        shape
-        if len(shape) < 3
-        else (1, 1, *(size for size in shape if size != 1))[-max(2, sum(size != 1 for size in shape)) :]
-    )
+    kept = tuple(shape)
+    if len(shape) > 2:
+        sizes = tuple(size for size in shape if size != 1)
+        kept = (1,) * (2 - len(sizes)) + sizes
     if stored.dtype.kind not in "fiub" or len(kept) not in (1, 2) or min(kept) < 1 or math.prod(kept) > MAX_VALUES:
-        found = f"{stored.dtype} of shape {shape}"
-        raise ValueError(f"it must be [frames, width] or [width], with 1 to {MAX_VALUES:,} values, but is {found}")
+        expected = f"it must be [frames, width] or [width], with 1 to {MAX_VALUES:,} values"
+        raise ValueError(f"{expected}, but is {stored.dtype} of shape {shape}")
     return as_stored(stored[()]).reshape(kept)
 
 

@@ -5,13 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+import pyarrow as pa
 from rapidfuzz import process
 
 from filmgate.base.errors import InputError
-from filmgate.data.timed_labels import Label
+from filmgate.config.outputs import LABELS
+from filmgate.data.annotations import Label
+from filmgate.data.listing import Listing
 from filmgate.data.vocabulary import Entity, Vocabulary
-from filmgate.sources.rows import Row, RowGroup
-from filmgate.storage.backend import File
+from filmgate.sources.shards import Shard
 
 
 def name_key(label: Label) -> str:
@@ -19,70 +21,108 @@ def name_key(label: Label) -> str:
     return "".join(str(label).casefold().split())
 
 
-def _has_names(groups: Iterable[File]) -> bool:
-    return any(isinstance(label, str) for each in groups if isinstance(each, RowGroup) for label in each.labels)
+def label_counts(shards: Iterable[Shard]) -> Counter[Label]:
+    """How often each name or number labels a listed video. The labels inside records are not among them."""
+    counts: Counter[Label] = Counter()
+    for shard in shards:
+        if shard.listing:
+            counts.update(shard.listing.label_counts())
+    return counts
 
 
-def named_classes(files: Sequence[File], earlier: Vocabulary | None = None) -> Vocabulary | None:
-    """The classes that the files name; None if they give numbers alone."""
-    return classes_by_name(files, earlier) if _has_names(files) else None
+def has_names(labels: Iterable[Label]) -> bool:
+    """Whether any of the labels is a name, and not a number."""
+    return any(isinstance(label, str) for label in labels)
 
 
-def classes_by_name(files: Sequence[File], earlier: Vocabulary | None) -> Vocabulary:
-    """A class for each label of the tables and folders, numbers included.
+def classes_by_name(counts: Counter[Label], earlier: Vocabulary | None) -> Vocabulary:
+    """A class for each of the counted labels, numbers included.
 
     The `earlier` classes keep their ids, and new names follow in alphabetical order, each in its commonest spelling.
     """
-    counts: Counter[str] = Counter()
-    for group in (file for file in files if isinstance(file, RowGroup)):
-        counts.update({str(label): count for label, count in group.labels.items()})
-    spellings = {name_key(name): name for name in sorted(counts, key=lambda name: (-counts[name], name), reverse=True)}
+    names: Counter[str] = Counter()
+    for label, count in counts.items():
+        names[str(label)] += count
+    spellings: dict[str, str] = {}
+    for name in sorted(names, key=lambda name: (-names[name], name)):
+        spellings.setdefault(name_key(name), name)
+
     kept = earlier.classes if earlier and earlier.is_named else ()
-    new = [spellings[key] for key in spellings.keys() - {name_key(each.name) for each in kept}]
-    return Vocabulary(classes=(*kept, *(Entity(name=name) for name in sorted(new, key=str.casefold))))
+    kept_keys = {name_key(entity.name) for entity in kept}
+    new = sorted((name for key, name in spellings.items() if key not in kept_keys), key=str.casefold)
+    return Vocabulary(classes=(*kept, *(Entity(name=name) for name in new)))
 
 
 class ClassIds:
-    """Finds a class by its name or its code."""
+    """Finds a class of a vocabulary by its name or its code."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._names = [each.name for each in vocabulary.classes]
-        self._exact, self._loose = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
-        for index, entity in enumerate(vocabulary.classes):
-            self._exact[entity.name.casefold()].append(index)
+        self._names = [entity.name for entity in vocabulary.classes]
+        self._exact: dict[str, list[int]] = defaultdict(list)
+        self._loose: dict[str, list[int]] = defaultdict(list)
+        for class_id, entity in enumerate(vocabulary.classes):
+            self._exact[entity.name.casefold()].append(class_id)
             for key in {name_key(entity.name), name_key(entity.graph_id)} - {""}:
-                self._loose[key].append(index)
+                self._loose[key].append(class_id)
 
     def find(self, label: Label) -> list[int]:
+        """The ids of the classes that a label could mean."""
         return self._exact.get(str(label).casefold()) or self._loose.get(name_key(label), [])
 
-    def nearest(self, label: str) -> str:
-        found = process.extractOne(label, self._names, processor=str.casefold, score_cutoff=80)
-        return f" (the nearest is {found[0]!r})" if found else ""
+    def describe_unknown(self, name: str) -> str:
+        """The fault of a row with this name, with the nearest class if one is near."""
+        nearest = process.extractOne(name[:200], self._names, processor=str.casefold, score_cutoff=80)
+        hint = f" (the nearest is {nearest[0]!r})" if nearest else ""
+        return f"expected a class of the vocabulary, found {name!r:.80}{hint}"
 
 
-def with_class_ids(files: Sequence[File], vocabulary: Vocabulary, from_data: bool = False) -> list[File]:
-    """Turns label names into ids. Where a table has any name, or the names are `from_data`, a number may be one too."""
-    ids, groups = ClassIds(vocabulary), [file for file in files if isinstance(file, RowGroup) and file.labels]
-    named = {group.uri for group in groups if from_data or _has_names([group])}
-    numbers = {label for group in groups if group.uri not in named for label in group.labels}
-    if any(label not in vocabulary.ids for label in numbers) and all(map(ids.find, numbers)):
-        named = {group.uri for group in groups}  # they cannot be ids, and are all names
-    return [_resolved(file, ids) if isinstance(file, RowGroup) and file.uri in named else file for file in files]
+def with_class_ids(shards: Sequence[Shard], vocabulary: Vocabulary, from_data: bool = False) -> list[Shard]:
+    """The shards, with an id for each label that is a name. A video with an unknown name becomes a bad row.
+
+    Where a source has any name, or the vocabulary's names are `from_data`, a number may be a name too.
+    """
+    ids = ClassIds(vocabulary)
+    labels: dict[str, set[Label]] = defaultdict(set)
+    for shard in shards:
+        labels[shard.file.uri].update(label_counts([shard]))
+    named = {uri for uri in labels if from_data or has_names(labels[uri])}
+    numbers = {label for uri in labels.keys() - named for label in labels[uri]}
+    if any(number not in vocabulary.ids for number in numbers) and all(map(ids.find, numbers)):
+        named = set(labels)  # they cannot be ids, and are all names
+
+    class_of = {uri: {label: _class_of(label, ids, uri) for label in labels[uri]} for uri in named}
+    resolved = []
+    for shard in shards:
+        if shard.listing and shard.file.uri in named:
+            shard = replace(shard, listing=_resolved(shard.listing, class_of[shard.file.uri], ids))
+        resolved.append(shard)
+    return resolved
 
 
-def _resolved(group: RowGroup, ids: ClassIds) -> RowGroup:
-    known, faults = dict[Label, Label](), dict[Label, str]()
-    for label in group.labels:
-        if len(found := ids.find(label)) > 1:
-            raise InputError(f"{group.uri}: classes {found} are all named {label!r}. Give the id.")
-        known[label] = found[0] if found else int(label) if re.fullmatch(r"-?[0-9]{1,9}", str(label)) else label
-        if isinstance(known[label], str):
-            faults[label] = f"expected a class of the vocabulary, found {label!r:.80}{ids.nearest(str(label)[:200])}"
+def _class_of(label: Label, ids: ClassIds, source: str) -> int | None:
+    """The class of this name, or else of this id; None if it is neither."""
+    candidates = ids.find(label)
+    if len(candidates) > 1:
+        raise InputError(f"{source}: classes {candidates} are all named {label!r}. Give the id.")
+    if candidates:
+        return candidates[0]
+    return int(label) if re.fullmatch(r"-?[0-9]{1,9}", str(label)) else None
 
-    def resolved(row: Row) -> Row:
-        fault = row.fault or next(filter(None, map(faults.get, row.labels)), "")
-        spans = tuple(span._replace(label=known[span.label]) for span in row.spans)
-        return replace(row, labels=tuple(known[label] for label in row.labels), spans=spans, fault=fault)
 
-    return group.with_rows([resolved(row) for row in group.rows()])
+def _resolved(listing: Listing, class_of: dict[Label, int | None], ids: ClassIds) -> Listing:
+    rows = listing.annotations.select(["video", "output", "name", "class"]).to_pydict()
+    faults = listing.catalogue["fault"].to_pylist()
+    classes = []
+    for video, output, name, number in zip(*rows.values(), strict=True):
+        class_id = class_of[number if name is None else name] if output == LABELS else None
+        classes.append(class_id)
+        if output == LABELS and class_id is None and not faults[video]:
+            faults[video] = ids.describe_unknown(name)
+    return Listing(
+        _with_column(listing.catalogue, "fault", faults), _with_column(listing.annotations, "class", classes)
+    )
+
+
+def _with_column(table: pa.Table, name: str, values: Sequence[object]) -> pa.Table:
+    field = table.schema.field(name)
+    return table.set_column(table.column_names.index(name), field, pa.array(values, field.type))

@@ -12,7 +12,8 @@ from filmgate import storage
 from filmgate.base.console import say
 from filmgate.config.extract import FAST_ENCODER
 
-WIDTH, HEIGHT = 128, 96
+WIDTH = 128
+HEIGHT = 96
 FRAMES_PER_SECOND = 8
 SECONDS = 2
 
@@ -41,7 +42,8 @@ NEW_CLIP = "new.mp4"
 
 def demo_folder(workdir: str) -> str:
     """A folder with clips, their config and a new clip of a star, made unless it is there."""
-    if not storage.exists(location := storage.join(workdir, "demo-videos")):
+    location = storage.join(workdir, "demo-videos")
+    if not storage.exists(location):
         say(f"Demo: drawing clips in {location}")
         with storage.staged(location) as folder:
             draw_clips(folder / "clips")
@@ -65,15 +67,21 @@ def draw_clip(path: Path, shape: str, random: np.random.Generator) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", "mp4", container_options={"movflags": "faststart"}) as container:
         track = container.add_stream("libx264", FRAMES_PER_SECOND, options={"preset": "ultrafast", "crf": "26"})
-        track.width, track.height, track.pix_fmt, track.thread_count = WIDTH, HEIGHT, "yuv420p", 1
+        track.width = WIDTH
+        track.height = HEIGHT
+        track.pix_fmt = "yuv420p"
+        track.thread_count = 1
         for image in _frames(shape, random):
             container.mux(track.encode(av.VideoFrame.from_image(image).reformat(format="yuv420p", threads=1)))
         container.mux(track.encode(None))
 
 
 def _frames(shape: str, random: np.random.Generator) -> Iterator[Image.Image]:
-    ground, ink = _colour(random, 0.1, 0.35), _colour(random, 0.8, 1)
-    radius, angle, turn = random.uniform(22, 30), random.uniform(0, 2 * np.pi), random.uniform(-1, 1)
+    ground = _colour(random, 0.1, 0.35)
+    ink = _colour(random, 0.8, 1)
+    radius = random.uniform(22, 30)
+    angle = random.uniform(0, 2 * np.pi)
+    turn = random.uniform(-1, 1)
     start, end = (complex(WIDTH, HEIGHT) / 2 + complex(*random.uniform(-14, 14, 2)) for _ in range(2))
     for share in np.linspace(0, 1, SECONDS * FRAMES_PER_SECOND):
         image = Image.new("RGB", (2 * WIDTH, 2 * HEIGHT), ground)  # twice the size, for smooth edges

@@ -1,71 +1,84 @@
 """Video files or arrays with no table: `clips/CLASS/NAME.mp4`."""
 
-import glob
 import os
-import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import starmap
-from posixpath import dirname, splitext
+from collections.abc import Iterator, Mapping
+from posixpath import basename, dirname, splitext
+from typing import Self
 from unicodedata import normalize
 
-from filmgate import storage
 from filmgate.base.errors import InputError
 from filmgate.base.names import column_key
-from filmgate.config.data import RecordFormat
+from filmgate.config.outputs import LABELS
+from filmgate.data.annotations import Annotation
+from filmgate.data.catalogue import WHOLE, Entry
 from filmgate.data.field_types import as_string
-from filmgate.sources.arrays import ARRAY_SUFFIXES
-from filmgate.sources.reading import Reading
-from filmgate.sources.rows import Row, RowGroup, is_video, row_groups
+from filmgate.data.timed_labels import NONE
+from filmgate.media.limits import is_video
+from filmgate.sources.request import Request
+from filmgate.sources.source import Match, Source
 from filmgate.storage.backend import File
 
 SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validate", "validation", "eval"}
 
 
-def is_media(uri: str) -> bool:
-    return is_video(uri) or splitext(uri)[1].lower() in ARRAY_SUFFIXES
+class FolderSource(Source):
+    """A video's id is its path from the folder, less the suffix, and its class is the first folder on that path."""
 
+    @classmethod
+    def choose(cls, match: Match, request: Request) -> list[File]:
+        return match.media
 
-def media_under(pattern: str) -> list[File]:
-    """The video files at any depth under a folder, or under the folders that a pattern matches; or else the arrays."""
-    files = storage.match(storage.join(glob.escape(pattern) if storage.exists(pattern) else pattern, "**", "*"))
-    return [file for file in files if is_video(file.uri)] or [file for file in files if is_media(file.uri)]
+    @classmethod
+    def of(cls, chosen: Mapping[File, Match], request: Request) -> list[Self]:
+        by_root = defaultdict(list)
+        for file, match in chosen.items():
+            by_root[match.root].append(file)
+        return [cls(root, files, request) for root, files in by_root.items()]
 
+    def entries(self) -> Iterator[Entry]:
+        videos = self._files_by_id()
+        folders = {video_id.partition("/")[0] for video_id in videos if "/" in video_id}
+        self._require_classes(folders)
+        labelled_by = "labels from the names of its folders" if folders else "no folders, and so no labels"
+        self.description = f"{self.uri}: {labelled_by}"
 
-def root_of(pattern: str) -> str:
-    """The folder from which ids are counted."""
-    if storage.exists(pattern):
-        return storage.parent(pattern) if storage.stat(pattern) else pattern
-    # A `[x]` is how `glob.escape` writes a folder's own character.
-    literal = re.match(r"(\[[*?[]\]|[^*?[])*", pattern)
-    return storage.parent(re.sub(r"\[([*?[])\]", r"\1", literal[0] if literal else ""))
+        numbered = list(enumerate(sorted(videos), 1))
+        if self.request.contents:
+            # Packed in the order of their own names, videos stay in their shards when they move to another class.
+            numbered.sort(key=lambda video: basename(video[1]))
+        for number, video_id in numbered:
+            entry = Entry(number, video_id, videos[video_id], fields={"folder": dirname(video_id)}, identity="content")
+            if "/" in video_id:
+                name = " ".join(video_id.partition("/")[0].split())
+                entry = entry._replace(annotations=[] if name == NONE else [Annotation(name)], complete=[LABELS])
+            yield entry
 
+    def _files_by_id(self) -> dict[str, dict[str, File]]:
+        """`ID_rgb.npy` and `ID_flow.npy` are one video, where the config names those features."""
+        paths = {file: self._path_of(file) for file in self.files}
+        stems = Counter(splitext(path)[0] for path in paths.values())
+        videos: dict[str, dict[str, File]] = defaultdict(dict)
+        for file, path in paths.items():
+            stem = splitext(path)[0]
+            features = [name for name in self.request.form.features if stem.endswith(f"_{name}")]
+            if features and not is_video(path):
+                videos[stem.removesuffix(f"_{features[0]}")][features[0]] = file
+            else:
+                videos[path if stems[stem] > 1 else stem][WHOLE] = file
+        return videos
 
-def read_folder(root: str, files: Sequence[File], form: RecordFormat, reading: Reading) -> list[RowGroup]:
-    """A video's id is its path from the root, less the suffix, and its class is the first folder on that path."""
-    paths = {file: normalize("NFC", as_string(os.fsencode(file.uri.removeprefix(root).lstrip("/")))) for file in files}
-    stems = Counter(splitext(path)[0] for path in paths.values())
-    videos: dict[str, dict[str, File]] = defaultdict(dict)
-    for file, path in paths.items():
-        stem = splitext(path)[0]
-        feature = next((name for name in form.features if stem.endswith(f"_{name}") and not is_video(path)), "")
-        videos[stem.removesuffix(f"_{feature}") if feature else path if stems[stem] > 1 else stem][feature] = file
-    classes = {name.partition("/")[0] for name in videos if "/" in name}
-    if reading.labels and classes and {name.casefold() for name in classes} <= SPLIT_NAMES:
-        raise InputError(
-            f"The folders in {root} ({', '.join(sorted(classes))}) are splits, not classes. "
-            "Give each one as data.train, data.validate or data.test."
-        )
-    if missing := [key for key in reading.required if column_key(key) != "folder"]:
-        raise InputError(f"{root} has no table to give {missing[0]}. The one field of a file is `folder`.")
+    def _path_of(self, file: File) -> str:
+        """From the folder, as valid text with each accent spelt in one way."""
+        path = file.uri.removeprefix(self.uri).lstrip("/")
+        return normalize("NFC", as_string(os.fsencode(path)))
 
-    def row(number: int, name: str) -> tuple[Row, None]:
-        labels = (" ".join(name.partition("/")[0].split()),) if "/" in name else ()
-        array = videos[name].pop("", None)
-        fields = {"folder": dirname(name)}
-        return Row(number, name, array, labels=labels, fields=fields, features=videos[name], named_by_path=True), None
-
-    first, *rest = row_groups(root, starmap(row, enumerate(sorted(videos), 1)), reading.starts, reading.values)
-    said = "labels from the names of its folders" if classes else "no folders, and so no labels"
-    return [replace(first, reading=f"{root}: {said}"), *rest]
+    def _require_classes(self, folders: set[str]) -> None:
+        if self.request.labels and folders and {name.casefold() for name in folders} <= SPLIT_NAMES:
+            raise InputError(
+                f"The folders in {self.uri} ({', '.join(sorted(folders))}) are splits, not classes. "
+                "Give each one as data.train, data.validate or data.test."
+            )
+        for key in self.request.required:
+            if column_key(key) != "folder":
+                raise InputError(f"{self.uri} has no table to give {key}. The one field of a file is `folder`.")

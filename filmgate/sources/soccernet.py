@@ -3,15 +3,16 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from posixpath import basename
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from filmgate import storage
 from filmgate.base.errors import InputError
-from filmgate.config import RecordFormat
-from filmgate.data.timed_labels import UNREADABLE, TimedLabel, format_timed_labels
-from filmgate.sources.rows import Row, RowGroup
+from filmgate.data.annotations import Annotation
+from filmgate.data.catalogue import WHOLE, Entry
+from filmgate.sources.request import Request
+from filmgate.sources.source import Match, Source
 from filmgate.storage import File
 
 LABELS = "Labels-v2.json"
@@ -41,6 +42,8 @@ HALF_NAME = re.compile(r"^([12])_(.+)\.npy$")
 
 
 class Event(NamedTuple):
+    """A label or a detection, as SoccerNet's files have it."""
+
     half: int
     position: int
     """Milliseconds into the half."""
@@ -54,7 +57,10 @@ def game_name(folder: str) -> str:
 
 
 def read_labels(data: bytes) -> list[Event]:
-    """`position` decides where there is one, since `gameTime` has whole seconds and may disagree with it."""
+    """The events of a label file. A `ValueError` says what is wrong.
+
+    `position` decides where there is one, since `gameTime` has whole seconds and may disagree with it.
+    """
 
     def spot(entry: dict[str, Any]) -> Event:
         half, _, clock = str(entry["gameTime"]).partition("-")
@@ -67,6 +73,8 @@ def read_labels(data: bytes) -> list[Event]:
 
 
 def read_results(data: bytes) -> list[Event]:
+    """The detections of a file of results. A `ValueError` says what is wrong."""
+
     def spot(entry: dict[str, Any]) -> Event:
         return Event(int(entry["half"]), int(entry["position"]), str(entry["label"]), float(entry["confidence"]))
 
@@ -93,6 +101,7 @@ def _entries(data: bytes, key: str, spot: Callable[[dict[str, Any]], Event]) -> 
 
 
 def results_file(game: str, spots: Iterable[Event]) -> bytes:
+    """The JSON of one game's detections."""
     predictions = [
         {
             "gameTime": f"{half} - {position // 60_000:02}:{position // 1000 % 60:02}",
@@ -106,43 +115,72 @@ def results_file(game: str, spots: Iterable[Event]) -> bytes:
     return json.dumps({"UrlLocal": game, "predictions": predictions}).encode()
 
 
-def read_games(files: Iterable[File], form: RecordFormat) -> list[RowGroup]:
-    """A row group for each game, so that a new game packs nothing but itself."""
-    games: dict[str, dict[tuple[int, str], File]] = defaultdict(dict)
-    for file in files:
-        if named := HALF_NAME.match(basename(file.uri)):
-            games[storage.parent(file.uri)][int(named[1]), named[2]] = file
-    if not games:
-        return []
-    features = _chosen({name for arrays in games.values() for _, name in arrays}, form, min(games))
-    return [_game(folder, arrays, features) for folder, arrays in sorted(games.items())]
+class SoccerNetSource(Source):
+    """One game, whose halves are two videos. It is a shard of its own, so a new game packs nothing but itself."""
+
+    @classmethod
+    def choose(cls, match: Match, request: Request) -> list[File]:
+        return [file for file in match.media if HALF_NAME.match(basename(file.uri))]
+
+    @classmethod
+    def of(cls, chosen: Mapping[File, Match], request: Request) -> list[Self]:
+        games = defaultdict(list)
+        for file in chosen:
+            games[storage.parent(file.uri)].append(file)
+        held = {_half_and_features(file)[1] for file in chosen}
+        wanted = _wanted_features(request) or held
+        if games and (len(wanted) > 1 or not wanted <= held):
+            listed = ", ".join(sorted(held))
+            advice = "Name one in data.records.features."
+            raise InputError(f"Games such as {min(games)} have the features {listed}. {advice}")
+        return [cls(folder, files, request) for folder, files in sorted(games.items())]
+
+    def entries(self) -> Iterator[Entry]:
+        arrays = {_half_and_features(file): file for file in self.files}
+        (features,) = _wanted_features(self.request) or {features for _, features in arrays}
+        label_files = [name for name in storage.names(self.uri) if re.fullmatch(r"Labels.*\.json", name)]
+        events, fault = self._events(label_files)
+        game = game_name(self.uri)
+        for half in sorted({half for half, _ in arrays}):
+            array = arrays.get((half, features))
+            yield Entry(
+                half,
+                f"{game}/{half}",
+                files={WHOLE: array} if array else {},
+                annotations=[
+                    _annotation(event, output) for output in events for event in events[output] if event.half == half
+                ],
+                complete=list(events),
+                fields=dict.fromkeys(label_files, ""),  # so that a mistyped key is told what there is
+                group=game,
+                fault=fault if array else f"expected {half}_{features}.npy",
+            )
+
+    def _events(self, label_files: list[str]) -> tuple[dict[str, list[Event]], str]:
+        """The events of each output whose label file the game has, and the fault of any that cannot be read."""
+        events = {}
+        for name, output in self.request.events.items():
+            key = output.key or name
+            try:
+                if key in label_files:
+                    events[name] = read_labels(storage.read_bytes(storage.join(self.uri, key)))
+            except ValueError as error:
+                return {}, f"{key}: {error}"
+        return events, ""
 
 
-def _chosen(found: set[str], form: RecordFormat, example: str) -> str:
-    wanted = {name.removesuffix(".npy") for name in form.features} or found
-    if len(wanted) > 1 or not wanted <= found:
-        listed = ", ".join(sorted(found))
-        raise InputError(f"Games such as {example} have the features {listed}. Name one in data.records.features.")
-    return min(wanted)
+def _half_and_features(file: File) -> tuple[int, str]:
+    match = HALF_NAME.match(basename(file.uri))
+    assert match
+    return int(match[1]), match[2]
 
 
-def _game(folder: str, arrays: dict[tuple[int, str], File], features: str) -> RowGroup:
-    names = [name for name in storage.names(folder) if name.startswith("Labels") and name.endswith(".json")]
-    labels, game, items = {name: _marks(storage.join(folder, name)) for name in names}, game_name(folder), []
-    for half in sorted({half for half, _ in arrays}):
-        array, fields = arrays.get((half, features)), {name: texts[half] for name, texts in labels.items()}
-        fault = "" if array else f"expected {half}_{features}.npy"
-        items.append(Row(half, f"{game}/{half}", array, fields=fields, fault=fault, group=game))
-    return RowGroup.of(folder, items)
+def _wanted_features(request: Request) -> set[str]:
+    return {name.removesuffix(".npy") for name in request.form.features}
 
 
-def _marks(uri: str) -> dict[int, str]:
-    """The text of each half's field."""
-    try:
-        spots = read_labels(storage.read_bytes(uri))
-    except ValueError as error:
-        return dict.fromkeys(HALVES, f"{UNREADABLE}{error}")
-    return {
-        half: format_timed_labels(TimedLabel(x.position / 1000, x.label) for x in spots if x.half == half)
-        for half in HALVES
-    }
+def _annotation(event: Event, output: str) -> Annotation:
+    """Its name is one that a cell of a table could hold too."""
+    name = " ".join(re.sub("[;|]", ",", event.label).split()) or "?"
+    seconds = max(event.position, 0) / 1000
+    return Annotation(name, seconds, seconds, output=output)

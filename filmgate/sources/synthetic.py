@@ -1,17 +1,19 @@
 """Generated videos that can be learnt, with each class planted in known segments, and the demo that is made of them."""
 
-import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from filmgate import storage
 from filmgate.base.console import say
 from filmgate.data.layout import YT8M_FRAME, Layout, quantize
-from filmgate.data.video import SEGMENT_FRAMES, Rating, Video
+from filmgate.data.table_writer import save_table
+from filmgate.data.video import SEGMENT_FRAMES, Rating
+from filmgate.sources.records.decode import Record
 from filmgate.sources.records.encode import write_shard
 
 _LATENT = 24
@@ -47,7 +49,7 @@ class SyntheticVideos:
     strength: float = 1.6
     seed: int = 0
 
-    def videos(self, name: str, count: int, rated: bool = False) -> Iterator[Video]:
+    def videos(self, name: str, count: int, rated: bool = False) -> Iterator[Record]:
         """The same name always gives the same videos."""
         rng = np.random.default_rng([self.seed, *name.encode()])
         return (self._video(f"{name}-{number}", rng, rated) for number in range(count))
@@ -59,12 +61,16 @@ class SyntheticVideos:
             write_shard(folder / f"{shard}.tfrecord", self.videos(shard, videos, rated))
 
     def write_vocabulary(self, path: Path) -> None:
-        words = zip(*([(word, group) for word in text.split()] for group, text in _VERTICALS.items()), strict=True)
-        named = [pair for row in words for pair in row]
-        with path.open("w", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(["Index", "Name", "Vertical1"])
-            writer.writerows([i, *(named[i] if i < len(named) else ("", ""))] for i in range(self.classes))
+        """A CSV that names the first 40 classes, which take the verticals in turn."""
+        names = [name for turn in zip(*map(str.split, _VERTICALS.values()), strict=True) for name in turn]
+        verticals = list(_VERTICALS) * (len(names) // len(_VERTICALS))
+        blanks = [""] * self.classes
+        columns = {
+            "Index": list(range(self.classes)),
+            "Name": (names + blanks)[: self.classes],
+            "Vertical1": (verticals + blanks)[: self.classes],
+        }
+        save_table(str(path), pa.table(columns))
 
     @cached_property
     def _directions(self) -> np.ndarray:
@@ -80,7 +86,7 @@ class SyntheticVideos:
         weights = 1 / (np.arange(self.classes) + 4.0)
         return weights / weights.sum()
 
-    def _video(self, video_id: str, rng: np.random.Generator, rated: bool) -> Video:
+    def _video(self, video_id: str, rng: np.random.Generator, rated: bool) -> Record:
         length = int(rng.integers(self.shortest, self.longest + 1))
         segments = -(-length // SEGMENT_FRAMES)
         count = rng.integers(1, min(3, self.classes) + 1)
@@ -102,7 +108,7 @@ class SyntheticVideos:
             for segment in np.sort(rng.permutation(segments)[:5])
         ]
         stored = quantize(frames) if self.layout.dtype == "uint8" else frames
-        return Video(video_id, self.layout, stored, tuple(labels.tolist()), tuple(ratings))
+        return Record(video_id, self.layout, stored, labels=tuple(labels.tolist()), ratings=tuple(ratings))
 
 
 def demo_config(workdir: str) -> str:

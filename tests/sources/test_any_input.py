@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 
 from filmgate.base.errors import InputError
 from filmgate.config import load_config
+from filmgate.data.fields import value_fields
+from filmgate.sources.class_choice import with_classes
 from filmgate.sources.class_lists import read_class_list
-from filmgate.sources.files import distinct_videos
-from filmgate.sources.listing import list_sources, with_classes
+from filmgate.sources.finding import project_shards
+from filmgate.sources.reading import distinct_entries
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 HEADERS = ["id", "labels", "file", "video", "type", "start", "end", "cost", "moments", "f0", "Index", "Name", ""]
@@ -59,8 +61,8 @@ def settles(read, *arguments, **options):
 
 def videos(table, **sections):
     config = load_config(json.dumps({"data": {"train": str(table)}, **sections}))
-    sources, _ = with_classes(list_sources(config), config)
-    return list(distinct_videos([each.file for each in sources], config.data.records, declared=config.declared))
+    shards, _ = with_classes(project_shards(config), config.data)
+    return list(distinct_entries(shards, config.data.records, inputs=value_fields(config)))
 
 
 USES = [

@@ -7,6 +7,7 @@ from filmgate import storage
 from filmgate.components.evaluate.gate import compatibility
 from filmgate.data.vocabulary import Vocabulary
 from filmgate.registry import Registry, StoredModel
+from filmgate.runs.stored_shards import load_shard
 from filmgate.storage.documents import MANIFEST
 from filmgate.storage.integrity import write_checksums
 from tests.kit import cli, example, write_arrays, write_records
@@ -74,8 +75,8 @@ def test_numbers_that_are_far_apart_are_names_and_stay_so(project):
     table(project, 5, 2019, 2020, 2021)
     assert names(project) == ["2019", "2020", "2021", "5"]
     snapshot = project.snapshot()
-    [group] = snapshot.files(snapshot.part_names).values()
-    assert [row.labels for row in group.rows()] == [(3,), (0,), (1,), (2,)]
+    shard = load_shard(snapshot.sources[0], snapshot.workdir)
+    assert shard.listing.annotations["class"].to_pylist() == [3, 0, 1, 2]
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,9 @@ import pytest
 
 from filmgate import storage
 from filmgate.config import load_config
-from filmgate.sources.files import distinct_videos
-from filmgate.sources.listing import list_sources, with_classes
+from filmgate.sources.class_choice import with_classes
+from filmgate.sources.finding import project_shards
+from filmgate.sources.reading import distinct_entries
 from tests.kit import cli, example, write_arrays, write_records
 
 TRUTH = {"a": {"cat", "dog"}, "b": {"dog"}, "c": {"owl"}}
@@ -29,9 +30,10 @@ def folder(tmp_path):
 
 def read(table, **data):
     config = load_config(json.dumps({"data": {"train": str(table), **data}}))
-    sources, vocabulary = with_classes(list_sources(config), config)
-    videos = list(distinct_videos([each.file for each in sources], config.data.records))
-    return {x.id: set(map(vocabulary.name, x.labels)) for x in videos}, [x.frames.tolist() for x in videos]
+    shards, vocabulary = with_classes(project_shards(config), config.data)
+    listed = list(distinct_entries(shards, config.data.records))
+    labels = {entry.id: {vocabulary.name(row.label) for row in entry.annotations} for entry, _ in listed}
+    return labels, [video.frames.tolist() for _, video in listed]
 
 
 def check(folder, text, *options, **settings):
@@ -174,8 +176,8 @@ def test_init_writes_a_config_that_check_accepts(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_row_added_in_the_middle_repacks_its_own_group(project, monkeypatch, capsys):
-    monkeypatch.setattr("filmgate.sources.rows.GROUP_VIDEOS", 40)
+def test_a_row_added_in_the_middle_repacks_its_own_shard(project, monkeypatch, capsys):
+    monkeypatch.setattr("filmgate.sources.shards.SHARD_VIDEOS", 40)
     write_arrays(project.folder, "v", ["cat", "dog"], 151)
     *lines, last = (table := project.folder / "v.csv").read_text().splitlines()
     table.write_text("\n".join(lines))
@@ -185,8 +187,8 @@ def test_a_row_added_in_the_middle_repacks_its_own_group(project, monkeypatch, c
     assert "packing 2 of 5 parts" in capsys.readouterr().err  # the group that was full, now cut in two
 
 
-def test_an_hdf5_file_that_many_row_groups_read_needs_room_once(project, monkeypatch, capsys):
-    monkeypatch.setattr("filmgate.sources.rows.GROUP_VIDEOS", 10)
+def test_an_hdf5_file_that_many_shards_read_needs_room_once(project, monkeypatch, capsys):
+    monkeypatch.setattr("filmgate.sources.shards.SHARD_VIDEOS", 10)
     with h5py.File(path := project.folder / "all.h5", "w") as file:
         file.update({f"v{n}": np.random.default_rng(n).random(2500, np.float32) for n in range(100)})
     rows = "".join(f"v{n},{n % 2},all.h5:v{n}\n" for n in range(100))

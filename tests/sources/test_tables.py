@@ -12,7 +12,8 @@ from filmgate.config.fields import InputConfig
 from filmgate.data.field_types import read_values
 from filmgate.data.layout import dequantize, quantize
 from filmgate.registry.versions import find_model
-from filmgate.sources.files import distinct_videos, find_files
+from filmgate.sources.finding import find_shards
+from filmgate.sources.reading import distinct_videos
 from tests.kit import FRAMES, cli, write_arrays
 
 ARRAY = np.arange(6, dtype=np.float16).reshape(3, 2)
@@ -20,7 +21,7 @@ DECLARED = {"run_time": InputConfig(type="numerical"), "live": InputConfig(type=
 
 
 def videos(path):
-    return list(distinct_videos(find_files([str(path)]), RecordFormat()))
+    return list(distinct_videos(find_shards([str(path)]), RecordFormat()))
 
 
 @pytest.mark.parametrize(
@@ -36,7 +37,8 @@ def test_a_table_as_people_save_it(tmp_path, text):
         np.save(tmp_path / name, ARRAY)
     (tmp_path / "videos.csv").write_text(text, encoding="utf-8")
     found = videos(tmp_path)
-    assert [(video.id, video.labels) for video in found] == [("a", (1, 4)), ("b", ())]
+    entries = find_shards([str(tmp_path)])[0].entries()
+    assert [(entry.id, {row.label for row in entry.annotations}) for entry in entries] == [("a", {1, 4}), ("b", set())]
     expected = [{"run_time": 2.5, "live": 1}, {"run_time": np.nan, "live": 0}]
     np.testing.assert_equal([read_values(video.fields, DECLARED) for video in found], expected)
 
@@ -77,7 +79,7 @@ def test_bad_arrays_are_named_and_nothing_is_unpickled(tmp_path):
 
 @pytest.mark.slow
 def test_arrays_with_named_labels_and_fields_go_through_the_pipeline(project, monkeypatch, capsys):
-    monkeypatch.setattr("filmgate.sources.rows.GROUP_VIDEOS", 200)
+    monkeypatch.setattr("filmgate.sources.shards.SHARD_VIDEOS", 200)
     rows = ["id,labels,region"]
     for video in with_side_fields(FRAMES.videos("v", 601)):
         np.save(project.folder / video.id, dequantize(video.frames))

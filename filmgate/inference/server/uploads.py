@@ -17,8 +17,8 @@ from filmgate.inference.reading import Inputs, VideoReader
 from filmgate.inference.server.following import Served
 from filmgate.inference.server.lanes import ReportFrames
 from filmgate.inference.server.limits import Refused, require_size
+from filmgate.media.limits import is_video
 from filmgate.sources.records.tfrecord import read_records
-from filmgate.sources.rows import is_video
 
 Answer = dict[str, Any]
 
@@ -77,8 +77,8 @@ def _videos(
         if suffix == ".npz" and _unpacked_size(path) > most_bytes:
             raise Refused(413, f"{name} unpacks to more than the limit of {most_bytes / 2**20:g} MB.")
         try:
-            files = reader.find([glob.escape(str(path))], inputs)
-            videos = list(reader.read(files, inputs, on_frames=on_progress))
+            shards = reader.find([glob.escape(str(path))], inputs)
+            videos = list(reader.read(shards, inputs, on_frames=on_progress))
         except InputError as error:
             raise InputError(f"{name}: {_without_path(error, path)}") from None
     for video in videos:

@@ -8,6 +8,7 @@ import gzip
 import struct
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from typing import BinaryIO, cast
 
 import google_crc32c
@@ -43,7 +44,7 @@ def read_records(file: BinaryIO) -> Iterator[bytes | BadRecord]:
     stream = cast(BinaryIO, gzip.GzipFile(fileobj=file)) if zipped else file
     position = 0
     try:
-        while header := stream.read(_HEADER.size):
+        for header in iter(partial(stream.read, _HEADER.size), b""):
             yield _record(header, stream, position)
             position = file.tell()
     except Unreadable as damage:
@@ -64,7 +65,8 @@ def _record(header: bytes, stream: BinaryIO, position: int) -> bytes | BadRecord
     if length > MAX_RECORD_BYTES:
         detail = f"expected a record of at most {MAX_RECORD_BYTES >> 20} MB, but it claims {length:,} bytes"
         raise Unreadable("record too large", detail, position)
-    data, checksum = stream.read(length), stream.read(_CHECKSUM.size)
+    data = stream.read(length)
+    checksum = stream.read(_CHECKSUM.size)
     if len(checksum) < _CHECKSUM.size:
         detail = f"expected {length:,} bytes and a checksum, but the file is truncated after {len(data):,}"
         raise Unreadable("truncated", detail, position)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from filmgate.sources.files import find_files
-from filmgate.sources.reading import Reading
+from filmgate.data.annotations import Annotation
+from filmgate.sources.finding import find_shards
 from tests.components.extract.projects import clip, rows
 from tests.kit import cli
 
@@ -64,9 +64,15 @@ def test_an_unedited_table_follows_its_folder_and_keeps_it_when_another_is_extra
 def test_a_whole_video_label_stays_beside_a_timed_one(extract, tmp_path, text):
     (tmp_path / "labels.csv").write_text(text)
     assert extract("labels.csv").json["videos"] == 2
-    (group,) = find_files([str(tmp_path / "out")], reading=Reading(spans=True))
-    read = [(row.labels, row.spans) for row in group.rows()]
-    assert read == [(("indoors", "jump"), ((0.5, 1.5, "jump"),)), (("outdoors",), ())]
+    (shard,) = find_shards([str(tmp_path / "out")])
+    read = [entry.annotations for entry in shard.entries()]
+    assert read == [[Annotation("indoors"), Annotation("jump", 0.5, 1.5)], [Annotation("outdoors")]]
+
+
+def test_none_of_the_classes_and_not_labelled_stay_apart(extract, tmp_path):
+    (tmp_path / "labels.csv").write_text("file,label\nclips/red/a.mp4,-\nclips/red/b.mp4,")
+    extract("labels.csv")
+    assert [label for _, label in labels(tmp_path / "out/videos.csv")] == ["-", ""]
 
 
 def test_a_bad_time_is_named(extract, tmp_path):

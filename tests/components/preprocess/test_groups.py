@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from filmgate.data import Video
 from filmgate.registry import Registry
+from filmgate.sources.records.decode import Record
 from filmgate.sources.records.encode import write_shard
 from tests.kit import VIDEO, VIDEOS, cli
 
@@ -19,7 +19,7 @@ def clips(sources=150, each=8):
         scene = 0.3 * classes[source % 10] + rng.normal(size=VIDEO.width)
         for number in range(each):
             frames = (scene + 0.2 * rng.normal(size=(1, VIDEO.width))).astype(np.float32)
-            yield Video(f"{source}-{number}", VIDEO, frames, (source % 10,), fields={"camera": f"c{source}"})
+            yield Record(f"{source}-{number}", VIDEO, frames, labels=(source % 10,), fields={"camera": f"c{source}"})
 
 
 def test_a_group_key_keeps_a_source_on_one_side_and_the_score_honest(project):

@@ -13,7 +13,7 @@ from filmgate.config.model import Architecture
 from filmgate.config.outputs import SegmentationConfig, SpottingConfig
 from filmgate.data.fields import Fields, FieldSummary
 from filmgate.data.store.index import Videos
-from filmgate.data.timed_labels import TimedLabel, format_timed_labels, parse_timed_labels
+from filmgate.data.timed_labels import TimedLabel, parse_timed_labels
 from filmgate.hardware.cluster import Cluster
 from filmgate.models import VideoModel
 from filmgate.models.heads.events import SpottingHead
@@ -35,18 +35,14 @@ FIELDS = Fields(
 
 
 def events(text):
-    return Events.of(text, SUMMARY.categories, 1)
+    return Events.of(parse_timed_labels(text), SUMMARY.categories, 1)
 
 
 def test_marks_are_read_in_time_order():
     marks = [TimedLabel(12.5, "Yellow->red card"), TimedLabel(80, "Foul"), TimedLabel(3601, "Goal")]
-    assert (
-        parse_timed_labels("1:20 Foul; 1:00:01 Goal | 12.5  Yellow->red card;")
-        == marks
-        == parse_timed_labels(format_timed_labels(marks))
-    )
-    assert parse_timed_labels(format_timed_labels([])) == []
-    assert Events.of("1.16 a", ["a"], 25).frames.tolist() == [29]
+    assert parse_timed_labels("1:20 Foul; 1:00:01 Goal | 12.5  Yellow->red card;") == marks
+    assert parse_timed_labels("-") == []
+    assert Events.of([TimedLabel(1.16, "a")], ["a"], 25).frames.tolist() == [29]
     with pytest.raises(ValueError, match="expected times and labels"):
         parse_timed_labels("Goal 12")
 
@@ -76,9 +72,12 @@ class Clock:
         return np.stack(np.broadcast_arrays(videos.row[:, None], positions), axis=2)
 
 
-def index(frames, **fields):
-    rows, columns = np.arange(len(frames)), {name: np.array(texts, object) for name, texts in fields.items()}
-    return Videos(rows, rows, rows, rows, np.array(frames), pa.array([[0]] * len(rows)), columns)
+def index(frames, **texts):
+    rows, marks = np.arange(len(frames)), {name: np.empty(len(frames), object) for name in texts}
+    for name in texts:
+        for row, text in enumerate(texts[name]):
+            marks[name][row] = tuple(parse_timed_labels(text)) if text else None
+    return Videos(rows, rows, rows, rows, np.array(frames), pa.array([[0]] * len(rows)), events=marks)
 
 
 def test_tasks_take_turns_on_the_videos_labelled_for_them():
@@ -101,7 +100,7 @@ def test_tasks_take_turns_on_the_videos_labelled_for_them():
 
 def test_true_frames_have_their_share_of_the_weight():
     task = OutputChunks("spots", EventTask(FIELDS), index([1000], spots=["100 a; 500 a; 900 b"]))
-    targets = task.targets(task.events("100 a; 500 a; 900 b"), np.arange(1000))
+    targets = task.targets(events("100 a; 500 a; 900 b"), np.arange(1000))
     assert targets["positive"].mean(axis=0) == pytest.approx([0.03] * 2, rel=0.01)
     assert targets["negative"].mean(axis=0) == pytest.approx([0.97] * 2, rel=0.01)
     with pytest.raises(InputError, match="Times are in seconds"):

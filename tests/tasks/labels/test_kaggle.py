@@ -1,26 +1,24 @@
 import io
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from filmgate.base.errors import Failure, InputError
-from filmgate.data.spreadsheet import RowWriter
+from filmgate.data.table_writer import csv_rows
 from filmgate.metrics import Ranking
 from filmgate.tasks.labels.kaggle import Prediction, format_pairs, read_predictions
 
 HEADER = "VideoId,LabelConfidencePairs\n"
 
 
-def write(*ids, scores=(0.9, 1e-05)):
-    stream = io.StringIO(newline="")
-    writer = RowWriter(stream, HEADER.strip().split(","))
-    for video in ids:
-        every = np.zeros((1, 8), np.float32)
-        every[0, [7, 2]] = scores
-        writer.write([video], format_pairs([video], every, 2))
-    return stream.getvalue()
+def write(*ids, scores=None, top_k=2):
+    if scores is None:
+        scores = np.zeros((len(ids), 8), np.float32)
+        scores[:, [7, 2]] = 0.9, 1e-05
+    return HEADER + csv_rows(pa.table({"id": ids, "pairs": format_pairs(ids, scores, top_k)})).decode()
 
 
 def read(text):
@@ -34,6 +32,8 @@ def read(text):
         ("my clips/é, 1.mp4", '"my clips/é, 1.mp4"'),
         ("=SUM(A1)", "'=SUM(A1)"),
         ("-2+SUM(A1)", "'-2+SUM(A1)"),
+        ("-1.5", "-1.5"),
+        ("'-1.5", "''-1.5"),
         ("@x", "'@x"),
         ("'=x", "''=x"),
         ("'tis", "'tis"),
@@ -53,10 +53,7 @@ def test_any_id_is_read_back(video):
 def test_the_file_scores_as_the_model_does():
     rng = np.random.default_rng(0)
     scores, labels = 1 - rng.random((50, 10), np.float32) / 1e5, rng.integers(0, 10, (50, 1))
-    stream = io.StringIO()
-    ids = [f"v{row}" for row in range(50)]
-    RowWriter(stream, HEADER.strip().split(",")).write(ids, format_pairs(ids, scores, 4))
-    rows = read(stream.getvalue())
+    rows = read(write(*(f"v{row}" for row in range(50)), scores=scores, top_k=4))
     ranking = Ranking.of_lists([row.classes for row in rows], [row.scores for row in rows], labels, 4)
     assert ranking.metrics() == Ranking.of(scores, labels, 4).metrics()
 

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from filmgate.data.fields import VideoBatch
-from filmgate.data.video import Rating, Video
+from filmgate.data.video import Rating
 from filmgate.inference.export import LoadedExport
 from filmgate.registry.versions import find_model
+from filmgate.sources.records.decode import Record
 from filmgate.sources.records.encode import write_shard
 from filmgate.tasks.segments.judging import segment_scores
 from tests.kit import FRAME, FRAMES, Project, cli
@@ -68,7 +69,7 @@ def test_every_window_is_ranked_by_its_score_whatever_the_batch(project, tmp_pat
 def test_any_id_survives(project, tmp_path):
     spelt = {"día 1, take:2": "día%201,%20take:2", '"50%"': '"50%25"', "=SUM(A1)": "%3DSUM%28A1%29", "-aB_": "-aB_"}
     frames = np.zeros((5, FRAME.width), np.uint8)
-    write_shard(tmp_path / "in", [Video(name, FRAME, frames, (), (Rating(0, 5, 1, 1.0),)) for name in spelt])
+    write_shard(tmp_path / "in", [Record(name, FRAME, frames, ratings=(Rating(0, 5, 1, 1.0),)) for name in spelt])
     predict(project.registry, tmp_path / "in", tmp_path / "out.csv")
     assert set(ranked(tmp_path / "out.csv")[1]) == {f"{name}:0" for name in spelt.values()}
     assert score(tmp_path / "out.csv", tmp_path / "in").json == {"segment_map": 1}
@@ -100,7 +101,9 @@ def truth(tmp_path):
     }
     frames = np.zeros((15, FRAME.width), np.uint8)
     videos = [
-        Video(name, FRAME, frames, (), tuple(Rating(start, 5, label, float(found)) for start, label, found in rows))
+        Record(
+            name, FRAME, frames, ratings=tuple(Rating(start, 5, label, float(found)) for start, label, found in rows)
+        )
         for name, rows in rated.items()
     ]
     write_shard(tmp_path / "truth", videos)

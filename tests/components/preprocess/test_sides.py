@@ -2,10 +2,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from filmgate.components.preprocess.splits import RATED, TEST, TRAIN, VALIDATE, assign_splits, build_index, index_rows
+from filmgate.components.preprocess.indexing import build_index
+from filmgate.components.preprocess.sides import RATED, ROLES, TEST, TRAIN, VALIDATE, assign_splits
 from filmgate.config.data import DataConfig
-from filmgate.data.store.part import FACTS_SCHEMA
 from filmgate.data.video import Rating, id_hash
+from filmgate.data.views import RATINGS
 from filmgate.registry.documents import Shares
 
 CARVED = DataConfig(train="x")
@@ -18,13 +19,18 @@ USUAL = Shares(validate_fraction=0.05, test_fraction=0.05)
 
 
 def index_of(*files, data=GIVEN):
-    parts = []
-    for number, (role, videos) in enumerate(files):
-        labels = [] if role == "segments" else [1]
-        rows = [{"hash": key, "frames": 12, "labels": labels, "ratings": ratings} for key, ratings in videos.items()]
-        facts = pa.Table.from_pylist(rows, FACTS_SCHEMA).append_column("good", [[True] * len(rows)])
-        parts.append(index_rows(number, facts, role))
-    return build_index(pa.concat_tables(parts), data, USUAL)
+    copies = [(ROLES.index(role), key, ratings) for role, videos in files for key, ratings in videos.items()]
+    roles, hashes, ratings = zip(*copies, strict=True)
+    alike = {"id": "v", "clip": "", "frames": 12, "complete": True, "by_content": False}
+    columns = {
+        "role": np.int8(roles),
+        "hash": np.uint64(hashes),
+        "strong_hash": np.zeros(len(copies), np.uint64),
+        "labels": [[] if role == RATED else [1] for role in roles],
+        "absent": pa.array([[]] * len(copies), pa.list_(pa.int64())),
+        "ratings": pa.array(ratings, RATINGS),
+    }
+    return build_index(pa.table(columns | {name: [value] * len(copies) for name, value in alike.items()}), data, USUAL)
 
 
 def test_missing_splits_are_carved_from_the_training_files():

@@ -1,11 +1,9 @@
-"""The features of video files: kept in a folder by the files' bytes, or made as they are read."""
+"""The cache of encoded videos: a folder with the features of each video file, under the digest of its bytes."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from posixpath import basename, splitext
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Self
 from zipfile import ZipFile
 
 import numpy as np
@@ -13,22 +11,18 @@ from pydantic import Field
 
 from filmgate import storage
 from filmgate.base.errors import Damaged
+from filmgate.data.catalogue import Entry
 from filmgate.data.layout import Feature, Layout
 from filmgate.data.problems import BadRecord
 from filmgate.encoders.assembly import Features
 from filmgate.encoders.cards import Extraction
 from filmgate.media.messages import PASSING_FAULTS
-from filmgate.sources.rows import Row
+from filmgate.sources.contents import video_file
+from filmgate.sources.table.source import EXTRACTION
 from filmgate.storage.documents import Document
 
-if TYPE_CHECKING:
-    from filmgate.encoders.extractor import Extractor
-
-EXTRACTION = "extraction.json"
 FEATURES = "features"
 """The folder of stored features, in a work folder and beside the table that `filmgate extract` writes."""
-# Fields of a video file. No table's column can have these keys.
-CONTENT, SECONDS, FRAME_RATE, NO_SOUND = "_content", "_seconds", "_frame_rate", "_no_sound"
 
 
 class StoredExtraction(Document):
@@ -44,51 +38,40 @@ class StoredExtraction(Document):
     """The digest of each video that has been put in the table, even if the user has since taken it out."""
 
 
-class ClipFeatures(Protocol):
-    @property
-    def layout(self) -> Layout: ...
-
-    def read(self, rows: Sequence[Row]) -> Iterator[Features | BadRecord]:
-        """The features or the fault of each row's video, in order."""
-
-    def digest(self, row: Row) -> str:
-        """The digest of a row's video file, or nothing where no split depends on it."""
-
-
 def layout_of(extraction: Extraction) -> Layout:
-    """The names have the extraction's fingerprint, so the features of two encoders never pass for each other."""
+    """The layout of an extraction's frames. Its names have the fingerprint, so no encoder passes for another."""
     cards = {"image": extraction.image, "sound": extraction.sound}
     tag = extraction.fingerprint()[:8]
     return Layout("frame", tuple(Feature(f"{name}-{tag}", card.width, False) for name, card in cards.items() if card))
 
 
-def frames_of(found: Features) -> np.ndarray:
-    return found.image if found.sound is None else np.concatenate([found.image, found.sound], axis=1)
-
-
 @dataclass(frozen=True)
 class FeatureFolder:
-    """An `.npz` for each video file, with its features or its fault, under the file's digest."""
+    """One extraction's `.npz` for each video file, with its features or its fault. It is a `ClipReader`."""
 
     folder: str
     extraction: Extraction
 
     @classmethod
-    def within(cls, root: str, extraction: Extraction) -> "FeatureFolder":
+    def within(cls, root: str, extraction: Extraction) -> Self:
+        """The folder of an extraction, in a work folder or in one that `filmgate extract` writes."""
         return cls(storage.join(root, FEATURES, extraction.fingerprint()[:20]), extraction)
 
     @property
     def layout(self) -> Layout:
+        """That of the stored frames."""
         return layout_of(self.extraction)
 
     def digests(self) -> set[str]:
-        """Of the video files for which something is stored."""
+        """Those of the video files for which something is stored."""
         return {name.removesuffix(".npz") for name in storage.names(self.folder)}
 
     def path(self, digest: str) -> str:
+        """Where the features of the video file with this digest are, or will be."""
         return storage.join(self.folder, f"{digest}.npz")
 
     def write(self, digest: str, result: Features | BadRecord) -> None:
+        """Stores what came of encoding a video file."""
         arrays: dict[str, Any]
         if isinstance(result, BadRecord):
             arrays = {"fault": [result.kind, result.detail]}
@@ -131,16 +114,13 @@ class FeatureFolder:
             return False
         return not (isinstance(result, BadRecord) and result.kind in PASSING_FAULTS)
 
-    def digest(self, row: Row) -> str:
-        """A row of the table that `filmgate extract` wrote names the stored features, and so the digest."""
-        return row.digest or splitext(basename(row.files[0].uri))[0]
-
-    def read(self, rows: Sequence[Row]) -> Iterator[Features | BadRecord]:
-        for row in rows:
+    def read(self, entries: Sequence[Entry]) -> Iterator[Features | BadRecord]:
+        """What is stored for each entry's video file."""
+        for entry in entries:
             try:
-                yield self.get(self.digest(row))
+                yield self.get(entry.clip)
             except Damaged:
-                if row.video_file:
+                if video_file(entry):
                     raise
                 # These features are the user's input, and there is no video to make them from.
                 yield BadRecord("damaged features", "it is damaged. Run `filmgate extract` again to make it")
@@ -148,49 +128,6 @@ class FeatureFolder:
 
 def extracted_beside(table: str) -> FeatureFolder | None:
     """For a table that `filmgate extract` wrote, its features."""
-    stored = StoredExtraction.find(storage.join(folder := storage.parent(table), EXTRACTION))
+    folder = storage.parent(table)
+    stored = StoredExtraction.find(storage.join(folder, EXTRACTION))
     return FeatureFolder.within(folder, stored.extraction) if stored else None
-
-
-@dataclass(frozen=True)
-class LiveFeatures:
-    extractor: "Extractor"
-    on_progress: Callable[[object], None] = lambda progress: None
-    """Called after each batch of frames. It may raise, to give up."""
-
-    @property
-    def layout(self) -> Layout:
-        return layout_of(self.extractor.extraction)
-
-    def read(self, rows: Sequence[Row]) -> Iterator[Features | BadRecord]:
-        return self.extractor.extract(_local_paths(rows), self.on_progress)
-
-    def digest(self, row: Row) -> str:
-        return ""
-
-
-class DecodedOnly:
-    """Decodes each file to find its faults and its length, with no encoder, and so gives features of no width."""
-
-    layout = Layout("frame", ())
-
-    def __init__(self, frames_per_second: float, min_frames: int) -> None:
-        self._settings = frames_per_second, min_frames
-
-    def read(self, rows: Sequence[Row]) -> Iterator[Features | BadRecord]:
-        from filmgate.encoders.probe import probe
-
-        return probe(_local_paths(rows), *self._settings)
-
-    def digest(self, row: Row) -> str:
-        return storage.digest(row.files[0])
-
-
-def _local_paths(rows: Iterable[Row]) -> Iterator[str]:
-    for row in rows:
-        with ExitStack() as stack:
-            # An object that goes during its download is then reported as unreadable, as a local file would be.
-            path = "/nonexistent"
-            with suppress(FileNotFoundError):
-                path = str(stack.enter_context(storage.fetched(row.files[0].uri)))
-            yield path

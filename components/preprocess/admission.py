@@ -1,0 +1,127 @@
+"""Joins each shard's listing to its part, and admits the videos with which nothing is wrong."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from filmgate.components.preprocess.fields import FieldReader
+from filmgate.components.preprocess.indexing import GROUP
+from filmgate.components.preprocess.sides import ROLES
+from filmgate.config import LABELS, Config
+from filmgate.config.fields import InputConfig
+from filmgate.data import Layout, Problem, views
+from filmgate.data.fields import event_outputs, value_fields
+from filmgate.data.listing import Listing
+from filmgate.data.store import EVENTS, FIELD
+from filmgate.data.store.part import Unpacked
+from filmgate.sources.request import rates_segments
+from filmgate.sources.scanning import Scan, problem_of
+from filmgate.sources.shards import Shard
+
+
+class Admission:
+    """Gives the index's rows for one shard after another, and gathers their `problems`."""
+
+    def __init__(self, config: Config, class_ids: range, layout: Layout | None) -> None:
+        """`layout` is the one that most of the data has."""
+        declared = value_fields(config)
+        if config.data.group_key:
+            declared[GROUP] = InputConfig(type="category", key=config.data.group_key)
+        self.fields = FieldReader(declared)
+        self.problems: list[Problem] = []
+        self._config = config
+        self._class_ids = class_ids
+        self._layout = layout
+
+    def rows(self, number: int, shard: Shard, scanned: Scan) -> pa.Table:
+        """A row for each good video of the shard with this number, in the order of its part."""
+        listing = shard.source.with_events(scanned.listing, event_outputs(self._config))
+        catalogue = listing.catalogue
+        part_rows = pc.index_in(catalogue["key"], scanned.facts["key"].combine_chunks())
+        fields, field_faults = self.fields.read(catalogue)
+
+        faults: dict[int, Unpacked] = {}
+        for row, fault in self._faults(listing, scanned, part_rows, field_faults, is_listed=shard.listing is not None):
+            faults.setdefault(row, fault)
+        if faults:
+            entries = listing.entries()
+            problems = [problem_of(shard, entries[row], *fault) for row, fault in faults.items()]
+            self.problems += sorted(problems, key=lambda problem: problem.record)
+        is_good = np.ones(len(listing), bool)
+        is_good[list(faults)] = False
+
+        facts = scanned.facts.append_column("first", [_first_frames(scanned.facts)]).take(part_rows)
+        columns = {
+            "part": np.full(len(listing), number, np.int32),
+            "row": part_rows,
+            "entry": np.arange(len(listing), dtype=np.int32),
+            "role": np.full(len(listing), ROLES.index(shard.role), np.int8),
+            "by_content": pc.or_(pc.not_equal(catalogue["clip"], ""), pc.equal(catalogue["identity"], "content")),
+            **{name: catalogue[name] for name in ("hash", "strong_hash", "id", "number", "clip")},
+            **{name: facts[name] for name in ("first", "frames", "peak", "no_sound")},
+            **{FIELD + name: column for name, column in fields.items()},
+            **self._views(listing, facts, rates_segments(self._config, shard.role)),
+        }
+        rows = pa.table(columns).filter(is_good).sort_by("row")
+
+        if len(rows) and scanned.part.layout != self._layout:
+            detail = f"expected {self._layout}, as in the other files, found {scanned.part.layout}"
+            self.problems.append(problem_of_all(shard.file.uri, rows, "other features", detail))
+            return rows[:0]
+        return rows
+
+    def _faults(
+        self, listing: Listing, scanned: Scan, part_rows: pa.Array, field_faults: dict[int, str], is_listed: bool
+    ) -> Iterator[tuple[int, Unpacked]]:
+        """Each fault with its video's row in the listing. A video's first is the one to tell."""
+        stated = listing.catalogue["fault"]
+        for row in np.flatnonzero(pc.not_equal(stated, "").to_numpy()).tolist():
+            yield row, Unpacked("bad row" if is_listed else "bad field", stated[row].as_py())
+        for row in np.flatnonzero(pc.is_null(part_rows).to_numpy()).tolist():
+            yield row, scanned.part.unpacked[listing.catalogue["key"][row].as_py()]
+        if scanned.part.layout != self._layout:
+            return  # the whole shard is refused for that
+
+        first = self._class_ids.start
+        stop = self._class_ids.stop
+        classes = listing.annotations["class"]
+        wrong = listing.annotations.filter(pc.or_(pc.less(classes, first), pc.greater_equal(classes, stop)))
+        for row, label in zip(wrong["video"].to_pylist(), wrong["class"].to_pylist(), strict=True):
+            origin = "the class count comes from data.vocabulary or data.num_classes"
+            detail = f"expected labels from {first} to {stop - 1}, found {label} ({origin})"
+            yield row, Unpacked("label out of range", detail)
+        for row, detail in field_faults.items():
+            yield row, Unpacked("bad field", detail)
+
+    def _views(self, listing: Listing, facts: pa.Table, times_rate_segments: bool) -> dict[str, object]:
+        """What the tasks read of the annotations. `facts` has a row for each video, of nulls where it is bad."""
+        labels, absent = views.tags(listing)
+        if self._layout and self._layout.kind == "frame":
+            frames = facts["frames"].fill_null(0).to_numpy()
+            frame_rates = facts["frame_rate"].fill_null(1).to_numpy()
+            ratings = views.ratings(listing, frames, frame_rates, times_rate_segments)
+        else:
+            ratings = pa.array([()] * len(listing), views.RATINGS)
+        columns = {
+            "labels": labels,
+            "absent": absent,
+            "complete": views.is_complete(listing, LABELS),
+            "ratings": ratings,
+        }
+        for name, output in event_outputs(self._config).items():
+            columns[EVENTS + name] = views.events(listing, name, output)
+        return columns
+
+
+def problem_of_all(source: str, rows: pa.Table, kind: str, detail: str) -> Problem:
+    """One problem for a fault that some admitted rows of a source share, named after the first of them."""
+    first = int(rows["number"].to_numpy().argmin())
+    return Problem(kind, source, rows["number"][first].as_py(), rows["id"][first].as_py(), detail, len(rows))
+
+
+def _first_frames(facts: pa.Table) -> np.ndarray:
+    """The place in the part of each video's first frame."""
+    frames = facts["frames"].to_numpy()
+    return np.cumsum(frames, dtype=np.int64) - frames

@@ -1,0 +1,98 @@
+"""Files of TFRecords, whose ids and labels lie inside the records."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from blake3 import blake3
+
+from filmgate import storage
+from filmgate.config.data import RecordFormat
+from filmgate.config.outputs import LABELS, EventConfig
+from filmgate.data.annotations import Annotation
+from filmgate.data.catalogue import Entry
+from filmgate.data.field_types import as_string, find_value
+from filmgate.data.listing import Listing
+from filmgate.data.problems import BadRecord
+from filmgate.data.timed_labels import parse_timed_labels
+from filmgate.data.video import Video
+from filmgate.sources.records.decode import MADE_ID, Record, decode, id_key_of
+from filmgate.sources.records.tfrecord import read_records
+from filmgate.sources.request import Request
+from filmgate.sources.shards import Shard
+from filmgate.sources.source import Match, Source
+from filmgate.storage.backend import File
+
+_SHARD_NAME = re.compile(r"\.tfrec", re.IGNORECASE)
+
+
+class RecordSource(Source):
+    """Each file is one shard. Listing it would mean reading it all, so its entries are lifted out as it is packed."""
+
+    @classmethod
+    def choose(cls, match: Match, request: Request) -> list[File]:
+        """Of a folder, the files named as records are. Of a glob that matches any such, all that it matches."""
+        named = match.named(_SHARD_NAME)
+        if named and named != match.files and match.is_glob:
+            return match.files
+        return named
+
+    def entries(self) -> Iterable[Entry]:
+        (shard,) = self.shards()
+        return (entry for entry, _ in self.read(shard, self.request.form))
+
+    def shards(self) -> Iterator[Shard]:
+        yield Shard(type(self), self.files[0], self.request.role)
+
+    @classmethod
+    def read(cls, shard: Shard, form: RecordFormat) -> Iterator[tuple[Entry, Video | BadRecord]]:
+        with storage.open_file(shard.file.uri) as stream:
+            for number, data in enumerate(read_records(stream), 1):
+                try:
+                    record = data if isinstance(data, BadRecord) else decode(data, form)
+                except BadRecord as fault:
+                    record = fault
+                if isinstance(record, BadRecord):
+                    yield Entry(number, record.video_id or ""), record
+                else:
+                    yield _entry_of(number, record, form.frame_rate), record
+
+    @classmethod
+    def with_events(cls, listing: Listing, events: Mapping[str, EventConfig]) -> Listing:
+        """A record has its events as text. Packing keeps every such field, so declaring one later packs nothing."""
+        if not events:
+            return listing
+        return Listing.of([_with_events(entry, events) for entry in listing.entries()])
+
+
+def _entry_of(number: int, record: Record, frame_rate: float) -> Entry:
+    annotations = [Annotation(label) for label in record.labels]
+    for start, length, label, score in record.ratings:
+        annotations.append(Annotation(label, start / frame_rate, (start + length) / frame_rate, score > 0.5, score))
+    entry = Entry(number, record.id, annotations=annotations, complete=(LABELS,), fields=record.fields)
+    if record.frames.size and MADE_ID.fullmatch(record.id):
+        # Such an id is a hash of the whole record, labels included.
+        return entry._replace(identity="content", content=blake3(record.frames.tobytes()).hexdigest())
+    return entry
+
+
+def _with_events(entry: Entry, events: Mapping[str, EventConfig]) -> Entry:
+    for name, output in events.items():
+        key = output.key or name
+        value = find_value(entry.fields, key)
+        text = "" if value is None else as_string(value).strip()
+        if not text:
+            continue
+        try:
+            marks = parse_timed_labels(text)
+        except ValueError as error:
+            return entry._replace(fault=f"{key}: {error}")
+        annotations = [Annotation(label, seconds, seconds, output=name) for seconds, label in marks]
+        entry = entry._replace(annotations=[*entry.annotations, *annotations], complete=[*entry.complete, name])
+    return entry
+
+
+def first_id_key(uri: str) -> str | None:
+    """The key under which the first record of a file has its id, if it is a file of records."""
+    with storage.open_file(uri) as stream:
+        record = next(read_records(stream), None)
+    return id_key_of(record) if isinstance(record, bytes) else None

@@ -1,0 +1,132 @@
+"""What every source does. A source is one way in which users lay out their videos and labels."""
+
+import glob
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from posixpath import basename, splitext
+from typing import Self
+
+import numpy as np
+
+from filmgate import storage
+from filmgate.config.data import RecordFormat
+from filmgate.config.outputs import EventConfig
+from filmgate.data.catalogue import WHOLE, Entry
+from filmgate.data.listing import Listing
+from filmgate.data.problems import BadRecord
+from filmgate.data.video import Video
+from filmgate.media.limits import is_video
+from filmgate.sources.arrays import ARRAY_SUFFIXES, FEATURE, ArrayFiles
+from filmgate.sources.entry_videos import read_entries
+from filmgate.sources.request import Request
+from filmgate.sources.shards import Shard, cut_into_runs
+from filmgate.storage.backend import File
+
+
+@dataclass(frozen=True)
+class Match:
+    """What one of the user's patterns names."""
+
+    pattern: str
+    """A file, a folder, or a glob."""
+
+    @cached_property
+    def files(self) -> list[File]:
+        """The files that it matches; for a folder, those directly in it."""
+        return storage.match(self.pattern)
+
+    @cached_property
+    def is_glob(self) -> bool:
+        """Whether it has wildcards, and so is no file or folder itself."""
+        return not storage.exists(self.pattern)
+
+    @property
+    def is_one_file(self) -> bool:
+        """Whether it names a file outright."""
+        return [file.uri for file in self.files] == [self.pattern]
+
+    @cached_property
+    def media(self) -> list[File]:
+        """The video files that it matches, or that are in its folders at any depth; or else the arrays."""
+        files = _media_among(self.files)
+        if self.is_one_file or (files and self.is_glob):
+            return files
+        folders = self.pattern if self.is_glob else glob.escape(self.pattern)
+        return _media_among(storage.match(storage.join(folders, "**", "*"))) or files
+
+    @cached_property
+    def root(self) -> str:
+        """The deepest folder that it names outright."""
+        if not self.is_glob:
+            return storage.parent(self.pattern) if self.is_one_file else self.pattern
+        # A `[x]` is how `glob.escape` writes a folder's own character.
+        literal = re.match(r"(\[[*?[]\]|[^*?[])*", self.pattern)
+        assert literal
+        return storage.parent(re.sub(r"\[([*?[])\]", r"\1", literal[0]))
+
+    def named(self, name: re.Pattern[str]) -> list[File]:
+        """Those of its files in whose name the pattern is found."""
+        return [file for file in self.files if name.search(basename(file.uri))]
+
+
+def _media_among(files: list[File]) -> list[File]:
+    videos = [file for file in files if is_video(file.uri)]
+    return videos or [file for file in files if splitext(file.uri)[1].lower() in ARRAY_SUFFIXES]
+
+
+class Source(ABC):
+    """One table, folder or file of videos. A subclass needs `choose` and `entries`, and a place in `SOURCES`."""
+
+    def __init__(self, uri: str, files: list[File], request: Request) -> None:
+        """`uri` names it in messages, and `files` are those that `choose` took for it."""
+        self.uri = uri
+        self.files = files
+        self.request = request
+        self.description = ""
+        """A line for `check`, on what it was taken to be. `entries` may set it."""
+        self.notices: list[str] = []
+        """A sentence on each thing that `entries` had to guess."""
+
+    @classmethod
+    @abstractmethod
+    def choose(cls, match: Match, request: Request) -> list[File]:
+        """The files to read, of those that a pattern names; none if they are not laid out in this way."""
+
+    @classmethod
+    def of(cls, chosen: Mapping[File, Match], request: Request) -> list[Self]:
+        """The sources that the chosen files of all the patterns make up. Unless overridden, one for each file."""
+        return [cls(file.uri, [file], request) for file in chosen]
+
+    @abstractmethod
+    def entries(self) -> Iterable[Entry]:
+        """Each video, with where its frames are and what is said about it. No frames need be read."""
+
+    @classmethod
+    def features(cls, entry: Entry, arrays: ArrayFiles, form: RecordFormat) -> dict[str, np.ndarray]:
+        """One video's features by name, each [frames, width] or [width]. Raises a `BadRecord` if they are bad.
+
+        Unless overridden, its files are `.npy`, `.npz` or HDF5. Video files never come here: an encoder reads them.
+        """
+        if WHOLE in entry.files:
+            return arrays.read(entry.files[WHOLE], entry.within, form.features)
+        return {name: arrays.read(file, "", ())[FEATURE] for name, file in entry.files.items()}
+
+    def shards(self) -> Iterator[Shard]:
+        """Its videos, in the groups in which they are packed."""
+        contents = self.request.contents
+        for entries, values in cut_into_runs(self.entries(), contents.starts if contents else ()):
+            listing = Listing.of(contents.identified(entries) if contents else entries)
+            yield Shard.of(type(self), self.uri, self.request.role, listing, values)
+
+    @classmethod
+    def read(cls, shard: Shard, form: RecordFormat) -> Iterator[tuple[Entry, Video | BadRecord]]:
+        """Each video of a shard, or what is wrong with its frames."""
+        return read_entries(shard, form, cls.features)
+
+    @classmethod
+    def with_events(cls, listing: Listing, events: Mapping[str, EventConfig]) -> Listing:
+        """A shard's listing with its annotations for some outputs of events, if `entries` could not give them."""
+        return listing

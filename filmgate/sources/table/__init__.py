@@ -1,0 +1,1 @@
+"""Tables, CSV or Parquet, that list videos."""

@@ -1,0 +1,158 @@
+"""What each column of a table means. Where two readings are possible, it stops and names the setting that decides."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from filmgate.base.errors import InputError
+from filmgate.base.names import column_key
+from filmgate.config.data import RecordFormat
+from filmgate.config.mistakes import nearest
+from filmgate.data.tables import Table
+from filmgate.sources.request import Request
+
+ID_KEYS = ("id", "videoid")
+OTHER_ID_KEYS = ("video", "clip", "clipid", "videoname", "clipname", "name", "youtubeid", "ytid", "vid", "uid", "key")
+FILE_KEYS = ("file", "path", "filename", "filepath", "videopath", "videofile", "clippath", "featurepath", "fname")
+LABEL_KEYS = (
+    *("label", "class", "classes", "category", "categories", "type", "tag", "tags", "action", "actions", "event"),
+    *("events", "target", "classname", "labelname", "classid", "labelid", "positivelabels", "eventlabel", "activity"),
+)
+START_KEYS = (
+    *("start", "starttime", "startseconds", "startsec", "timestart", "tstart", "onset", "begin"),
+    *("time", "timestamp", "seconds"),
+)
+END_KEYS = ("end", "endtime", "endseconds", "endsec", "timeend", "tend", "offset", "stop", "stoptime")
+FEWEST_NUMBERED = 4
+"""So many columns such as f0, f1, … are a feature."""
+
+Cells = dict[str, str | list[str]]
+"""The filled cells of one row, by their columns' keys."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The key of each column that has a role, or ""."""
+
+    id: str
+    file: str
+    labels: str
+    start: str
+    end: str
+    features: tuple[str, ...]
+    """One column of lists, or a column for each dimension."""
+
+    def describe(self, table: Table) -> str:
+        """A line that says which of the table's columns was taken for what."""
+        name_of = table.header.name_of
+        roles = {"id": self.id, "file": self.file, "labels": self.labels, "start": self.start, "end": self.end}
+        parts = [f"{role} from {name_of(key)!r}" for role, key in roles.items() if key]
+        if len(self.features) == 1:
+            parts.append(f"features from {name_of(self.features[0])!r}")
+        elif self.features:
+            parts.append(f"features from {name_of(self.features[0])!r} to {name_of(self.features[-1])!r}")
+        if not self.labels:
+            parts.append("and no label column")
+        return f"{table.uri}: {', '.join(parts)}"
+
+
+def header_score(keys: list[str], form: RecordFormat) -> int:
+    """How much a line with these keys looks like the header. A lone cell is a title unless it is an id or a file."""
+    usual = {column_key(form.id_key)} if form.id_key else {*ID_KEYS, "file"}
+    if not any(keys[1:]):
+        return 0 if {*usual, *FILE_KEYS}.isdisjoint(keys) else 1
+    score = 0 if usual.isdisjoint(keys) else 2
+    for role in (OTHER_ID_KEYS, FILE_KEYS, (column_key(form.label_key), *LABEL_KEYS)):
+        if not set(role).isdisjoint(keys):
+            score += 1
+    return score
+
+
+def naming_keys(table: Table, form: RecordFormat) -> list[str]:
+    """The keys of the columns that could hold a video's id or its file."""
+    candidates = {column_key(form.id_key or ""), *ID_KEYS, *OTHER_ID_KEYS, *FILE_KEYS}
+    return [key for key in table.header.keys if key and key in candidates]
+
+
+def choose_columns(table: Table, request: Request, locates: Callable[[str, str], bool]) -> Columns:
+    """Each column's role. `locates(id, file)` says whether the first rows' videos are found through two columns."""
+    keys = table.header.keys
+    for name in (*request.required, request.form.id_key):
+        if name and column_key(name) not in keys:
+            raise InputError(f"{table.uri} has no column {name}. The nearest is {nearest(name, table.header.names)}.")
+    taken = request.taken_keys
+    free = [key for key in keys if key not in taken]
+    labels = _label_key(table, request, free)
+    start = _first_of(START_KEYS, free) if labels else ""
+    end = _first_of(END_KEYS, free) if start else ""
+
+    ids, pairs = _id_and_file_pairs(keys, labels, request.form)
+    for id_key, file_key in pairs:
+        if locates(id_key, file_key):
+            return Columns(id_key, file_key, labels, start, end, features=())
+    if len(ids) > 1 and ids[0] not in ID_KEYS and not _first_of(FILE_KEYS, keys):
+        raise _ambiguous(table, ids, "id", "id_key")
+    id_key, file_key = pairs[0] if pairs else ("", "")
+    features = _feature_keys(table, request.form, [key for key in free if key != labels])
+    return Columns(id_key, file_key, labels, start, end, features)
+
+
+def _first_of(candidates: Sequence[str], keys: Sequence[str]) -> str:
+    return next((key for key in candidates if key in keys), "")
+
+
+def _label_key(table: Table, request: Request, free: list[str]) -> str:
+    given = column_key(request.form.label_key)
+    if given in table.header.keys:
+        return given
+    if not request.labels or request.form.label_key != RecordFormat().label_key:
+        return ""
+    candidates = [key for key in free if key in LABEL_KEYS]
+    if len(candidates) > 1:
+        raise _ambiguous(table, candidates, "labels", "label_key")
+    return candidates[0] if candidates else ""
+
+
+def _id_and_file_pairs(keys: list[str], labels: str, form: RecordFormat) -> tuple[list[str], list[tuple[str, str]]]:
+    """The columns that could be the id, and the (id, file) columns to try, of which either may be "".
+
+    The usual columns come first, so that a table keeps its meaning when it gains a column.
+    """
+    if form.id_key:
+        ids = [column_key(form.id_key)]
+        usual_id = ids[0]
+    else:
+        ids = [key for key in (*ID_KEYS, *OTHER_ID_KEYS) if key in keys and key != labels]
+        usual_id = _first_of(ID_KEYS, ids)
+    pairs = [(usual_id, _first_of(["file"], keys))] if usual_id else []
+    pairs += [(usual_id, key) for key in FILE_KEYS if key in keys]
+    pairs += [(key, "") for key in ids]
+    if usual_id:
+        pairs += [(usual_id, key) for key in ids[1:]]
+    return ids, pairs
+
+
+def _feature_keys(table: Table, form: RecordFormat, free: list[str]) -> tuple[str, ...]:
+    """The columns of features in the table itself. Even where they are not read, they are no fields."""
+    choices: dict[str, tuple[str, ...]] = {key: (key,) for key in table.array_keys if key in free}
+    numbered: dict[str, dict[int, str]] = {}
+    for key in free:
+        match = re.fullmatch(r"(\D*)([0-9]{1,6})", key)
+        if match:
+            numbered.setdefault(match[1], {})[int(match[2])] = key
+    for stem, columns in numbered.items():
+        numbers = sorted(columns)
+        count_up = numbers[0] <= 1 and numbers[-1] - numbers[0] == len(numbers) - 1
+        if len(numbers) >= FEWEST_NUMBERED and count_up:
+            choices[stem] = tuple(columns[number] for number in numbers)
+
+    wanted = [key for key in map(column_key, form.features) if key in choices] or list(choices)
+    if len(wanted) > 1 and form.kind != "fields":
+        raise _ambiguous(table, wanted, "features", "features")
+    return choices[wanted[0]] if wanted else ()
+
+
+def _ambiguous(table: Table, keys: Sequence[str], role: str, setting: str) -> InputError:
+    names = dict(zip(table.header.keys, table.header.names, strict=True))
+    listed = " or ".join(repr(names.get(key, key)) for key in keys)
+    return InputError(f"{table.uri}: the {role} could be under {listed}. Name one in data.records.{setting}.")
