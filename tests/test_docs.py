@@ -66,8 +66,6 @@ def command_lines(page):
 def unknown_words(words):
     """The command, or the flags, that `filmgate WORDS` names and the command line lacks."""
     command = typer.main.get_command(app)
-    if words[0] == "labels" and "labels" not in command.commands:
-        return []
     remaining = list(words)
     while hasattr(command, "commands"):
         name = remaining.pop(0)
