@@ -8,7 +8,7 @@ from gcp_storage_emulator.storage import Storage
 
 from filmgate import storage
 from filmgate.components.notify import stage as notify
-from filmgate.components.preprocess.stage import _pack_new_files
+from filmgate.components.preprocess.stage import _pack_new_shards
 from filmgate.components.snapshot import stage as snapshot
 from filmgate.config import load_config
 from tests.kit import VIDEOS
@@ -45,7 +45,7 @@ def test_requests_do_not_grow_with_the_shards(project, root, proxy, monkeypatch)
     retuned = snapshot.take_snapshot(load_config(config, ["train.seed=1"]), workdir)
     asked = []
     proxy.fault_for = lambda method, name: asked.append(name)
-    _pack_new_files(retuned)
+    _pack_new_shards(retuned)
     print(f"\n{SHARDS} shards: {quiet} requests on a quiet night, {len(asked)} to check every part")
     assert quiet < 55
     assert set(asked) == {""}, "only listings, which name no object"
@@ -53,5 +53,5 @@ def test_requests_do_not_grow_with_the_shards(project, root, proxy, monkeypatch)
     damaged = retuned.folder("parts", retuned.part_names[0], "frames.arrow")
     whole = storage.read_bytes(damaged)
     storage.write_bytes(damaged, whole[::-1])
-    _pack_new_files(retuned)
+    _pack_new_shards(retuned)
     assert storage.read_bytes(damaged) == whole, "the listing still finds damage"
