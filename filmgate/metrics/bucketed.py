@@ -1,4 +1,8 @@
-"""Metrics reduced to sums for each bucket, so that a replicate never revisits the videos."""
+"""Metrics that can be resampled quickly.
+
+Each video falls in one of `BUCKETS` buckets by its id's hash, and a resample is a weight for each bucket. A metric
+keeps sums for each bucket, so a resample never revisits the videos. Each class here is a `resampling.Metric`.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,43 +16,49 @@ from filmgate.data import BUCKETS
 from filmgate.metrics.precision import RankedHits
 
 Means = Mapping[str, np.ndarray]
+"""The means of some per-video numbers, by name."""
 Formula = Callable[[np.ndarray], np.ndarray]
 """A metric [rows] from summed counts [rows, cells]."""
 
 POOLED_BINS = 512
+"""The most cells into which one ranked list of all classes is cut."""
 CLASS_BINS = 64
-"""The most cells of one ranked list over all classes, and of one class's list."""
+"""The most cells into which a single class's list is cut."""
 _CELLS_AT_ONCE = 1 << 21
 
 
 class FromMeans:
-    """A formula of the means of some numbers that each video has."""
+    """A metric that is a formula of the means of some per-video numbers, as R² is."""
 
     def __init__(
         self, terms: Means, buckets: np.ndarray, formula: Callable[[Means], np.ndarray], higher_is_better: bool = True
     ) -> None:
+        """`terms` has [videos] numbers by name, and `buckets` has each video's bucket."""
         self._sums = {name: np.bincount(buckets, values, minlength=BUCKETS) for name, values in terms.items()}
-        self._counts, self._formula = np.bincount(buckets, minlength=BUCKETS), formula
-        self.value, self.higher_is_better = float(self.resample(np.ones((1, BUCKETS)))[0]), higher_is_better
+        self._counts = np.bincount(buckets, minlength=BUCKETS)
+        self._formula = formula
+        self.value = float(self.resample(np.ones((1, BUCKETS)))[0])
+        self.higher_is_better = higher_is_better
 
     def resample(self, weights: np.ndarray) -> np.ndarray:
-        return self._formula(
-            {name: _ratio(weights @ sums, weights @ self._counts) for name, sums in self._sums.items()}
-        )
+        """[R] values, for [R, BUCKETS] weights."""
+        videos = weights @ self._counts
+        means = {name: _ratio(weights @ sums, videos) for name, sums in self._sums.items()}
+        return self._formula(means)
 
 
 class Mean(FromMeans):
-    """The mean of one number a video."""
+    """The mean of one number for each video."""
 
     def __init__(self, values: np.ndarray, buckets: np.ndarray, higher_is_better: bool = True) -> None:
         super().__init__({"value": values}, buckets, itemgetter("value"), higher_is_better)
 
 
 class AveragePrecision:
-    """The mean AP of the ranked lists that have positives: one list for GAP, one a class for mAP.
+    """The mean AP of the ranked lists that have positives: one list for GAP, and one for each class for mAP.
 
-    Each list is cut into at most `bins` cells with equal shares of its hits, and each bucket keeps a
-    histogram over the cells. A list with no more hits than that is resampled exactly.
+    `value` is exact. For resampling, each list is cut into at most `bins` cells with equal shares of its hits, and
+    each bucket keeps a histogram over the cells. A list with no more hits than that is resampled exactly.
     """
 
     higher_is_better = True
@@ -62,70 +72,89 @@ class AveragePrecision:
         positives: np.ndarray,
         bins: int,
     ) -> None:
-        """The lists are laid end to end, as for `RankedHits.of`; `positives` is [lists, BUCKETS]."""
-        ranked, totals = RankedHits.of(scores, hits, starts), positives.sum(axis=1)
+        """`scores`, `hits` and `buckets` describe each pair of lists laid end to end, as for `RankedHits.of`.
+
+        `positives` [lists, BUCKETS] counts the true pairs, ranked or not.
+        """
+        ranked = RankedHits.of(scores, hits, starts)
+        totals = positives.sum(axis=1)
         self.value = float(np.nanmean(ranked.average_precision(totals))) if totals.any() else 0.0
 
-        self._edges = edges = np.unique(np.r_[starts, _cuts(ranked, starts, bins), len(scores)])
-        lists = np.searchsorted(starts, edges[:-1], side="right") - 1
-        self._first_cell = np.searchsorted(lists, lists)
-        self._pairs = _histograms(buckets, edges)
-        self._hits = _histograms(buckets[hits], np.searchsorted(np.flatnonzero(hits), edges))
-        cells = np.arange(len(lists))
-        self._cells_of_list = sparse.csr_array((np.ones(len(cells)), (lists, cells)), (len(starts), len(cells)))
+        # Cell c holds the pairs from edges[c] up to edges[c + 1].
+        self._edges = np.unique(np.r_[starts, _cell_ends(ranked, starts, bins), len(scores)])
+        list_of_cell = np.searchsorted(starts, self._edges[:-1], side="right") - 1
+        cells = len(list_of_cell)
+        self._first_cell = np.searchsorted(list_of_cell, list_of_cell)  # of the same list, for each cell
+        self._cells_of_list = sparse.csr_array((np.ones(cells), (list_of_cell, np.arange(cells))), (len(starts), cells))
+
+        edges_among_hits = np.searchsorted(np.flatnonzero(hits), self._edges)
+        self._pairs = _histograms(buckets, self._edges)
+        self._hits = _histograms(buckets[hits], edges_among_hits)
         self._positives = positives.astype(np.float32)
 
     def resample(self, weights: np.ndarray) -> np.ndarray:
+        """[R] values, for [R, BUCKETS] weights."""
         step = max(1, _CELLS_AT_ONCE // max(len(self._first_cell), len(self._positives)))
-        return np.concatenate([self._resample(weights[at : at + step].T) for at in range(0, len(weights), step)])
+        pieces = [self._mean_ap(weights[start : start + step].T) for start in range(0, len(weights), step)]
+        return np.concatenate(pieces)
 
-    def _resample(self, weights: np.ndarray) -> np.ndarray:
-        hits, positives = self._hits @ weights, self._positives @ weights
-        precision = _ratio(self._running(hits), self._running(self._pairs @ weights))
-        each = _ratio(self._cells_of_list @ (hits * precision), positives)
-        return _ratio(each.sum(axis=0), np.count_nonzero(positives, axis=0))
+    def _mean_ap(self, weights: np.ndarray) -> np.ndarray:
+        """[R] values, for [BUCKETS, R] weights."""
+        hits = self._hits @ weights
+        positives = self._positives @ weights
+        precision = _ratio(self._running_totals(hits), self._running_totals(self._pairs @ weights))
+        list_ap = _ratio(self._cells_of_list @ (hits * precision), positives)
+        return _ratio(list_ap.sum(axis=0), np.count_nonzero(positives, axis=0))
 
-    def _running(self, counts: np.ndarray) -> np.ndarray:
-        """Cumulative counts that start again with each list."""
+    def _running_totals(self, counts: np.ndarray) -> np.ndarray:
+        """Cumulative sums of [cells, R] counts, which start again with each list."""
         totals = np.zeros((len(counts) + 1, counts.shape[1]))
         np.cumsum(counts, axis=0, dtype=np.float64, out=totals[1:])
         return totals[1:] - totals[self._first_cell]
 
 
-def _cuts(ranked: RankedHits, starts: np.ndarray, bins: int) -> np.ndarray:
+def _cell_ends(ranked: RankedHits, starts: np.ndarray, bins: int) -> np.ndarray:
     """Where cells end: after every so many hits of a list, counted back from its last, ties included."""
-    sizes = np.bincount(ranked.group, minlength=len(starts))
-    from_last = np.cumsum(sizes)[ranked.group] - 1 - np.arange(len(ranked.group))
-    chosen = from_last % -(-sizes[ranked.group] // bins) == 0
-    return (starts[ranked.group] + ranked.rank)[chosen]
+    hits_in_list = np.bincount(ranked.group, minlength=len(starts))
+    later_hits = np.cumsum(hits_in_list)[ranked.group] - 1 - np.arange(len(ranked.group))
+    hits_in_cell = (hits_in_list[ranked.group] + bins - 1) // bins
+    ends_a_cell = later_hits % hits_in_cell == 0
+    return (starts[ranked.group] + ranked.rank)[ends_a_cell]
 
 
 def _histograms(buckets: np.ndarray, edges: np.ndarray) -> sparse.csr_array:
-    """[cells, BUCKETS] counts of items that are already in cell order."""
-    counts = sparse.csr_array(
-        (np.ones(len(buckets), np.float32), buckets.astype(np.int32), edges.astype(np.int32)), (len(edges) - 1, BUCKETS)
-    )
+    """[cells, BUCKETS] counts of items, from the buckets of items that are already in the order of their cells."""
+    ones = np.ones(len(buckets), np.float32)
+    counts = sparse.csr_array((ones, buckets.astype(np.int32), edges.astype(np.int32)), (len(edges) - 1, BUCKETS))
     counts.sum_duplicates()
     return counts
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """top / bottom, or 0 where bottom is 0."""
     return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 0)
 
 
 @dataclass(frozen=True)
 class FromCounts:
-    """A `Metric` that is a formula of counts [buckets, cells] summed over the videos."""
+    """A metric that is a formula of counts which add up over the videos."""
 
     counts: sparse.csr_array
+    """[BUCKETS, cells]"""
     formula: Formula
     higher_is_better: bool = True
 
     @cached_property
     def value(self) -> float:
-        return float(self.formula(self.counts.sum(axis=0)[None])[0])
+        """The metric on all the videos."""
+        totals = self.counts.sum(axis=0)
+        return float(self.formula(totals[None])[0])
 
     def resample(self, weights: np.ndarray) -> np.ndarray:
-        rows = max(1, _CELLS_AT_ONCE // 2 // self.counts.shape[1])
-        pieces = (weights[at : at + rows].astype(np.float64) for at in range(0, len(weights), rows))
-        return np.concatenate([self.formula(np.ascontiguousarray(piece @ self.counts)) for piece in pieces])
+        """[R] values, for [R, BUCKETS] weights."""
+        step = max(1, _CELLS_AT_ONCE // 2 // self.counts.shape[1])
+        pieces = []
+        for start in range(0, len(weights), step):
+            totals = weights[start : start + step].astype(np.float64) @ self.counts
+            pieces.append(self.formula(np.ascontiguousarray(totals)))
+        return np.concatenate(pieces)

@@ -9,7 +9,7 @@ from filmgate.metrics.bucketed import CLASS_BINS, AveragePrecision
 from filmgate.metrics.precision import RankedHits
 
 Block = tuple[np.ndarray, np.ndarray]
-"""Some videos' scores [videos, classes], with -1 for the true pairs, and those videos' buckets."""
+"""Some videos' scores [videos, classes] of false pairs, with -1 for true and unknown pairs; and the videos' buckets."""
 
 
 class FullRankingPrecision(AveragePrecision):
@@ -22,30 +22,51 @@ class FullRankingPrecision(AveragePrecision):
     def __init__(
         self, classes: np.ndarray, scores: np.ndarray, buckets: np.ndarray, num_classes: int, blocks: Iterable[Block]
     ) -> None:
-        """`classes`, `scores` and `buckets` describe each true pair. Scores are probabilities."""
-        order = np.argsort(keys := _keys(classes, scores))
-        keys, classes, scores, buckets = keys[order], classes[order], scores[order], buckets[order]
-        starts, hits = np.searchsorted(classes, np.arange(num_classes)), np.ones(len(keys), bool)
+        """`classes`, `scores` and `buckets` describe each true pair; `blocks`, the rest. Scores are from 0 to 1."""
+        keys = _sort_keys(classes, scores)
+        order = np.argsort(keys)
+        keys = keys[order]
+        classes = classes[order]
+        scores = scores[order]
+        buckets = buckets[order]
+
+        # Start with lists that hold the true pairs alone.
+        starts = np.searchsorted(classes, np.arange(num_classes))
+        hits = np.ones(len(keys), bool)
         positives = np.bincount(classes.astype(np.int64) * BUCKETS + buckets, minlength=num_classes * BUCKETS)
         super().__init__(scores, hits, buckets, starts, positives.reshape(-1, BUCKETS), CLASS_BINS)
 
-        lowest = np.full(num_classes, np.inf, np.float32)
-        np.fmin.at(lowest, classes, scores)
-        cell_starts = np.repeat(np.arange(len(self._edges) - 1) * BUCKETS, np.diff(self._edges))
-        just_above, self._pairs = np.zeros(len(keys), np.int64), self._pairs.toarray()
-        for block, block_buckets in blocks:
+        lowest_true_score = np.full(num_classes, np.inf, np.float32)
+        np.fmin.at(lowest_true_score, classes, scores)
+        false_just_above = self._add_false_pairs(blocks, keys, lowest_true_score)
+
+        false_so_far = np.r_[0, np.cumsum(false_just_above)]
+        false_above = false_so_far[1:] - false_so_far[starts[classes]]
+        hits_so_far = RankedHits.of(scores, hits, starts).hits_so_far
+        ranked = RankedHits(classes, hits_so_far, rank=hits_so_far + false_above)
+        class_ap = ranked.average_precision(np.bincount(classes, minlength=num_classes))
+        self.value = float(np.nanmean(class_ap)) if len(keys) else 0.0
+
+    def _add_false_pairs(self, blocks: Iterable[Block], keys: np.ndarray, lowest_true_score: np.ndarray) -> np.ndarray:
+        """Adds to the cells' histograms each false pair that scores at least as high as a true pair of its class.
+
+        Returns, for each true pair in the order of `keys`, how many false pairs come between it and the one before.
+        """
+        self._pairs = self._pairs.toarray()
+        flat_histograms = self._pairs.reshape(-1)
+        histogram_starts = np.repeat(np.arange(len(self._edges) - 1) * BUCKETS, np.diff(self._edges))
+        false_just_above = np.zeros(len(keys), np.int64)
+        for scores, buckets in blocks:
             # Taken class by class, so that each search finds its part of the keys in the CPU's cache.
-            columns, rows = np.divmod(np.flatnonzero((block >= lowest).T), len(block))
-            places = np.searchsorted(keys, _keys(columns, block[rows, columns]))
-            np.add.at(just_above, places, 1)
-            np.add.at(self._pairs.reshape(-1), cell_starts[places] + block_buckets[rows], np.float32(1))
-
-        running, found = np.r_[0, np.cumsum(just_above)], RankedHits.of(scores, hits, starts).found
-        ranked = RankedHits(classes, found, found + running[1:] - running[starts[classes]])
-        each = ranked.average_precision(np.bincount(classes, minlength=num_classes))
-        self.value = float(np.nanmean(each)) if len(keys) else 0.0
+            matters = (scores >= lowest_true_score).T
+            classes, videos = np.divmod(np.flatnonzero(matters), len(scores))
+            next_true_pair = np.searchsorted(keys, _sort_keys(classes, scores[videos, classes]))
+            np.add.at(false_just_above, next_true_pair, 1)
+            np.add.at(flat_histograms, histogram_starts[next_true_pair] + buckets[videos], np.float32(1))
+        return false_just_above
 
 
-def _keys(classes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _sort_keys(classes: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Integers that sort by class and then from the best score down, since a positive float sorts as its bits do."""
-    return classes.astype(np.int64) << 32 | ~np.abs(scores, dtype=np.float32).view(np.uint32)
+    score_bits = np.abs(scores, dtype=np.float32).view(np.uint32)
+    return classes.astype(np.int64) << 32 | ~score_bits

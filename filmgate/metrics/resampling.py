@@ -11,6 +11,7 @@ from filmgate.data import BUCKETS
 from filmgate.metrics.estimate import Estimate
 
 RISK = 0.05
+"""The chance that a one-sided bound is wrong."""
 
 
 class Metric(Protocol):
@@ -21,7 +22,8 @@ class Metric(Protocol):
         """The exact value on the test videos."""
 
     @property
-    def higher_is_better(self) -> bool: ...
+    def higher_is_better(self) -> bool:
+        """False for an error, such as MSE."""
 
     def resample(self, weights: np.ndarray) -> np.ndarray:
         """[R] values, where row r of [R, BUCKETS] weights says how often each bucket's videos count.
@@ -37,6 +39,7 @@ def effective_groups(groups: np.ndarray) -> float:
 
 
 def direction(metric: Metric) -> int:
+    """1 if a higher value is better, and -1 if a lower one is."""
     return 1 if metric.higher_is_better else -1
 
 
@@ -50,41 +53,54 @@ class Resampler:
     def __init__(self, replicates: int, seed: int, groups: float = BUCKETS) -> None:
         """`groups` is how many independent groups the test videos amount to."""
         self._groups = min(groups, BUCKETS)
+        # Each replicate counts half of the buckets twice, and the others not at all.
         halves = np.tile(np.arange(BUCKETS) % 2 * 2, (replicates, 1))
         halves = np.random.default_rng(seed).permuted(halves, axis=1)
         # The first row is the whole test set, to show how far a metric's approximation is off.
         self._weights = np.vstack([np.ones(BUCKETS), halves]).astype(np.float32)
 
     def values(self, metric: Metric) -> np.ndarray:
-        """A metric on the whole, and then on each half-sample."""
+        """[1 + replicates], a metric on all the videos, and then on each half-sample."""
         return metric.resample(self._weights)
 
     def estimate(self, metric: Metric, videos: int) -> Estimate:
-        return _bounded(metric.value, metric.resample(self._weights), min(videos, self._groups), RISK)
+        """A metric's value with its interval. `videos` is how many it was measured on."""
+        return _with_interval(metric.value, self.values(metric), min(videos, self._groups), RISK)
 
     def compare(
         self, candidate: Metric, champion: Metric, videos: int, risk: float = RISK
     ) -> tuple[Estimate, Estimate, Estimate]:
-        """The candidate, the champion, and the gain, each of whose bounds is wrong with chance `risk`."""
-        ours, theirs = candidate.resample(self._weights), champion.resample(self._weights)
-        sign, groups = direction(candidate), min(videos, self._groups)
+        """Estimates of the candidate, of the champion and of the gain, on the same `videos`.
+
+        A gain is positive where the candidate is better. Each of its bounds is wrong with chance `risk`.
+        """
+        candidate_values = self.values(candidate)
+        champion_values = self.values(champion)
+        gain = direction(candidate) * (candidate.value - champion.value)
+        gain_values = direction(candidate) * (candidate_values - champion_values)
+        groups = min(videos, self._groups)
         return (
-            _bounded(candidate.value, ours, groups, RISK),
-            _bounded(champion.value, theirs, groups, RISK),
-            _bounded(sign * (candidate.value - champion.value), sign * (ours - theirs), groups, risk),
+            _with_interval(candidate.value, candidate_values, groups, RISK),
+            _with_interval(champion.value, champion_values, groups, RISK),
+            _with_interval(gain, gain_values, groups, risk),
         )
 
 
-def _bounded(value: float, values: np.ndarray, groups: float, risk: float) -> Estimate:
+def _with_interval(exact: float, resampled: np.ndarray, groups: float, risk: float) -> Estimate:
+    """`resampled` is as `Resampler.values` gives it."""
+    spread = resampled[1:].std(ddof=1)
     # A difference too fine for the approximation to see has no spread, and must not pass as certain.
-    error = np.hypot(values[1:].std(ddof=1), values[0] - value)
+    approximation_error = resampled[0] - exact
+    error = np.hypot(spread, approximation_error)
     # Student's t reaches the far tails that many slices call for; percentiles would need far more replicates.
     margin = error * stdtrit(max(groups - 1, 1), 1 - risk)
-    return Estimate(value=value, interval=(value - margin, value + margin))
+    return Estimate(value=exact, interval=(exact - margin, exact + margin))
 
 
 @dataclass(frozen=True)
 class SliceScore:
+    """One model's metric on a slice: a named set of classes."""
+
     name: str
     videos: int
     """Test videos with a label in the slice."""
@@ -93,6 +109,8 @@ class SliceScore:
 
 @dataclass(frozen=True)
 class Scores:
+    """All of one model's metrics on some test videos, by name."""
+
     videos: int
     metrics: dict[str, Metric]
     slices: Sequence[SliceScore] = ()
@@ -101,18 +119,29 @@ class Scores:
 
     @classmethod
     def of_output(cls, name: str, videos: int, metrics: Mapping[str, Metric]) -> Self:
+        """The scores of one output, in which each metric is named `output/metric`."""
         return cls(videos, {f"{name}/{key}": metric for key, metric in metrics.items()})
 
     @classmethod
-    def together(cls, cards: Sequence["Scores"]) -> Self:
-        metrics = {name: metric for card in cards for name, metric in card.metrics.items()}
-        sizes = {name: card.size(name) for card in cards for name in card.metrics}
-        slices = [each for card in cards for each in card.slices]
-        return cls(max((card.videos for card in cards), default=0), metrics, slices, sizes)
+    def together(cls, parts: Sequence["Scores"]) -> Self:
+        """The scores of several outputs as one. Each metric keeps its own number of videos."""
+        metrics: dict[str, Metric] = {}
+        sizes: dict[str, int] = {}
+        slices: list[SliceScore] = []
+        for part in parts:
+            metrics |= part.metrics
+            sizes |= {name: part.size(name) for name in part.metrics}
+            slices += part.slices
+        videos = max((part.videos for part in parts), default=0)
+        return cls(videos, metrics, slices, sizes)
 
     def finite(self) -> Self:
-        """Without the metrics that predictions of NaN have spoilt."""
-        return replace(self, metrics={name: each for name, each in self.metrics.items() if np.isfinite(each.value)})
+        """The same scores, without the metrics that predictions of NaN have spoilt."""
+        metrics = {name: metric for name, metric in self.metrics.items() if np.isfinite(metric.value)}
+        return replace(self, metrics=metrics)
 
     def size(self, metric: str) -> int:
-        return self.sizes.get(metric, self.videos) if metric in self.metrics else 0
+        """How many videos a metric was measured on; 0 if it is not among these."""
+        if metric not in self.metrics:
+            return 0
+        return self.sizes.get(metric, self.videos)

@@ -21,7 +21,8 @@ def top_classes(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     step = max(1, _BLOCK_SCORES // scores.shape[1])
     for start in range(0, len(scores), step):
         rows = slice(start, start + step)
-        classes[rows], best[rows] = _top_of_block(np.ascontiguousarray(scores[rows], best.dtype), k)
+        block = np.ascontiguousarray(scores[rows], best.dtype)
+        classes[rows], best[rows] = _top_of_block(block, k)
     return classes, best
 
 
@@ -34,18 +35,20 @@ def _top_of_block(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     if not all_finite(scores):
         scores = np.where(np.isfinite(scores), scores, -np.inf)
     # Finding the k-th score and comparing with it is faster than argpartition, which breaks ties at random.
-    edge = np.partition(scores, -k, axis=1)[:, -k, None]
-    chosen = scores >= edge
+    kth_score = np.partition(scores, -k, axis=1)[:, -k, None]
+    chosen = scores >= kth_score
     if np.count_nonzero(chosen) > k * len(scores):
-        _drop_late_ties(chosen, scores == edge, k)
-    flat = np.flatnonzero(chosen).reshape(-1, k)
-    flat = np.take_along_axis(flat, np.argsort(-scores.take(flat), axis=1, kind="stable"), axis=1)
-    return flat % scores.shape[1], scores.take(flat)
+        _drop_late_ties(chosen, scores == kth_score, k)
+    flat_places = np.flatnonzero(chosen).reshape(-1, k)
+    best_first = np.argsort(-scores.take(flat_places), axis=1, kind="stable")
+    flat_places = np.take_along_axis(flat_places, best_first, axis=1)
+    return flat_places % scores.shape[1], scores.take(flat_places)
 
 
 def _drop_late_ties(chosen: np.ndarray, tied: np.ndarray, k: int) -> None:
-    """Leave k classes chosen in each row, by dropping the highest ids among those tied at the edge."""
+    """Leaves k classes chosen in each row, by dropping the highest ids among those tied with the k-th score."""
     for row, ties in zip(chosen, tied, strict=True):
-        if extra := np.count_nonzero(row) - k:
+        extra = np.count_nonzero(row) - k
+        if extra:
             first_dropped = ties.nonzero()[0][-extra]
             row[first_dropped:] ^= ties[first_dropped:]
