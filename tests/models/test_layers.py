@@ -11,9 +11,10 @@ from filmgate.config.outputs import OUTPUT_TYPES
 from filmgate.data.fields import FieldSummary
 from filmgate.models import VideoModel, padding
 from filmgate.models.gating import ContextGate
-from filmgate.models.heads.labels import LabelHead
+from filmgate.models.heads.labels import KNOWN, LabelHead
 from filmgate.models.heads.values import BinaryHead, CategoryHead, NumericalHead
 from filmgate.models.linear import Linear
+from filmgate.models.mixup import blend
 from filmgate.models.norm import BatchNorm, LayerOptions
 from filmgate.models.vlad import NetVLAD, NeXtVLAD
 
@@ -87,6 +88,75 @@ def test_the_loss_and_its_gradient_hold_far_from_zero():
         total = losses[0] + 3 * losses[1]
     assert losses.numpy() == pytest.approx((np.logaddexp(0, logits) - truth * logits.numpy()).sum(axis=1), abs=1e-4)
     assert tape.gradient(total, logits).numpy() == pytest.approx([[1], [3]] * (expit(logits) - truth), abs=1e-6)
+
+
+LABEL_IDS = np.int32([[0, 2], [1, -1], [-1, -1], [3, 0]])
+TRUTH = np.float32([[1, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0], [1, 0, 0, 1]])
+IS_KNOWN = np.array([[1, 1, 1, 0], [0, 1, 0, 1], [0, 0, 0, 0], [1, 1, 1, 1]], bool)
+LOGITS = np.random.default_rng(2).normal(0, 2, (4, 4)).astype(np.float32)
+SHARES = np.float32([0.7, 0.9, 0.6, 1.0])
+RECIPES = pytest.mark.parametrize(
+    ("focus", "smoothing", "mixed"),
+    [((0, 0), 0, False), ((0, 0), 0, True), ((0, 0), 0.2, False), ((1, 3), 0, False), ((1, 3), 0.2, True)],
+    ids=["plain", "mixup", "smoothing", "focal", "all three"],
+)
+
+
+def label_loss(logits, batch, focus=(0, 0), smoothing=0, mixed=False):
+    """Each video's loss, and the gradient of their sum, by the steps of `VideoModel.fit_loss`."""
+    loss = {"positive_focus": focus[0], "negative_focus": focus[1]}
+    head = LabelHead(4, Architecture(type="logistic", loss=loss), PLAIN)
+    targets = head.targets(batch)
+    if mixed:
+        targets = {name: blend(target, SHARES) for name, target in targets.items()}
+    if smoothing:
+        targets = head.smoothed(targets, smoothing)
+    logits = tf.constant(logits)
+    with tf.GradientTape() as tape:
+        tape.watch(logits)
+        losses = head.loss(logits, **targets)
+    return losses.numpy(), tape.gradient(losses, logits).numpy()
+
+
+def test_the_loss_of_known_pairs_by_hand():
+    losses, gradient = label_loss(np.full((4, 4), np.log(3), np.float32), {"labels": LABEL_IDS, KNOWN: IS_KNOWN})
+    assert losses == pytest.approx(-np.log([0.75**2 * 0.25, 0.75 * 0.25, 1, 0.75**2 * 0.25**2]), abs=1e-6)
+    assert gradient == pytest.approx(IS_KNOWN * (0.75 - TRUTH), abs=1e-6)
+
+
+@RECIPES
+def test_a_blend_costs_each_videos_share_of_its_own_known_pairs(focus, smoothing, mixed):
+    p = expit(LOGITS.astype(float))
+
+    def against(videos):
+        y = TRUTH[videos] * (1 - smoothing) + smoothing / 2
+        pairs = -y * (1 - p) ** focus[0] * np.log(p) - (1 - y) * p ** focus[1] * np.log(1 - p)
+        return (pairs * IS_KNOWN[videos]).sum(axis=1)
+
+    share = SHARES if mixed else 1
+    losses, _ = label_loss(LOGITS, {"labels": LABEL_IDS, KNOWN: IS_KNOWN}, focus, smoothing, mixed)
+    assert losses == pytest.approx(share * against([0, 1, 2, 3]) + (1 - share) * against([2, 3, 0, 1]), abs=1e-5)
+
+
+@RECIPES
+def test_an_unknown_pairs_logit_and_label_change_no_loss_or_gradient(focus, smoothing, mixed):
+    losses, gradient = label_loss(LOGITS, {"labels": LABEL_IDS, KNOWN: IS_KNOWN}, focus, smoothing, mixed)
+    counts = IS_KNOWN | IS_KNOWN[[2, 3, 0, 1]] if mixed else IS_KNOWN
+    more_labels = np.c_[LABEL_IDS, [3, 0, 1, -1]].astype(np.int32)
+    changed = label_loss(
+        np.where(counts, LOGITS, 80), {"labels": more_labels, KNOWN: IS_KNOWN}, focus, smoothing, mixed
+    )
+    assert changed[0].tolist() == losses.tolist()
+    assert changed[1].tolist() == gradient.tolist()
+    assert not gradient[~counts].any()
+
+
+@RECIPES
+def test_a_mask_of_every_pair_equals_no_mask(focus, smoothing, mixed):
+    masked = label_loss(LOGITS, {"labels": LABEL_IDS, KNOWN: np.ones((4, 4), bool)}, focus, smoothing, mixed)
+    plain = label_loss(LOGITS, {"labels": LABEL_IDS}, focus, smoothing, mixed)
+    assert masked[0] == pytest.approx(plain[0], abs=1e-5)
+    assert masked[1] == pytest.approx(plain[1], abs=1e-5)
 
 
 def test_netvlad():

@@ -15,7 +15,7 @@ from filmgate.models.norm import LayerOptions
 from filmgate.models.padding import Tensor
 
 KNOWN = "labels/known"
-"""In a batch, the mask of the pairs that anyone has checked."""
+"""In a batch, the mask [videos, classes] of the pairs that someone has checked. Without it, all are known."""
 _TINY = 1e-9
 
 
@@ -45,46 +45,58 @@ class LabelHead(Head):
         logits = ops.cast(self.experts(x), "float32")
         if self.gates is None and self.output_gate is None:
             return logits
-        p = ops.sigmoid(logits)
+        scores = ops.sigmoid(logits)
         if self.gates is not None:
             # Classes are the last axis, which is the one that hardware vectorises.
-            gates = ops.reshape(ops.cast(self.gates(x), "float32"), (-1, self.count + 1, self.classes))
-            p = ops.sum(ops.softmax(gates, axis=1)[:, :-1] * ops.reshape(p, (-1, self.count, self.classes)), axis=1)
+            gate_logits = ops.reshape(ops.cast(self.gates(x), "float32"), (-1, self.count + 1, self.classes))
+            expert_shares = ops.softmax(gate_logits, axis=1)[:, :-1]
+            expert_scores = ops.reshape(scores, (-1, self.count, self.classes))
+            scores = ops.sum(expert_shares * expert_scores, axis=1)
         if self.output_gate is not None:
-            p = self.output_gate(p, training=training)
-        return ops.log(p + _TINY) - ops.log(ops.maximum(1 - p, _TINY))
+            scores = self.output_gate(scores, training=training)
+        return ops.log(scores + _TINY) - ops.log(ops.maximum(1 - scores, _TINY))
 
     def targets(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """`truth` [videos, classes] of zeros and ones, from the batch's class ids [videos, n], padded with -1.
 
-        Where some pairs of a video and a class are unknown, the batch's `known` [videos, classes] is passed on. An
-        unknown pair's truth is 0, so after mixup each truth is still multiplied by its pair's weight in `known`.
+        If the batch has a mask of known pairs, there is also `known` [videos, classes], each pair's weight in the loss.
+        `truth` is then the label times that weight, which stays so when mixup blends the two.
         """
         label_ids = batch[LABELS]
-        videos, most = label_ids.shape
-        rows = ops.repeat(ops.arange(videos, dtype="int32"), most)
-        columns = ops.reshape(label_ids, (-1,)) + 1
-        table = ops.scatter(ops.stack([rows, columns], axis=1), ops.ones((videos * most,)), (videos, self.classes + 1))
-        targets = {"truth": table[:, 1:]}
-        if KNOWN in batch:
-            targets["known"] = ops.cast(batch[KNOWN], "float32")
-        return targets
+        videos, width = label_ids.shape
+        rows = ops.repeat(ops.arange(videos, dtype="int32"), width)
+        columns = ops.reshape(label_ids, (-1,)) + 1  # the padding goes to column 0, which is dropped
+        places = ops.stack([rows, columns], axis=1)
+        truth = ops.scatter(places, ops.ones((videos * width,)), (videos, self.classes + 1))[:, 1:]
+        if KNOWN not in batch:
+            return {"truth": truth}
+        known = ops.cast(batch[KNOWN], "float32")
+        return {"truth": truth * known, "known": known}
 
     def smoothed(self, targets: dict[str, Tensor], share: float) -> dict[str, Tensor]:
-        return targets | {"truth": targets["truth"] * (1 - share) + targets.get("known", 1) * share / 2}
+        """Moves each known pair's truth towards a half, by `share` of the way."""
+        weight = targets.get("known", 1)
+        truth = targets["truth"] * (1 - share) + weight * share / 2
+        return targets | {"truth": truth}
 
     def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
-        """Each video's cross-entropy, summed over the classes that are known for it."""
+        """[videos] cross-entropy, or asymmetric loss, summed over the classes that are known for each."""
         if "known" in targets:
-            truth = targets["truth"] / ops.maximum(targets["known"], _TINY)
-            return ops.sum(targets["known"] * asymmetric_loss(raw, truth, *self.focus), axis=-1)
+            weight = targets["known"]
+            label = targets["truth"] / ops.maximum(weight, _TINY)
+            return ops.sum(weight * asymmetric_loss(raw, label, *self.focus), axis=-1)
         if any(self.focus):
             return ops.sum(asymmetric_loss(raw, targets["truth"], *self.focus), axis=-1)
         return _cross_entropy(raw, targets["truth"])
 
     def taught_loss(self, raw: Tensor, teacher: Tensor, weight: float, /, **targets: Tensor) -> Tensor:
-        """Against the teacher's scores it is always the plain cross-entropy, which is least where they are met."""
-        return weight * _cross_entropy(raw, ops.sigmoid(teacher)) + (1 - weight) * self.loss(raw, **targets)
+        """[videos] loss, of which `weight` is against the scores that the `teacher`'s logits give.
+
+        That share is always the plain cross-entropy, which is least where the two models agree. It covers unknown
+        pairs too, since the teacher has a score for them.
+        """
+        taught = _cross_entropy(raw, ops.sigmoid(teacher))
+        return weight * taught + (1 - weight) * self.loss(raw, **targets)
 
     def predictions(self, raw: Tensor) -> dict[str, Tensor]:
         return {"scores": ops.sigmoid(raw)}
