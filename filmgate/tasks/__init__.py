@@ -18,14 +18,21 @@ TASKS: list[type[Task]] = [LabelTask, SegmentTask, ValueTask, EventTask]
 
 def tasks_of(fields: Fields) -> list[Task]:
     """The tasks that have an output in a model."""
-    return [task for kind in TASKS if (task := kind(fields)).outputs]
+    tasks = [task_type(fields) for task_type in TASKS]
+    return [task for task in tasks if task.outputs]
 
 
 def title(metric: str) -> str:
-    """A metric's name as people write it."""
-    return next((task.titles[metric] for task in TASKS if metric in task.titles), metric)
+    """A metric's name as people write it, such as "Hit@1" for `hit_at_one`."""
+    for task_type in TASKS:
+        if metric in task_type.titles:
+            return task_type.titles[metric]
+    return metric
 
 
 def classes_of(card: "ModelCard") -> dict[str, tuple[str, ...]]:
     """The class or category names, by id, of each of a model's outputs that has some."""
-    return {name: names for task in tasks_of(card.fields) for name, names in task.classes(card.vocabulary).items()}
+    classes: dict[str, tuple[str, ...]] = {}
+    for task in tasks_of(card.fields):
+        classes |= task.classes(card.vocabulary)
+    return classes

@@ -18,23 +18,25 @@ from filmgate.tasks import tasks_of
 
 
 class Scorer(Protocol):
-    """A Keras model or an export."""
+    """A model that can be run on a batch: a Keras model, or an export."""
 
     @property
-    def fields(self) -> Fields: ...
+    def fields(self) -> Fields:
+        """The inputs and outputs that the model declares."""
 
     def outputs(self, clips: VideoBatch) -> dict[str, np.ndarray]:
         """Every head's predictions, by name."""
 
     def call(self, signature: str, clips: VideoBatch, **own: np.ndarray) -> dict[str, np.ndarray]:
-        """The outputs of a signature that a task has added."""
+        """The outputs of a signature that a task has added. `own` has the inputs that only that signature takes."""
 
 
 class Results(Protocol):
     """One model's results on some videos."""
 
     @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self: ...
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """The results on the videos of all the parts."""
 
     def metrics(self) -> dict[str, float]:
         """The metrics, and a mean loss for each output, which is finite only if all its predictions were."""
@@ -46,9 +48,10 @@ Thumbnails = Callable[[Videos], list[str]]
 
 @dataclass(frozen=True)
 class Review:
-    """A look at single videos and classes."""
+    """What a task shows of single videos and classes, to help someone find the model's mistakes."""
 
     section: Markup = field(default_factory=Markup)
+    """HTML for the report."""
     tables: dict[str, pa.Table] = field(default_factory=dict)
     """Each is saved beside the report, as NAME.csv."""
 
@@ -58,6 +61,8 @@ R = TypeVar("R", bound=Results)
 
 @dataclass(frozen=True)
 class Evaluator(ABC, Generic[R]):
+    """Scores models on one task, over some held-out `videos` of a dataset."""
+
     data: DatasetReader
     videos: Videos
     classes: Mapping[str, range] = field(default_factory=dict, kw_only=True)
@@ -65,21 +70,33 @@ class Evaluator(ABC, Generic[R]):
 
     @property
     def store(self) -> Store:
+        """Where the videos' frames are read from."""
         return self.data.whole_videos
 
     def evaluate(self, scorers: Sequence[Scorer]) -> list[R]:
-        """Each scorer's results, on at least one video. The frames are read once."""
-        return joined([[self.evaluate_batch(scorer, *batch) for scorer in scorers] for batch in self.batches()])
+        """Each scorer's results. There must be at least one video. The frames are read once for all the scorers."""
+        by_batch = []
+        for batch, clips in self.batches():
+            by_batch.append([self.evaluate_batch(scorer, batch, clips) for scorer in scorers])
+        return joined(by_batch)
 
     def batches(self) -> Iterator[tuple[Videos, VideoBatch]]:
+        """The videos in order, a batch at a time: their rows of the index, and the model's input for them."""
         for batch in self.store.batches(self.store.view(self.videos)):
             yield batch, VideoBatch(self.store.whole(batch), batch.frames, batch.fields)
 
     def share(self, worker: int, workers: int) -> Self:
-        return replace(self, videos=self.videos[np.array_split(np.arange(len(self.videos)), workers)[worker]])
+        """The evaluator of one worker's share of the videos."""
+        shares = np.array_split(np.arange(len(self.videos)), workers)
+        return replace(self, videos=self.videos[shares[worker]])
+
+    def on_classes(self, classes: Mapping[str, range]) -> Self:
+        """An evaluator that counts only these class ids of the outputs named. It may be left with no videos."""
+        return replace(self, classes=classes)
 
     @abstractmethod
-    def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> R: ...
+    def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> R:
+        """One scorer's results on one of the `batches`."""
 
     @abstractmethod
     def scores(self, results: R, scorer: Scorer, card: ModelCard) -> Scores:
@@ -87,26 +104,36 @@ class Evaluator(ABC, Generic[R]):
 
     @abstractmethod
     def baseline(self, results: R, card: ModelCard) -> Scores:
-        """The scores of giving each of the same videos the train split's usual answer."""
+        """The scores, on the same videos, of a model that ignores its input.
+
+        It always guesses what is commonest in the train split, or the mean of a number.
+        """
 
     def report(self, results: Sequence[R], candidate: Scorer, card: ModelCard) -> Markup:
         """Sections of the report, from the candidate's results and then the champion's, if it was scored."""
         return Markup()
 
     def review(self, results: Sequence[R], candidate: Scorer, model: StoredModel, thumbnails: Thumbnails) -> Review:
-        """The candidate's mistakes, from the same results."""
+        """The candidate's mistakes, from the same results as `report` takes."""
         return Review()
 
     def thresholds(self, scorer: Scorer, precision: float | None) -> dict[str, OutputThresholds]:
-        """For each output whose tags need thresholds, those that suit these videos."""
+        """Thresholds fitted on these videos, for each output whose tags need some.
+
+        They give the best F1, or else the most recall at `precision`.
+        """
         return {}
 
 
 def evaluators_for(fields: Fields, data: DatasetReader, videos: Videos) -> list[Evaluator]:
     """The evaluators of a model's tasks, less those for which none of the videos has a true value."""
-    return [each for task in tasks_of(fields) for each in task.evaluators(data, videos) if len(each.videos)]
+    evaluators: list[Evaluator] = []
+    for task in tasks_of(fields):
+        evaluators += task.evaluators(data, videos)
+    return [evaluator for evaluator in evaluators if len(evaluator.videos)]
 
 
 def joined(pieces: Sequence[Sequence[R]]) -> list[R]:
-    """From [piece][scorer] results, each scorer's results over all the pieces."""
-    return [type(parts[0]).concatenate(parts) for parts in zip(*pieces, strict=True)]
+    """From results indexed [piece][scorer], each scorer's results on the videos of all the pieces."""
+    by_scorer = zip(*pieces, strict=True)
+    return [type(parts[0]).concatenate(parts) for parts in by_scorer]

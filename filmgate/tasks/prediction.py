@@ -32,32 +32,39 @@ class Stretches:
     """Scores of stretches of time, in the order of the videos and then of time."""
 
     videos: np.ndarray
-    """Each one's place in its batch."""
+    """[stretches], the place in the batch of each one's video."""
     starts: np.ndarray
+    """[stretches], in seconds, as are the ends."""
     ends: np.ndarray
     scores: np.ndarray
+    """[stretches, classes]"""
 
 
 class Predictor(Generic[T]):
-    """As it stands, it gives one score for each output, and no tags."""
+    """Turns a stored model's outputs for one task into named scores and tags.
+
+    This base class gives one score for each output, and no tags.
+    """
 
     has_times: ClassVar[bool] = False
     """Whether its tags are always timed."""
 
     def __init__(self, task: T, model: StoredModel) -> None:
-        self.task, self.model = task, model
+        self.task = task
+        self.model = model
         self.names = list(task.outputs)
-        """Of the columns of `scores`."""
+        """The name of each column of `scores`."""
         self.thresholds = np.full(len(self.names), np.nan)
-        """NaN for a column that is no class, and so never a tag."""
+        """The score at which each column is a tag. NaN for a column that is no class, and so never a tag."""
         self.tag_rates: np.ndarray | None = None
         """How many tags of each class a video usually gets."""
 
     def run(self, scorer: Scorer, clips: VideoBatch) -> Outputs:
+        """Runs the model on a batch. `scores` and `tags` take what this returns."""
         return scorer.outputs(clips)
 
     def scores(self, outputs: Outputs) -> np.ndarray:
-        """[videos, names]"""
+        """[videos, names] scores."""
         return np.column_stack([outputs[name] for name in self.task.outputs])
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
@@ -65,32 +72,38 @@ class Predictor(Generic[T]):
         raise InputError("Only a label head is calibrated, so this model gives no probabilities. Ask for its scores.")
 
     def chosen(self, scores: np.ndarray, top_k: int | None) -> np.ndarray:
-        """Which of the scores are tags."""
+        """[videos, names] whether each score is a tag: it reaches its threshold, or else is among the `top_k`."""
         if top_k is None:
             return scores >= self.thresholds
-        is_class, chosen = ~np.isnan(self.thresholds), np.zeros(scores.shape, bool)
-        np.put_along_axis(chosen, top_classes(np.where(is_class, scores, -1), top_k)[0], True, axis=1)
-        return chosen & is_class
+        is_class = ~np.isnan(self.thresholds)
+        best_columns, _ = top_classes(np.where(is_class, scores, -1), top_k)
+        is_best = np.zeros(scores.shape, bool)
+        np.put_along_axis(is_best, best_columns, True, axis=1)
+        return is_best & is_class
 
     def tags(self, outputs: Outputs, top_k: int | None = None) -> list[list[Tag]]:
-        """Each video's, best first."""
+        """Each video's tags, best first."""
         scores = self.scores(outputs)
-        found: list[list[Tag]] = [[] for _ in scores]
         videos, classes = np.divmod(np.flatnonzero(self.chosen(scores, top_k)), scores.shape[1])
-        order = np.argsort(-(values := scores[videos, classes]), kind="stable")
-        for video, label, score in zip(videos[order].tolist(), classes[order].tolist(), values[order], strict=True):
-            found[video].append(self.tag(label, score))
-        return found
+        tag_scores = scores[videos, classes]
+        order = np.argsort(-tag_scores, kind="stable")
+        tags: list[list[Tag]] = [[] for _ in scores]
+        for video, label, score in zip(videos[order].tolist(), classes[order].tolist(), tag_scores[order], strict=True):
+            tags[video].append(self.tag(label, score))
+        return tags
 
     def tag(self, label: int, score: Any, *times: float) -> Tag:
-        """A float32 score keeps its own few digits."""
+        """The tag of a class. `times` are its start and end in seconds, if it is timed."""
+        # Through `str`, a float32 score keeps its own few digits.
         tag: Tag = {"class": int(label), "name": self.names[label], "score": float(str(score))}
         if times:
-            tag["start"], tag["end"] = (round(float(each), 3) for each in times)
+            start, end = times
+            tag["start"] = round(float(start), 3)
+            tag["end"] = round(float(end), 3)
         return tag
 
     def stretches(self, scorer: Scorer, batch: InputBatch) -> Stretches | None:
-        """For a task that scores the main task's classes over time."""
+        """The main task's classes scored over time, if this task does that."""
         return None
 
     def check_request(self, tensors: Mapping[str, np.ndarray]) -> None:

@@ -14,7 +14,8 @@ from matplotlib.figure import Figure
 from filmgate.base.console import signed
 from filmgate.tasks import title
 
-BLUE, GREY = "#2457c5", "#8a93a3"
+BLUE = "#2457c5"
+GREY = "#8a93a3"
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -47,11 +48,15 @@ def render(package: str | None, template: str, **context: Any) -> Markup:
 
 
 def svg_chart(label: str, size: tuple[float, float], draw: Callable[[Axes], None]) -> Markup:
+    """A chart as inline SVG. `label` names it for screen readers, `size` is in inches, and `draw` fills its axes."""
+    svg = io.StringIO()
     # The salt makes element ids the same on every run, and different in each chart of the page.
     with mpl.rc_context({**_STYLE, "svg.hashsalt": label}):
-        figure, text = Figure(size, layout="constrained"), io.StringIO()
+        figure = Figure(size, layout="constrained")
         draw(figure.add_subplot())
-        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(svg, format="svg", metadata=no_metadata)
     # Inside HTML, an SVG needs no prologue and no namespaces.
-    body = re.sub(r' xmlns(:\w+)?="[^"]*"', "", text.getvalue().partition("<svg")[2])
+    _, _, body = svg.getvalue().partition("<svg")
+    body = re.sub(r' xmlns(:\w+)?="[^"]*"', "", body)
     return Markup('<svg role="img" aria-label="{}"').format(label) + Markup(body)

@@ -34,14 +34,14 @@ class Task(ABC, Generic[C]):
 
     def __init__(self, fields: Fields) -> None:
         self.fields = fields
-        self.outputs = {name: cast(C, each) for name, each in fields.outputs.items() if each.type in self.types}
+        self.outputs = {name: cast(C, output) for name, output in fields.outputs.items() if output.type in self.types}
 
     def metrics(self) -> list[str]:
-        """The names that the gate can use. The first is the main one."""
+        """The names of the metrics that the gate can use. The first is the main one."""
         return [metric for name, output in self.outputs.items() for metric in output.metric_names(name)]
 
     def check_data(self, config: Config, train: Videos, ratings: Mapping[Split, int]) -> None:
-        """Raises an `InputError` if the data lacks what the task needs."""
+        """Raises an `InputError` if the data lacks what the task needs. `ratings` counts each split's ratings."""
 
     def notices(self, train: Videos) -> list[str]:
         """Sentences on what looks wrong in the data, but can be trained on."""
@@ -49,25 +49,27 @@ class Task(ABC, Generic[C]):
 
     def classes(self, vocabulary: Vocabulary) -> dict[str, tuple[str, ...]]:
         """The class or category names, by id, of each output that has some."""
-        summaries = self.fields.summaries
-        return {
-            name: summaries[name].categories
-            for name in self.outputs
-            if name in summaries and summaries[name].categories
-        }
+        classes = {}
+        for name in self.outputs:
+            summary = self.fields.summaries.get(name)
+            if summary is not None and summary.categories:
+                classes[name] = summary.categories
+        return classes
 
     def untrained(self, card: ModelCard) -> dict[str, tuple[str, ...]]:
-        """Of the classes that were taken from the data, those that no training video has."""
+        """For each output, those of the classes taken from the data that no training video has."""
         return {name: summary.untrained for name, summary in self.fields.summaries.items() if name in self.outputs}
 
     def difference(self, vocabulary: Vocabulary, champion: ModelCard) -> str | None:
-        """Why the outputs that the champion also has do not mean what its own do; None if they do."""
-        theirs = type(self)(champion.fields).classes(champion.vocabulary)
-        for name, ours in self.classes(vocabulary).items():
-            for place, each in enumerate(theirs.get(name, ())):
-                if ours[place : place + 1] != (each,):
-                    fate = f"has moved from id {place} to {ours.index(each)}" if each in ours else "is lost"
-                    return f"the class {each!r} of {name} {fate}"
+        """Why an output that the champion also has means something else in this model; None if none does."""
+        champion_classes = type(self)(champion.fields).classes(champion.vocabulary)
+        for output, classes in self.classes(vocabulary).items():
+            for class_id, name in enumerate(champion_classes.get(output, ())):
+                if class_id < len(classes) and classes[class_id] == name:
+                    continue
+                if name in classes:
+                    return f"the class {name!r} of {output} has moved from id {class_id} to {classes.index(name)}"
+                return f"the class {name!r} of {output} is lost"
         return None
 
     def warm_start_obstacle(self, vocabulary: Vocabulary, champion: ModelCard) -> str | None:
@@ -76,7 +78,7 @@ class Task(ABC, Generic[C]):
 
     @abstractmethod
     def training(self) -> TaskTraining:
-        """The part that needs Keras."""
+        """The task's part in training and in the export, which needs Keras."""
 
     @abstractmethod
     def evaluators(self, data: DatasetReader, videos: Videos) -> Sequence[Evaluator]:

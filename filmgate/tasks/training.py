@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound=Task)
 Tensors = dict[str, Any]
 Evaluate = Callable[[Evaluator, Sequence[Scorer]], list[Any]]
+"""Like `Evaluator.evaluate`, but it may share the videos among the workers."""
 
 
 @dataclass(frozen=True)
@@ -39,33 +40,41 @@ class FineTuning:
     """Makes the model to train from that copy. Its `fit_loss` gives the loss of a batch."""
     evaluator: Evaluator
     metric: str
+    """This and `loss` name the figures, among the evaluator's results, that pick the best epoch."""
     loss: str
-    """The evaluator's figures that pick the best epoch."""
 
 
 class Signature(ABC):
     """A signature that a task adds to the export. It takes a video's tensors, and some of its own."""
 
     inputs: ClassVar[Mapping[str, keras.InputSpec]]
+    """The signature's own inputs, by name."""
 
     def suits(self, layout: Layout) -> bool:
+        """Whether a model of this layout is exported with the signature."""
         return True
 
     @abstractmethod
     def graph(self, model: VideoModel, tuned: Any, video: Tensors, own: Tensors) -> Tensors:
-        """What the export computes."""
+        """What the export computes from the model's inputs `video` and the signature's `own`.
+
+        `tuned` is the model that fine-tuning made, or None.
+        """
 
     @abstractmethod
     def run(self, scorer: KerasScorer, clips: VideoBatch, own: Batch) -> Batch:
-        """The same from Keras models on any back end, for validation and to check the export against."""
+        """What `graph` gives, but from Keras models on any back end: for validation, and to check the export."""
 
     @abstractmethod
     def probe(self, clips: VideoBatch) -> Batch:
-        """Values of its own inputs with which to make that check."""
+        """Values of the signature's own inputs, with which to check the export on these clips."""
 
 
 class TaskTraining(Generic[T]):
+    """What training and exporting ask of a task. The defaults suit an output that is one field of a whole video."""
+
     signatures: ClassVar[Mapping[str, Signature]] = {}
+    """Those that the task adds to the export, by name."""
 
     def __init__(self, task: T) -> None:
         self.task = task
@@ -84,16 +93,24 @@ class TaskTraining(Generic[T]):
     def fine_tuning(
         self, config: TrainConfig, data: DatasetReader, train: Videos, trained: Scorer, evaluate: Evaluate
     ) -> FineTuning | None:
+        """The task's second phase of training, if it has one. `trained` is the model from the first."""
         return None
 
     def for_records(self, outputs: Tensors) -> Tensors:
         """The outputs of the signature that takes records, from those of the one that takes tensors."""
         return outputs
 
-    def export_errors(self, expected: Batch, found: Batch) -> Iterator[np.ndarray]:
+    def export_errors(self, expected: Batch, exported: Batch) -> Iterator[np.ndarray]:
         """How far one signature's outputs are from the Keras model's, on a scale where 1e-4 is negligible."""
-        return (found[key] - expected[key] for key in expected if key.partition("/")[0] in self.task.outputs)
+        for key in expected:
+            output, _, _ = key.partition("/")
+            if output in self.task.outputs:
+                yield exported[key] - expected[key]
 
 
 def signatures_of(fields: Fields) -> dict[str, Signature]:
-    return {name: each for task in tasks_of(fields) for name, each in task.training().signatures.items()}
+    """The signatures that a model's tasks add to its export, by name."""
+    signatures: dict[str, Signature] = {}
+    for task in tasks_of(fields):
+        signatures |= task.training().signatures
+    return signatures

@@ -28,7 +28,8 @@ def evaluated(count, width, levels, **options):
     scores = np.float32(np.round((rng.random(truth.shape) + 0.5 * truth) / 1.5 * levels) / levels)
     labels = pa.array([np.flatnonzero(row) for row in truth])
     videos = Videos(rng.integers(0, 2**64, count, np.uint64), rows * 0, rows, rows, np.ones(count, int), labels)
-    evaluator, scorer = ByRow(None, videos, all_videos=count, **options), SimpleNamespace()
+    data = SimpleNamespace(videos=lambda split: videos)
+    evaluator, scorer = ByRow(data, videos, all_videos=count, **options), SimpleNamespace()
     scorer.outputs = lambda rows: {"scores": scores[rows]}
     card = SimpleNamespace(vocabulary=Vocabulary.unnamed(width), class_counts=truth.sum(axis=0).tolist())
     tracemalloc.start()

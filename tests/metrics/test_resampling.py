@@ -7,7 +7,7 @@ from filmgate.data.vocabulary import Entity, Vocabulary
 from filmgate.metrics import Ranking
 from filmgate.metrics.bucketed import Mean
 from filmgate.metrics.resampling import Resampler
-from filmgate.tasks.labels.judging import Slice, class_slices, label_scores
+from filmgate.tasks.labels.metrics import Slice, class_slices, label_scores
 
 
 @pytest.mark.parametrize(("videos", "decimals", "tolerance"), [(100, 1, 1e-9), (100, 7, 1e-9), (3000, 7, 5e-3)])

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self, cast
+from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ from filmgate.metrics.thresholds import fit_thresholds
 from filmgate.registry import ModelCard, StoredModel
 from filmgate.registry.thresholds import OutputThresholds
 from filmgate.tasks.events import EventTask, metrics
-from filmgate.tasks.events.decoding import Outputs, detect, slide
+from filmgate.tasks.events.decoding import FrameOutputs, detect, slide
 from filmgate.tasks.events.targets import Events, frame_classes, offsets
 from filmgate.tasks.judging import Evaluator, Review, Scorer, Thumbnails, joined
 
@@ -31,6 +31,7 @@ class EventResults:
 
     output: str
     formulas: Mapping[str, Formula]
+    """Each metric, by name, as a function of the counts."""
     counts: sparse.csr_array
     """[id-hash buckets, cells]"""
     loss: float
@@ -39,21 +40,32 @@ class EventResults:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        counts = sum((part.counts for part in parts[1:]), parts[0].counts)
-        return replace(parts[0], counts=counts, loss=sum(x.loss for x in parts), videos=sum(x.videos for x in parts))
+        """The results on the videos of all the parts."""
+        return replace(
+            parts[0],
+            counts=sum((part.counts for part in parts[1:]), parts[0].counts),
+            loss=sum(part.loss for part in parts),
+            videos=sum(part.videos for part in parts),
+        )
 
     def metrics(self) -> dict[str, float]:
+        """The mean loss of a video, and the metrics, each named `output/metric`."""
         totals = self.counts.sum(axis=0)[None]
-        metrics = {"loss": self.loss / self.videos} | {key: float(f(totals)[0]) for key, f in self.formulas.items()}
-        return {f"{self.output}/{key}": value for key, value in metrics.items()}
+        values = {f"{self.output}/loss": self.loss / self.videos}
+        for name, formula in self.formulas.items():
+            values[f"{self.output}/{name}"] = float(formula(totals)[0])
+        return values
 
     def scores(self) -> Scores:
-        metrics = {key: FromCounts(self.counts, formula) for key, formula in self.formulas.items()}
-        return Scores.of_output(self.output, self.videos, metrics)
+        """The metrics as the gate resamples them."""
+        by_name = {name: FromCounts(self.counts, formula) for name, formula in self.formulas.items()}
+        return Scores.of_output(self.output, self.videos, by_name)
 
 
 @dataclass(frozen=True)
 class EventEvaluator(Evaluator[EventResults]):
+    """Scores one event `output` on whole videos. A subclass says what to count, and the metrics of those counts."""
+
     task: EventTask
     output: str
     formulas: ClassVar[Mapping[str, Formula]]
@@ -67,16 +79,18 @@ class EventEvaluator(Evaluator[EventResults]):
         return totals
 
     def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> EventResults:
-        config, results = EventTask(scorer.fields).outputs[self.output], []
-        for at, bucket in enumerate(bucket_of(batch.group)):
-            facts = {name: clips.fields[name][at : at + 1] for name in scorer.fields.inputs}
-            outputs = slide(scorer.outputs, clips.frames[at, : clips.lengths[at]], facts, config)
-            events = Events.of(batch.events[self.output][at], self.task.class_names(self.output), config.frame_rate)
+        config = EventTask(scorer.fields).outputs[self.output]
+        class_names = self.task.class_names(self.output)
+        results = []
+        for video, bucket in enumerate(bucket_of(batch.group)):
+            frames = clips.frames[video, : clips.lengths[video]]
+            fields = {name: clips.fields[name][video : video + 1] for name in scorer.fields.inputs}
+            outputs = slide(scorer.outputs, frames, fields, config)
+            events = Events.of(batch.events[self.output][video], class_names, config.frame_rate)
             counts, loss = self._count(outputs, events, config)
-            cells = np.flatnonzero(counts)
-            row = sparse.csr_array((counts[cells], (np.full(len(cells), bucket), cells)), (BUCKETS, len(counts)))
-            finite = all(np.isfinite(values).all() for values in outputs.values())
-            results.append(EventResults(self.output, self.formulas, row, loss if finite else np.nan))
+            if not all(np.isfinite(values).all() for values in outputs.values()):
+                loss = np.nan
+            results.append(EventResults(self.output, self.formulas, _in_bucket(counts, bucket), loss))
         return EventResults.concatenate(results)
 
     def scores(self, results: EventResults, scorer: Scorer, card: ModelCard) -> Scores:
@@ -88,71 +102,99 @@ class EventEvaluator(Evaluator[EventResults]):
     def review(
         self, results: Sequence[EventResults], candidate: Scorer, model: StoredModel, thumbnails: Thumbnails
     ) -> Review:
-        """Each video's own metrics, which takes a second pass."""
-        rows = [
-            self.evaluate_batch(candidate, one, VideoBatch(self.store.whole(one), one.frames, one.fields)).metrics()
-            for one in self.store.batches(self.videos, most_videos=1)
-        ]
+        """A table of each video's own metrics, which takes a second pass."""
+        rows = []
+        for video in self.store.batches(self.videos, most_videos=1):
+            clips = VideoBatch(self.store.whole(video), video.frames, video.fields)
+            rows.append(self.evaluate_batch(candidate, video, clips).metrics())
         table = pa.Table.from_pylist(rows).add_column(0, "id", [self.data.ids(self.videos)])
         return Review(tables={f"{self.output}-videos": table})
 
     @property
-    def counted(self) -> range:
+    def counted_classes(self) -> range:
+        """The ids of the output's classes that count."""
         return self.classes.get(self.output, range(len(self.task.class_names(self.output))))
 
     @abstractmethod
-    def _count(self, outputs: Outputs, events: Events, config: EventConfig) -> tuple[np.ndarray, float]:
-        """One video's counts, and its mean loss."""
+    def _count(self, outputs: FrameOutputs, events: Events, config: EventConfig) -> tuple[np.ndarray, float]:
+        """One video's [cells] counts, and its mean loss, from its predictions and its true events."""
+
+
+def _in_bucket(counts: np.ndarray, bucket: int) -> sparse.csr_array:
+    """[BUCKETS, cells] with one video's [cells] counts in its bucket's row."""
+    cells = np.flatnonzero(counts)
+    rows = np.full(len(cells), bucket)
+    return sparse.csr_array((counts[cells], (rows, cells)), (BUCKETS, len(counts)))
 
 
 class SpottingEvaluator(EventEvaluator):
+    """Scores detections by Average-mAP."""
+
     formulas = metrics.FORMULAS
 
     def thresholds(self, scorer: Scorer, precision: float | None) -> dict[str, OutputThresholds]:
-        found = fit_thresholds(metrics.detection_pairs(self.evaluate([scorer])[0].counts.sum(axis=0)), precision)
-        return {} if found is None else {self.output: OutputThresholds(thresholds=found.tolist())}
+        (results,) = self.evaluate([scorer])
+        thresholds = fit_thresholds(metrics.detection_pairs(results.counts.sum(axis=0)), precision)
+        if thresholds is None:
+            return {}
+        return {self.output: OutputThresholds(thresholds=thresholds.tolist())}
 
     def review(
         self, results: Sequence[EventResults], candidate: Scorer, model: StoredModel, thumbnails: Thumbnails
     ) -> Review:
+        """Adds each class's precision and recall at its threshold."""
         from filmgate.tasks.report import render
 
-        names, pairs = self.task.class_names(self.output), metrics.detection_pairs(results[0].counts.sum(axis=0))
-        tags, right = pairs.above(thresholds := model.thresholds.of(self.output, len(names)))
-        shares = {"precision": right / np.maximum(tags, 1), "recall": right / np.maximum(pairs.positives, 1)}
-        table = pa.table({"name": names, "events": pairs.positives, "threshold": thresholds, **shares})
+        names = self.task.class_names(self.output)
+        thresholds = model.thresholds.of(self.output, len(names))
+        pairs = metrics.detection_pairs(results[0].counts.sum(axis=0))
+        tags, right = pairs.above(thresholds)
+        columns = {
+            "name": names,
+            "events": pairs.positives,
+            "threshold": thresholds,
+            "precision": right / np.maximum(tags, 1),
+            "recall": right / np.maximum(pairs.positives, 1),
+        }
+        table = pa.table(columns)
         section = render(__package__, "tags.html", output=self.output, rows=table.to_pylist())
-        videos = super().review(results, candidate, model, thumbnails).tables
-        return Review(section, videos | {f"{self.output}-classes": table})
+        tables = super().review(results, candidate, model, thumbnails).tables
+        return Review(section, tables | {f"{self.output}-classes": table})
 
-    def _count(self, outputs: Outputs, events: Events, config: EventConfig) -> tuple[np.ndarray, float]:
+    def _count(self, outputs: FrameOutputs, events: Events, config: EventConfig) -> tuple[np.ndarray, float]:
         assert isinstance(config, SpottingConfig)
-        confidences, detections = (
-            outputs[self.output][:, self.counted],
-            detect(outputs, self.output, config)[:, self.counted],
-        )
-        events = Events(
-            events.frames, np.where(np.isin(events.classes, self.counted), events.classes - self.counted.start, -1)
-        )
-        true = np.abs(offsets(events, np.arange(len(confidences)), confidences.shape[1])) <= config.radius_frames
-        loss = log_loss(np.where(true, confidences, 1 - confidences)).sum(axis=1).mean()
-        return metrics.count_matches(*events, detections, config.frame_rate), float(loss)
+        counted = self.counted_classes
+        confidences = outputs[self.output][:, counted]
+        detections = detect(outputs, self.output, config)[:, counted]
+        classes = np.where(np.isin(events.classes, counted), events.classes - counted.start, -1)
+
+        to_event = offsets(Events(events.frames, classes), np.arange(len(confidences)), len(counted))
+        is_true = np.abs(to_event) <= config.radius_frames
+        loss = log_loss(np.where(is_true, confidences, 1 - confidences)).sum(axis=1).mean()
+        return metrics.count_matches(events.frames, classes, detections, config.frame_rate), float(loss)
 
 
 def _accuracy(totals: np.ndarray) -> np.ndarray:
+    """[rows], from [rows, 2] counts of the frames that were right, and of all the labelled frames."""
     return totals[:, 0] / np.maximum(totals[:, 1], 1)
 
 
 class SegmentationEvaluator(EventEvaluator):
+    """Scores each frame's likeliest class, on the frames that are labelled."""
+
     formulas: ClassVar = {"frame_accuracy": _accuracy}
 
-    def _count(self, outputs: Outputs, events: Events, config: EventConfig) -> tuple[np.ndarray, float]:
-        chances = outputs[self.output]
-        truth = frame_classes(events, np.arange(len(chances)), cast(SegmentationConfig, config).marks)
-        counts = np.isin(truth, self.counted)
-        chances, truth = chances[counts], truth[counts]
-        loss = log_loss(chances[np.arange(len(truth)), truth]).sum() / max(1, len(truth))
-        return np.array([np.sum(chances.argmax(axis=1) == truth), len(truth)]), float(loss)
+    def _count(self, outputs: FrameOutputs, events: Events, config: EventConfig) -> tuple[np.ndarray, float]:
+        assert isinstance(config, SegmentationConfig)
+        probabilities = outputs[self.output]
+        truth = frame_classes(events, np.arange(len(probabilities)), config.marks)
+        is_counted = np.isin(truth, self.counted_classes)
+        probabilities = probabilities[is_counted]
+        truth = truth[is_counted]
+
+        loss = log_loss(probabilities[np.arange(len(truth)), truth]).sum() / max(1, len(truth))
+        right = np.sum(probabilities.argmax(axis=1) == truth)
+        return np.array([right, len(truth)]), float(loss)
 
 
 EVALUATORS: dict[str, type[SpottingEvaluator | SegmentationEvaluator]] = {
@@ -168,13 +210,16 @@ class ConstantScorer:
     fields: Fields
 
     def outputs(self, clips: VideoBatch) -> dict[str, np.ndarray]:
-        outputs, task = {}, EventTask(self.fields)
+        """[videos, frames, classes] scores for each event output, and displacements of 0."""
+        task = EventTask(self.fields)
+        outputs = {}
         for name in task.outputs:
             commonest = self.fields.summaries[name].categories[0]
-            usual = np.array([0.6 if each == commonest else 0.5 for each in task.class_names(name)], np.float32)
-            outputs[name] = np.broadcast_to(usual, (*clips.frames.shape[:2], len(usual)))
+            guess = np.array([0.6 if label == commonest else 0.5 for label in task.class_names(name)], np.float32)
+            outputs[name] = np.broadcast_to(guess, (*clips.frames.shape[:2], len(guess)))
             outputs[displacement_of(name)] = np.zeros_like(outputs[name])
         return outputs
 
     def call(self, signature: str, clips: VideoBatch, **own: np.ndarray) -> dict[str, np.ndarray]:
+        """Event outputs add no signature, so this always raises a `KeyError`."""
         raise KeyError(signature)

@@ -14,61 +14,92 @@ THRESHOLDS = np.linspace(0, 1, 200)
 NOTHING = -1.0
 """The confidence of a frame with no detection."""
 
-_EVENTS, _DETECTIONS, _HITS = range(3)
+# Each class has a table of counts, with a column for each threshold and these rows.
+_EVENTS = 0  # the true events, all in the first column
+_DETECTIONS = 1
+_HITS = 2  # the first of a row for each tolerance
 _SHAPE = (_HITS + len(TOLERANCES), len(THRESHOLDS))
+_RECALL_POINTS = np.arange(11) / 10
 
 
 def count_matches(frames: np.ndarray, classes: np.ndarray, detections: np.ndarray, frame_rate: float) -> np.ndarray:
-    """One video's counts, flat, from its true events and the confidence of `detections` [frames, classes].
+    """One video's counts, flat, from its true events' `frames` and `classes`, and confidences [frames, classes].
 
     For each class they are the events, then the detections and each tolerance's hits by the highest threshold met.
     """
     counts = np.zeros((detections.shape[1], *_SHAPE), np.int64)
-    for label, confidences in enumerate(detections.T):
+    for label, column in enumerate(detections.T):
         events = np.unique(frames[classes == label]).tolist()
+        confidences = np.where(column >= 0, column, NOTHING)
         counts[label, _EVENTS, 0] = len(events)
-        found = np.where(confidences >= 0, confidences, NOTHING)
-        counts[label, _DETECTIONS] = _by_threshold(found[found >= 0])
-        for row, seconds in enumerate(TOLERANCES if events else (), _HITS):
-            counts[label, row] = _by_threshold(_hits(events, found.copy(), int(seconds * frame_rate / 2)))
+        counts[label, _DETECTIONS] = _by_threshold(confidences[confidences >= 0])
+        if not events:
+            continue
+        for row, seconds in enumerate(TOLERANCES, _HITS):
+            reach = int(seconds * frame_rate / 2)
+            counts[label, row] = _by_threshold(_hit_confidences(events, confidences, reach))
     return counts.ravel()
 
 
-def _hits(events: list[int], unused: np.ndarray, reach: int) -> np.ndarray:
-    """In time order, each event takes the best unused detection within reach; of equals, the earliest."""
+def _hit_confidences(events: list[int], confidences: np.ndarray, reach: int) -> np.ndarray:
+    """In time order, each event takes the best unused detection within `reach` frames; of equals, the earliest."""
+    unused = confidences.copy()
     taken = []
     for frame in events:
         near = unused[max(0, frame - reach) : frame + reach + 1]
-        if len(near) and near[best := near.argmax()] >= 0:
+        if not len(near):
+            continue
+        best = near.argmax()
+        if near[best] >= 0:
             taken.append(near[best])
             near[best] = NOTHING
     return np.array(taken)
 
 
 def _by_threshold(confidences: np.ndarray) -> np.ndarray:
-    return np.bincount(np.searchsorted(THRESHOLDS, confidences, "right") - 1, minlength=len(THRESHOLDS))
+    """[thresholds], for how many of the confidences each is the highest that they meet."""
+    highest_met = np.searchsorted(THRESHOLDS, confidences, "right") - 1
+    return np.bincount(highest_met, minlength=len(THRESHOLDS))
+
+
+def _hit_row(seconds: int) -> int:
+    return _HITS + TOLERANCES.index(seconds)
 
 
 def detection_pairs(totals: np.ndarray) -> Pairs:
     """Summed counts as detections by class and confidence, each right if it is within the widest tight tolerance."""
     counts = totals.reshape(-1, *_SHAPE)
-    classes, bins = np.nonzero(detections := counts[:, _DETECTIONS])
-    hits = counts[classes, _HITS + TOLERANCES.index(TIGHT[-1]), bins]
-    return Pairs(classes, THRESHOLDS[bins], hits, detections[classes, bins], counts[:, _EVENTS, 0])
+    classes, columns = np.nonzero(counts[:, _DETECTIONS])
+    return Pairs(
+        classes=classes,
+        scores=THRESHOLDS[columns],
+        hits=counts[classes, _hit_row(TIGHT[-1]), columns],
+        counts=counts[classes, _DETECTIONS, columns],
+        positives=counts[:, _EVENTS, 0],
+    )
 
 
 def average_map(totals: np.ndarray, tolerances: tuple[int, ...]) -> np.ndarray:
-    """[rows], from summed counts [rows, cells]. A class with no events counts, with an AP of 0."""
+    """[rows], from summed counts [rows, cells]: the area under 11-point mAP as a function of the tolerance.
+
+    A class with no events counts, with an AP of 0.
+    """
     counts = totals.reshape(len(totals), -1, *_SHAPE)
-    rows = [_DETECTIONS, *(_HITS + TOLERANCES.index(seconds) for seconds in tolerances)]
-    passing = counts[:, :, rows, ::-1].cumsum(axis=-1)[..., ::-1]
-    detections, hits = passing[:, :, :1], passing[:, :, 1:]
-    recall = hits / np.maximum(counts[:, :, _EVENTS, :1, None], 1)
+    wanted = [_DETECTIONS, *map(_hit_row, tolerances)]
+    at_or_above = counts[:, :, wanted, ::-1].cumsum(axis=-1)[..., ::-1]
+    # These broadcast to [rows, classes, tolerances, thresholds].
+    detections = at_or_above[:, :, :1]
+    hits = at_or_above[:, :, 1:]
+    events = counts[:, :, _EVENTS, :1, None]
+    recall = hits / np.maximum(events, 1)
+
     # Recall falls as the threshold rises, so the thresholds that reach a recall are always the first few.
-    best = np.maximum.accumulate(hits / np.maximum(detections, 1), axis=-1)
-    reaching = np.stack([(recall >= point).sum(axis=-1) for point in np.arange(11) / 10], axis=-1)
-    curve = (np.take_along_axis(best, reaching - 1, axis=-1) * (reaching > 0)).mean(axis=(1, 3))
-    return (curve[:, 1:] + curve[:, :-1]).mean(axis=1) / 2
+    best_precision = np.maximum.accumulate(hits / np.maximum(detections, 1), axis=-1)
+    thresholds_reaching = np.stack([(recall >= point).sum(axis=-1) for point in _RECALL_POINTS], axis=-1)
+    point_precision = np.take_along_axis(best_precision, thresholds_reaching - 1, axis=-1)
+    point_precision[thresholds_reaching == 0] = 0
+    map_by_tolerance = point_precision.mean(axis=(1, 3))
+    return (map_by_tolerance[:, 1:] + map_by_tolerance[:, :-1]).mean(axis=1) / 2  # the trapezoid rule
 
 
 FORMULAS = {

@@ -3,71 +3,97 @@
 import math
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from filmgate import storage
 from filmgate.base.errors import InputError
-from filmgate.data import Fields, Video, VideoBatch, as_columns, read_values
+from filmgate.config.outputs import SegmentationConfig, SpottingConfig
+from filmgate.data import Video, as_columns, read_values
 from filmgate.sources.soccernet import RESULTS, Event, results_file
 from filmgate.tasks.events import EventTask
-from filmgate.tasks.events.decoding import Outputs, detect, runs, slide
+from filmgate.tasks.events.decoding import FrameOutputs, detect, runs, slide
 from filmgate.tasks.judging import Scorer
 
 
 def predict_events(scorer: Scorer, videos: Iterable[Video], output: str) -> int:
-    """Returns the number of videos. Bad input writes nothing, since a scorer takes whichever games it finds."""
+    """Writes a folder for each game under `output`, with a file for each event output. Returns the number of videos.
+
+    A game is a run of videos of one group. Bad input writes nothing, since SoccerNet scores whichever games it finds.
+    """
     if storage.stat(output):
         raise InputError(f"--output {output} is a file, but a model of events writes a folder")
     count = 0
-    names = _file_names(EventTask(scorer.fields))
+    file_names = _file_names(EventTask(scorer.fields))
     with tempfile.TemporaryDirectory() as drafts:
         for game, halves in groupby(videos, lambda video: video.group or video.id):
-            spots: dict[str, list[Event]] = defaultdict(list)
+            events: dict[str, list[Event]] = defaultdict(list)
             for video in halves:
                 count += 1
-                for task in names:
-                    spots[task] += _events(scorer.outputs, scorer.fields, task, video)
+                for name in file_names:
+                    events[name] += _events(scorer, name, video)
             folder = _new_folder(Path(drafts), game)
-            for task, name in names.items():
-                (folder / name).write_bytes(results_file(game, spots[task]))
-        for path in filter(Path.is_file, Path(drafts).rglob("*.json")):
-            storage.copy(str(path), storage.join(output, path.relative_to(drafts).as_posix()))
+            for name, file_name in file_names.items():
+                (folder / file_name).write_bytes(results_file(game, events[name]))
+        for path in Path(drafts).rglob("*.json"):
+            if path.is_file():
+                storage.copy(str(path), storage.join(output, path.relative_to(drafts).as_posix()))
     return count
 
 
-def _file_names(events: EventTask) -> dict[str, str]:
-    """SoccerNet's name goes to the first spotting task."""
-    first = next((name for name, task in events.outputs.items() if task.type == "spotting"), None)
-    return {name: RESULTS if name == first else f"results-{name}.json" for name in events.outputs}
+def _file_names(task: EventTask) -> dict[str, str]:
+    """Each output's file of results. SoccerNet's own name goes to the first spotting output."""
+    file_names = {name: f"results-{name}.json" for name in task.outputs}
+    spotting = [name for name, output in task.outputs.items() if output.type == "spotting"]
+    if spotting:
+        file_names[spotting[0]] = RESULTS
+    return file_names
 
 
 def _new_folder(root: Path, game: str) -> Path:
-    if {"", ".", ".."} & set(parts := game.split("/")) or "\0" in game or max(map(len, map(str.encode, parts))) > 255:
+    if not all(_is_plain_name(part) for part in game.split("/")):
         raise InputError(f"Video {game!r}: its id names its folder of results, so it must be a plain relative path")
-    (root / game).mkdir(parents=True, exist_ok=True)
-    return root / game
+    folder = root / game
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
-def _events(model: Callable[[VideoBatch], Outputs], fields: Fields, name: str, video: Video) -> Iterator[Event]:
-    task, classes = EventTask(fields).outputs[name], EventTask(fields).class_names(name)
-    outputs = slide(model, video.frames, as_columns([read_values(video.fields, fields.inputs)], fields.inputs), task)
-    half = int(video.id.rpartition("/")[2]) if video.group else 1
-    for frame, label, confidence in (_detections if task.type == "spotting" else _segments)(outputs, name, task):
-        yield Event(half, math.ceil(1000 * frame / task.frame_rate), classes[label], confidence)
+def _is_plain_name(name: str) -> bool:
+    return name not in ("", ".", "..") and "\0" not in name and len(name.encode()) <= 255
 
 
-def _detections(outputs: Outputs, name: str, task: Any) -> Iterator[tuple[int, int, float]]:
-    detections = detect(outputs, name, task)
+def _events(scorer: Scorer, name: str, video: Video) -> Iterator[Event]:
+    """What one output predicts for one video."""
+    task = EventTask(scorer.fields)
+    config = task.outputs[name]
+    inputs = scorer.fields.inputs
+    fields = as_columns([read_values(video.fields, inputs)], inputs)
+    outputs = slide(scorer.outputs, video.frames, fields, config)
+    if isinstance(config, SpottingConfig):
+        marks = _detections(outputs, name, config)
+    else:
+        assert isinstance(config, SegmentationConfig)
+        marks = _segment_marks(outputs, name, config)
+
+    class_names = task.class_names(name)
+    half = int(video.id.rpartition("/")[2]) if video.group else 1  # a half's id is "game/1" or "game/2"
+    for frame, label, confidence in marks:
+        milliseconds = math.ceil(1000 * frame / config.frame_rate)
+        yield Event(half, milliseconds, class_names[label], confidence)
+
+
+def _detections(outputs: FrameOutputs, name: str, config: SpottingConfig) -> Iterator[tuple[int, int, float]]:
+    """The frame, the class and the confidence of each detection."""
+    detections = detect(outputs, name, config)
     frames, labels = np.nonzero(detections >= 0)
     return zip(frames.tolist(), labels.tolist(), detections[frames, labels].tolist(), strict=True)
 
 
-def _segments(outputs: Outputs, name: str, task: Any) -> Iterator[tuple[int, int, float]]:
-    """Each run of frames of one class, marked as the labels are, with its mean probability."""
-    for start, end, label, chance in runs(outputs[name]):
-        yield start if task.marks == "starts" else end, label, chance
+def _segment_marks(outputs: FrameOutputs, name: str, config: SegmentationConfig) -> Iterator[tuple[int, int, float]]:
+    """The same for each run of frames of one class, which is marked at its start or its end, as the labels are."""
+    for start, end, label, probability in runs(outputs[name]):
+        frame = start if config.marks == "starts" else end
+        yield frame, label, probability

@@ -16,26 +16,34 @@ class Events(NamedTuple):
 
     @classmethod
     def of(cls, marks: Sequence[TimedLabel], classes: Sequence[str], frame_rate: float) -> "Events":
+        """From one video's timed labels, and the names of the output's classes by id."""
         numbers = {name: number for number, name in enumerate(classes)}
         # 25 × 1.16 is a hair under 29.
         frames = np.array([frame_rate * mark.seconds + 1e-6 for mark in marks]).astype(int)
         return cls(frames, np.array([numbers.get(mark.label, -1) for mark in marks], int))
 
-    def known(self, before: float = np.inf) -> "Events":
+    def with_a_class(self, before: float = np.inf) -> "Events":
+        """Those of the events whose label is one of the classes, and which come `before` some frame."""
         kept = (self.classes >= 0) & (self.frames < before)
         return Events(self.frames[kept], self.classes[kept])
 
 
 def offsets(events: Events, times: np.ndarray, classes: int) -> np.ndarray:
-    """[times, classes] frames from each time to the nearest event of each class; infinite if it has none."""
-    nearest = np.full((len(times), classes), np.inf, np.float32)
+    """[times, classes] signed frames from each time to the nearest event of each class; infinite if it has none."""
+    to_nearest = np.full((len(times), classes), np.inf, np.float32)
     for label in np.unique(events.classes[events.classes >= 0]):
         frames = events.frames[events.classes == label]
-        nearest[:, label] = frames[np.searchsorted((frames[1:] + frames[:-1]) / 2, times)] - times
-    return nearest
+        midpoints = (frames[1:] + frames[:-1]) / 2
+        to_nearest[:, label] = frames[np.searchsorted(midpoints, times)] - times
+    return to_nearest
 
 
 def frame_classes(events: Events, times: np.ndarray, marks: str) -> np.ndarray:
-    """[times] the class of the segment that holds each time, or -1. Events mark segments' `starts` or `ends`."""
-    passed = np.searchsorted(events.frames, times, "right")
-    return np.append(events.classes, -1)[passed - (marks == "starts")]
+    """[times] the class of the segment that holds each time, or -1.
+
+    `marks` says whether the events are the segments' "starts" or their "ends".
+    """
+    next_event = np.searchsorted(events.frames, times, "right")
+    marking_event = next_event - 1 if marks == "starts" else next_event
+    # Both before the first start and after the last end, the index falls on the -1.
+    return np.append(events.classes, -1)[marking_event]

@@ -8,5 +8,7 @@ from filmgate.tasks.training import TaskTraining
 
 
 class EventTraining(TaskTraining[EventTask]):
+    """Trains on chunks in place of whole videos. A batch of chunks brings its own targets."""
+
     def examples(self, data: DatasetReader, train: Videos) -> Examples:
         return Chunks(data.frames, self.task, train)

@@ -17,9 +17,12 @@ if TYPE_CHECKING:
     from filmgate.tasks.training import TaskTraining
 
 TOP_K = 20
+"""How many of each video's best classes count in the metrics, as in YouTube-8M."""
 
 
 class LabelTask(Task[OutputConfig]):
+    """The label head, which gives a video a score for each class of the vocabulary."""
+
     types = (LABELS,)
     titles: ClassVar = {
         "gap": "GAP",
@@ -33,14 +36,20 @@ class LabelTask(Task[OutputConfig]):
         return list(LabelsConfig.metrics)
 
     def classes(self, vocabulary: Vocabulary) -> dict[str, tuple[str, ...]]:
-        return {LABELS: tuple(map(vocabulary.name, range(len(vocabulary))))} if self.outputs else {}
+        if not self.outputs:
+            return {}
+        return {LABELS: tuple(vocabulary.name(label) for label in range(len(vocabulary)))}
 
     def untrained(self, card: ModelCard) -> dict[str, tuple[str, ...]]:
-        unseen = (card.vocabulary.name(at) for at, count in enumerate(card.class_counts) if not count)
-        return {LABELS: tuple(unseen)} if card.vocabulary_from_data else {}
+        if not card.vocabulary_from_data:
+            return {}
+        unseen = [label for label, count in enumerate(card.class_counts) if not count]
+        return {LABELS: tuple(card.vocabulary.name(label) for label in unseen)}
 
     def difference(self, vocabulary: Vocabulary, champion: ModelCard) -> str | None:
-        return vocabulary.difference(champion.vocabulary) if LABELS in champion.fields.outputs else None
+        if LABELS not in champion.fields.outputs:
+            return None
+        return vocabulary.difference(champion.vocabulary)
 
     def training(self) -> TaskTraining:
         from filmgate.tasks.labels.training import LabelTraining

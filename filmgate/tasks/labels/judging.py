@@ -1,115 +1,48 @@
-"""Scores the label head: its metrics as the gate resamples them, and the slices that it protects."""
+"""Scores the label head on held-out videos. A (video, class) pair that nobody has checked never counts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from markupsafe import Markup
 
 from filmgate.config import LABELS
-from filmgate.data import BUCKETS, VideoBatch, bucket_of
+from filmgate.data import VideoBatch, bucket_of
 from filmgate.data.store import Videos, in_batches
 from filmgate.data.vocabulary import Vocabulary
 from filmgate.metrics import Ranking
-from filmgate.metrics.bucketed import CLASS_BINS, POOLED_BINS, AveragePrecision, Mean
+from filmgate.metrics.bucketed import Mean
 from filmgate.metrics.full_ranking import Block, FullRankingPrecision
-from filmgate.metrics.precision import by_group, log_loss
-from filmgate.metrics.resampling import Metric, Scores, SliceScore
+from filmgate.metrics.precision import log_loss
+from filmgate.metrics.resampling import Metric, Scores
 from filmgate.registry import ModelCard, StoredModel
 from filmgate.registry.thresholds import OutputThresholds
 from filmgate.tasks.judging import Evaluator, Review, Scorer, Thumbnails
 from filmgate.tasks.labels import TOP_K
+from filmgate.tasks.labels.metrics import class_slices, label_scores
 
 KEPT_SCORES = 1 << 25
 """The most scores that a model's results hold for `map_all`. Past that, it takes a second pass over the videos."""
-_BANDS = ("Head classes", "Middle classes", "Tail classes")
-
-
-@dataclass(frozen=True)
-class Slice:
-    name: str
-    classes: tuple[int, ...]
-
-
-def class_slices(train_class_counts: Sequence[int] | np.ndarray, vocabulary: Vocabulary) -> list[Slice]:
-    """Head, middle and tail, which each hold about a third of the training labels, then the verticals."""
-    counts = np.asarray(train_class_counts, np.int64)
-    order = np.argsort(-counts, kind="stable")
-    before = np.cumsum(counts[order]) - counts[order]
-    band = np.minimum(len(_BANDS) * before // max(counts.sum(), 1), len(_BANDS) - 1)
-    slices = [Slice(name, tuple(np.sort(order[band == at]).tolist())) for at, name in enumerate(_BANDS)]
-    return [each for each in slices if each.classes] + _verticals(vocabulary)
-
-
-def _verticals(vocabulary: Vocabulary) -> list[Slice]:
-    spellings: dict[str, str] = {}
-    members: dict[str, list[int]] = {}
-    for index, entity in enumerate(vocabulary.classes):
-        for vertical in entity.verticals:
-            members.setdefault(spellings.setdefault(vertical.casefold(), vertical), []).append(index)
-    return [Slice(name, tuple(members[name])) for name in sorted(members, key=str.casefold)]
-
-
-def label_scores(ranking: Ranking, hashes: np.ndarray, slices: Sequence[Slice] = ()) -> Scores:
-    """The four video metrics, and GAP on each slice. `hashes` has the id hash of each of the videos."""
-    if len(hashes) != len(ranking):
-        raise ValueError(f"got {len(hashes)} hashes for {len(ranking)} videos")
-    buckets = bucket_of(hashes)
-    pairs = _Pairs(ranking, buckets)
-    metrics: dict[str, Metric] = {
-        "gap": pairs.pooled(np.ones(ranking.num_classes, bool)),
-        "map": pairs.by_class(),
-        "hit_at_one": Mean(ranking.hits[:, 0], buckets),
-        "perr": Mean(ranking.perr, buckets),
-    }
-    return Scores(len(ranking), metrics, [pairs.of_slice(each) for each in slices])
-
-
-class _Pairs:
-    """Every predicted (video, class) pair, sorted once for all the metrics."""
-
-    def __init__(self, ranking: Ranking, buckets: np.ndarray) -> None:
-        order = ranking.pair_order()
-        self._classes = ranking.classes.ravel()[order]
-        self._scores = ranking.scores.ravel()[order]
-        self._hits = ranking.hits.ravel()[order]
-        self._buckets = np.repeat(buckets, ranking.classes.shape[1])[order]
-        self._labels = ranking.labels
-        self._label_videos = np.repeat(np.arange(len(ranking)), ranking.label_counts)
-        cells = ranking.labels.astype(np.int64) * BUCKETS + buckets[self._label_videos]
-        self._positives = np.bincount(cells, minlength=ranking.num_classes * BUCKETS).reshape(-1, BUCKETS)
-
-    def pooled(self, members: np.ndarray) -> Metric:
-        positives = self._positives[members].sum(axis=0, keepdims=True)
-        return self._metric(members[self._classes], np.zeros(1, np.intp), positives, POOLED_BINS)
-
-    def by_class(self) -> Metric:
-        order, starts = by_group(self._classes, len(self._positives))
-        return self._metric(order, starts, self._positives, CLASS_BINS)
-
-    def of_slice(self, group: Slice) -> SliceScore:
-        members = np.isin(np.arange(len(self._positives)), group.classes)
-        videos = np.count_nonzero(np.bincount(self._label_videos[members[self._labels]]))
-        return SliceScore(group.name, int(videos), self.pooled(members))
-
-    def _metric(self, take: np.ndarray, starts: np.ndarray, positives: np.ndarray, bins: int) -> Metric:
-        return AveragePrecision(self._scores[take], self._hits[take], self._buckets[take], starts, positives, bins)
 
 
 @dataclass(frozen=True)
 class LabelResults:
+    """One model's results on some videos."""
+
     ranking: Ranking
     loss: float
-    """Summed over videos and classes."""
+    """The cross-entropy, summed over the known pairs."""
     hashes: np.ndarray
+    """[videos], each one's resampling hash."""
     true_scores: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     """The score of each of `ranking.labels`."""
     blocks: Sequence[Block] = ()
-    """Every other score, batch by batch, if there was room for them all."""
+    """The scores of the false pairs, batch by batch, if there was room for them all."""
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """The results on the videos of all the parts."""
         return cls(
             Ranking.concatenate([part.ranking for part in parts]),
             sum(part.loss for part in parts),
@@ -119,28 +52,42 @@ class LabelResults:
         )
 
     def metrics(self) -> dict[str, float]:
+        """The mean loss of a video, the ranking's metrics, and `map_all` if the scores were kept."""
         metrics = {"loss": self.loss / len(self.ranking), **self.ranking.metrics()}
-        return metrics | ({"map_all": self.full_ranking(self.blocks).value} if self.blocks else {})
+        if self.blocks:
+            metrics["map_all"] = self.full_ranking(self.blocks).value
+        return metrics
 
     def full_ranking(self, blocks: Iterable[Block]) -> Metric:
-        ranking = self.ranking
-        buckets = np.repeat(bucket_of(self.hashes), ranking.label_counts)
-        return FullRankingPrecision(ranking.labels, self.true_scores, buckets, ranking.num_classes, blocks)
+        """`map_all`, given the scores of the false pairs of the same videos."""
+        buckets = np.repeat(bucket_of(self.hashes), self.ranking.label_counts)
+        return FullRankingPrecision(self.ranking.labels, self.true_scores, buckets, self.ranking.num_classes, blocks)
 
 
 @dataclass(frozen=True)
 class LabelEvaluator(Evaluator[LabelResults]):
+    """Scores the label head on videos for each of which some class is known."""
+
     top_k: int = TOP_K
     all_videos: int | None = None
-    """How many videos all the workers score together. Without it, no scores are kept."""
+    """How many videos all the workers score together. Without it, no scores are kept for `map_all`."""
+
+    def on_classes(self, classes: Mapping[str, range]) -> Self:
+        """Also leaves out the videos for which none of those classes is known, which would count as misses."""
+        restricted = super().on_classes(classes)
+        if LABELS not in classes or self.videos.all_known:
+            return restricted
+        counted = classes[LABELS]
+        is_labelled = [_known_pairs(batch, counted).any(axis=1) for batch in in_batches(self.videos)]
+        return replace(restricted, videos=self.videos[np.concatenate(is_labelled)])
 
     def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> LabelResults:
         all_scores = scorer.outputs(clips)["scores"]
-        counted = self.classes.get(LABELS, range(all_scores.shape[1]))
+        counted = self._counted_classes(all_scores.shape[1])
         scores = all_scores[:, counted.start : counted.stop]
         labels, known = self._truth(batch, counted)
         ranking = Ranking.of(scores, labels, self.top_k, known)
-        true_pairs = (np.repeat(np.arange(len(ranking)), ranking.label_counts), ranking.labels)
+        true_pairs = (ranking.label_videos(), ranking.labels)
 
         chance_of_truth = 1 - scores
         chance_of_truth[true_pairs] = scores[true_pairs]
@@ -156,56 +103,32 @@ class LabelEvaluator(Evaluator[LabelResults]):
             blocks.append((false_scores, bucket_of(hashes)))
         return LabelResults(ranking, float(losses.sum(dtype=np.float64)), hashes, scores[true_pairs], blocks)
 
-    def _truth(self, videos: Videos, counted: range) -> tuple[np.ndarray, np.ndarray | None]:
-        """Among the counted classes: the videos' padded class ids, and the mask of known pairs unless all are."""
-        labels = videos.label_ids()
-        if LABELS in self.classes:
-            labels = np.where((labels >= counted.start) & (labels < counted.stop), labels - counted.start, -1)
-        if videos.all_known:
-            return labels, None
-        return labels, videos.known(counted.stop)[:, counted.start :]
-
     def scores(self, results: LabelResults, scorer: Scorer, card: ModelCard) -> Scores:
-        vocabulary = Vocabulary(classes=self._counted(card.vocabulary.classes))
-        slices = class_slices(self._counted(card.class_counts), vocabulary)
-        scores, keeping = label_scores(results.ranking, results.hashes, slices), replace(self, all_videos=0)
-        again = (block for batch in self.batches() for block in keeping.evaluate_batch(scorer, *batch).blocks)
-        return replace(scores, metrics=scores.metrics | {"map_all": results.full_ranking(results.blocks or again)})
+        counted = self._counted_classes(len(card.class_counts))
+        vocabulary = Vocabulary(classes=card.vocabulary.classes[counted.start : counted.stop])
+        slices = class_slices(card.class_counts[counted.start : counted.stop], vocabulary)
+        scores = label_scores(results.ranking, results.hashes, slices)
+        map_all = results.full_ranking(results.blocks or self._score_blocks_again(scorer))
+        return replace(scores, metrics=scores.metrics | {"map_all": map_all})
 
     def baseline(self, results: LabelResults, card: ModelCard) -> Scores:
-        frequencies = np.array(self._counted(card.class_counts), np.float64)
-        if self.videos.all_known:
-            ranking = results.ranking.with_constant(frequencies)
-            known_videos = np.full(len(frequencies), len(ranking))
-        else:
-            counted = self.classes.get(LABELS, range(len(frequencies)))
-            ranking, known_videos = self._ranked_where_known(frequencies, counted)
-
-        # Where every video ties, a class's AP is its share of the videos for which it is known.
-        owners = np.repeat(np.arange(len(ranking)), ranking.label_counts)
-        shares = np.bincount(owners, len(ranking) / known_videos[ranking.labels], len(ranking))
-        tied = Mean(shares / max(1, np.count_nonzero(ranking.class_positives())), bucket_of(results.hashes))
+        """The scores of giving each class its frequency among the training videos for which it is known."""
+        num_classes = len(card.class_counts)
+        counted = self._counted_classes(num_classes)
+        train_videos = _videos_known(self.data.videos("train"), num_classes)
+        frequencies = np.array(card.class_counts) / np.maximum(train_videos, 1)
+        ranking = self._constant_ranking(results.ranking, frequencies[counted], counted)
         scores = label_scores(ranking, results.hashes)
-        return replace(scores, metrics=scores.metrics | {"map_all": tied})
 
-    def _ranked_where_known(self, scores: np.ndarray, counted: range) -> tuple[Ranking, np.ndarray]:
-        """The ranking of a model that gives every video these [classes] scores, and each class's known videos."""
-        rankings = []
-        known_videos = np.zeros(len(scores), np.int64)
-        for batch in in_batches(self.videos):
-            labels, known = self._truth(batch, counted)
-            rankings.append(Ranking.of(np.tile(scores, (len(batch), 1)), labels, self.top_k, known))
-            known_videos += len(batch) if known is None else known.sum(axis=0)
-        return Ranking.concatenate(rankings), known_videos
-
-    def _counted(self, by_class: Sequence[Any]) -> Any:
-        only = self.classes.get(LABELS, range(len(by_class)))
-        return by_class[only.start : only.stop]
+        test_videos = _videos_known(self.videos, num_classes)[counted]
+        map_all = _map_of_ties(ranking, test_videos, results.hashes)
+        return replace(scores, metrics=scores.metrics | {"map_all": map_all})
 
     def report(self, results: Sequence[LabelResults], candidate: Scorer, card: ModelCard) -> Markup:
         from filmgate.tasks.labels.report import class_sections
 
-        return class_sections(card.vocabulary, *(each.ranking for each in results))
+        rankings = [model_results.ranking for model_results in results]
+        return class_sections(card.vocabulary, *rankings)
 
     def review(
         self, results: Sequence[LabelResults], candidate: Scorer, model: StoredModel, thumbnails: Thumbnails
@@ -217,4 +140,70 @@ class LabelEvaluator(Evaluator[LabelResults]):
     def thresholds(self, scorer: Scorer, precision: float | None) -> dict[str, OutputThresholds]:
         from filmgate.tasks.labels.tagging import label_thresholds
 
-        return label_thresholds(replace(self, all_videos=None).evaluate([scorer])[0].ranking, precision)
+        (results,) = replace(self, all_videos=None).evaluate([scorer])
+        return label_thresholds(results.ranking, self.served_ranking(results, scorer), precision)
+
+    def served_ranking(self, results: LabelResults, scorer: Scorer) -> Ranking:
+        """Each video's best classes, known or not, which is what the model's users see. Do not read its `hits`.
+
+        `results` are the scorer's. Where some pair is unknown, this takes a second pass over the videos.
+        """
+        if self.videos.all_known:
+            return results.ranking
+        unmasked = replace(self.videos, complete=None, absent=None)
+        return replace(self, videos=unmasked, all_videos=None).evaluate([scorer])[0].ranking
+
+    def _counted_classes(self, num_classes: int) -> range:
+        return self.classes.get(LABELS, range(num_classes))
+
+    def _truth(self, videos: Videos, counted: range) -> tuple[np.ndarray, np.ndarray | None]:
+        """Among the counted classes: the videos' padded class ids, and the mask of known pairs unless all are."""
+        labels = videos.label_ids()
+        if LABELS in self.classes:
+            is_counted = (labels >= counted.start) & (labels < counted.stop)
+            labels = np.where(is_counted, labels - counted.start, -1)
+        if videos.all_known:
+            return labels, None
+        return labels, _known_pairs(videos, counted)
+
+    def _score_blocks_again(self, scorer: Scorer) -> Iterator[Block]:
+        """The scores of the false pairs, a batch at a time, where they were too many to keep."""
+        keeps_scores = replace(self, all_videos=0)
+        for batch, clips in self.batches():
+            yield from keeps_scores.evaluate_batch(scorer, batch, clips).blocks
+
+    def _constant_ranking(self, ranking: Ranking, scores: np.ndarray, counted: range) -> Ranking:
+        """The videos of `ranking`, ranked by a model that gives all of them these scores of the counted classes."""
+        if self.videos.all_known:
+            return ranking.with_constant(scores)
+        rankings = []
+        for batch in in_batches(self.videos):
+            labels, known = self._truth(batch, counted)
+            rankings.append(Ranking.of(np.tile(scores, (len(batch), 1)), labels, self.top_k, known))
+        return Ranking.concatenate(rankings)
+
+
+def _known_pairs(videos: Videos, counted: range) -> np.ndarray:
+    """[videos, counted classes] whether each pair is known."""
+    return videos.known(counted.stop)[:, counted.start :]
+
+
+def _videos_known(videos: Videos, num_classes: int) -> np.ndarray:
+    """[classes], for how many of the videos each class is known."""
+    if videos.complete is None or videos.all_known:
+        return np.full(num_classes, len(videos))
+    counts = np.full(num_classes, np.count_nonzero(videos.complete))
+    for batch in in_batches(videos[~videos.complete]):
+        counts += batch.known(num_classes).sum(axis=0)
+    return counts
+
+
+def _map_of_ties(ranking: Ranking, videos_known: np.ndarray, hashes: np.ndarray) -> Metric:
+    """`map_all` of a model under which all the videos tie, given [classes] for how many videos each is known.
+
+    A class's AP is then the true share of those videos. Their mean is written as a mean over videos, to be resampled.
+    """
+    label_weights = len(ranking) / videos_known[ranking.labels]
+    video_weights = np.bincount(ranking.label_videos(), label_weights, len(ranking))
+    classes_with_positives = max(1, np.count_nonzero(ranking.class_positives()))
+    return Mean(video_weights / classes_with_positives, bucket_of(hashes))

@@ -1,7 +1,7 @@
 """Kaggle's CSV of video predictions (an id, then `class score` pairs, best first): writing, reading and scoring it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import BinaryIO, NamedTuple
 
@@ -20,6 +20,7 @@ HEADER = ("VideoId", "LabelConfidencePairs")
 
 # The metrics keep a count for every id up to the highest, so a mistyped id must not pass for a class.
 MAX_CLASSES = 10_000_000
+_ROWS_AT_ONCE = 4096
 
 
 class Prediction(NamedTuple):
@@ -32,12 +33,12 @@ class Prediction(NamedTuple):
 
 
 def format_pairs(ids: Sequence[str], all_scores: np.ndarray, top_k: int) -> list[str]:
-    """A cell for each video, from its scores [videos, classes]."""
+    """For each video, its `top_k` best classes as the text `class score ...`, from scores [videos, classes]."""
     classes, scores = top_classes(all_scores, top_k)
     require_finite(ids, scores)
     # The shortest digits that keep every score distinct: rounding would make ties, and move the metrics.
     rows = zip(classes.tolist(), scores.astype(str).tolist(), strict=True)
-    return [" ".join(map("{} {}".format, *row)) for row in rows]
+    return [" ".join(map("{} {}".format, video_classes, video_scores)) for video_classes, video_scores in rows]
 
 
 def read_predictions(file: BinaryIO, source: str, num_classes: int = MAX_CLASSES) -> Iterator[Prediction]:
@@ -48,8 +49,9 @@ def read_predictions(file: BinaryIO, source: str, num_classes: int = MAX_CLASSES
         try:
             if not video:
                 raise ValueError("the id is blank")
-            if lines.setdefault(video, line) != line:
-                raise ValueError(f"it is already on line {lines[video]}")
+            first_line = lines.setdefault(video, line)
+            if first_line != line:
+                raise ValueError(f"it is already on line {first_line}")
             classes, scores = _parse_pairs(pairs, num_classes)
         except ValueError as error:
             raise InputError(f"{source}, line {line}, video {video[:200]!r}: {error}.") from None
@@ -59,13 +61,15 @@ def read_predictions(file: BinaryIO, source: str, num_classes: int = MAX_CLASSES
 
 
 def _parse_pairs(pairs: str, num_classes: int) -> tuple[list[int], list[float]]:
+    """The classes and the scores in one cell. Raises a `ValueError` that says what is wrong with it."""
     words = pairs.split()
     if len(words) % 2:
         raise ValueError(f"expected `class score` pairs, got an odd number of values ({len(words)})")
     scores: dict[int, float] = {}
     for label, value in zip(words[::2], words[1::2], strict=True):
         try:
-            index, score = int(label), float(value)
+            index = int(label)
+            score = float(value)
         except ValueError:
             raise ValueError(f"expected a pair such as '3 0.25', got '{label[:40]} {value[:40]}'") from None
         if not 0 <= index < num_classes:
@@ -83,32 +87,55 @@ def score_videos(predictions: str, truth: Mapping[str, tuple[int, ...]]) -> dict
 
     Every true video counts, so leaving one out can never raise a score.
     """
-    labels = dict(truth)
-    for video, ids in labels.items():
-        if ids and not 0 <= ids[0] <= ids[-1] < MAX_CLASSES:
-            raise InputError(f"Video {video!r} of the truth: expected labels from 0 to {MAX_CLASSES - 1}, found {ids}")
+    for video, labels in truth.items():
+        if labels and not 0 <= labels[0] <= labels[-1] < MAX_CLASSES:
+            raise InputError(
+                f"Video {video!r} of the truth: expected labels from 0 to {MAX_CLASSES - 1}, found {labels}"
+            )
 
-    total, unknown, rankings = len(labels), 0, []
+    unscored = dict(truth)
+    not_in_truth = 0
+    rankings = []
     with storage.open_file(predictions) as file:
-        rows = read_predictions(file, predictions)
-        while batch := list(islice(rows, 4096)):
-            # A record's id may really have spaces around it.
-            batch = [row if row.id in labels else row._replace(id=row.id.strip()) for row in batch]
-            known = list({row.id: row for row in batch if row.id in labels}.values())
-            unknown += len(batch) - len(known)
-            rankings.append(_rank(known, [labels.pop(row.id) for row in known]))
-    if len(labels) == total:
-        raise InputError(f"No video of {predictions} is in the truth files, whose ids look like {next(iter(labels))!r}")
-    if unknown:
-        warn(f"{counted(unknown, 'predicted video')} not in the truth files, and so not scored")
-    if labels:
-        warn(f"{counted(len(labels), 'video')} with no prediction, such as {next(iter(labels))!r}, counted as missed")
-        rankings.append(_rank([Prediction(0, video, [], []) for video in labels], list(labels.values())))
+        for batch in _in_lists(read_predictions(file, predictions)):
+            matched = _match(batch, unscored)
+            not_in_truth += len(batch) - len(matched)
+            rankings.append(_rank(list(matched.values()), [unscored.pop(video) for video in matched]))
+
+    example = next(iter(unscored), None)
+    if len(unscored) == len(truth):
+        raise InputError(f"No video of {predictions} is in the truth files, whose ids look like {example!r}")
+    if not_in_truth:
+        warn(f"{counted(not_in_truth, 'predicted video')} not in the truth files, and so not scored")
+    if unscored:
+        warn(f"{counted(len(unscored), 'video')} with no prediction, such as {example!r}, counted as missed")
+        empty_rows = [Prediction(0, video, [], []) for video in unscored]
+        rankings.append(_rank(empty_rows, list(unscored.values())))
     return Ranking.concatenate(rankings).metrics()
 
 
+def _in_lists(rows: Iterator[Prediction]) -> Iterator[list[Prediction]]:
+    while True:
+        batch = list(islice(rows, _ROWS_AT_ONCE))
+        if not batch:
+            return
+        yield batch
+
+
+def _match(rows: Sequence[Prediction], ids: Container[str]) -> dict[str, Prediction]:
+    """The rows that are for one of the `ids`, by that id."""
+    matched = {}
+    for row in rows:
+        # A record's id may really have spaces around it, so the exact spelling is tried first.
+        video = row.id if row.id in ids else row.id.strip()
+        if video in ids:
+            matched[video] = row
+    return matched
+
+
 def _rank(rows: Sequence[Prediction], labels: Sequence[tuple[int, ...]]) -> Ranking:
-    counts = np.array([len(each) for each in labels], int)
-    ids = np.full((len(labels), counts.max(initial=0)), -1)
-    ids[np.arange(ids.shape[1]) < counts[:, None]] = list(chain.from_iterable(labels))
-    return Ranking.of_lists([row.classes for row in rows], [row.scores for row in rows], ids)
+    """The ranking of some rows, given each one's true class ids."""
+    counts = np.array([len(video_labels) for video_labels in labels], int)
+    padded = np.full((len(labels), counts.max(initial=0)), -1)
+    padded[np.arange(padded.shape[1]) < counts[:, None]] = list(chain.from_iterable(labels))
+    return Ranking.of_lists([row.classes for row in rows], [row.scores for row in rows], padded)

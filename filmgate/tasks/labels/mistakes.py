@@ -11,7 +11,7 @@ from filmgate.metrics.thresholds import logits
 
 @dataclass(frozen=True)
 class Cases:
-    """Some (video, class) pairs, the most striking first."""
+    """Some (video, class) pairs with their scores, the worst mistake first."""
 
     videos: np.ndarray
     classes: np.ndarray
@@ -20,61 +20,78 @@ class Cases:
 
 @dataclass(frozen=True)
 class Mistakes:
+    """Finds one model's mistakes in its ranking of some videos. A video is known by its place in that ranking."""
+
     ranking: Ranking
     true_scores: np.ndarray
     """The score of each of `ranking.labels`."""
 
     @cached_property
-    def owners(self) -> np.ndarray:
-        """The video of each of `ranking.labels`."""
-        return np.repeat(np.arange(len(self.ranking)), self.ranking.label_counts)
-
-    @cached_property
     def rivals(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each video's best class that is not a label, and its score; -1 and 0 where there is none."""
-        ranking, rows = self.ranking, np.arange(len(self.ranking))
-        place = (false := ~ranking.hits & (ranking.classes >= 0)).argmax(axis=1)
-        found = false[rows, place]
-        return np.where(found, ranking.classes[rows, place], -1), np.where(found, ranking.scores[rows, place], 0)
+        """[videos] each one's best class that is not a label, and its score; -1 and 0 where there is none."""
+        is_false = ~self.ranking.hits & (self.ranking.classes >= 0)
+        first_false = (np.arange(len(self.ranking)), is_false.argmax(axis=1))
+        has_rival = is_false[first_false]
+        classes = np.where(has_rival, self.ranking.classes[first_false], -1)
+        scores = np.where(has_rival, self.ranking.scores[first_false], 0)
+        return classes, scores
 
     def false_tags(self, thresholds: np.ndarray, count: int) -> Cases:
+        """The `count` most confident false tags under [classes] thresholds. Each video comes at most once."""
         classes, scores = self.rivals
-        videos = _best(scores, (classes >= 0) & (scores >= thresholds[classes]), count)
+        is_tag = (classes >= 0) & (scores >= thresholds[classes])
+        videos = _highest(scores, is_tag, count)
         return Cases(videos, classes[videos], scores[videos])
 
     def misses(self, thresholds: np.ndarray, count: int) -> Cases:
-        return self._labels(_best(-self.true_scores, self.true_scores < thresholds[self.ranking.labels], count))
+        """The `count` labels with the lowest scores, among those that miss their [classes] thresholds."""
+        is_missed = self.true_scores < thresholds[self.ranking.labels]
+        return self._label_cases(_highest(-self.true_scores, is_missed, count))
 
     def suspects(self, count: int) -> Cases:
-        """Labels by how far, in logits, the model puts another class above them. Each video comes once."""
-        margins = logits(self.rivals[1][self.owners]) - logits(self.true_scores)
-        order = _best(margins, margins > 0, len(margins))
-        return self._labels(order[np.sort(np.unique(self.owners[order], return_index=True)[1])][:count])
+        """The `count` labels above which the model puts a false class furthest, in logits. Each video comes once."""
+        _, rival_scores = self.rivals
+        margins = logits(rival_scores[self._label_videos]) - logits(self.true_scores)
+        beaten = _highest(margins, margins > 0, len(margins))
+        _, first_of_each_video = np.unique(self._label_videos[beaten], return_index=True)
+        return self._label_cases(beaten[np.sort(first_of_each_video)][:count])
 
     def confusions(self, count: int) -> list[tuple[int, int, int]]:
-        """(label, class, videos) for the classes that most often come first among the false ones, and above a label."""
-        classes, scores = (each[self.owners] for each in self.rivals)
-        size, beaten = self.ranking.num_classes, scores > self.true_scores
-        pairs, videos = np.unique(
-            self.ranking.labels[beaten].astype(np.int64) * size + classes[beaten], return_counts=True
-        )
-        return [(*divmod(int(pairs[at]), size), int(videos[at])) for at in _best(videos, videos > 0, count)]
+        """The `count` commonest (label, class, videos) in which the class is a video's rival, and beats that label."""
+        rival_classes, rival_scores = self.rivals
+        num_classes = self.ranking.num_classes
+        is_beaten = rival_scores[self._label_videos] > self.true_scores
+        beaten = self.ranking.labels[is_beaten].astype(np.int64)
+        winners = rival_classes[self._label_videos[is_beaten]]
+        pairs, videos = np.unique(beaten * num_classes + winners, return_counts=True)
+
+        confusions = []
+        for place in _highest(videos, videos > 0, count):
+            label, rival = divmod(int(pairs[place]), num_classes)
+            confusions.append((label, rival, int(videos[place])))
+        return confusions
 
     def video_ap(self) -> np.ndarray:
-        """Each video's average precision on its best classes."""
+        """[videos], each one's average precision on its best classes."""
         hits = self.ranking.hits
         precision = hits.cumsum(axis=1, dtype=np.float32) / np.arange(1, hits.shape[1] + 1, dtype=np.float32)
         return (precision * hits).sum(axis=1) / np.maximum(self.ranking.label_counts, 1)
 
-    def _labels(self, places: np.ndarray) -> Cases:
-        return Cases(self.owners[places], self.ranking.labels[places], self.true_scores[places])
+    @cached_property
+    def _label_videos(self) -> np.ndarray:
+        return self.ranking.label_videos()
+
+    def _label_cases(self, places: np.ndarray) -> Cases:
+        """The labels at some places of `ranking.labels`."""
+        return Cases(self._label_videos[places], self.ranking.labels[places], self.true_scores[places])
 
 
-def changed_most(ours: np.ndarray, theirs: np.ndarray, count: int) -> np.ndarray:
-    """The videos whose AP rose most."""
-    return _best(ours - theirs, ours > theirs, count)
+def changed_most(after: np.ndarray, before: np.ndarray, count: int) -> np.ndarray:
+    """The places of the `count` videos whose AP rose most, from [videos] AP `before` to `after`."""
+    return _highest(after - before, after > before, count)
 
 
-def _best(values: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
+def _highest(values: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
+    """The places of the `count` highest values where the mask `among` is true, highest first."""
     places = np.flatnonzero(among)
     return places[np.argsort(-values[places], kind="stable")[:count]]

@@ -14,28 +14,52 @@ from filmgate.tasks.prediction import Outputs, Predictor
 
 
 def pairs_of(ranking: Ranking) -> Pairs:
-    real = ranking.classes >= 0
-    hits = ranking.hits[real].astype(float)
-    return Pairs(ranking.classes[real], ranking.scores[real], hits, np.ones_like(hits), ranking.class_positives())
+    """A ranking's predicted (video, class) pairs, as the fitting of thresholds takes them."""
+    predicted = ranking.classes >= 0
+    hits = ranking.hits[predicted].astype(float)
+    return Pairs(
+        classes=ranking.classes[predicted],
+        scores=ranking.scores[predicted],
+        hits=hits,
+        counts=np.ones_like(hits),
+        positives=ranking.class_positives(),
+    )
 
 
-def label_thresholds(ranking: Ranking, precision: float | None) -> dict[str, OutputThresholds]:
-    if (thresholds := fit_thresholds(pairs := pairs_of(ranking), precision)) is None:
+def label_thresholds(ranking: Ranking, served: Ranking, precision: float | None) -> dict[str, OutputThresholds]:
+    """The label head's thresholds and calibration, fitted on a `ranking` of known pairs. Empty if none is right.
+
+    `served` ranks all the pairs of the same videos. The usual rates of tags come from it, since a server tags them all.
+    """
+    pairs = pairs_of(ranking)
+    thresholds = fit_thresholds(pairs, precision)
+    if thresholds is None:
         return {}
-    (slope, offsets), rates = fit_calibration(pairs), pairs.above(thresholds)[0] / len(ranking)
-    lists = {"thresholds": thresholds.round(7), "tag_rates": rates.round(6), "offsets": offsets.round(4)}
-    return {LABELS: OutputThresholds(slope=slope, **{name: each.tolist() for name, each in lists.items()})}
+    slope, offsets = fit_calibration(pairs)
+    tags, _ = pairs_of(served).above(thresholds)
+    fitted = OutputThresholds(
+        thresholds=thresholds.round(7).tolist(),
+        tag_rates=(tags / len(served)).round(6).tolist(),
+        slope=slope,
+        offsets=offsets.round(4).tolist(),
+    )
+    return {LABELS: fitted}
 
 
 class LabelPredictor(Predictor[LabelTask]):
+    """A score for each class, and a tag where that reaches the class's threshold."""
+
     def __init__(self, task: LabelTask, model: StoredModel) -> None:
         super().__init__(task, model)
-        card, self._fitted = model.card, model.thresholds.outputs.get(LABELS)
+        card = model.card
+        self._fitted = model.thresholds.outputs.get(LABELS)
         self.names = list(task.classes(card.vocabulary)[LABELS])
         self.thresholds = model.thresholds.of(LABELS, len(self.names))
-        self.thresholds[: card.vocabulary.ids.start] = np.nan
-        usual = np.array(card.class_counts) / card.videos["train"]
-        self.tag_rates = np.array(self._fitted.tag_rates) if self._fitted else usual
+        self.thresholds[: card.vocabulary.ids.start] = np.nan  # ids before the vocabulary's first are no classes
+        if self._fitted:
+            self.tag_rates = np.array(self._fitted.tag_rates)
+        else:
+            self.tag_rates = np.array(card.class_counts) / card.videos["train"]
 
     def scores(self, outputs: Outputs) -> np.ndarray:
         if "scores" in outputs:
@@ -54,6 +78,8 @@ class LabelPredictor(Predictor[LabelTask]):
         return self.calibrated(scores, np.arange(len(self.names)))
 
     def calibrated(self, scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """Scores as probabilities, given each one's class id. Unchanged if the model has no calibration."""
         if not self._fitted:
             return scores
-        return expit(self._fitted.slope * logits(scores) + np.array(self._fitted.offsets)[classes]).astype(np.float32)
+        offsets = np.array(self._fitted.offsets)[classes]
+        return expit(self._fitted.slope * logits(scores) + offsets).astype(np.float32)

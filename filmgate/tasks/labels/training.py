@@ -15,21 +15,27 @@ from filmgate.tasks.training import TaskTraining, Tensors
 
 
 class LabelTraining(TaskTraining[LabelTask]):
+    """The label head's part in training and in the export."""
+
     def targets(self, train: Videos, classes: int) -> Callable[[Videos], Batch]:
+        """Gives padded class ids and, only if some pair in `train` is unknown, the mask of known pairs."""
         width = max(1, train.most_labels)  # one shape for every batch, so that the step is compiled once
         if train.all_known:
             return lambda videos: {LABELS: videos.label_ids(width)}
         return lambda videos: {LABELS: videos.label_ids(width), KNOWN: videos.known(classes)}
 
     def for_records(self, outputs: Tensors) -> Tensors:
+        """Each video's best classes and their scores, in place of all the scores."""
         scores = outputs.pop("scores")
         best, classes = ops.top_k(scores, min(TOP_K, scores.shape[1]))
         return outputs | {"class_indexes": classes, "predictions": best}
 
-    def export_errors(self, expected: Batch, found: Batch) -> Iterator[np.ndarray]:
+    def export_errors(self, expected: Batch, exported: Batch) -> Iterator[np.ndarray]:
         scores = expected["scores"]
-        if "scores" in found:
-            yield found["scores"] - scores
-        else:
-            yield found["predictions"] - np.take_along_axis(scores, found["class_indexes"], axis=1)
-            yield found["predictions"] - top_classes(scores, TOP_K)[1]
+        if "scores" in exported:
+            yield exported["scores"] - scores
+            return
+        # The signature for records must give its classes their own scores, and those must be the best scores.
+        yield exported["predictions"] - np.take_along_axis(scores, exported["class_indexes"], axis=1)
+        _, best_scores = top_classes(scores, TOP_K)
+        yield exported["predictions"] - best_scores

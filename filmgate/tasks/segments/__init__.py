@@ -19,9 +19,12 @@ if TYPE_CHECKING:
     from filmgate.tasks.training import TaskTraining
 
 SIGNATURE = "segments_by_video"
+"""The name of the export's signature that scores segments."""
 
 
 class SegmentTask(Task[OutputConfig]):
+    """The label head applied to segments of a few frames. It has no output of its own."""
+
     types = (LABELS,)
     titles: ClassVar = {
         "segment_gap": "Segment GAP",
@@ -33,16 +36,10 @@ class SegmentTask(Task[OutputConfig]):
         return list(LabelsConfig.segment_metrics)
 
     def check_data(self, config: Config, train: Videos, ratings: Mapping[Split, int]) -> None:
-        uses: dict[Split, str | None] = {
-            "train": "train.segment_epochs" if config.train.segment_epochs else None,
-            "test": "a segment metric in the gate" if config.gates_on_segments else None,
-        }
-        for split, use in uses.items():
-            if use and not ratings[split]:
-                raise InputError(
-                    f"The {split} split has no segment ratings, which {use} needs. "
-                    "Give some in data.segments, or give the labels times."
-                )
+        if config.train.segment_epochs and not ratings["train"]:
+            raise _no_ratings("train", needed_by="train.segment_epochs")
+        if config.gates_on_segments and not ratings["test"]:
+            raise _no_ratings("test", needed_by="a segment metric in the gate")
 
     def training(self) -> TaskTraining:
         from filmgate.tasks.segments.training import SegmentTraining
@@ -58,3 +55,10 @@ class SegmentTask(Task[OutputConfig]):
         from filmgate.tasks.segments.judging import SegmentEvaluator
 
         return [SegmentEvaluator(data, data.ratings.rated(videos))]
+
+
+def _no_ratings(split: Split, needed_by: str) -> InputError:
+    return InputError(
+        f"The {split} split has no segment ratings, which {needed_by} needs. "
+        "Give some in data.segments, or give the labels times."
+    )

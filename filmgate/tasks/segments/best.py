@@ -26,10 +26,13 @@ class BestSegments:
         # The spare quarter lets a class's slot fill for a while between two sorts.
         self._capacity = limit + limit // 4
         self._filled = np.zeros(num_classes, np.int64)
+        # A score must be above its class's floor to have any chance of being kept.
         self._floors = np.full(num_classes, -np.inf, np.float32)
-        rows = max(1, _BUFFERED_SCORES // num_classes)
-        self._scores, self._windows = np.empty((rows, num_classes), np.float32), np.empty(rows, np.uint64)
-        self._added = self._buffered = 0
+        buffer_rows = max(1, _BUFFERED_SCORES // num_classes)
+        self._scores = np.empty((buffer_rows, num_classes), np.float32)
+        self._windows = np.empty(buffer_rows, np.uint64)
+        self._buffered = 0
+        self._added = 0
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
 
     def __enter__(self) -> Self:
@@ -39,20 +42,24 @@ class BestSegments:
         self._file.close()
 
     def add(self, scores: np.ndarray, windows: np.ndarray | None = None) -> None:
-        """Take [W, classes] scores, of which those that are not finite are never kept.
+        """Takes [W, classes] scores, of which those that are not finite are never kept.
 
         `windows` has a uint64 name for each row. By default rows are numbered as they arrive.
         """
-        windows = np.arange(self._added, self._added + len(scores)) if windows is None else windows
-        if scores.shape != (expected := (len(windows), len(self._filled))):
+        if windows is None:
+            windows = np.arange(self._added, self._added + len(scores))
+        expected = (len(windows), len(self._filled))
+        if scores.shape != expected:
             raise ValueError(f"scores must have shape {expected}, got {scores.shape}")
         self._added += len(scores)
         while len(scores):
             count = min(len(scores), len(self._windows) - self._buffered)
             rows = slice(self._buffered, self._buffered + count)
-            self._scores[rows], self._windows[rows] = scores[:count], windows[:count]
+            self._scores[rows] = scores[:count]
+            self._windows[rows] = windows[:count]
             self._buffered += count
-            scores, windows = scores[count:], windows[count:]
+            scores = scores[count:]
+            windows = windows[count:]
             if self._buffered == len(self._windows):
                 self._flush()
 
@@ -71,15 +78,20 @@ class BestSegments:
         return cutoffs
 
     def _flush(self) -> None:
-        scores, self._buffered = self._scores[: self._buffered], 0
-        wanted = np.ascontiguousarray(((scores > self._floors) & (scores < np.inf)).T)
-        for label in np.flatnonzero(wanted.any(axis=1)).tolist():
-            rows = np.flatnonzero(wanted[label])
+        """Moves the buffer's scores to their classes' slots. A slot that would overflow is cut to its best."""
+        scores = self._scores[: self._buffered]
+        self._buffered = 0
+        is_wanted = (scores > self._floors) & (scores < np.inf)
+        wanted_by_class = np.ascontiguousarray(is_wanted.T)
+        for label in np.flatnonzero(wanted_by_class.any(axis=1)).tolist():
+            rows = np.flatnonzero(wanted_by_class[label])
             entries = np.empty(len(rows), _ENTRY)
-            entries["score"], entries["window"] = scores[rows, label], self._windows[rows]
+            entries["score"] = scores[rows, label]
+            entries["window"] = self._windows[rows]
             if self._filled[label] + len(entries) > self._capacity:
                 entries = self._best_of(np.concatenate([self._read(label), entries]))
-                self._floors[label], self._filled[label] = entries["score"][-1], 0
+                self._floors[label] = entries["score"][-1]
+                self._filled[label] = 0
             self._seek(label, int(self._filled[label]))
             self._file.write(entries.tobytes())
             self._filled[label] += len(entries)
@@ -98,5 +110,7 @@ class BestSegments:
 def _stable_order(values: np.ndarray) -> np.ndarray:
     """A stable argsort of float32, several times faster: one plain sort of each value's bits beside its place."""
     bits = values.view(np.int32).astype(np.int64)
-    ordered = np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
-    return np.sort(ordered << 32 | np.arange(len(values))) & 0xFFFFFFFF
+    # A float's bits are a sign and a magnitude. As signed integers of that magnitude, they sort as the floats do.
+    sortable = np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
+    with_places = sortable << 32 | np.arange(len(values))
+    return np.sort(with_places) & 0xFFFFFFFF

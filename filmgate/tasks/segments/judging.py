@@ -21,22 +21,32 @@ from filmgate.tasks.segments.metrics import RatedScores, segment_metrics
 
 @dataclass(frozen=True)
 class SegmentResults:
+    """One model's results on some videos' ratings."""
+
     rated: RatedScores
     hashes: np.ndarray
     """The resampling hash of each row's video."""
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        return cls(RatedScores.concatenate([part.rated for part in parts]), np.concatenate([x.hashes for x in parts]))
+        """The results on the ratings of all the parts."""
+        rated = RatedScores.concatenate([part.rated for part in parts])
+        return cls(rated, np.concatenate([part.hashes for part in parts]))
 
     @property
     def loss(self) -> float:
-        right = np.where(self.rated.positive, self.rated.score, 1 - self.rated.score)
-        return float(log_loss(right).sum(dtype=np.float64))
+        """The cross-entropy, summed over the ratings."""
+        chance_of_truth = np.where(self.rated.positive, self.rated.score, 1 - self.rated.score)
+        return float(log_loss(chance_of_truth).sum(dtype=np.float64))
 
     def metrics(self) -> dict[str, float]:
+        """The mean loss of a rating, mAP and GAP. MAP@100000 is left to the gate, since it takes another pass."""
         metrics = self.rated.metrics()
-        return {"segment_loss": self.loss / len(self.rated)} | {k: metrics[k] for k in ("segment_map", "segment_gap")}
+        return {
+            "segment_loss": self.loss / len(self.rated),
+            "segment_map": metrics["segment_map"],
+            "segment_gap": metrics["segment_gap"],
+        }
 
 
 @dataclass(frozen=True)
@@ -51,26 +61,26 @@ class SegmentEvaluator(Evaluator[SegmentResults]):
         return self.data.frames
 
     def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> SegmentResults:
-        ratings, owner = self.data.ratings.of(batch, self.classes.get(LABELS))
+        ratings, videos = self.data.ratings.of(batch, self.classes.get(LABELS))
         if not len(ratings):
             return SegmentResults(RatedScores.concatenate([]), ratings.hash)
-        places = np.stack([owner, ratings.start, ratings.length], axis=1)
-        segments, segment = np.unique(places, axis=0, return_inverse=True)
         if self.whole_video:
-            scores = scorer.outputs(clips)["scores"][owner, ratings.label]
+            scores = scorer.outputs(clips)["scores"][videos, ratings.label]
         else:
-            scores = segment_scores(scorer, clips, segments)[segment, ratings.label]
-        names = ratings.hash + ratings.start.astype(np.uint64)
-        return SegmentResults(
-            RatedScores(names, ratings.label, scores, ratings.score > 0.5), batch.resampling_hash[owner]
-        )
+            # A segment that is rated for several classes is scored once.
+            rated_segments = np.stack([videos, ratings.start, ratings.length], axis=1)
+            segments, segment_of_rating = np.unique(rated_segments, axis=0, return_inverse=True)
+            scores = segment_scores(scorer, clips, segments)[segment_of_rating, ratings.label]
+        segment_names = ratings.hash + ratings.start.astype(np.uint64)
+        rated = RatedScores(segment_names, ratings.label, scores, positive=ratings.score > 0.5)
+        return SegmentResults(rated, batch.resampling_hash[videos])
 
     def scores(self, results: SegmentResults, scorer: Scorer, card: ModelCard) -> Scores:
         return segment_metrics(self.within_cap(results.rated, scorer), results.hashes)
 
     def baseline(self, results: SegmentResults, card: ModelCard) -> Scores:
-        usual = np.array(card.class_counts, np.float32)[results.rated.label]
-        return segment_metrics(replace(results.rated, score=usual), results.hashes)
+        train_counts = np.array(card.class_counts, np.float32)[results.rated.label]
+        return segment_metrics(replace(results.rated, score=train_counts), results.hashes)
 
     def report(self, results: Sequence[SegmentResults], candidate: Scorer, card: ModelCard) -> Markup:
         from filmgate.tasks.segments.timelines import timeline_section
@@ -79,18 +89,20 @@ class SegmentEvaluator(Evaluator[SegmentResults]):
 
     def within_cap(self, rated: RatedScores, scorer: Scorer, cap: int = SUBMISSION_LIMIT) -> RatedScores:
         """Flags the rated pairs that are among their class's `cap` best windows of these videos, for MAP@100000."""
-        if np.ceil(self.videos.frames / SEGMENT_FRAMES).sum() <= cap:
+        window_count = np.ceil(self.videos.frames / SEGMENT_FRAMES).sum()
+        if window_count <= cap:
             return rated
-        classes, column = np.unique(rated.label, return_inverse=True)
+        classes, class_of_rating = np.unique(rated.label, return_inverse=True)
         with BestSegments(len(classes), cap) as best:
             for batch, clips in self.batches():
-                best.add(segment_scores(scorer, clips, windows(batch.frames))[:, classes])
-            # The same window's score may differ in its last bits from one batch shape to another.
-            return replace(rated, submitted=rated.score >= best.cutoffs()[column] * np.float32(1 - 1e-6))
+                best.add(segment_scores(scorer, clips, windows_of(batch.frames))[:, classes])
+            cutoffs = best.cutoffs()[class_of_rating]
+        # The same window's score may differ in its last bits from one batch shape to another.
+        return replace(rated, submitted=rated.score >= cutoffs * np.float32(1 - 1e-6))
 
 
 def segment_scores(scorer: Scorer, clips: VideoBatch, segments: np.ndarray) -> np.ndarray:
-    """[segments, classes], where each of `segments` is (video, start, length)."""
+    """[segments, classes] scores. Each row of `segments` is (a video's place among the clips, start, length)."""
     owners = segments[:, 0]
     counts = np.bincount(owners, minlength=len(clips.lengths))
     # The signature takes a padded row of segments for each video. `columns` has each segment's place in its row.
@@ -103,8 +115,13 @@ def segment_scores(scorer: Scorer, clips: VideoBatch, segments: np.ndarray) -> n
     return scorer.call(SIGNATURE, clips, segments=by_video)["scores"][owners, columns]
 
 
-def windows(lengths: np.ndarray) -> np.ndarray:
-    """(video, start, length) of the segments at 0, 5, 10, … of videos so long. The last of each may be short."""
-    starts = np.arange(0, lengths.max(), SEGMENT_FRAMES)
-    videos, places = np.nonzero(starts < lengths[:, None])
-    return np.stack([videos, starts[places], np.minimum(lengths[videos] - starts[places], SEGMENT_FRAMES)], axis=1)
+def windows_of(lengths: np.ndarray) -> np.ndarray:
+    """Cuts videos of so many frames into segments that start at 0, 5, 10, … The last of each video may be short.
+
+    Returns [windows, 3], where a row is (video, start, length).
+    """
+    all_starts = np.arange(0, lengths.max(), SEGMENT_FRAMES)
+    videos, places = np.nonzero(all_starts < lengths[:, None])
+    starts = all_starts[places]
+    sizes = np.minimum(lengths[videos] - starts, SEGMENT_FRAMES)
+    return np.stack([videos, starts, sizes], axis=1)

@@ -21,6 +21,7 @@ HEADER = ("Class", "Segments")
 
 # White space would split a segment in two, and a spreadsheet could run the rest. No YouTube id has any of these.
 _UNSAFE = re.compile(r"[%\s\0=+@()|]")
+# A word after a space that is not `id:start`.
 _NOT_A_SEGMENT = re.compile(r" (?!\S+:(?:0|[1-9][0-9]*)(?: |$))(\S+)")
 
 
@@ -33,10 +34,13 @@ def read_segments(file: BinaryIO, source: str) -> Iterator[tuple[int, list[str]]
     """Each class with its segments, as they are spelt. `source` names the file in error messages."""
     lines: dict[int, int] = {}
     for line, (number, cell) in read_columns(file, source, HEADER):
-        label, segments = _class_id(number, f"{source}, line {line}"), cell.split()
-        if lines.setdefault(label, line) != line:
-            raise InputError(f"{source}, line {line}: class {label} is already on line {lines[label]}.")
-        if wrong := _NOT_A_SEGMENT.search(" " + " ".join(segments)):
+        label = _class_id(number, f"{source}, line {line}")
+        first_line = lines.setdefault(label, line)
+        if first_line != line:
+            raise InputError(f"{source}, line {line}: class {label} is already on line {first_line}.")
+        segments = cell.split()
+        wrong = _NOT_A_SEGMENT.search(" " + " ".join(segments))
+        if wrong:
             raise InputError(
                 f"{source}, line {line}, class {label}: expected a segment such as 'aBcD:15', got "
                 f"{wrong[1][:80]!r}. The start is in whole seconds, and a space in an id is written %20."
@@ -48,7 +52,8 @@ def read_classes(file: BinaryIO, source: str, num_classes: int) -> list[int]:
     """The ids under `Index` in a CSV such as YouTube-8M's segment vocabulary, in rising order."""
     labels = set()
     for line, (number,) in read_columns(file, source, ("Index",)):
-        if (label := _class_id(number, f"{source}, line {line}")) >= num_classes:
+        label = _class_id(number, f"{source}, line {line}")
+        if label >= num_classes:
             raise InputError(f"{source}, line {line}: the model has classes 0 to {num_classes - 1}, got {label}.")
         labels.add(label)
     if not labels:
@@ -57,7 +62,8 @@ def read_classes(file: BinaryIO, source: str, num_classes: int) -> list[int]:
 
 
 def _class_id(cell: str, place: str) -> int:
-    if (label := whole_number(cell)) is None:
+    label = whole_number(cell)
+    if label is None:
         raise InputError(f"{place}: expected a class id, got {cell[:40]!r}.")
     return label
 
@@ -67,20 +73,24 @@ def score_segments(predictions: str, truth: Mapping[str, Sequence[Rating]]) -> d
 
     The cap comes first, so repeated and unrated segments use up places, but count for nothing else.
     """
-    rows, positive = _rows_of(truth)
+    rows, positive = _rating_rows(truth)
     # Dense class numbers, so that no id in the records decides the size of an array.
-    labels, scores = np.empty(len(positive), np.intp), np.full(len(positive), -np.inf)
+    labels = np.empty(len(positive), np.intp)
     for number, rated in enumerate(rows.values()):
         labels[list(rated.values())] = number
 
-    missing, capped = set(rows), 0
+    scores = np.full(len(positive), -np.inf)
+    missing = set(rows)
+    capped = 0
     with storage.open_file(predictions) as file:
         for label, segments in read_segments(file, predictions):
             rated = rows.get(label, {})
-            found = list(dict.fromkeys(map(rated.get, filter(rated.__contains__, segments[:SUBMISSION_LIMIT]))))
-            scores[np.array(found, np.intp)] = -np.arange(len(found))
+            submitted = [rated[segment] for segment in segments[:SUBMISSION_LIMIT] if segment in rated]
+            ranked_rows = list(dict.fromkeys(submitted))  # without repeats
+            scores[np.array(ranked_rows, np.intp)] = -np.arange(len(ranked_rows))
             missing.discard(label)
-            capped += len(segments) > SUBMISSION_LIMIT
+            if len(segments) > SUBMISSION_LIMIT:
+                capped += 1
     if capped:
         warn(f"{counted(capped, 'class')} with more than {SUBMISSION_LIMIT:,} segments, of which only those count")
     if missing:
@@ -92,8 +102,8 @@ def score_segments(predictions: str, truth: Mapping[str, Sequence[Rating]]) -> d
     return {"segment_map": scored.metrics()["segment_map"]}
 
 
-def _rows_of(truth: Mapping[str, Sequence[Rating]]) -> tuple[dict[int, dict[str, int]], np.ndarray]:
-    """For each class, the row of each of its rated segments; and whether each row is positive."""
+def _rating_rows(truth: Mapping[str, Sequence[Rating]]) -> tuple[dict[int, dict[str, int]], np.ndarray]:
+    """Numbers the ratings. Returns each one's row, by class and then `id:start`; and which rows are positive."""
     rows: dict[int, dict[str, int]] = defaultdict(dict)
     positive: list[bool] = []
     for video_id, ratings in truth.items():

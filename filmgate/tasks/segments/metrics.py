@@ -22,8 +22,8 @@ class RatedLists:
     """The rows that are ranked: list after list, each from its best score down."""
     starts: np.ndarray
     """Where each list begins in `rows`."""
-    home: np.ndarray
-    """For every row, ranked or not, the list whose positives it counts among."""
+    list_of_row: np.ndarray
+    """For every row, ranked or not, the list among whose positives it counts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,7 @@ class RatedScores:
     score: np.ndarray
     """A score that is not finite counts as not predicted."""
     positive: np.ndarray
+    """Whether the class was rated present."""
     submitted: np.ndarray | None = None
     """Whether the segment is among the 100,000 best windows of the class, rated or not. By default all are."""
 
@@ -49,6 +50,7 @@ class RatedScores:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """The rows of all the parts, of which there may be none."""
         if not parts:
             return cls(np.empty(0, np.uint64), np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0, bool))
         return cls(
@@ -66,28 +68,31 @@ class RatedScores:
         """`segment_gap`, `segment_map` and `segment_map_100k`. All are 0 where no rating is positive."""
         if not self.positive.any():
             return dict.fromkeys(self.lists(), 0.0)
-        return {name: float(np.nanmean(self._each_ap(lists))) for name, lists in self.lists().items()}
+        return {name: float(np.nanmean(self._list_ap(lists))) for name, lists in self.lists().items()}
 
     def lists(self) -> dict[str, RatedLists]:
-        """What each metric ranks."""
+        """What each metric ranks, by the metric's name. GAP pools each segment's best classes in one list."""
         ranked = self._ranked()
         pooled = ranked[self._place_in_segment()[ranked] < _TOP_K]
+        submitted = ranked[self._submitted()[ranked]]
         return {
-            "segment_gap": RatedLists(pooled, np.zeros(1, np.intp), np.zeros(len(self), np.intp)),
+            "segment_gap": RatedLists(pooled, starts=np.zeros(1, np.intp), list_of_row=np.zeros(len(self), np.intp)),
             "segment_map": self._by_class(ranked),
-            "segment_map_100k": self._by_class(ranked[self._submitted()[ranked]]),
+            "segment_map_100k": self._by_class(submitted),
         }
 
     def _submitted(self) -> np.ndarray:
         return np.ones(len(self), bool) if self.submitted is None else np.asarray(self.submitted, bool)
 
     def _ranked(self) -> np.ndarray:
+        """The rows with finite scores, best first."""
         order = best_first(self.score)
         return order[np.isfinite(self.score[order])]
 
     def _place_in_segment(self) -> np.ndarray:
         """How many rated classes of the same segment come before each row. The lower id wins a tie."""
-        order = np.lexsort((self.label, np.where(np.isfinite(self.score), -self.score, np.inf), self.segment))
+        negated_scores = np.where(np.isfinite(self.score), -self.score, np.inf)
+        order = np.lexsort((self.label, negated_scores, self.segment))
         segments = self.segment[order]
         places = np.empty(len(self), np.intp)
         places[order] = np.arange(len(self)) - np.searchsorted(segments, segments)
@@ -97,24 +102,26 @@ class RatedScores:
         order, starts = by_group(self.label[ranked], int(self.label.max(initial=0)) + 1)
         return RatedLists(ranked[order], starts, self.label.astype(np.intp))
 
-    def _each_ap(self, lists: RatedLists) -> np.ndarray:
-        positives = np.bincount(lists.home[self.positive], minlength=len(lists.starts))
-        return RankedHits.of(self.score[lists.rows], self.positive[lists.rows], lists.starts).average_precision(
-            positives
-        )
+    def _list_ap(self, lists: RatedLists) -> np.ndarray:
+        positives = np.bincount(lists.list_of_row[self.positive], minlength=len(lists.starts))
+        hits = RankedHits.of(self.score[lists.rows], self.positive[lists.rows], lists.starts)
+        return hits.average_precision(positives)
 
 
 def segment_metrics(rated: RatedScores, video_hashes: np.ndarray) -> Scores:
-    """`video_hashes` has the id hash of each row's video: the ratings of one video are resampled together."""
+    """The metrics as the gate resamples them.
+
+    `video_hashes` has the id hash of each row's video: the ratings of one video are resampled together.
+    """
     if len(video_hashes) != len(rated):
         raise ValueError(f"got {len(video_hashes)} hashes for {len(rated)} ratings")
     buckets = bucket_of(video_hashes)
-    metrics = {name: _metric(rated, lists, buckets) for name, lists in rated.lists().items()}
+    metrics = {name: _mean_ap(rated, lists, buckets) for name, lists in rated.lists().items()}
     return Scores(len(np.unique(video_hashes)), metrics)
 
 
-def _metric(rated: RatedScores, lists: RatedLists, buckets: np.ndarray) -> Metric:
-    cells = (lists.home * BUCKETS + buckets)[rated.positive]
+def _mean_ap(rated: RatedScores, lists: RatedLists, buckets: np.ndarray) -> Metric:
+    cells = (lists.list_of_row * BUCKETS + buckets)[rated.positive]
     positives = np.bincount(cells, minlength=len(lists.starts) * BUCKETS).reshape(-1, BUCKETS)
     bins = POOLED_BINS if len(lists.starts) == 1 else CLASS_BINS
     rows = lists.rows

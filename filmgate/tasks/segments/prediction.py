@@ -18,20 +18,22 @@ from filmgate.registry import StoredModel
 from filmgate.tasks.batches import batches, require_finite
 from filmgate.tasks.judging import Scorer
 from filmgate.tasks.segments.best import SUBMISSION_LIMIT, BestSegments
-from filmgate.tasks.segments.judging import segment_scores
-from filmgate.tasks.segments.judging import windows as windows_of
+from filmgate.tasks.segments.judging import segment_scores, windows_of
 from filmgate.tasks.segments.kaggle import HEADER, escaped, read_classes
 
 
 def predict_segments(
     model: StoredModel, scorer: Scorer, videos: Iterable[Video], output: str, limit: int | None, classes: str | None
 ) -> int:
-    """Writes the whole file or nothing, and returns the number of videos. `classes` is a CSV of those to keep."""
+    """Writes Kaggle's file of each class's `limit` best segments, whole or not at all. Returns the number of videos.
+
+    `classes` is the path of a CSV file of the classes to write. Without it, all are written.
+    """
     if model.card.layout.kind != "frame":
         raise InputError(f"--segments needs a model of frame-level records, but this one is of {model.card.layout}")
     if LABELS not in model.card.fields.outputs:
         raise InputError("--segments needs a model with the label head")
-    labels = _labels(classes, len(model.card.vocabulary))
+    labels = _wanted_classes(classes, len(model.card.vocabulary))
     with (
         table_writer(output, text_schema(HEADER), guarded=False) as write,  # the ids are `escaped`
         TemporaryDirectory(prefix=".segments-", dir=storage.scratch(storage.parent(output))) as scratch,
@@ -47,11 +49,12 @@ def predict_segments(
             require_finite([batch.ids[video] for video in windows[:, 0]], scores)
             best.add(scores, names.add(batch.ids, windows))
         for column, label in enumerate(labels):
-            write([[str(label)], [names.format(best.best(column)[0])]])
+            best_windows, _ = best.best(column)
+            write([[str(label)], [names.format(best_windows)]])
     return names.videos
 
 
-def _labels(uri: str | None, num_classes: int) -> list[int]:
+def _wanted_classes(uri: str | None, num_classes: int) -> list[int]:
     if uri is None:
         return list(range(num_classes))
     if storage.stat(uri) is None:
@@ -64,23 +67,32 @@ class _WindowNames:
     """Numbers each window as video number × 2³² + start. The video ids are kept on the disk."""
 
     def __init__(self, folder: Path) -> None:
-        self._text, self._offsets = folder / "ids", folder / "offsets"
+        # The two buffers of an Arrow array of strings, each of which is "id:".
+        self._text = folder / "ids"
+        self._offsets = folder / "offsets"
         self._offsets.write_bytes(bytes(8))
-        self.videos = self._size = 0
+        self._text_size = 0
+        self.videos = 0
 
     def add(self, ids: Iterable[str], windows: np.ndarray) -> np.ndarray:
-        spelt = [f"{escaped(video)}:".encode() for video in ids]
-        ends = self._size + np.cumsum([len(each) for each in spelt], dtype=np.int64)
+        """Stores a batch's video ids. Returns the number of each of its windows, as `windows_of` gives them."""
+        prefixes = [f"{escaped(video)}:".encode() for video in ids]
+        ends = self._text_size + np.cumsum([len(prefix) for prefix in prefixes], dtype=np.int64)
         with self._text.open("ab") as text, self._offsets.open("ab") as offsets:
-            text.writelines(spelt)
+            text.writelines(prefixes)
             offsets.write(ends.tobytes())
         numbers = (self.videos + windows[:, 0]) << 32 | windows[:, 1]
-        self.videos, self._size = self.videos + len(spelt), int(ends[-1])
+        self.videos += len(prefixes)
+        self._text_size = int(ends[-1])
         return numbers
 
     def format(self, numbers: np.ndarray) -> str:
-        """`id:start` of each window, with spaces between."""
-        offsets, text = (pa.py_buffer(np.memmap(path, mode="r")) for path in (self._offsets, self._text))
-        ids = pa.LargeStringArray.from_buffers(self.videos, offsets, text).take(numbers >> 32).cast(pa.string())
-        segments = pc.binary_join_element_wise(ids, pa.array(numbers.astype(np.uint32)).cast(pa.string()), "")
-        return str(pc.binary_join(pa.ListArray.from_arrays([0, len(segments)], segments), " ")[0].as_py())
+        """`id:start` of each numbered window, with spaces between."""
+        offsets = pa.py_buffer(np.memmap(self._offsets, mode="r"))
+        text = pa.py_buffer(np.memmap(self._text, mode="r"))
+        all_prefixes = pa.LargeStringArray.from_buffers(self.videos, offsets, text)
+        prefixes = all_prefixes.take(numbers >> 32).cast(pa.string())
+        starts = pa.array(numbers.astype(np.uint32)).cast(pa.string())
+        segments = pc.binary_join_element_wise(prefixes, starts, "")
+        one_list = pa.ListArray.from_arrays([0, len(segments)], segments)
+        return str(pc.binary_join(one_list, " ")[0].as_py())

@@ -32,7 +32,7 @@ class SegmentSignature(Signature):
         videos, count, _ = ops.shape(own["segments"])
         _, length, width = ops.shape(video["frames"])
         segments = ops.reshape(own["segments"], (-1, 2))
-        owners = ops.arange(videos * count, dtype="int32") // count
+        owners = ops.arange(videos * count, dtype="int32") // count  # each segment's video
         starts = ops.maximum(segments[:, 0], 0)
         sizes = ops.maximum(segments[:, 1], 1)
 
@@ -52,7 +52,7 @@ class SegmentSignature(Signature):
     def run(self, scorer: KerasScorer, clips: VideoBatch, own: Batch) -> Batch:
         videos, count, _ = own["segments"].shape
         segments = own["segments"].reshape(-1, 2)
-        owners = np.arange(videos).repeat(count)
+        owners = np.arange(videos).repeat(count)  # each segment's video
         starts = np.maximum(segments[:, 0], 0)
         sizes = np.maximum(segments[:, 1], 1)
 
@@ -68,6 +68,8 @@ class SegmentSignature(Signature):
         return {"scores": scores.reshape(videos, count, -1)}
 
     def probe(self, clips: VideoBatch) -> Batch:
-        """Each video's first frames, and its last."""
+        """Two segments of each video: its first frames, and its last."""
         sizes = np.minimum(clips.lengths, SEGMENT_FRAMES)
-        return {"segments": np.stack([0 * sizes, sizes, clips.lengths - sizes, sizes], axis=1).reshape(-1, 2, 2)}
+        first = np.stack([np.zeros_like(sizes), sizes], axis=1)
+        last = np.stack([clips.lengths - sizes, sizes], axis=1)
+        return {"segments": np.stack([first, last], axis=1)}

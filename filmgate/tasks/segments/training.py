@@ -18,11 +18,13 @@ from filmgate.tasks.segments.judging import SegmentEvaluator
 from filmgate.tasks.segments.signature import SegmentSignature
 from filmgate.tasks.training import Evaluate, FineTuning, TaskTraining
 
-KNOWN_RATINGS = 0.98
+ALREADY_LEARNED_MAP = 0.98
 """Ratings that a model ranks this well before fine-tuning only repeat what the video labels taught it."""
 
 
 class SegmentTraining(TaskTraining[SegmentTask]):
+    """Adds the signature for segments to the export, and fine-tunes if `train.segment_epochs` asks for it."""
+
     signatures: ClassVar = {SIGNATURE: SegmentSignature()}
 
     def fine_tuning(
@@ -31,13 +33,22 @@ class SegmentTraining(TaskTraining[SegmentTask]):
         if not config.segment_epochs:
             return None
         rated = data.ratings.rated(train)
-        results = [evaluate(SegmentEvaluator(data, rated, whole), [trained])[0] for whole in (False, True)]
-        if (fit := results[0].metrics()["segment_map"]) > KNOWN_RATINGS:
-            warn(f"the model already has a segment_map of {fit:.3f} on its training ratings, so they can teach little")
-        local, context = (logit(np.clip(each.rated.score, 1e-7, 1 - 1e-7)).astype(np.float32) for each in results)
-        rating, segments = data.ratings.of(rated)[0].score, data.ratings.as_videos(rated)
-        segments = replace(segments, fields=segments.fields | {CONTEXT: context, RATING: rating})
-        mix = _best_mix(np.stack([local, context, np.ones_like(local)], axis=1), rating)
+        (by_segment,) = evaluate(SegmentEvaluator(data, rated), [trained])
+        (by_video,) = evaluate(SegmentEvaluator(data, rated, whole_video=True), [trained])
+        train_map = by_segment.metrics()["segment_map"]
+        if train_map > ALREADY_LEARNED_MAP:
+            warn(
+                f"the model already has a segment_map of {train_map:.3f} on its training ratings, "
+                "so they can teach little"
+            )
+
+        segment_logits = _logits(by_segment.rated.score)
+        video_logits = _logits(by_video.rated.score)
+        ratings, _ = data.ratings.of(rated)
+        mix = _best_mix(segment_logits, video_logits, ratings.score)
+
+        segments = data.ratings.as_videos(rated)
+        segments = replace(segments, fields=segments.fields | {CONTEXT: video_logits, RATING: ratings.score})
         sampler = with_fields(Sampler(int(segments.frames.max()), "run"), self.task.fields, [_targets])
         validate = data.ratings.rated(data.videos("validate")).sample(config.validation_videos)
         return FineTuning(
@@ -52,16 +63,26 @@ class SegmentTraining(TaskTraining[SegmentTask]):
         )
 
 
+def _logits(scores: np.ndarray) -> np.ndarray:
+    return logit(np.clip(scores, 1e-7, 1 - 1e-7)).astype(np.float32)
+
+
 def _targets(segments: Videos) -> Batch:
-    return {LABELS: segments.label_ids(1), **{name: segments.fields[name] for name in (CONTEXT, RATING)}}
+    return {LABELS: segments.label_ids(1), CONTEXT: segments.fields[CONTEXT], RATING: segments.fields[RATING]}
 
 
-def _best_mix(terms: np.ndarray, ratings: np.ndarray) -> np.ndarray:
-    """SegmentModel's a, b and c by logistic regression, drawn towards the segment's own logit where ratings are few."""
+def _best_mix(segment_logits: np.ndarray, video_logits: np.ndarray, ratings: np.ndarray) -> np.ndarray:
+    """The a, b and c of `SegmentModel`'s a × segment logit + b × video logit + c, by logistic regression.
+
+    Where ratings are few, they are drawn towards the segment's own logit.
+    """
+    terms = np.stack([segment_logits, video_logits, np.ones_like(segment_logits)], axis=1)
     unmixed = np.array([1.0, 0, 0])
 
-    def cost(mix: np.ndarray) -> float:
+    def loss(mix: np.ndarray) -> float:
         logits = terms @ mix
-        return float((np.logaddexp(0, logits) - ratings * logits).sum() + np.square(mix - unmixed).sum()) / len(terms)
+        cross_entropy = (np.logaddexp(0, logits) - ratings * logits).sum()
+        penalty = np.square(mix - unmixed).sum()
+        return float(cross_entropy + penalty) / len(terms)
 
-    return minimize(cost, unmixed).x
+    return minimize(loss, unmixed).x

@@ -1,4 +1,4 @@
-"""Values: a number, a truth or a category for each video."""
+"""Values: a number, a yes or no, or a category for each video."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class ValueTask(Task[OutputConfig]):
+    """A model's numerical, binary and category outputs."""
+
     types = ("numerical", "binary", "category")
 
     def training(self) -> TaskTraining:
@@ -41,7 +43,8 @@ class ValueTask(Task[OutputConfig]):
         return {name: partial(self._cells, name) for name in self.outputs}
 
     def _cells(self, name: str, ids: Sequence[str], outputs: Mapping[str, np.ndarray]) -> list[str]:
-        """A number, the probability of a truth, or the likeliest category."""
-        if categories := self.fields.summaries[name].categories:
-            return [categories[place] for place in outputs[name].argmax(axis=1)]
+        """For each video: its number, the probability that a binary output is true, or its likeliest category."""
+        categories = self.fields.summaries[name].categories
+        if categories:
+            return [categories[category] for category in outputs[name].argmax(axis=1)]
         return outputs[name].astype(str).tolist()

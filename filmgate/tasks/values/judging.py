@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 from markupsafe import Markup
 
-from filmgate.config import SPLITS
 from filmgate.data import BUCKETS, Fields, VideoBatch, bucket_of, present
 from filmgate.data.store import Videos
 from filmgate.metrics.bucketed import POOLED_BINS, AveragePrecision, FromMeans, Means
@@ -20,6 +19,7 @@ from filmgate.tasks.judging import Evaluator, Review, Scorer, Thumbnails
 from filmgate.tasks.values import ValueTask
 
 SPLIT_VIDEOS = 10_000
+"""The most videos of the train split, and of the validate split, on which the report gives the metrics."""
 
 
 def _r2(means: Means) -> np.ndarray:
@@ -38,7 +38,10 @@ FORMULAS: dict[str, dict[str, Callable[[Means], np.ndarray]]] = {
     "binary": {"accuracy": lambda means: means["right"]},
     "category": {"top_1": lambda means: means["first"], "top_5": lambda means: means["in_five"]},
 }
-"""Each metric from the means of `ValuePredictions.terms`, so that the gate can resample it. AP is no such metric."""
+"""For each type of output, its metrics as formulas of the means of `ValuePredictions.terms`.
+
+In that form the gate can resample them. A binary output also has AP, which is no such formula.
+"""
 
 
 @dataclass(frozen=True)
@@ -55,54 +58,76 @@ class ValuePredictions:
 
     @classmethod
     def of_categories(cls, ids: np.ndarray, probabilities: np.ndarray) -> Self:
-        own = np.take_along_axis(probabilities, ids[:, None], axis=1)
+        """From [videos] true category ids, -1 for one that the model lacks, and its [videos, categories] output."""
+        true_probability = np.take_along_axis(probabilities, ids[:, None], axis=1)
         # Of two equal categories, the lower id comes first.
-        ahead = (probabilities > own) | ((probabilities == own) & (np.arange(probabilities.shape[1]) < ids[:, None]))
-        return cls("category", np.where(ids < 0, np.inf, ahead.sum(axis=1)), own[:, 0] * (ids >= 0))
+        wins_a_tie = (probabilities == true_probability) & (np.arange(probabilities.shape[1]) < ids[:, None])
+        categories_ahead = ((probabilities > true_probability) | wins_a_tie).sum(axis=1)
+        places = np.where(ids < 0, np.inf, categories_ahead)
+        # A product, and not a choice, so that a probability of NaN still shows in the loss.
+        weights = (ids >= 0).astype(probabilities.dtype)
+        return cls("category", places, true_probability[:, 0] * weights)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        truth, predicted = zip(*((part.truth, part.predicted) for part in parts), strict=True)
-        return cls(parts[0].type, np.concatenate(truth), np.concatenate(predicted))
+        """The same output on the videos of all the parts."""
+        truth = np.concatenate([part.truth for part in parts])
+        predicted = np.concatenate([part.predicted for part in parts])
+        return cls(parts[0].type, truth, predicted)
 
     def terms(self) -> dict[str, np.ndarray]:
-        """Numbers for each video, `loss` among them."""
-        truth, predicted = self.truth.astype(np.float64), self.predicted.astype(np.float64)
+        """[videos] numbers by name: the `loss`, and those whose means `FORMULAS` take."""
+        truth = self.truth.astype(np.float64)
+        predicted = self.predicted.astype(np.float64)
         if self.type == "numerical":
-            error, centred = truth - predicted, truth - truth.mean()
-            errors = {"loss": error**2, "square": error**2, "absolute": np.abs(error), "error": error}
-            return errors | {"centred": centred, "centred_square": centred**2}
-        if self.type == "binary":
+            error = truth - predicted
+            centred = truth - truth.mean()
             return {
-                "loss": log_loss(np.where(truth > 0, predicted, 1 - predicted)),
-                "right": (predicted > 0.5) == truth,
+                "loss": error**2,
+                "square": error**2,
+                "absolute": np.abs(error),
+                "error": error,
+                "centred": centred,
+                "centred_square": centred**2,
             }
+        if self.type == "binary":
+            chance_of_truth = np.where(truth > 0, predicted, 1 - predicted)
+            return {"loss": log_loss(chance_of_truth), "right": (predicted > 0.5) == truth}
         return {"loss": log_loss(predicted), "first": truth < 1, "in_five": truth < 5}
 
     def metrics(self) -> dict[str, float]:
+        """The mean loss, and the metrics of this type of output."""
         means = {name: values.mean() for name, values in self.terms().items()}
-        metrics = {"loss": means["loss"]} | {name: formula(means) for name, formula in FORMULAS[self.type].items()}
+        metrics = {"loss": float(means["loss"])}
+        for name, formula in FORMULAS[self.type].items():
+            metrics[name] = float(formula(means))
         if self.type == "binary":
             order = best_first(self.predicted)
-            metrics["ap"] = RankedHits.of(self.predicted[order], self.truth[order] > 0).precision.sum() / max(
-                1, self.truth.sum()
-            )
-        return {name: float(value) for name, value in metrics.items()}
+            ranked = RankedHits.of(self.predicted[order], self.truth[order] > 0)
+            metrics["ap"] = float(ranked.precision.sum() / max(1, self.truth.sum()))
+        return metrics
 
 
 def value_metrics(answers: ValuePredictions, buckets: np.ndarray) -> dict[str, Metric]:
+    """One output's metrics as the gate resamples them. `buckets` has each of its videos' bucket."""
     metrics: dict[str, Metric] = {}
     if answers.type == "binary":
-        order, true = best_first(answers.predicted), answers.truth > 0
-        ranked, positives = (
-            (answers.predicted[order], true[order], buckets[order]),
-            np.bincount(buckets[true], minlength=BUCKETS),
-        )
-        metrics["ap"] = AveragePrecision(*ranked, np.zeros(1, np.intp), positives[None], POOLED_BINS)
+        metrics["ap"] = _binary_ap(answers, buckets)
     terms = answers.terms()
     for name, formula in FORMULAS[answers.type].items():
-        metrics[name] = FromMeans(terms, buckets, _bias if name == "error" else formula, name not in _LOWER_IS_BETTER)
+        compared = _bias if name == "error" else formula
+        metrics[name] = FromMeans(terms, buckets, compared, higher_is_better=name not in _LOWER_IS_BETTER)
     return metrics
+
+
+def _binary_ap(answers: ValuePredictions, buckets: np.ndarray) -> Metric:
+    order = best_first(answers.predicted)
+    is_true = answers.truth > 0
+    positives = np.bincount(buckets[is_true], minlength=BUCKETS)
+    starts = np.zeros(1, np.intp)
+    return AveragePrecision(
+        answers.predicted[order], is_true[order], buckets[order], starts, positives[None], POOLED_BINS
+    )
 
 
 def _bias(means: Means) -> np.ndarray:
@@ -112,42 +137,62 @@ def _bias(means: Means) -> np.ndarray:
 
 @dataclass(frozen=True)
 class ValueResults:
+    """One model's results on some videos, by output."""
+
     answers: dict[str, ValuePredictions]
     hashes: dict[str, np.ndarray]
+    """The resampling hashes of the videos that have a true value for the output."""
 
     @classmethod
     def of(cls, names: Sequence[str], model: Fields, outputs: dict[str, np.ndarray], videos: Videos) -> Self:
-        results = cls({}, {})
+        """The results for the outputs that `names` lists, from the `outputs` that a `model` gave for the videos."""
+        answers = {}
+        hashes = {}
         for name in names:
-            known, kind = present(videos.fields[name]), model.outputs[name].type
-            truth, predicted = videos.fields[name][known], outputs[name][known]
-            if kind == "category":
+            has_value = present(videos.fields[name])
+            truth = videos.fields[name][has_value]
+            predicted = outputs[name][has_value]
+            output_type = model.outputs[name].type
+            if output_type == "category":
                 # Each model has its own list of categories, so they are matched by name.
-                results.answers[name] = ValuePredictions.of_categories(model.summaries[name].ids(truth), predicted)
+                answers[name] = ValuePredictions.of_categories(model.summaries[name].ids(truth), predicted)
             else:
-                results.answers[name] = ValuePredictions(kind, truth, predicted)
-            results.hashes[name] = videos.resampling_hash[known]
-        return results
+                answers[name] = ValuePredictions(output_type, truth, predicted)
+            hashes[name] = videos.resampling_hash[has_value]
+        return cls(answers, hashes)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        names = parts[0].answers
-        answers = {name: ValuePredictions.concatenate([part.answers[name] for part in parts]) for name in names}
-        return cls(answers, {name: np.concatenate([part.hashes[name] for part in parts]) for name in names})
+        """The results on the videos of all the parts."""
+        answers = {}
+        hashes = {}
+        for name in parts[0].answers:
+            answers[name] = ValuePredictions.concatenate([part.answers[name] for part in parts])
+            hashes[name] = np.concatenate([part.hashes[name] for part in parts])
+        return cls(answers, hashes)
 
     def metrics(self) -> dict[str, float]:
-        answered = {name: answers.metrics() for name, answers in self.answers.items() if len(answers.truth)}
-        return {f"{name}/{metric}": value for name, metrics in answered.items() for metric, value in metrics.items()}
+        """Each `output/metric`, for the outputs that some video has a true value for."""
+        metrics = {}
+        for name, answers in self.answers.items():
+            if len(answers.truth):
+                metrics |= {f"{name}/{metric}": value for metric, value in answers.metrics().items()}
+        return metrics
 
     def scores(self) -> Scores:
-        each = {
-            name: value_metrics(x, bucket_of(self.hashes[name])) for name, x in self.answers.items() if len(x.truth)
-        }
-        return Scores.together([Scores.of_output(name, len(self.hashes[name]), each[name]) for name in each])
+        """The same metrics but the losses, as the gate resamples them."""
+        by_output = []
+        for name, answers in self.answers.items():
+            if len(answers.truth):
+                metrics = value_metrics(answers, bucket_of(self.hashes[name]))
+                by_output.append(Scores.of_output(name, len(answers.truth), metrics))
+        return Scores.together(by_output)
 
 
 @dataclass(frozen=True)
 class ValueEvaluator(Evaluator[ValueResults]):
+    """Scores all of a model's value outputs."""
+
     task: ValueTask
 
     def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> ValueResults:
@@ -160,24 +205,29 @@ class ValueEvaluator(Evaluator[ValueResults]):
         outputs = {}
         for name in self.task.outputs:
             summary = card.fields.summaries[name]
-            usual = np.zeros(len(summary.categories), np.float32) if summary.categories else np.float32(summary.mean)
-            outputs[name] = np.broadcast_to(usual, (len(self.videos), *usual.shape))
+            # Where all the categories tie, they rank by id.
+            guess = np.zeros(len(summary.categories), np.float32) if summary.categories else np.float32(summary.mean)
+            outputs[name] = np.broadcast_to(guess, (len(self.videos), *guess.shape))
         return ValueResults.of(list(self.task.outputs), card.fields, outputs, self._counted(self.videos)).scores()
 
     def _counted(self, videos: Videos) -> Videos:
         """The videos, with a gap in place of any category that does not count."""
         fields = dict(videos.fields)
         for name in self.classes.keys() & self.task.outputs:
-            counts = np.isin(self.task.fields.summaries[name].ids(fields[name]), self.classes[name])
-            fields[name] = np.where(counts, fields[name], "").astype(object)
+            ids = self.task.fields.summaries[name].ids(fields[name])
+            is_counted = np.isin(ids, self.classes[name])
+            fields[name] = np.where(is_counted, fields[name], "").astype(object)
         return replace(videos, fields=fields)
 
     def report(self, results: Sequence[ValueResults], candidate: Scorer, card: ModelCard) -> Markup:
         from filmgate.tasks.report import render
 
-        samples = {split: replace(self, videos=self.data.videos(split).sample(SPLIT_VIDEOS)) for split in SPLITS[:2]}
-        found = {split: each.evaluate([candidate])[0] for split, each in samples.items()} | {"test": results[0]}
-        return render(__package__, "splits.html", statistics={split: each.metrics() for split, each in found.items()})
+        metrics = {}
+        for split in ("train", "validate"):
+            sample = self.data.videos(split).sample(SPLIT_VIDEOS)
+            (split_results,) = replace(self, videos=sample).evaluate([candidate])
+            metrics[split] = split_results.metrics()
+        return render(__package__, "splits.html", statistics={**metrics, "test": results[0].metrics()})
 
     def review(
         self, results: Sequence[ValueResults], candidate: Scorer, model: StoredModel, thumbnails: Thumbnails
@@ -187,11 +237,21 @@ class ValueEvaluator(Evaluator[ValueResults]):
         return value_review(self, results, candidate, thumbnails)
 
     def thresholds(self, scorer: Scorer, precision: float | None) -> dict[str, OutputThresholds]:
-        names, fitted = [name for name, each in self.task.outputs.items() if each.type == "binary"], {}
-        answers = self.evaluate([scorer])[0].answers if names else {}
-        for name in names:
-            truth, scores = answers[name].truth.astype(float), np.nan_to_num(answers[name].predicted)
-            pairs = Pairs(np.zeros(len(truth), int), scores, truth, np.ones_like(truth), truth.sum(keepdims=True))
-            if (found := fit_thresholds(pairs, precision)) is not None:
-                fitted[name] = OutputThresholds(thresholds=found.tolist())
+        binary_outputs = [name for name, output in self.task.outputs.items() if output.type == "binary"]
+        if not binary_outputs:
+            return {}
+        (results,) = self.evaluate([scorer])
+        fitted = {}
+        for name in binary_outputs:
+            truth = results.answers[name].truth.astype(float)
+            pairs = Pairs(
+                classes=np.zeros(len(truth), int),
+                scores=np.nan_to_num(results.answers[name].predicted),
+                hits=truth,
+                counts=np.ones_like(truth),
+                positives=truth.sum(keepdims=True),
+            )
+            thresholds = fit_thresholds(pairs, precision)
+            if thresholds is not None:
+                fitted[name] = OutputThresholds(thresholds=thresholds.tolist())
         return fitted

@@ -11,27 +11,45 @@ from filmgate.tasks.report import render
 from filmgate.tasks.values.judging import ValueEvaluator, ValueResults
 
 SHOWN = 8
+"""The videos that the report lists for each output."""
 
 
 def value_review(
     evaluator: ValueEvaluator, results: Sequence[ValueResults], candidate: Scorer, thumbnails: Thumbnails
 ) -> Review:
-    videos, summaries, ids = evaluator.videos, candidate.fields.summaries, evaluator.data.ids(evaluator.videos)
+    """The candidate's worst videos for each output, and the table `values`. `results` start with the candidate's."""
+    videos = evaluator.videos
+    ids = evaluator.data.ids(videos)
+    columns = {"id": pa.array(ids)}
+    worst_by_output = {}
+    for name, predicted in _predicted_values(evaluator, candidate).items():
+        truth = videos.fields[name]
+        columns[name] = pa.array(truth, from_pandas=True)
+        columns[f"{name} predicted"] = pa.array(predicted)
+        labelled = np.flatnonzero(present(truth))
+        if not len(labelled):
+            continue
+        losses = results[0].answers[name].terms()["loss"]
+        worst = labelled[np.argsort(-losses, kind="stable")[:SHOWN]]
+        worst_by_output[name] = [
+            (ids[video], picture, _text(truth[video]), _text(predicted[video]))
+            for video, picture in zip(worst, thumbnails(videos[worst]), strict=True)
+        ]
+    return Review(render(__package__, "review.html", groups=worst_by_output), {"values": pa.table(columns)})
+
+
+def _predicted_values(evaluator: ValueEvaluator, scorer: Scorer) -> dict[str, np.ndarray]:
+    """For each output, [videos] numbers, probabilities, or names of the likeliest categories."""
     pieces: dict[str, list[np.ndarray]] = {name: [] for name in evaluator.task.outputs}
     for _, clips in evaluator.batches():
-        outputs = candidate.outputs(clips)
-        for name, found in pieces.items():
-            categories = np.array(summaries[name].categories, object)
-            found.append(categories[outputs[name].argmax(axis=1)] if len(categories) else outputs[name])
-    table, groups = {"id": pa.array(ids)}, {}
-    for name, found in pieces.items():
-        truth, predicted = videos.fields[name], np.concatenate(found)
-        table |= {name: pa.array(truth, from_pandas=True), f"{name} predicted": pa.array(predicted)}
-        if len(known := np.flatnonzero(present(truth))):
-            worst = known[np.argsort(-results[0].answers[name].terms()["loss"], kind="stable")[:SHOWN]]
-            shown = zip(worst, thumbnails(videos[worst]), strict=True)
-            groups[name] = [(ids[at], picture, _text(truth[at]), _text(predicted[at])) for at, picture in shown]
-    return Review(render(__package__, "review.html", groups=groups), {"values": pa.table(table)})
+        outputs = scorer.outputs(clips)
+        for name in pieces:
+            values = outputs[name]
+            categories = scorer.fields.summaries[name].categories
+            if categories:
+                values = np.array(categories, object)[values.argmax(axis=1)]
+            pieces[name].append(values)
+    return {name: np.concatenate(values) for name, values in pieces.items()}
 
 
 def _text(value: object) -> str:

@@ -11,17 +11,23 @@ from filmgate.tasks.values import ValueTask
 
 
 class ValueTraining(TaskTraining[ValueTask]):
-    def targets(self, train: Videos, classes: int) -> Callable[[Videos], Batch]:
-        """A number or NaN, or a category's id or -1."""
-        outputs, summaries = self.task.outputs, self.task.fields.summaries
-        return lambda videos: {
-            name: summaries[name].ids(videos.fields[name]) if each.type == "category" else videos.fields[name]
-            for name, each in outputs.items()
-        }
+    """The value outputs' part in training and in the export."""
 
-    def export_errors(self, expected: Batch, found: Batch) -> Iterator[np.ndarray]:
-        """A number may be in any unit, and float32 rounds it in proportion to its size."""
-        for name, each in self.task.outputs.items():
+    def targets(self, train: Videos, classes: int) -> Callable[[Videos], Batch]:
+        """Gives [videos] values for each output: a number or NaN, or a category's id or -1."""
+
+        def targets_of(videos: Videos) -> Batch:
+            batch = {}
+            for name, output in self.task.outputs.items():
+                values = videos.fields[name]
+                batch[name] = self.task.fields.summaries[name].ids(values) if output.type == "category" else values
+            return batch
+
+        return targets_of
+
+    def export_errors(self, expected: Batch, exported: Batch) -> Iterator[np.ndarray]:
+        """A number's error is scaled: it may be in any unit, and float32 rounds it in proportion to its size."""
+        for name, output in self.task.outputs.items():
             summary = self.task.fields.summaries[name]
-            scale = max(summary.spread, abs(summary.mean) / 100) if each.type == "numerical" else 1
-            yield (found[name] - expected[name]) / scale
+            scale = max(summary.spread, abs(summary.mean) / 100) if output.type == "numerical" else 1
+            yield (exported[name] - expected[name]) / scale
