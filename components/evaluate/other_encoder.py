@@ -22,34 +22,41 @@ class ThroughEncoder(DatasetReader):
     """A temporary store of some videos' features from another extraction, which the extract step has made."""
 
     def __init__(self, data: DatasetReader, videos: Videos, folder: FeatureFolder) -> None:
-        self._scratch, self._original = tempfile.TemporaryDirectory(prefix="filmgate-"), data
-        layout, lengths = folder.layout, list[int]()
+        """`videos` are some of `data`'s, and `folder` holds their features from the other extraction."""
+        self._scratch = tempfile.TemporaryDirectory(prefix="filmgate-")
+        self._original_data = data
+        self._original_videos = videos
+        lengths: list[int] = []
 
-        def frames(clip: str) -> np.ndarray:
+        def read_frames(clip: str) -> np.ndarray:
             if not storage.exists(folder.path(clip)):
                 raise InputError(
                     "The champion has other encoders, so the gate needs the video files, not their features"
                 )
-            if isinstance(found := folder.get(clip), BadRecord):
-                raise Failure(f"The champion's encoders cannot read a test video: {found.detail}")
-            lengths.append(len(found.image))
-            return frames_of(found)
+            features = folder.get(clip)
+            if isinstance(features, BadRecord):
+                raise Failure(f"The champion's encoders cannot read a test video: {features.detail}")
+            lengths.append(len(features.image))
+            return frames_of(features)
 
+        layout = folder.layout
         path = storage.join(self._scratch.name, "test", FRAMES)
-        write_matrix(path, map(frames, data.clips(videos)), layout.width, layout.dtype)
+        write_matrix(path, map(read_frames, data.clips(videos)), layout.width, layout.dtype)
         super().__init__(data.folder, Parts(self._scratch.name, ["test"], layout))
-        counts, self._before = np.array(lengths, np.int32), videos
-        self.test = replace(
-            videos, part=np.zeros_like(videos.part), first=np.cumsum(counts, dtype=np.int64) - counts, frames=counts
-        )
+
+        frames = np.array(lengths, np.int32)
+        firsts = np.cumsum(frames, dtype=np.int64) - frames
+        self.test = replace(videos, part=np.zeros_like(videos.part), first=firsts, frames=frames)
+        """The same videos, as rows of this store."""
 
     @cached_property
     def ratings(self) -> Ratings:
-        """The same stretches of time, in this extraction's frames."""
-        ratings, owner = self._original.ratings.of(self._before)
-        frames = self.test.frames[owner]
-        start = np.minimum((ratings.start * (scale := frames / self._before.frames[owner])).round(), frames - 1)
+        """The ratings of the same stretches of time, in this extraction's frames."""
+        ratings, videos = self._original_data.ratings.of(self._original_videos)
+        frames = self.test.frames[videos]
+        scale = frames / self._original_videos.frames[videos]
+        start = np.minimum((ratings.start * scale).round(), frames - 1)
         length = np.clip((ratings.length * scale).round(), 1, frames - start)
-        order = np.argsort(ratings.hash, kind="stable")
         moved = replace(ratings, start=start.astype(np.int32), length=length.astype(np.int32))
-        return Ratings(**{name: values[order] for name, values in vars(moved).items()})
+        by_hash = np.argsort(ratings.hash, kind="stable")
+        return Ratings(**{name: values[by_hash] for name, values in vars(moved).items()})

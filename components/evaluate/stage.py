@@ -18,12 +18,18 @@ from filmgate.runs.manifests import REPORT, Dataset, Evaluation, Snapshot, Train
 from filmgate.storage.integrity import keep_if_whole
 
 MODEL_VERSION = 2
+"""Part of a stored model's fingerprint. Raise it when the same weights would be stored differently."""
 VERSION = 3
+"""Part of an evaluation's fingerprint. Raise it when the same models would be judged or reported differently."""
 
 
 def step(
     snapshot_path: str, dataset_path: str, training_path: str, run: str, output: str, report: str
 ) -> dict[str, float]:
+    """The pipeline's step. Reads the earlier steps' manifests, and writes its own to `output` and the page to `report`.
+
+    Returns the candidate's metrics.
+    """
     snapshot = Snapshot.read(snapshot_path)
     with Journal(snapshot.workdir, run).step("evaluate") as publish:
         require_step_gpus("evaluate")
@@ -34,12 +40,13 @@ def step(
 
 
 def stored_candidate(snapshot: Snapshot, dataset: Dataset, training: Training) -> StoredModel:
+    """The trained model as it is stored in the work folder. It is exported first, unless it is there and whole."""
     set_up_inference()
-    model = fingerprint(
-        "model", MODEL_VERSION, training.fingerprint, snapshot.vocabulary, snapshot.config.tags.cache_key()
-    )
+    tags = snapshot.config.tags.cache_key()
+    model = fingerprint("model", MODEL_VERSION, training.fingerprint, snapshot.vocabulary, tags)
     candidate = StoredModel(snapshot.folder("models", model))
-    if damage := candidate.damage():
+    damage = candidate.damage()
+    if damage:
         if candidate.exists:
             warn(f"{candidate.describe(damage)}, so it is exported again")
             storage.remove(candidate.folder)
@@ -48,25 +55,34 @@ def stored_candidate(snapshot: Snapshot, dataset: Dataset, training: Training) -
 
 
 def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str = "") -> Evaluation:
+    """Stores the candidate, judges it, and writes the report. An evaluation that was already made is reused."""
     candidate = stored_candidate(snapshot, dataset, training)
     model = candidate.card.fingerprint
-    registry, champion = Registry(snapshot.registry), snapshot.champion_model()
-    objections, rival = registry.objections(candidate), (snapshot.champion, champion and champion.card.fingerprint)
-    settings = snapshot.key, snapshot.config.resolved_gate.cache_key(), registry.location, objections, dataset.gone
-    name = fingerprint("evaluation", VERSION, model, dataset.fingerprint, rival, settings)
+    registry = Registry(snapshot.registry)
+    objections = registry.objections(candidate)
+    champion = snapshot.champion_model()
+
+    champion_key = (snapshot.champion, champion.card.fingerprint if champion else None)
+    settings = (snapshot.key, snapshot.config.resolved_gate.cache_key(), registry.location, objections, dataset.gone)
+    name = fingerprint("evaluation", VERSION, model, dataset.fingerprint, champion_key, settings)
     folder = snapshot.folder("evaluations", name)
 
     def compare() -> Evaluation:
         if champion:
             champion.require_whole()
         comparison = ModelComparison(snapshot, dataset, candidate)
-        verdict, history = comparison.verdict().overruled(objections), registry.versions()[: snapshot.champion or 0]
+        verdict = comparison.verdict().overruled(objections)
+        history = registry.versions()[: snapshot.champion or 0]
         reviews = comparison.reviews()
-        tables = {f"{snapshot.key}/{title}.csv": table for each in reviews for title, table in each.tables.items()}
+
+        tables = {}
+        for review in reviews:
+            tables |= {f"{snapshot.key}/{title}.csv": table for title, table in review.tables.items()}
         for path, table in tables.items():
             save_table(storage.join(folder, path), table)
+
         about = About(run, datetime.now(UTC), snapshot.config, model, list(tables))
-        page = render_page(verdict, [each.section for each in reviews], training, dataset, history, about)
+        page = render_page(verdict, [review.section for review in reviews], training, dataset, history, about)
         page = portable_page(page, storage.parent(snapshot.workdir))
         storage.write_bytes(storage.join(folder, REPORT), page.encode())
         return Evaluation(

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from filmgate.inference.warm_up import WARM_UP, warm_up_file
 from filmgate.models import load_model
 from filmgate.registry import CONFIG, EXPORT, SEEN, TUNED_WEIGHTS, WEIGHTS, ModelCard, Registry, StoredModel
 from filmgate.registry.stored_model import CLASS_NAMES, weight_digests
-from filmgate.registry.thresholds import THRESHOLDS, Thresholds
+from filmgate.registry.thresholds import THRESHOLDS, OutputThresholds, Thresholds
 from filmgate.runs.manifests import TRANSFORM, Dataset, Snapshot, Training
 from filmgate.storage.documents import MANIFEST
 from filmgate.storage.integrity import is_whole_zip, write_checksums
@@ -23,10 +24,46 @@ from filmgate.tasks import classes_of
 from filmgate.tasks.judging import evaluators_for
 
 THRESHOLD_VIDEOS = 100_000
+"""The most videos of the validate split on which thresholds are fitted."""
 
 
 def store_model(model: StoredModel, name: str, snapshot: Snapshot, dataset: Dataset, training: Training) -> None:
-    card = ModelCard(
+    """Writes the folder of `model`, whole or not at all. `name` is its fingerprint."""
+    card = _model_card(name, snapshot, dataset, training)
+    index = snapshot.folder("datasets", dataset.fingerprint)
+    parent = Registry(snapshot.registry).model(training.parent) if training.parent else None
+    seen = _seen_hashes(index, snapshot, parent)
+    # A model that started from the champion keeps the champion's encoding of its inputs.
+    transform = parent.path(TRANSFORM) if parent else storage.join(index, TRANSFORM)
+
+    with storage.staged(model.folder) as folder:
+        folder.mkdir()
+        networks = _copy_weights(snapshot, training, folder)
+        if card.fields.inputs:
+            storage.copy(transform, str(folder / TRANSFORM))
+        with for_tensorflow(folder) as root:
+            export(Path(root, EXPORT), card.layout, card.records, *networks, transform=Path(root, TRANSFORM))
+
+        class_names = folder / EXPORT / CLASS_NAMES
+        class_names.parent.mkdir()
+        class_names.write_text(json.dumps(classes_of(card), ensure_ascii=False, indent=1), encoding="utf-8")
+        np.save(folder / SEEN, seen)
+        (folder / CONFIG).write_text(snapshot.config.model_dump_json(indent=2), encoding="utf-8")
+        identity = [training.fingerprint, *weight_digests(str(folder))]
+        (folder / MANIFEST).write_bytes(card.model_copy(update={"identity": identity}).encode())
+
+        # These two are made by running the export itself.
+        served = LoadedExport(StoredModel(str(folder)))
+        (folder / EXPORT / THRESHOLDS).write_bytes(_fit_thresholds(served, snapshot.reader(dataset)).encode())
+        (folder / EXPORT / WARM_UP).write_bytes(warm_up_file(served))
+        write_checksums(str(folder))
+
+
+def _model_card(name: str, snapshot: Snapshot, dataset: Dataset, training: Training) -> ModelCard:
+    # The card repeats what the dataset says of itself, such as its layout and its counts.
+    copied_keys = ModelCard.model_fields.keys() - {"fingerprint", "format"}
+    from_dataset = {key: value for key, value in dataset if key in copied_keys}
+    return ModelCard(
         fingerprint=name,
         architecture=training.architecture,
         parameters=training.parameters,
@@ -36,45 +73,40 @@ def store_model(model: StoredModel, name: str, snapshot: Snapshot, dataset: Data
         vocabulary=snapshot.vocabulary,
         vocabulary_from_data=snapshot.vocabulary_from_data,
         tags=snapshot.config.tags,
-        **{key: value for key, value in dataset if key in ModelCard.model_fields.keys() - {"fingerprint", "format"}},
+        **from_dataset,
     )
-    index = snapshot.folder("datasets", dataset.fingerprint)
-    splits = Videos.read(index, "train"), Videos.read(index, "validate")
-    seen = [hashes for videos in splits for hashes in (videos.hash, videos.group)]
-    seen += [StoredModel(snapshot.teacher).seen()] if snapshot.teacher else []
-    transform = storage.join(index, TRANSFORM)
-    if training.parent:
-        parent = Registry(snapshot.registry).model(training.parent)
-        seen, transform = [*seen, parent.seen()], parent.path(TRANSFORM)
-    with storage.staged(model.folder) as folder:
-        folder.mkdir()
-        models = []
-        for phase, file in ((training.main, WEIGHTS), (training.fine_tuning, TUNED_WEIGHTS)):
-            if phase:
-                trained = snapshot.folder("training", training.fingerprint, phase.weights)
-                if not is_whole_zip(trained):
-                    raise InputError(
-                        f"No checkpoint to evaluate: {trained} is missing or damaged. Run again to train it."
-                    )
-                storage.copy(trained, str(folder / file))
-                models.append(load_model(str(folder / file)))
-        if card.fields.inputs:
-            storage.copy(transform, str(folder / TRANSFORM))
-        with for_tensorflow(folder) as name:
-            export(Path(name, EXPORT), card.layout, card.records, *models, transform=Path(name, TRANSFORM))
-        (names := folder / EXPORT / CLASS_NAMES).parent.mkdir()
-        names.write_text(json.dumps(classes_of(card), ensure_ascii=False, indent=1), encoding="utf-8")
-        np.save(folder / SEEN, np.unique(np.concatenate(seen)))
-        (folder / CONFIG).write_text(snapshot.config.model_dump_json(indent=2), encoding="utf-8")
-        identity = [training.fingerprint, *weight_digests(str(folder))]
-        (folder / MANIFEST).write_bytes(card.model_copy(update={"identity": identity}).encode())
-        served = LoadedExport(StoredModel(str(folder)))
-        (folder / EXPORT / THRESHOLDS).write_bytes(_thresholds(served, snapshot.reader(dataset)).encode())
-        (folder / EXPORT / WARM_UP).write_bytes(warm_up_file(served))
-        write_checksums(str(folder))
 
 
-def _thresholds(served: LoadedExport, data: DatasetReader) -> Thresholds:
-    card, videos = served.model.card, data.videos("validate").sample(THRESHOLD_VIDEOS)
-    fitted = (each.thresholds(served, card.tags.precision) for each in evaluators_for(card.fields, data, videos))
-    return Thresholds(outputs={name: output for each in fitted for name, output in each.items()})
+def _seen_hashes(index: str, snapshot: Snapshot, parent: StoredModel | None) -> np.ndarray:
+    """The sorted hashes of the videos and groups that the model has seen, itself or through its teacher or parent."""
+    seen = []
+    for videos in (Videos.read(index, "train"), Videos.read(index, "validate")):
+        seen += [videos.hash, videos.group]
+    if snapshot.teacher:
+        seen.append(StoredModel(snapshot.teacher).seen())
+    if parent:
+        seen.append(parent.seen())
+    return np.unique(np.concatenate(seen))
+
+
+def _copy_weights(snapshot: Snapshot, training: Training, folder: Path) -> list[Any]:
+    """Copies each phase's checkpoint into the folder. Returns the video model, and then the fine-tuned one if any."""
+    networks = []
+    for phase, file in ((training.main, WEIGHTS), (training.fine_tuning, TUNED_WEIGHTS)):
+        if not phase:
+            continue
+        checkpoint = snapshot.folder("training", training.fingerprint, phase.weights)
+        if not is_whole_zip(checkpoint):
+            raise InputError(f"No checkpoint to evaluate: {checkpoint} is missing or damaged. Run again to train it.")
+        storage.copy(checkpoint, str(folder / file))
+        networks.append(load_model(str(folder / file)))
+    return networks
+
+
+def _fit_thresholds(served: LoadedExport, data: DatasetReader) -> Thresholds:
+    card = served.model.card
+    videos = data.videos("validate").sample(THRESHOLD_VIDEOS)
+    outputs: dict[str, OutputThresholds] = {}
+    for evaluator in evaluators_for(card.fields, data, videos):
+        outputs |= evaluator.thresholds(served, card.tags.precision)
+    return Thresholds(outputs=outputs)

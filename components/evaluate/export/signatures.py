@@ -12,7 +12,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from filmgate.components.evaluate.export.parsing import parse_records
 from filmgate.config import RecordFormat
-from filmgate.data import Layout
+from filmgate.data import Fields, Layout
 from filmgate.data.fields import FieldSummary
 from filmgate.inference.export import RECORDS, TENSORS
 from filmgate.models import Linear, VideoModel
@@ -29,18 +29,13 @@ def export(
     *,
     transform: Path | None = None,
 ) -> None:
-    """`transform` is the folder of tensorflow-transform's graph, for a model with declared inputs.
+    """Writes the SavedModel to `folder`, with signatures for records, for tensors, and any that the tasks add.
 
-    The models' lookup layers cannot be used afterwards.
+    `tuned` is the model that fine-tuning made, if any. `transform` is the folder of tensorflow-transform's graph, for
+    a model with declared inputs. The models' lookup layers cannot be used afterwards.
     """
     signatures = _Signatures(layout, form, model, tuned, transform)
-    specs = {
-        name: tf.TensorSpec((None,), tf.string if each.type == "category" else tf.float32, name)
-        for name, each in model.fields.inputs.items()
-    }
-    if layout.features:
-        specs["frames"] = tf.TensorSpec((None, None, layout.width), layout.dtype, "frames")
-        specs["lengths"] = tf.TensorSpec((None,), tf.int32, "lengths")
+    specs = _tensor_specs(layout, model.fields)
     endpoints: list[tuple[str, Callable[[Tensors], Tensors], Any]] = [
         (RECORDS, signatures.records, {"example_bytes": tf.TensorSpec((None,), tf.string, "example_bytes")}),
         (TENSORS, signatures.tensors, specs),
@@ -61,6 +56,18 @@ def export(
     _forget_custom_gradients(folder / "saved_model.pb")
 
 
+def _tensor_specs(layout: Layout, fields: Fields) -> dict[str, tf.TensorSpec]:
+    """The inputs of the signature for tensors: each declared input's raw value, and the frames with their lengths."""
+    specs = {}
+    for name, declared in fields.inputs.items():
+        dtype = tf.string if declared.type == "category" else tf.float32
+        specs[name] = tf.TensorSpec((None,), dtype, name)
+    if layout.features:
+        specs["frames"] = tf.TensorSpec((None, None, layout.width), layout.dtype, "frames")
+        specs["lengths"] = tf.TensorSpec((None,), tf.int32, "lengths")
+    return specs
+
+
 def _forget_custom_gradients(path: Path) -> None:
     """Ops still name the gradients that were left out, and TensorFlow would warn of those at every load."""
     saved = SavedModel.FromString(path.read_bytes())
@@ -72,25 +79,34 @@ def _forget_custom_gradients(path: Path) -> None:
 
 
 class _Signatures:
+    """The function behind each signature. Each takes and returns tensors by name."""
+
     def __init__(
         self, layout: Layout, form: RecordFormat, model: VideoModel, tuned: keras.Model | None, transform: Path | None
     ) -> None:
-        self._layout, self._form, self._model, self._tuned = layout, form, model, tuned
-        self.transform = (
-            tf.saved_model.load(str(transform / "transform_fn")) if transform and model.fields.inputs else None
-        )
-        self._sparse = [_Sparse(layer) for each in (model, tuned) if each is not None for layer in each.lookups]
+        self._layout = layout
+        self._form = form
+        self._model = model
+        self._tuned = tuned
+        self.transform = None
+        if transform and model.fields.inputs:
+            self.transform = tf.saved_model.load(str(transform / "transform_fn"))
+        self._sparse_kernels = [_SparseKernel(layer) for layer in model.lookups]
+        if tuned is not None:
+            self._sparse_kernels += [_SparseKernel(layer) for layer in tuned.lookups]
 
     def with_sparse_kernels(self, function: Callable[[Tensors], Tensors]) -> Callable[[Tensors], Tensors]:
+        """The same function, in which the lookup layers read their kernels from the sparse copies."""
+
         @tf.autograph.experimental.do_not_convert  # nothing branches on a tensor, and converting is slow
         def endpoint(inputs: Tensors) -> Tensors:
-            with keras.StatelessScope([(each.kernel, each.dense()) for each in self._sparse]):
+            with keras.StatelessScope([(sparse.kernel, sparse.dense()) for sparse in self._sparse_kernels]):
                 return function(inputs)
 
         return endpoint
 
     def tensors(self, raw: Tensors) -> Tensors:
-        return self._model.predictions(self._model(self._inputs(raw)))
+        return self._model.predictions(self._model(self._model_inputs(raw)))
 
     def records(self, inputs: Tensors) -> Tensors:
         ids, raw = parse_records(inputs["example_bytes"], self._layout, self._form, self._model.fields)
@@ -100,43 +116,49 @@ class _Signatures:
         return outputs
 
     def added(self, signature: Signature, raw: Tensors) -> Tensors:
-        return signature.graph(self._model, self._tuned, self._inputs(raw), raw)
+        return signature.graph(self._model, self._tuned, self._model_inputs(raw), raw)
 
-    def _inputs(self, raw: Tensors) -> Tensors:
+    def _model_inputs(self, raw: Tensors) -> Tensors:
+        """The frames as they are, and the declared inputs encoded as one matrix, `fields`."""
         inputs: Tensors = {name: raw[name] for name in ("frames", "lengths") if name in raw}
         if self.transform is None:
             return inputs
         fields = self._model.fields
         encoded = self.transform.transform_fn({name: raw[name][:, None] for name in fields.inputs})
-        columns = [
-            _one_hot(encoded[name][:, 0], raw[name], fields.summaries[name])
-            if declared.type == "category"
-            else encoded[name]
-            for name, declared in sorted(fields.inputs.items())
-        ]
+        columns = []
+        for name, declared in sorted(fields.inputs.items()):
+            if declared.type == "category":
+                columns.append(_one_hot(encoded[name][:, 0], raw[name], fields.summaries[name]))
+            else:
+                columns.append(encoded[name])
         return inputs | {"fields": tf.concat(columns, axis=1)}
 
 
 def _one_hot(ids: tf.Tensor, values: tf.Tensor, summary: FieldSummary) -> tf.Tensor:
-    """`ids` are the transform's, which does not know the categories that a warm start has appended."""
+    """[videos, 1 + categories] for a category's raw `values`. The first column is for a gap or an unknown category.
+
+    `ids` are the transform's, which does not know the categories that a warm start has appended.
+    """
     if summary.appended:
         matches = values[:, None] == tf.constant(summary.categories[-summary.appended :])
-        later = len(summary.categories) - summary.appended + tf.argmax(matches, axis=1)
-        ids = tf.where(tf.reduce_any(matches, axis=1), later, ids)
+        appended_ids = len(summary.categories) - summary.appended + tf.argmax(matches, axis=1)
+        ids = tf.where(tf.reduce_any(matches, axis=1), appended_ids, ids)
     return tf.one_hot(ids + 1, len(summary.categories) + 1)
 
 
-class _Sparse:
+class _SparseKernel:
     """A lookup layer's coefficients that are not zero, each with its distance from the one before.
 
     Only those are stored. The first call spreads them out, into a variable that is saved empty.
     """
 
     def __init__(self, layer: Linear) -> None:
-        self.kernel, flat = layer.kernel, np.asarray(layer.coefficients()).ravel()
-        gaps = np.diff(np.flatnonzero(flat), prepend=0)
-        self._gaps = tf.Variable(gaps.astype(np.min_scalar_type(gaps.max(initial=0))), trainable=False)
-        self._values = tf.Variable(flat[flat != 0], trainable=False)
+        self.kernel = layer.kernel
+        coefficients = np.asarray(layer.coefficients()).ravel()
+        gaps = np.diff(np.flatnonzero(coefficients), prepend=0)
+        smallest_type = np.min_scalar_type(gaps.max(initial=0))
+        self._gaps = tf.Variable(gaps.astype(smallest_type), trainable=False)
+        self._values = tf.Variable(coefficients[coefficients != 0], trainable=False)
         self._dense = tf.Variable(tf.zeros(0), trainable=False, shape=tf.TensorShape(None))
         self._ready = tf.Variable(False, trainable=False)
         layer.epsilon = 0  # what it is given from here on needs no threshold
@@ -147,6 +169,7 @@ class _Sparse:
     def _spread(self) -> tf.Tensor:
         places = tf.cumsum(tf.cast(self._gaps, tf.int64))
         flat = tf.scatter_nd(places[:, None], self._values, [np.prod(self.kernel.shape)])
-        with tf.control_dependencies([self._dense.assign(dense := tf.reshape(flat, self.kernel.shape))]):
+        dense = tf.reshape(flat, self.kernel.shape)
+        with tf.control_dependencies([self._dense.assign(dense)]):
             self._ready.assign(True)
         return dense

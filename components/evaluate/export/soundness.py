@@ -9,7 +9,7 @@ from filmgate.data import Value, Video, VideoBatch, present
 from filmgate.data.store import Store, Videos, in_batches
 from filmgate.inference.export import LoadedExport
 from filmgate.models import load_model
-from filmgate.registry import TUNED_WEIGHTS, WEIGHTS, ModelCard
+from filmgate.registry import TUNED_WEIGHTS, WEIGHTS, ModelCard, StoredModel
 from filmgate.sources.records.encode import encode
 from filmgate.tasks import tasks_of
 from filmgate.tasks.scorer import KerasScorer
@@ -17,33 +17,51 @@ from filmgate.tasks.training import signatures_of
 
 PROBE_VIDEOS = 16
 PROBE_FRAMES = 512
+"""The check runs on at most so many videos, each cut to so many frames."""
+
+_RECORD_TYPES = {"float": float, "int64": int, "bytes": str}
 
 
 def export_difference(candidate: LoadedExport, store: Store, videos: Videos) -> float:
-    """How far the export's signatures stray from the trained Keras models, on some real videos."""
-    batch = next(in_batches(replace(videos, frames=np.minimum(videos.frames, PROBE_FRAMES)), PROBE_VIDEOS))
-    clips, stored = VideoBatch(store.whole(batch), batch.frames, batch.fields), candidate.model
-    tuned = stored.path(TUNED_WEIGHTS)
-    trained = KerasScorer(load_model(stored.path(WEIGHTS)), load_model(tuned) if storage.exists(tuned) else None)
-    expected = trained.outputs(clips)
+    """The largest difference between any of the export's signatures and the Keras models, on the first few videos."""
+    shortened = replace(videos, frames=np.minimum(videos.frames, PROBE_FRAMES))
+    batch = next(in_batches(shortened, PROBE_VIDEOS))
+    clips = VideoBatch(store.whole(batch), batch.frames, batch.fields)
+    trained = _keras_scorer(candidate.model)
 
-    found = candidate.outputs(clips), candidate.from_records(_records(clips, stored.card))
-    tasks = [task.training() for task in tasks_of(candidate.fields)]
-    differences = [errors for task in tasks for each in found for errors in task.export_errors(expected, each)]
-    for name, added in signatures_of(candidate.fields).items():
+    expected = trained.outputs(clips)
+    from_tensors = candidate.outputs(clips)
+    from_records = candidate.from_records(_records(clips, candidate.model.card))
+    differences: list[np.ndarray] = []
+    for task in tasks_of(candidate.fields):
+        for exported in (from_tensors, from_records):
+            differences += task.training().export_errors(expected, exported)
+
+    for name, signature in signatures_of(candidate.fields).items():
         if name in candidate.signatures:  # not every signature suits every layout
-            ours, theirs = (scorer.call(name, clips, **added.probe(clips)) for scorer in (candidate, trained))
-            differences += [ours[key] - theirs[key] for key in theirs]
-    return float(np.max([np.abs(each).max() for each in differences]))
+            own_inputs = signature.probe(clips)
+            exported = candidate.call(name, clips, **own_inputs)
+            expected = trained.call(name, clips, **own_inputs)
+            differences += [exported[key] - expected[key] for key in expected]
+    # NumPy's maximum keeps a NaN, which Python's may lose.
+    return float(np.max([np.abs(difference).max() for difference in differences]))
+
+
+def _keras_scorer(model: StoredModel) -> KerasScorer:
+    video = load_model(model.path(WEIGHTS))
+    tuned_path = model.path(TUNED_WEIGHTS)
+    tuned = load_model(tuned_path) if storage.exists(tuned_path) else None
+    return KerasScorer(video, tuned)
 
 
 def _records(clips: VideoBatch, card: ModelCard) -> list[bytes]:
+    """Each of the clips as a serialized record, with the model's declared inputs."""
     records = []
-    for at, (frames, length) in enumerate(zip(clips.frames, clips.lengths, strict=True)):
+    for video, length in enumerate(clips.lengths):
         fields: dict[str, Value] = {}
         for name, declared in card.fields.inputs.items():
-            if present(clips.fields[name])[at]:
-                stored = {"float": float, "int64": int, "bytes": str}[card.fields.summaries[name].stored]
-                fields[declared.key or name] = stored(clips.fields[name][at])
-        records.append(encode(Video("probe", card.layout, frames[:length], fields=fields)))
+            if present(clips.fields[name])[video]:
+                record_type = _RECORD_TYPES[card.fields.summaries[name].stored]
+                fields[declared.key or name] = record_type(clips.fields[name][video])
+        records.append(encode(Video("probe", card.layout, clips.frames[video, :length], fields=fields)))
     return records

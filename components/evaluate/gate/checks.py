@@ -1,6 +1,10 @@
-"""The gate's rules, each with the sentence that explains its outcome."""
+"""The gate's rules, each with the sentence that explains its outcome.
+
+Wherever a rule takes `promote`, it is the command with which a person can overrule the gate.
+"""
 
 from functools import partial
+from typing import Literal
 
 from filmgate.base.console import signed
 from filmgate.config import GateConfig
@@ -13,6 +17,7 @@ EXPORT_TOLERANCE = 1e-4
 
 
 def finite_scores(finite: bool) -> Check:
+    """Sound: none of the candidate's scores may be NaN or infinite."""
     check = partial(Check, rule="sound", subject="scores")
     if finite:
         return check(outcome="passed", detail="Every score is finite.")
@@ -20,6 +25,7 @@ def finite_scores(finite: bool) -> Check:
 
 
 def faithful_export(difference: float | None) -> Check:
+    """Sound: the export must give what the Keras model gives. The largest `difference` is None if it is not finite."""
     check = partial(Check, rule="sound", subject="export", value=difference, threshold=EXPORT_TOLERANCE)
     if difference is None:
         return check(outcome="failed", detail="The export or the trained model gives scores that are not finite.")
@@ -33,6 +39,7 @@ def faithful_export(difference: float | None) -> Check:
 
 
 def stands_in(incomparable: str | None, promote: str) -> Check:
+    """Comparable: the candidate must serve the champion's callers. `incomparable` says why it cannot, if so."""
     check = partial(Check, rule="comparable", subject="classes")
     if not incomparable:
         return check(outcome="passed", detail="The candidate keeps the champion's inputs, outputs and classes.")
@@ -44,6 +51,7 @@ def stands_in(incomparable: str | None, promote: str) -> Check:
 
 
 def enough_videos(config: GateConfig, videos: int, compared: bool, groups: int | None, promote: str) -> Check:
+    """Comparable: two models that are `compared` need enough test videos and groups. One alone needs one video."""
     needed = config.min_videos if compared else 1
     check = partial(Check, rule="comparable", subject="videos", value=videos, threshold=needed)
     if compared and videos >= needed and groups is not None and groups < MIN_GROUPS:
@@ -63,6 +71,7 @@ def enough_videos(config: GateConfig, videos: int, compared: bool, groups: int |
 
 
 def floor(row: Comparison, metric: Metric, threshold: float) -> Check:
+    """Floor: a metric's point value must meet its `threshold` in `gate.min`."""
     met = direction(metric) * (metric.value - threshold) >= 0
     return Check(
         rule="floor",
@@ -76,41 +85,67 @@ def floor(row: Comparison, metric: Metric, threshold: float) -> Check:
     )
 
 
-def beats_baseline(metric: str, ours: Metric, baseline: Metric) -> Check:
-    beats = direction(ours) * (ours.value - baseline.value) > 0
+def beats_baseline(metric: str, candidate: Metric, baseline: Metric) -> Check:
+    """Baseline: a first model's point value must beat that of a model that ignores its input."""
+    return _against_baseline("baseline", "With no champion yet", metric, candidate, baseline)
+
+
+def addition_works(addition: str, metric: str, candidate: Metric | None, baseline: Metric | None) -> Check:
+    """Addition: on some new classes or a new output, which `addition` names, the candidate must beat the baseline.
+
+    The metrics are None if they could not be measured. Nothing is shown either where both are 0, as with no true
+    case, or where both are 1, as when the only known cases are true.
+    """
+    if candidate is None or baseline is None or (candidate.value == baseline.value and baseline.value in (0, 1)):
+        detail = f"Nothing in the test videos shows that {addition} can be predicted."
+        return Check(rule="addition", subject=metric, outcome="too_small", detail=detail)
+    return _against_baseline("addition", f"On {addition}", metric, candidate, baseline)
+
+
+def _against_baseline(
+    rule: Literal["baseline", "addition"], opening: str, metric: str, candidate: Metric, baseline: Metric
+) -> Check:
+    beats = direction(candidate) * (candidate.value - baseline.value) > 0
     verb = "beats" if beats else "does not beat"
     return Check(
-        rule="baseline",
+        rule=rule,
         subject=metric,
         outcome="passed" if beats else "failed",
-        detail=f"With no champion yet, {title(metric)} {ours.value:.4f} {verb} "
+        detail=f"{opening}, {title(metric)} {candidate.value:.4f} {verb} "
         f"the {baseline.value:.4f} of giving every video the train split's usual answer.",
-        value=ours.value,
+        value=candidate.value,
         threshold=baseline.value,
     )
 
 
 def better(config: GateConfig, row: Comparison, promote: str) -> Check:
+    """Better: the lower bound of the gain on the deciding metric's `row` must be above `gate.min_gain`."""
     assert row.gain
     assert row.champion
-    gain, interval, needed = row.gain.value, row.gain.interval, config.min_gain
-    check = partial(Check, rule="better", subject=row.name, value=gain, interval=interval, threshold=needed)
-    if interval is None:
+    gain = row.gain.value
+    needed = config.min_gain
+    check = partial(Check, rule="better", subject=row.name, value=gain, interval=row.gain.interval, threshold=needed)
+    if row.gain.interval is None:
         return check(outcome="too_small", detail="There are too few test videos for an interval.")
+
+    lower_bound, _ = row.gain.interval
     scores = f"{title(row.name)} is {row.candidate.value:.4f} against the champion's {row.champion.value:.4f}"
-    if interval[0] > needed:
-        finding = (
-            f"a gain of at least {signed(interval[0])}" if interval[0] > 0 else f"not worse by {-needed:g} or more"
-        )
-        return check(
-            outcome="passed", detail=f"{scores}: {finding}, with {100 * (1 - RISK / config.nights):.4g}% confidence."
-        )
+    if lower_bound > needed:
+        if lower_bound > 0:
+            finding = f"a gain of at least {signed(lower_bound)}"
+        else:
+            finding = f"not worse by {-needed:g} or more"
+        confidence = 100 * (1 - RISK / config.nights)
+        return check(outcome="passed", detail=f"{scores}: {finding}, with {confidence:.4g}% confidence.")
     if gain <= needed:
         finding = "no better" if gain <= 0 <= needed else f"short of gate.min_gain, {needed:+g}"
         return check(outcome="failed", detail=f"{scores}, which is {finding}.")
+
     # The margin shrinks with the square root of the number of videos.
-    enough = float(f"{row.videos * ((gain - interval[0]) / (gain - needed)) ** 2:.2g}")
-    hint = f" (a difference of this size needs about {enough:,.0f})" if row.videos < enough < 1e8 else ""
+    margin = gain - lower_bound
+    videos_needed = row.videos * (margin / (gain - needed)) ** 2
+    rounded = float(f"{videos_needed:.2g}")
+    hint = f" (a difference of this size needs about {rounded:,.0f})" if row.videos < rounded < 1e8 else ""
     return check(
         outcome="failed",
         detail=f"{scores}, but {row.videos:,} test videos are too few to tell that from chance{hint}: "
@@ -119,51 +154,49 @@ def better(config: GateConfig, row: Comparison, promote: str) -> Check:
 
 
 def not_worse(config: GateConfig, row: Comparison, scale: float, promote: str) -> Check:
-    """Takes the place of `better` for a candidate whose additions work. `scale` is the size of the metric's unit."""
+    """Takes the place of `better` for a candidate whose additions work.
+
+    The loss may be `gate.growth_tolerance` at most, and its bound three times that. `scale` multiplies the tolerance,
+    for a metric that has a unit.
+    """
     assert row.gain
     assert row.champion
-    gain, interval, allowed = row.gain.value, row.gain.interval, config.growth_tolerance * scale
-    check = partial(Check, rule="better", subject=row.name, value=gain, interval=interval, threshold=-allowed)
-    if interval is None:
+    gain = row.gain.value
+    allowed = config.growth_tolerance * scale
+    check = partial(Check, rule="better", subject=row.name, value=gain, interval=row.gain.interval, threshold=-allowed)
+    if row.gain.interval is None:
         return check(outcome="too_small", detail="There are too few test videos for an interval.")
+
+    lower_bound, _ = row.gain.interval
     scores = f"On what both predict, {title(row.name)} is {row.candidate.value:.4f}"
     scores += f" against the champion's {row.champion.value:.4f}"
-    if (gain >= -allowed and interval[0] >= -3 * allowed) or interval[0] > config.min_gain:
+    is_tolerated = gain >= -allowed and lower_bound >= -3 * allowed
+    if is_tolerated or lower_bound > config.min_gain:
         return check(outcome="passed", detail=f"{scores}, which is not worse, and the candidate adds to it.")
     if gain < -allowed:
         return check(outcome="failed", detail=f"{scores}, which is worse by more than gate.growth_tolerance.")
-    detail = f"{scores}, but {row.videos:,} test videos are too few to rule out a loss of {-interval[0]:.4f}"
+    detail = f"{scores}, but {row.videos:,} test videos are too few to rule out a loss of {-lower_bound:.4f}"
     return check(outcome="failed", detail=f"{detail}: {_get_more(config, row.videos)}, or use {promote}.")
 
 
-def addition_works(what: str, metric: str, ours: Metric | None, baseline: Metric | None) -> Check:
-    """`what` names some new classes or a new output."""
-    check = partial(Check, rule="addition", subject=metric)
-    if ours is None or baseline is None or ours.value == baseline.value == 0:
-        return check(outcome="too_small", detail=f"Nothing in the test videos shows that {what} can be predicted.")
-    beats = direction(ours) * (ours.value - baseline.value) > 0
-    return check(
-        outcome="passed" if beats else "failed",
-        detail=f"On {what}, {title(metric)} {ours.value:.4f} {'beats' if beats else 'does not beat'} "
-        f"the {baseline.value:.4f} of giving every video the train split's usual answer.",
-        value=ours.value,
-        threshold=baseline.value,
-    )
-
-
 def same_weights() -> Check:
+    """Takes the place of `better` for a candidate that differs from the champion only in its thresholds."""
     detail = "The candidate has the champion's weights, with thresholds for the new `tags` settings."
     return Check(rule="better", subject="tags", outcome="passed", detail=detail)
 
 
 def dummy_training() -> Check:
+    """Sound: a model that was trained only to time the training always fails."""
     detail = "With train.dummy_feed the model saw one batch alone. Such a run is for timing, and is never pushed."
     return Check(rule="sound", subject="training", outcome="failed", detail=detail)
 
 
 def slice_unharmed(config: GateConfig, row: Comparison) -> Check:
+    """Slice: fails only if even the upper bound of the gain on a slice is a loss beyond `gate.slice_tolerance`."""
     assert row.gain
-    gain, interval, allowed = row.gain.value, row.gain.interval, config.slice_tolerance
+    gain = row.gain.value
+    interval = row.gain.interval
+    allowed = config.slice_tolerance
     check = partial(Check, rule="slice", subject=row.name, value=gain, interval=interval, threshold=-allowed)
     if interval is None:
         return check(outcome="too_small", detail=f"{row.name}: too few test videos to tell ({row.videos:,}).")
@@ -177,6 +210,7 @@ def slice_unharmed(config: GateConfig, row: Comparison) -> Check:
 
 
 def _get_more(config: GateConfig, videos: int) -> str:
+    """Advice on how to get more test videos."""
     if videos >= config.max_videos:
         return "raise gate.max_videos"
     return "add new videos (to data.test, if it is set) or raise data.test_fraction"

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 import yaml
@@ -45,7 +46,7 @@ def render_page(
     about: About | None = None,
 ) -> str:
     """The page, to be saved as UTF-8. `sections` are the tasks' own."""
-    phases = filter(None, (training.main, training.fine_tuning))
+    phases = [phase for phase in (training.main, training.fine_tuning) if phase]
     return render(
         __package__,
         "page.html",
@@ -56,38 +57,54 @@ def render_page(
         dataset=dataset,
         history=history,
         about=about,
-        reach=_reach,
+        reach=_axis_reach,
     )
 
 
-def _reach(rows: list[Comparison]) -> float:
+def _axis_reach(rows: list[Comparison]) -> float:
     """How far from zero a table's gain axis must run to show every interval."""
-    ends = [abs(end) for row in rows if row.gain and row.gain.interval for end in row.gain.interval]
-    return 1.05 * max([1e-4, *ends])
+    furthest = 1e-4
+    for row in rows:
+        if row.gain and row.gain.interval:
+            low, high = row.gain.interval
+            furthest = max(furthest, abs(low), abs(high))
+    return 1.05 * furthest
+
+
+class _EpochCurve(NamedTuple):
+    name: str
+    values: list[float]
+    colour: str
 
 
 def training_curves(phase: Phase, metric: str) -> list[Markup]:
-    """The losses, and the gate's metric on the validate split (or another, if that was not tracked)."""
-    history = phase.history
-    loss, *tracked = history[0].validation or ["loss"]
+    """Charts of the losses, and of the gate's metric on the validate split (or another, if that was not tracked)."""
+    # Validation gives its loss first, and then its metrics.
+    validated = list(phase.history[0].validation) or ["loss"]
+    loss, *tracked = validated
 
-    def validation(name: str) -> list[float]:
-        return [epoch.validation.get(name, np.nan) for epoch in history]
+    train_loss = _EpochCurve("Train", [epoch.loss for epoch in phase.history], GREY)
+    loss_title = loss.replace("_", " ").capitalize()
+    charts = [_epoch_chart(phase, loss_title, [train_loss, _validation_curve(phase, loss)])]
+    if tracked:
+        shown = metric if metric in tracked else tracked[0]
+        charts.append(_epoch_chart(phase, title(shown), [_validation_curve(phase, shown)]))
+    return charts
 
-    def chart(label: str, *lines: tuple[str, list[float], str]) -> Markup:
-        def draw(axes: Axes) -> None:
-            for name, values, colour in lines:
-                axes.plot([epoch.epoch for epoch in history], values, "o-", color=colour, label=name)
-            axes.axvline(phase.best_epoch, color=GREY, linestyle=":", linewidth=1, label="Epoch kept")
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-            axes.set(xlabel="Epoch", ylabel=label)
-            axes.legend()
 
-        return svg_chart(f"{label} by epoch", (4.7, 2.9), draw)
+def _validation_curve(phase: Phase, name: str) -> _EpochCurve:
+    return _EpochCurve("Validate", [epoch.validation.get(name, np.nan) for epoch in phase.history], BLUE)
 
-    losses = [epoch.loss for epoch in history]
-    shown = [metric] if metric in tracked else tracked[:1]
-    return [
-        chart(loss.replace("_", " ").capitalize(), ("Train", losses, GREY), ("Validate", validation(loss), BLUE)),
-        *(chart(title(name), ("Validate", validation(name), BLUE)) for name in shown),
-    ]
+
+def _epoch_chart(phase: Phase, label: str, curves: Sequence[_EpochCurve]) -> Markup:
+    epochs = [epoch.epoch for epoch in phase.history]
+
+    def draw(axes: Axes) -> None:
+        for curve in curves:
+            axes.plot(epochs, curve.values, "o-", color=curve.colour, label=curve.name)
+        axes.axvline(phase.best_epoch, color=GREY, linestyle=":", linewidth=1, label="Epoch kept")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.set(xlabel="Epoch", ylabel=label)
+        axes.legend()
+
+    return svg_chart(f"{label} by epoch", (4.7, 2.9), draw)

@@ -12,6 +12,7 @@ from filmgate.tasks.judging import Thumbnails
 
 
 def thumbnails_of(snapshot: Snapshot, data: DatasetReader) -> Thumbnails:
+    """A function from some of the dataset's videos to their pictures. Only video files have any."""
     if not snapshot.extraction:
         return lambda videos: [""] * len(videos)
     beside = map(extracted_beside, {source.file.uri for source in snapshot.sources})

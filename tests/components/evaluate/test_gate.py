@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from benchmarks.simulation import Videos, vocabulary
-from filmgate.components.evaluate.gate import Soundness, judge
+from filmgate.components.evaluate.gate import Soundness, checks, judge
 from filmgate.config import Config
 from filmgate.config.gate import GateConfig
 from filmgate.data.video import bucket_of
@@ -14,7 +14,7 @@ from filmgate.metrics import Ranking
 from filmgate.metrics.bucketed import Mean
 from filmgate.metrics.resampling import Scores
 from filmgate.registry.verdict import Verdict
-from filmgate.tasks.labels.judging import class_slices, label_scores
+from filmgate.tasks.labels.metrics import class_slices, label_scores
 
 CLASSES = 40
 SOUND = Soundness(finite=True, difference=1e-7)
@@ -172,3 +172,12 @@ def test_wrong_settings_are_refused(settings):
 def test_another_model_with_equal_results_is_not_worse():
     card = Scores(200, {"gap": Mean(np.ones(200), np.arange(200))})
     assert [judge(GateConfig(min_gain=bar), card, card, None, SOUND).passed for bar in (0, -0.05)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("candidate", "baseline", "outcome"),
+    [(0.9, 0.4, "passed"), (0.4, 0.4, "failed"), (0.9, 1, "failed"), (0, 0, "too_small"), (1, 1, "too_small")],
+)
+def test_a_new_class_needs_true_and_false_cases_to_be_judged(candidate, baseline, outcome):
+    metrics = [Mean(np.array([value], float), np.zeros(1, int)) for value in (candidate, baseline)]
+    assert checks.addition_works("the new class cat", "gap", *metrics).outcome == outcome

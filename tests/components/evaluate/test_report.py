@@ -12,7 +12,7 @@ from filmgate.data.layout import YT8M_FRAME
 from filmgate.data.problems import Problem
 from filmgate.data.vocabulary import Entity, Vocabulary
 from filmgate.runs.manifests import Dataset, Epoch, Phase, Training
-from filmgate.tasks.labels.judging import class_slices, label_scores
+from filmgate.tasks.labels.metrics import class_slices, label_scores
 from filmgate.tasks.labels.report import class_sections, extremes
 
 NAMES = ["<script>alert(1)</script>", "$x$", "=SUM(A1)", "Café & bar", "{{ 7 * 7 }}", "Cat"]
