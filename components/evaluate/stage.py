@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+import pyarrow as pa
+
 from filmgate import storage
 from filmgate.base.console import say, warn
 from filmgate.base.fingerprints import fingerprint
@@ -75,7 +77,7 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str 
         history = registry.versions()[: snapshot.champion or 0]
         reviews = comparison.reviews()
 
-        tables = {}
+        tables: dict[str, pa.Table] = {}
         for review in reviews:
             tables |= {f"{snapshot.key}/{title}.csv": table for title, table in review.tables.items()}
         for path, table in tables.items():

@@ -205,5 +205,5 @@ def _map_of_ties(ranking: Ranking, videos_known: np.ndarray, hashes: np.ndarray)
     """
     label_weights = len(ranking) / videos_known[ranking.labels]
     video_weights = np.bincount(ranking.label_videos(), label_weights, len(ranking))
-    classes_with_positives = max(1, np.count_nonzero(ranking.class_positives()))
+    classes_with_positives = max(1, int(np.count_nonzero(ranking.class_positives())))
     return Mean(video_weights / classes_with_positives, bucket_of(hashes))

@@ -173,7 +173,7 @@ class ValueResults:
 
     def metrics(self) -> dict[str, float]:
         """Each `output/metric`, for the outputs that some video has a true value for."""
-        metrics = {}
+        metrics: dict[str, float] = {}
         for name, answers in self.answers.items():
             if len(answers.truth):
                 metrics |= {f"{name}/{metric}": value for metric, value in answers.metrics().items()}
