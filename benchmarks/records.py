@@ -11,6 +11,7 @@ from filmgate.config import load_config
 from filmgate.config.data import YT8M_CLASSES, RecordFormat
 from filmgate.data.store.arrow import write_table
 from filmgate.data.store.index import SEGMENTS, VIDEOS
+from filmgate.registry.ledger import Ledger
 from filmgate.runs.manifests import Dataset, Snapshot
 from filmgate.sources.finding import find_shards
 from filmgate.sources.reading import distinct_videos
@@ -44,7 +45,7 @@ def build_store(snapshot: Snapshot) -> Dataset:
     """As preprocess does, but with neutral statistics in place of the analysis."""
     for shard in snapshot.sources:
         pack(shard, snapshot.workdir, snapshot.config.data.records)
-    index, _, _ = index_shards(snapshot, needs=["train"])
+    index, _, _ = index_shards(snapshot, Ledger(), needs=["train"])
     write_table(snapshot.folder("datasets", "benchmark", VIDEOS), index.videos)
     write_table(snapshot.folder("datasets", "benchmark", SEGMENTS), index.segments)
     return Dataset(

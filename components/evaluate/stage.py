@@ -93,6 +93,7 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str 
             verdict=verdict,
             videos=dataset.videos,
             shares=dataset.shares,
+            dataset=dataset.fingerprint,
             resolution=Resolution.of(snapshot.config, dataset.layout, dataset.videos, dataset.frames),
         )
 

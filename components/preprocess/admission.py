@@ -1,5 +1,6 @@
 """Joins each shard's listing to its part, and admits the videos with which nothing is wrong."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,15 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from filmgate.components.preprocess.fields import FieldReader
-from filmgate.components.preprocess.indexing import GROUP
+from filmgate.components.preprocess.groups import FOLDER, GROUP, STATED, USUAL_KEYS
 from filmgate.components.preprocess.sides import ROLES
 from filmgate.config import LABELS, Config
 from filmgate.config.fields import InputConfig
 from filmgate.data import Layout, Problem, views
+from filmgate.data.catalogue import first_files, text_field
 from filmgate.data.fields import event_outputs, value_fields
 from filmgate.data.listing import Listing
 from filmgate.data.store import EVENTS, FIELD
 from filmgate.data.store.part import Unpacked
+from filmgate.sources.answers import AnswerBook
+from filmgate.sources.class_choice import Labelling
 from filmgate.sources.request import rates_segments
 from filmgate.sources.scanning import Scan, problem_of
 from filmgate.sources.shards import Shard
@@ -24,20 +28,25 @@ from filmgate.sources.shards import Shard
 class Admission:
     """Gives the index's rows for one shard after another, and gathers their `problems`."""
 
-    def __init__(self, config: Config, class_ids: range, layout: Layout | None) -> None:
+    def __init__(self, config: Config, labelling: Labelling, layout: Layout | None) -> None:
         """`layout` is the one that most of the data has."""
         declared = value_fields(config)
         if config.data.group_key:
             declared[GROUP] = InputConfig(type="category", key=config.data.group_key)
-        self.fields = FieldReader(declared)
+        self.fields = FieldReader(declared, config.data.classes)
         self.problems: list[Problem] = []
+        self.answers = AnswerBook(labelling.answers, event_outputs(config))
+        self.own_classes: dict[str, set[int]] = defaultdict(set)
+        """The classes that each source's own labels state, by its location."""
         self._config = config
-        self._class_ids = class_ids
+        self._labelling = labelling
         self._layout = layout
 
     def rows(self, number: int, shard: Shard, scanned: Scan) -> pa.Table:
         """A row for each good video of the shard with this number, in the order of its part."""
-        listing = shard.source.with_events(scanned.listing, event_outputs(self._config))
+        own = scanned.listing.annotations.filter(pc.field("rating").is_null() & pc.field("class").is_valid())
+        self.own_classes[shard.file.uri] |= self._labelling.changed(own["class"].unique().to_pylist())
+        listing = self.corrected(shard, scanned.listing)
         catalogue = listing.catalogue
         part_rows = pc.index_in(catalogue["key"], scanned.facts["key"].combine_chunks())
         fields, field_faults = self.fields.read(catalogue)
@@ -60,7 +69,9 @@ class Admission:
             "role": np.full(len(listing), ROLES.index(shard.role), np.int8),
             "by_content": pc.or_(pc.not_equal(catalogue["clip"], ""), pc.equal(catalogue["identity"], "content")),
             **{name: catalogue[name] for name in ("hash", "strong_hash", "id", "number", "clip")},
-            **{name: facts[name] for name in ("first", "frames", "peak", "no_sound")},
+            "path": first_files(catalogue),
+            **{STATED + key: text_field(catalogue, key) for key in (*USUAL_KEYS, FOLDER)},
+            **{name: facts[name] for name in ("first", "frames", "peak", "no_sound", "sketch")},
             **{FIELD + name: column for name, column in fields.items()},
             **self._views(listing, facts, rates_segments(self._config, shard.role)),
         }
@@ -71,6 +82,16 @@ class Admission:
             self.problems.append(problem_of_all(shard.file.uri, rows, "other features", detail))
             return rows[:0]
         return rows
+
+    def corrected(self, shard: Shard, listing: Listing) -> Listing:
+        """A shard's listing with its events, the answers about it, and the changes to its classes."""
+        listing = shard.source.with_events(listing, event_outputs(self._config))
+        changes = self._config.data.classes
+        ids = (video_id.as_py() for video_id in listing.catalogue["id"])
+        if not (changes.rename or changes.drop or self.answers.has_any_of(ids)):
+            return listing
+        entries = map(self.answers.corrected, listing.entries())
+        return Listing.of([entry.with_changed_classes(self._labelling.new_ids, changes) for entry in entries])
 
     def _faults(
         self, listing: Listing, scanned: Scan, part_rows: pa.Array, field_faults: dict[int, str], is_listed: bool
@@ -84,10 +105,10 @@ class Admission:
         if scanned.part.layout != self._layout:
             return  # the whole shard is refused for that
 
-        first = self._class_ids.start
-        stop = self._class_ids.stop
-        classes = listing.annotations["class"]
-        wrong = listing.annotations.filter(pc.or_(pc.less(classes, first), pc.greater_equal(classes, stop)))
+        first = self._labelling.listed.ids.start
+        stop = self._labelling.listed.ids.stop
+        classes = scanned.listing.annotations["class"]
+        wrong = scanned.listing.annotations.filter(pc.or_(pc.less(classes, first), pc.greater_equal(classes, stop)))
         for row, label in zip(wrong["video"].to_pylist(), wrong["class"].to_pylist(), strict=True):
             origin = "the class count comes from data.vocabulary or data.num_classes"
             detail = f"expected labels from {first} to {stop - 1}, found {label} ({origin})"

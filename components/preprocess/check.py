@@ -20,7 +20,9 @@ from filmgate.data.fields import Fields, event_outputs
 from filmgate.data.vocabulary import Vocabulary
 from filmgate.features.readers import Unencoded, extraction_of, with_features
 from filmgate.registry import Registry
+from filmgate.registry.ledger import Ledger
 from filmgate.registry.migrations import KeptHashes
+from filmgate.sources.class_choice import Labelling
 from filmgate.sources.scanning import Scan, scan
 from filmgate.sources.shards import Shard
 from filmgate.tasks import tasks_of
@@ -44,6 +46,11 @@ class CheckResult:
     highest_label: int | None
     named: bool
     """Whether the classes have names."""
+    exclusive: list[str]
+    """The classes that exclude each other."""
+    groups: int
+    """How many sources the videos come from, or 0 if nothing states one."""
+    grouped_by: str
     segments: int
     columns: list[str]
     """For each table or folder, what was taken for what."""
@@ -56,7 +63,7 @@ class CheckResult:
 
 
 def dry_run(
-    shards: Sequence[Shard], config: Config, vocabulary: Vocabulary, registry: Registry, labelled: bool, decode: bool
+    shards: Sequence[Shard], config: Config, labelling: Labelling, registry: Registry, labelled: bool, decode: bool
 ) -> tuple[list[Scan], DataValidator, Index]:
     """Reads and indexes some shards in memory.
 
@@ -66,18 +73,25 @@ def dry_run(
     shards = with_features(shards, stand_in)
     scans = [scan(shard, config.data.records) for shard in _with_progress_bar(shards)]
     parts = [scanned.part for scanned in scans]
-    validator = DataValidator([shard.file for shard in shards], parts, vocabulary.ids, config)
+    validator = DataValidator([shard.file for shard in shards], parts, labelling, config)
     shares = registry.shares()
     kept_hashes = KeptHashes(registry.location, shares)
-    index = validator.index(lambda number: (shards[number], scans[number]), shares, kept_hashes, labelled)
+    index = validator.index(
+        lambda number: (shards[number], scans[number]),
+        shares,
+        kept_hashes,
+        Ledger.in_folder(registry.location),
+        labelled,
+    )
     return scans, validator, index
 
 
 def check(
-    shards: Sequence[Shard], config: Config, vocabulary: Vocabulary, registry: Registry, as_run: bool
+    shards: Sequence[Shard], config: Config, labelling: Labelling, registry: Registry, as_run: bool
 ) -> CheckResult:
     """Validates and summarises some shards. `as_run`, they have their roles, need labels and must fill every split."""
-    _, validator, index = dry_run(shards, config, vocabulary, registry, as_run and config.needs_labels, decode=True)
+    vocabulary = labelling.vocabulary
+    _, validator, index = dry_run(shards, config, labelling, registry, as_run and config.needs_labels, decode=True)
     notices = [notice for shard in shards for notice in shard.notices] + validator.notices + index.notices
     refusal = None
     try:
@@ -108,6 +122,9 @@ def check(
         rarest=rarest,
         highest_label=pc.max(labels).as_py(),
         named=vocabulary.is_named,
+        exclusive=[vocabulary.name(label) for label in index.exclusive],
+        groups=index.groups,
+        grouped_by=index.grouping.origin,
         segments=len(index.segments),
         columns=[shard.description for shard in shards if shard.description],
         layout=validator.layout,

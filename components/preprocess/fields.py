@@ -1,8 +1,11 @@
 """The declared fields of each video, read from the raw values in the catalogue."""
 
+import numpy as np
 import pyarrow as pa
 
 from filmgate.base.errors import InputError
+from filmgate.config.data import ClassChanges
+from filmgate.config.outputs import CategoryConfig
 from filmgate.data import Declared, FieldSummary, as_columns, find_value, present, read_values
 from filmgate.data.catalogue import unpack_fields
 from filmgate.data.store import Videos
@@ -15,7 +18,9 @@ _RECORD_TYPES = {float: "float", int: "int64", bytes: "bytes"}
 class FieldReader:
     """Reads the fields of one catalogue after another, and remembers the type that each has in records."""
 
-    def __init__(self, declared: Declared) -> None:
+    def __init__(self, declared: Declared, changes: ClassChanges) -> None:
+        """`changes` apply to the categories of outputs."""
+        self._changes = changes
         self._declared = declared
         self._record_types: dict[str, str] = {}
         self._keys: set[str] = set()
@@ -40,6 +45,8 @@ class FieldReader:
             rows.append(values)
         columns = {}
         for name, column in as_columns(rows, self._declared).items():
+            if isinstance(self._declared[name], CategoryConfig) and (self._changes.rename or self._changes.drop):
+                column = np.array([self._changes.apply(category) or "" for category in column], object)
             columns[name] = pa.array(column, pa.string() if column.dtype == object else None)
         return columns, faults
 

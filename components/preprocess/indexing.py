@@ -7,15 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from filmgate.base.console import counted
-from filmgate.components.preprocess.sides import RATED, TRAIN, assign_splits, choose_shares
-from filmgate.config import SPLITS, DataConfig, Split
+from filmgate.components.preprocess.groups import Grouping
+from filmgate.components.preprocess.knowledge import exclusive_classes, with_exclusion
+from filmgate.components.preprocess.placing import Placing, largest, place
+from filmgate.components.preprocess.sides import TEST
+from filmgate.config import LABELS, SPLITS, Config, Split
 from filmgate.data.field_types import present
 from filmgate.data.store import EVENTS, FIELD, Videos
-from filmgate.data.video import MIDDLE_BITS, id_hash
+from filmgate.data.video import MIDDLE_BITS
 from filmgate.registry.documents import Shares
+from filmgate.registry.ledger import Ledger
 
-GROUP = "_group"
-"""The field that `data.group_key` is read into. No declared field can have this name."""
 _STORED = ("hash", "split", "group", "part", "row", "first", "frames", "labels")
 
 
@@ -27,11 +29,17 @@ class Index:
     segments: pa.Table
     names: pa.Table
     copies: pa.Table
-    """The rows that it was built from, each with its `split`."""
+    """The rows that it was built from, each with its `split` and the `group_name`."""
     unlabelled: pa.Table
     """The videos that are left out because nothing is known of them."""
     notices: list[str]
     shares: Shares
+    ledger: Ledger
+    """What its videos add to the project's."""
+    grouping: Grouping
+    groups: int
+    """How many there are, or 0 if nothing states a source."""
+    exclusive: list[int]
 
     def split(self, split: int) -> Videos:
         """The videos of one split, by its place in `SPLITS`."""
@@ -44,61 +52,86 @@ class Index:
 
 
 def build_index(
-    copies: pa.Table, data: DataConfig, recorded: Shares | None, labelled: bool = True, labels_only: bool = False
+    copies: pa.Table,
+    config: Config,
+    grouping: Grouping,
+    recorded: Shares | None,
+    ledger: Ledger,
+    stated_classes: set[int],
+    keeps_unlabelled: bool,
 ) -> Index:
     """Keeps one row for each video: that of a segment file if there is one, else test, else validate, else train.
 
-    `copies` are the rows that `Admission` gives. A group goes where the first of its videos would in that order.
-    `labelled` says that the model has a label head, and `labels_only` that it has no use for an unlabelled video.
+    `copies` are the rows that `Admission` gives, with their `unchecked` classes. `stated_classes` are those that the
+    data's own labels have.
     """
     hashes = _told_apart(copies["hash"].to_numpy(), copies["strong_hash"].to_numpy())
     copies = _with_column(copies, "hash", hashes)
-    _, firsts, video_of = np.unique(hashes, return_index=True, return_inverse=True)
-    roles = copies["role"].to_numpy()
+    video_of = np.unique(hashes, return_inverse=True)[1]
     says_something = copies["complete"].to_numpy() | _has_value(copies["labels"]) | _has_value(copies["absent"])
-    is_labelled = _largest(says_something, video_of)
-    is_used = is_labelled if labels_only else np.ones(len(copies), bool)
+    is_labelled = largest(says_something, video_of)
+    is_used = np.ones(len(copies), bool) if keeps_unlabelled else is_labelled
 
-    stated_groups = _largest(_group_hashes(copies), video_of) if data.group_key else np.zeros_like(hashes)
-    groups = np.where(stated_groups > 0, stated_groups, hashes)
-    may_be_held_out = np.isin(roles, (TRAIN, RATED)) & is_used
-    shares = choose_shares(groups[firsts][may_be_held_out[firsts]], data, recorded)
-    asked = assign_splits(groups, roles, data, shares)
-    ranks = asked + np.int8(len(SPLITS)) * (roles == RATED)
-    together = np.unique(groups, return_inverse=True)[1] if data.group_key else video_of
-    splits = (_largest(ranks, together) % len(SPLITS)).astype(np.int8)
-    copies = copies.append_column("split", [splits])
-    if data.group_key:
-        copies = copies.append_column("group", [groups])
+    placing = place(copies, grouping.names, is_used, config.data, recorded, ledger)
+    copies = copies.append_column("split", [placing.splits])
+    if grouping.names is not None:
+        copies = copies.append_column("group", [placing.groups]).append_column("group_name", grouping.names)
 
-    chooser = _CopyChooser(video_of, ranks)
+    chooser = _CopyChooser(video_of, placing.ranks)
     by_content = bool(copies["by_content"].to_numpy().any())
     videos = _with_rated_labels(chooser.merged(copies, all_labels=by_content))
+    kept_rows = np.sort(chooser.best())
     # Every copy's ratings count, in the split of the copy that is kept.
     segments, late_ratings = _segment_table(copies, chooser.best()[video_of])
-    kept_rows = np.sort(chooser.best())
+    exclusive = []
+    if LABELS in config.outputs:
+        is_learnt_from = is_labelled[kept_rows] & (placing.splits[kept_rows] != TEST)
+        exclusive = exclusive_classes(videos.filter(is_learnt_from), stated_classes)
+        videos = with_exclusion(videos, exclusive)
 
     notices = []
     if len(videos) < len(copies):
         noun = "video" if by_content else "video id"
         notices.append(f"{counted(len(copies) - len(videos), 'duplicate')} of a {noun} left out")
-    moved = len(np.unique(video_of[asked != splits]))
-    if moved:
-        fate = (
-            "moved to the split of their group" if data.group_key else "found in more than one split, and kept in one"
-        )
-        notices.append(f"{counted(moved, 'video')} {fate}")
-    if labelled:
+    notices += _placing_notices(placing, video_of, kept_rows, grouping, hashes)
+    if LABELS in config.outputs:
         notices += _label_notices(videos, is_labelled[kept_rows])
-    ungrouped = np.sum(stated_groups[firsts] == 0)
-    if data.group_key and ungrouped:
-        notices.append(f"{counted(ungrouped, 'video')} with no {data.group_key}, each a group of its own")
     if late_ratings:
         notices.append(f"{counted(late_ratings, 'segment rating')} left out for starting past the last frame")
 
     used = videos.filter(is_used[kept_rows])
-    names = used.select(["hash", "id", "clip"]).sort_by("hash")
-    return Index(_stored_columns(used), segments, names, copies, videos.filter(~is_used[kept_rows]), notices, shares)
+    return Index(
+        videos=_stored_columns(used),
+        segments=segments,
+        names=used.select(["hash", "id", "path", "clip"]).sort_by("hash"),
+        copies=copies,
+        unlabelled=videos.filter(~is_used[kept_rows]),
+        notices=notices,
+        shares=placing.shares,
+        ledger=placing.ledger,
+        grouping=grouping,
+        groups=0 if grouping.names is None else len(np.unique(placing.groups)),
+        exclusive=exclusive,
+    )
+
+
+def _placing_notices(
+    placing: Placing, video_of: np.ndarray, kept_rows: np.ndarray, grouping: Grouping, hashes: np.ndarray
+) -> list[str]:
+    notices = []
+    moved = len(np.unique(video_of[placing.is_moved]))
+    if moved and grouping.origin:
+        notices.append(f"{counted(moved, 'video')} moved to the split of their group")
+    elif moved:
+        notices.append(f"{counted(moved, 'video')} found in more than one split, and kept in one")
+    if placing.near_copies:
+        notices.append(f"{counted(placing.near_copies, 'new video')} taken for near copies, and kept on one side")
+    ungrouped = np.sum(placing.groups[kept_rows] == hashes[kept_rows])
+    if grouping.origin and ungrouped:
+        notices.append(f"{counted(ungrouped, 'video')} with no source in {grouping.origin}, each a group of its own")
+    if grouping.notice:
+        notices.append(grouping.notice)
+    return notices
 
 
 class _CopyChooser:
@@ -149,20 +182,6 @@ def _told_apart(hashes: np.ndarray, strong_hashes: np.ndarray) -> np.ndarray:
     is_shared = known & np.isin(hashes, values[counts > 1])
     middle = np.uint64(MIDDLE_BITS)
     return np.where(is_shared, hashes & ~middle | strong_hashes & middle, hashes)
-
-
-def _largest(values: np.ndarray, sets: np.ndarray) -> np.ndarray:
-    """For each row, the largest value among the rows with the same number in `sets`."""
-    largest = np.zeros(len(values), values.dtype)
-    np.maximum.at(largest, sets, values)
-    return largest[sets]
-
-
-def _group_hashes(copies: pa.Table) -> np.ndarray:
-    """0 for a video with no group."""
-    names = copies[FIELD + GROUP].combine_chunks().dictionary_encode()
-    hashes = [id_hash(f"group:{name}") if name else 0 for name in names.dictionary.to_pylist()]
-    return np.array(hashes, np.uint64)[names.indices.to_numpy()]
 
 
 def _has_value(column: pa.ChunkedArray) -> np.ndarray:
@@ -227,8 +246,8 @@ def _label_notices(videos: pa.Table, is_labelled: np.ndarray) -> list[str]:
 
 
 def _stored_columns(videos: pa.Table) -> pa.Table:
-    """Those that training and evaluation read. Where all labels are complete, nothing need say so."""
+    """Those that training and evaluation read. Where every pair is known, nothing need say so."""
     names = [name for name in videos.column_names if name in _STORED or name.startswith((FIELD, EVENTS))]
-    if not videos["complete"].to_numpy().all():
-        names += ["complete", "absent"]
+    if not videos["complete"].to_numpy().all() or _has_value(videos["unchecked"]).any():
+        names += ["complete", "unchecked", "absent"]
     return videos.select(names)

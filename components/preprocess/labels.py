@@ -7,17 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from filmgate.components.preprocess.check import dry_run
-from filmgate.components.preprocess.indexing import GROUP
 from filmgate.config import LABELS, SPLITS, Config
 from filmgate.data import Problem
 from filmgate.data.annotations import Label
 from filmgate.data.catalogue import Entry
-from filmgate.data.fields import event_outputs
-from filmgate.data.store import FIELD
 from filmgate.data.table_writer import table_writer
 from filmgate.data.timed_labels import NONE
 from filmgate.data.vocabulary import Vocabulary
 from filmgate.registry import Registry
+from filmgate.sources.class_choice import Labelling
 from filmgate.sources.shards import Shard
 
 SCHEMA = pa.schema(
@@ -48,22 +46,22 @@ class WrittenLabels:
 
 
 def write_labels(
-    shards: Sequence[Shard], config: Config, vocabulary: Vocabulary, registry: Registry, output: str
+    shards: Sequence[Shard], config: Config, labelling: Labelling, registry: Registry, output: str
 ) -> WrittenLabels:
     """Writes a row for each annotation that an output of the config reads, with its video's split."""
-    scans, validator, index = dry_run(shards, config, vocabulary, registry, config.needs_labels, decode=False)
+    scans, validator, index = dry_run(shards, config, labelling, registry, config.needs_labels, decode=False)
     annotations = 0
     labelled = set()
     with table_writer(output, SCHEMA) as write:
         for number, (shard, scanned) in enumerate(zip(shards, scans, strict=True)):
-            entries = shard.source.with_events(scanned.listing, event_outputs(config)).entries()
+            entries = validator.admission.corrected(shard, scanned.listing).entries()
             copies = index.copies.filter(pc.equal(index.copies["part"], number)).sort_by("number")
             rows = []
             for copy in copies.to_pylist():
                 entry = entries[copy["entry"]]
-                place = (SPLITS[copy["split"]], copy.get(FIELD + GROUP) or entry.group, shard.file.uri)
-                for statement in _statements(entry, config, vocabulary):
-                    rows.append((entry.id, *statement, *place))
+                group = copy.get("group_name") or entry.group
+                for *statement, source in _statements(entry, config, labelling.vocabulary):
+                    rows.append((entry.id, *statement, SPLITS[copy["split"]], group, source or shard.file.uri))
                     labelled.add(copy["hash"])
             if rows:
                 write(list(zip(*rows, strict=True)))
@@ -74,13 +72,13 @@ def write_labels(
 
 def _statements(
     entry: Entry, config: Config, vocabulary: Vocabulary
-) -> Iterator[tuple[str, float | None, float | None, bool]]:
-    """The name, start, end and presence of each annotation. A video that has none of the classes gets one for that."""
+) -> Iterator[tuple[str, float | None, float | None, bool, str]]:
+    """Each annotation's name, start, end, presence and any source. A video with none of the classes gets a `-`."""
     stated = [annotation for annotation in entry.annotations if annotation.output in config.outputs]
-    for label, start, end, present, _, output in stated:
-        yield _name(label, vocabulary) if output == LABELS else str(label), start, end, present
+    for label, start, end, present, _, output, source in stated:
+        yield _name(label, vocabulary) if output == LABELS else str(label), start, end, present, source
     if not stated and not config.outputs.keys().isdisjoint(entry.complete):
-        yield NONE, None, None, True
+        yield NONE, None, None, True, ""
 
 
 def _name(label: Label, vocabulary: Vocabulary) -> str:

@@ -1,7 +1,7 @@
 """Packs one shard's frames into a part."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import IO
 
@@ -29,12 +29,18 @@ STRIPED_FRAMES = 32
 """A part whose videos are this long on average is striped."""
 
 
-def pack(stored: StoredShard, workdir: str, form: RecordFormat, extraction: Extraction | None = None) -> None:
+def pack(
+    stored: StoredShard,
+    workdir: str,
+    form: RecordFormat,
+    extraction: Extraction | None = None,
+    forgotten: Sequence[int] = (),
+) -> None:
     """Writes a shard's part, unless it is there. The ids and labels inside records go into a listing of their own."""
     folder = storage.join(workdir, "parts", stored.part)
 
     def write() -> Part:
-        scanned = _write_part(load_shard(stored, workdir, extraction), form, folder)
+        scanned = _write_part(load_shard(stored, workdir, extraction, forgotten), form, folder)
         if not stored.is_listed:
             storage.write_bytes(storage.join(workdir, LISTINGS, stored.listing), scanned.listing.encode())
         return scanned.part

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 import numpy as np
@@ -25,10 +25,11 @@ from filmgate.data.fields import Fields, event_outputs, value_fields
 from filmgate.data.listing import Listing
 from filmgate.data.store import FACTS, NAMES, SEGMENTS, VIDEOS, Part, Parts, Videos, read_table, write_table
 from filmgate.data.store.part import looks_whole
+from filmgate.registry.ledger import Ledger
 from filmgate.registry.migrations import KeptHashes
 from filmgate.runs.journal import Journal
 from filmgate.runs.manifests import LISTINGS, TRANSFORM, Dataset, Snapshot, StoredShard, with_worker_image
-from filmgate.runs.stored_shards import load_shard, without_files
+from filmgate.runs.stored_shards import labelling_of, load_shard, without_files
 from filmgate.sources.scanning import Scan, scan
 from filmgate.sources.shards import Shard, total_bytes
 from filmgate.storage.documents import MANIFEST
@@ -50,10 +51,14 @@ def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
     """Packs, indexes and analyses the data. `needs` are the splits that must not be empty."""
     snapshot = _pack_new_shards(snapshot)
     config = snapshot.config
-    name = _dataset_name(snapshot)
+    ledger = Ledger.in_folder(snapshot.registry)
+    data_key = _data_key(snapshot)
+    name = fingerprint(
+        "dataset", VERSION, data_key, ledger.state_for(data_key), snapshot.shares, snapshot.analysis_key()
+    )
     folder = snapshot.folder("datasets", name)
     keep_if_whole(folder)
-    dataset = Dataset.once(folder, lambda: _build(snapshot, name, needs))
+    dataset = Dataset.once(folder, lambda: _build(snapshot, name, ledger, needs))
     require_splits(dataset.videos, config.data, needs)
 
     reader = snapshot.reader(dataset)
@@ -74,7 +79,9 @@ def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
     return dataset.model_copy(update={"notices": notices, "drift": drift, "gone": snapshot.gone})
 
 
-def index_shards(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> tuple[Index, Layout, DataValidator]:
+def index_shards(
+    snapshot: Snapshot, ledger: Ledger, needs: Sequence[Split] = SPLITS
+) -> tuple[Index, Layout, DataValidator]:
     """The index of a snapshot whose parts are packed, and their layout. It refuses data that a run cannot use."""
     config = snapshot.config
     with ThreadPoolExecutor(CHECKING_THREADS) as pool:
@@ -82,13 +89,13 @@ def index_shards(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> tuple[I
 
     def read(number: int) -> tuple[Shard, Scan]:
         stored = snapshot.sources[number]
-        shard = load_shard(stored, snapshot.workdir)
+        shard = load_shard(stored, snapshot.workdir, forgotten=snapshot.forgotten)
         listing = _lifted_listing(snapshot, stored, shard) if shard.listing is None else shard.listing
         return shard, Scan(listing, parts[number], read_table(snapshot.folder("parts", stored.part, FACTS)))
 
     kept_hashes = KeptHashes(snapshot.registry, snapshot.shares)
-    validator = DataValidator([stored.file for stored in snapshot.sources], parts, snapshot.vocabulary.ids, config)
-    index = validator.index(read, snapshot.shares, kept_hashes, config.needs_labels)
+    validator = DataValidator([stored.file for stored in snapshot.sources], parts, labelling_of(snapshot), config)
+    index = validator.index(read, snapshot.shares, kept_hashes, ledger, config.needs_labels)
     layout = validator.enforce(config.data.max_bad_fraction)
     require_splits(index.count(index.videos), config.data, needs)
     validator.fields.require_values(index.split(TRAIN), event_outputs(config))
@@ -96,14 +103,14 @@ def index_shards(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> tuple[I
     return index, layout, validator
 
 
-def _dataset_name(snapshot: Snapshot) -> str:
+def _data_key(snapshot: Snapshot) -> str:
+    """A fingerprint of the listed videos, and of all that decides how their annotations are read."""
     config = snapshot.config
     shards = [(stored.part, stored.listing, stored.role) for stored in snapshot.sources]
-    # Of the outputs, what decides how annotations are viewed.
-    marks = {name: output.model_dump(include={"marks"}) for name, output in event_outputs(config).items()}
-    views = (sorted(config.outputs), marks, config.rates_segments)
+    corrections = (snapshot.answers, snapshot.listed_vocabulary, snapshot.forgotten, snapshot.vocabulary_from_data)
+    marks = {name: output.model_dump(include={"marks", "classes"}) for name, output in event_outputs(config).items()}
     return fingerprint(
-        "dataset", VERSION, shards, config.data.cache_key(), snapshot.shares, views, snapshot.analysis_key()
+        shards, corrections, config.data.cache_key(), sorted(config.outputs), marks, config.rates_segments
     )
 
 
@@ -119,12 +126,13 @@ def _lifted_listing(snapshot: Snapshot, stored: StoredShard, shard: Shard) -> Li
         return listing
 
 
-def _build(snapshot: Snapshot, name: str, needs: Sequence[Split]) -> Dataset:
-    index, layout, validator = index_shards(snapshot, needs)
+def _build(snapshot: Snapshot, name: str, ledger: Ledger, needs: Sequence[Split]) -> Dataset:
+    index, layout, validator = index_shards(snapshot, ledger, needs)
     folder = snapshot.folder("datasets", name)
     write_table(storage.join(folder, VIDEOS), index.videos)
     write_table(storage.join(folder, SEGMENTS), index.segments)
     write_table(storage.join(folder, NAMES), index.names)
+    replace(index.ledger, layout=str(layout), history=(_data_key(snapshot),)).save(folder)
     if validator.problems:
         uri = storage.join(folder, "bad_records.jsonl")
         lines = [f"{json.dumps(asdict(problem))}\n" for problem in validator.problems]
@@ -142,6 +150,9 @@ def _build(snapshot: Snapshot, name: str, needs: Sequence[Split]) -> Dataset:
         frames=index.count(index.videos, index.videos["frames"].to_numpy()),
         segments=index.count(index.segments),
         class_counts=np.bincount(train.labels.flatten().to_numpy(), minlength=len(snapshot.vocabulary)).tolist(),
+        exclusive=index.exclusive,
+        groups=index.groups,
+        grouped_by=index.grouping.origin,
         notices=validator.notices + index.notices,
         problems=first_examples(validator.problems),
         left_out=validator.left_out,
@@ -206,7 +217,13 @@ def _pack(snapshot: Snapshot, new: list[StoredShard]) -> None:
     from filmgate.runs.beam_runner import run_on_each  # Beam is slow to import
 
     config = snapshot.config
-    pack_one = partial(pack, workdir=snapshot.workdir, form=config.data.records, extraction=snapshot.extraction)
+    pack_one = partial(
+        pack,
+        workdir=snapshot.workdir,
+        form=config.data.records,
+        extraction=snapshot.extraction,
+        forgotten=snapshot.forgotten,
+    )
     run_on_each("Pack", new, pack_one, config.preprocess.beam)
     for stored in new:
         if stored.values:

@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 from filmgate.base.console import counted
 from filmgate.base.errors import InputError
 from filmgate.components.preprocess.admission import Admission, problem_of_all
+from filmgate.components.preprocess.groups import find_groups
 from filmgate.components.preprocess.indexing import Index, build_index
+from filmgate.components.preprocess.knowledge import unchecked_classes
 from filmgate.components.preprocess.outliers import FAR, WILD, apart
 from filmgate.config import LABELS, Config
 from filmgate.config.data import YT8M_CLASSES
@@ -21,7 +23,9 @@ from filmgate.data.listing import Listing
 from filmgate.data.problems import are_few_bad_clips, name_some
 from filmgate.data.store import Part
 from filmgate.registry.documents import Shares
+from filmgate.registry.ledger import Ledger
 from filmgate.registry.migrations import KeptHashes
+from filmgate.sources.class_choice import Labelling
 from filmgate.sources.records.decode import MADE_ID
 from filmgate.sources.records.source import first_id_key
 from filmgate.sources.scanning import Scan
@@ -36,19 +40,19 @@ _YT8M_RELEASES = {2017: (11, "video_id"), 2018: (4, "id")}
 class DataValidator:
     """`index` the shards, then `enforce` the limit on bad records."""
 
-    def __init__(self, files: Sequence[File], parts: Sequence[Part], class_ids: range, config: Config) -> None:
+    def __init__(self, files: Sequence[File], parts: Sequence[Part], labelling: Labelling, config: Config) -> None:
         """`files` and `parts` have each shard's own."""
         layouts: Counter[Layout] = Counter()
         for part in parts:
             if part.layout:
                 layouts[part.layout] += part.videos
         self.layout = max(layouts, key=layouts.__getitem__, default=None)
-        self._admission = Admission(config, class_ids, self.layout)
-        self.fields = self._admission.fields
-        self.problems = self._admission.problems
+        self.admission = Admission(config, labelling, self.layout)
+        self.fields = self.admission.fields
+        self.problems = self.admission.problems
         self._files = files
         self._parts = parts
-        self._class_ids = class_ids
+        self._labelling = labelling
         self._config = config
         self._admitted = 0
         self._has_trained = False
@@ -56,7 +60,12 @@ class DataValidator:
         self._oddities: list[str] = []
 
     def index(
-        self, read: Callable[[int], tuple[Shard, Scan]], recorded: Shares | None, kept: KeptHashes, labelled: bool
+        self,
+        read: Callable[[int], tuple[Shard, Scan]],
+        recorded: Shares | None,
+        kept: KeptHashes,
+        ledger: Ledger,
+        labelled: bool,
     ) -> Index:
         """The index of the good videos, where `read` gives a shard by its number.
 
@@ -65,11 +74,14 @@ class DataValidator:
         self._has_trained = recorded is not None
         tables = []
         with_labels = set()
+        open_lists = set()
         # Each read may be a request to a bucket.
         for number, (shard, scanned) in enumerate(prefetched(read, range(len(self._parts)), READING_THREADS)):
-            tables.append(self._admission.rows(number, shard, scanned))
+            tables.append(self.admission.rows(number, shard, scanned))
             self._note_release(shard, tables[-1])
-            if shard.role == "segments" or _has_labels(scanned.listing):
+            if shard.listing is not None and self._labelling.from_data:
+                open_lists.add(shard.file.uri)
+            if shard.role == "segments" or self._labelling.answers.rows or _has_labels(scanned.listing):
                 with_labels.add(shard.file.uri)
         for number, file in enumerate(self._files):
             if labelled and len(tables[number]) and file.uri not in with_labels:
@@ -80,8 +92,23 @@ class DataValidator:
         copies = kept.applied_to(self._without_outliers(pa.concat_tables(tables)))
         self._admitted = len(copies)
         self._note_oddities(copies)
-        labels_only = labelled and list(self._config.outputs) == [LABELS]
-        return build_index(copies, self._config.data, recorded, self._config.needs_labels, labels_only)
+        own = self.admission.own_classes
+        answered = self._labelling.changed(
+            row.class_id for row in self._labelling.answers.rows if row.class_id is not None
+        )
+        sources = [file.uri for file in self._files]
+        unchecked = unchecked_classes(copies["part"].to_numpy(), sources, own, answered, open_lists)
+        if ledger.layout != str(self.layout):
+            ledger = ledger.without_sketches_of(ledger.sketched)
+        return build_index(
+            copies.append_column("unchecked", unchecked),
+            self._config,
+            find_groups(copies, self._config.data.group_key, self._labelling.vocabulary),
+            recorded,
+            ledger,
+            stated_classes=set().union(*own.values()),
+            keeps_unlabelled=not labelled or list(self._config.outputs) != [LABELS],
+        )
 
     def _without_outliers(self, copies: pa.Table) -> pa.Table:
         peaks = copies["peak"].to_numpy()
@@ -109,11 +136,17 @@ class DataValidator:
         made_ids = pc.sum(pc.match_substring_regex(copies["id"], f"^{MADE_ID.pattern}$")).as_py()
         if made_ids:
             self._oddities.append(f"{counted(made_ids, 'record')} with no id, named by their bytes (see id_key)")
+        unmatched = self.admission.answers.unmatched
+        if unmatched:
+            example = f"{unmatched[0].id!r} ({unmatched[0].source}, line {unmatched[0].line})"
+            self._oddities.append(
+                f"Answers about {counted(len(unmatched), 'video')} that the data lacks, such as {example}"
+            )
 
     def _note_release(self, shard: Shard, rows: pa.Table) -> None:
         """Only data with more classes than 2018's could mix YouTube-8M's two releases unnoticed."""
         is_like_yt8m = shard.listing is None and self.layout and self.layout.widths == YT8M_FRAME.widths
-        if self._class_ids.stop <= YT8M_CLASSES or not is_like_yt8m:
+        if self._labelling.listed.ids.stop <= YT8M_CLASSES or not is_like_yt8m:
             return
         lengths = pc.utf8_length(rows["id"]).unique().to_pylist()
         for year, (length, key) in _YT8M_RELEASES.items():

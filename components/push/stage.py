@@ -4,6 +4,7 @@ from filmgate import storage
 from filmgate.base.console import say
 from filmgate.base.errors import Failure
 from filmgate.registry import Outcome, Registry, StoredModel, Version
+from filmgate.registry.ledger import record_sides
 from filmgate.registry.publishing import commit
 from filmgate.runs.journal import Journal
 from filmgate.runs.manifests import REPORT, Evaluation, Snapshot
@@ -28,6 +29,7 @@ def push(snapshot: Snapshot, evaluation: Evaluation) -> Outcome:
         verdict = verdict.overruled(registry.objections(candidate))  # a person may have decided since the gate ran
     if evaluation.shares and registry.shares() is None:
         evaluation.shares.create(registry.path("shares.json"))
+    record_sides(snapshot.folder("datasets", evaluation.dataset), registry.location)
     outcome = Outcome(
         key=snapshot.key,
         model=evaluation.model,

@@ -17,10 +17,11 @@ from filmgate.hardware.placement import Placement
 from filmgate.registry import Outcome, Registry, StoredModel, find_model
 from filmgate.registry.decisions import recovery_advice
 from filmgate.registry.documents import Resolution
+from filmgate.registry.forgotten import forgotten_hashes
 from filmgate.registry.publishing import repair
 from filmgate.runs.journal import Journal
 from filmgate.runs.manifests import Snapshot
-from filmgate.runs.stored_shards import store_shards
+from filmgate.runs.stored_shards import store_answers, store_shards
 from filmgate.sources.class_choice import with_classes
 from filmgate.sources.contents import Contents
 from filmgate.sources.finding import project_shards
@@ -45,7 +46,9 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
         placement.admit(config, workdir)
     contents = Contents(workdir)
     registry = Registry(config.registry_in(workdir))
-    listed = _without_test_files(config, contents) if trial else project_shards(config, contents)
+    forgotten = forgotten_hashes(registry.location)
+    list_shards = _without_test_files if trial else project_shards
+    listed = list_shards(config, contents, forgotten)
 
     damage = [] if trial else repair(registry)
     # The champion is read first: a push that lands in between is then seen as an outcome, not missed.
@@ -53,8 +56,8 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
     model = registry.model(champion.model) if champion else None
     if damage and model:
         raise Damaged(f"The champion cannot be used. {model.describe(damage)}. {recovery_advice(registry)}")
-    shards, vocabulary = with_classes(listed, config.data, model.card.vocabulary if model else None, workdir)
-    from_data = not config.data.vocabulary and vocabulary.is_named
+    champions_classes = model.card.vocabulary if model else None
+    shards, labelling = with_classes(listed, config.data, champions_classes, workdir, forgotten)
 
     has_clips = any(shard.has_clips for shard in shards)
     extraction = extraction_of(shards)
@@ -65,7 +68,9 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
         _data_key(listed, contents),
         extraction.fingerprint() if extraction else None,
         # Names that come from the data are among its contents. Their ids depend on the champion, so they stay out.
-        None if from_data else vocabulary,
+        None if labelling.from_data else labelling.vocabulary,
+        [(row.id, row.name, row.present, row.start, row.end) for row in labelling.answers.rows],
+        sorted(forgotten),
         _settings_key(config, contents, has_clips, teacher, registry),
         devices,
     )
@@ -82,8 +87,11 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
         workdir=workdir,
         registry=registry.location,
         sources=sources,
-        vocabulary=vocabulary,
-        vocabulary_from_data=from_data,
+        vocabulary=labelling.vocabulary,
+        vocabulary_from_data=labelling.from_data,
+        listed_vocabulary=labelling.listed if labelling.new_ids else None,
+        answers=store_answers(labelling.answers, workdir),
+        forgotten=sorted(forgotten),
         champion=champion.number if champion else None,
         shares=registry.shares(),
         teacher=teacher.folder if teacher else None,
@@ -101,10 +109,10 @@ def champion_classes(config: Config, workdir: str) -> Vocabulary | None:
     return registry.model(champion.model).card.vocabulary if champion else None
 
 
-def _without_test_files(config: Config, contents: Contents) -> list[Shard]:
+def _without_test_files(config: Config, contents: Contents, forgotten: frozenset[int]) -> list[Shard]:
     """The test files may be among the training files too."""
     tested = {file.uri for pattern in config.data.test for file in storage.match(pattern)}
-    shards = project_shards(config.without_test_files(), contents)
+    shards = project_shards(config.without_test_files(), contents, forgotten)
     return [shard for shard in shards if shard.role == "segments" or shard.file.uri not in tested]
 
 

@@ -6,6 +6,7 @@ from functools import cache
 from filmgate.base.console import warn
 from filmgate.config.model import Architecture
 from filmgate.data.fields import Fields, FieldSummary, meanings
+from filmgate.inference.changed_champion import changed_card
 from filmgate.registry.stored_model import ModelCard, StoredModel
 from filmgate.runs.manifests import Dataset, Snapshot
 from filmgate.tasks import classes_of, tasks_of
@@ -56,6 +57,7 @@ def model_fields(snapshot: Snapshot, dataset: Dataset, champion: ModelCard | Non
 
     champion_meanings = meanings(champion.fields.outputs | champion.fields.inputs)
     shared = meanings(config.declared).items() & champion_meanings.items()
+    champion, _ = changed_card(champion, config.data.classes)
     champion_classes = classes_of(champion)
     train_videos = cache(lambda: snapshot.reader(dataset).videos("train"))  # read only if a field has categories
     for name, _ in shared:

@@ -15,8 +15,8 @@ from filmgate.runs.step import reporting
 
 if TYPE_CHECKING:
     from filmgate.components.preprocess.check import CheckResult
-    from filmgate.data.vocabulary import Vocabulary
     from filmgate.registry import Registry
+    from filmgate.sources.class_choice import Labelling
     from filmgate.sources.shards import Shard
 
 Patterns = Annotated[
@@ -49,8 +49,8 @@ def checked(config: Config, patterns: Sequence[str], workdir: str) -> "CheckResu
     from filmgate.components.preprocess import check as checking
     from filmgate.config.defaults import choose_architecture
 
-    shards, vocabulary, registry = list_project(config, workdir, patterns)
-    result = checking.check(shards, config, vocabulary, registry, as_run=not patterns)
+    shards, labelling, registry = list_project(config, workdir, patterns)
+    result = checking.check(shards, config, labelling, registry, as_run=not patterns)
     if result.splits and result.layout and not result.refusal:
         choose_architecture(config.resolved_model, result.layout, result.splits["train"])
     return result
@@ -58,10 +58,11 @@ def checked(config: Config, patterns: Sequence[str], workdir: str) -> "CheckResu
 
 def list_project(
     config: Config, workdir: str, patterns: Sequence[str] = ()
-) -> tuple[list["Shard"], "Vocabulary", "Registry"]:
+) -> tuple[list["Shard"], "Labelling", "Registry"]:
     """What a run would list, its classes and its registry, with nothing written. `patterns` replace its data."""
     from filmgate.components.snapshot.stage import champion_classes
     from filmgate.registry import Registry
+    from filmgate.registry.forgotten import forgotten_hashes
     from filmgate.sources.class_choice import with_classes
     from filmgate.sources.contents import Contents
     from filmgate.sources.finding import find_shards, project_shards
@@ -69,12 +70,15 @@ def list_project(
 
     workdir = storage.resolve(workdir)
     contents = Contents(workdir, read_only=True)
+    registry = Registry(config.registry_in(workdir))
+    forgotten = forgotten_hashes(registry.location)
     if patterns:
-        shards, vocabulary = with_classes(find_shards(patterns, Request.of(config, "train", contents)), config.data)
+        listed = find_shards(patterns, Request.of(config, "train", contents, forgotten))
     else:
-        listed = project_shards(config, contents)
-        shards, vocabulary = with_classes(listed, config.data, champion_classes(config, workdir))
-    return shards, vocabulary, Registry(config.registry_in(workdir))
+        listed = project_shards(config, contents, forgotten)
+    champion = None if patterns else champion_classes(config, workdir)
+    shards, labelling = with_classes(listed, config.data, champion, forgotten=forgotten)
+    return shards, labelling, registry
 
 
 def summary(result: "CheckResult") -> str:
@@ -87,6 +91,16 @@ def summary(result: "CheckResult") -> str:
     for title, counts in (("commonest", result.commonest), ("rarest", result.rarest)):
         if counts:
             details.append(f"{title}: " + ", ".join(f"{name} ({count:,})" for name, count in counts.items()))
+    if result.exclusive:
+        details.append(
+            f"{counted(len(result.exclusive), 'class')} exclude each other, so a video gets one of them or none"
+        )
+    if result.groups:
+        details.append(f"{counted(result.groups, 'group')} by {result.grouped_by}, each kept on one side")
+    elif result.videos:
+        details.append(
+            "no groups: if several videos come from one source, the scores will be too high (see data.group_key)"
+        )
     if result.frames > result.videos:
         details.append(f"{result.frames / result.videos:.1f} frames a video")
     if result.segments:

@@ -26,10 +26,11 @@ def labels(
     with failures(as_json):
         settings = load_config(config)
         output = storage.resolve(output)
-        shards, vocabulary, registry = list_project(settings, workdir)
-        if output in {settings.data.vocabulary, *(shard.file.uri for shard in shards)}:
+        shards, labelling, registry = list_project(settings, workdir)
+        inputs = {shard.file.uri for shard in shards} | {row.source for row in labelling.answers.rows}
+        if output in inputs or output == settings.data.vocabulary:
             raise InputError(f"--output {output} is one of the input files")
-        written = write_labels(shards, settings, vocabulary, registry, output)
+        written = write_labels(shards, settings, labelling, registry, output)
     message = f"Wrote {counted(written.annotations, 'annotation')} of {counted(written.videos, 'video')} to {output}"
     if written.unlabelled:
         message += f". Not labelled: {written.unlabelled:,}"

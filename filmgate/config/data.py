@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue, PositiveInt, field_validator, model_valid
 from filmgate.config.section import OneOrMore, Section, Share
 
 Patterns = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], OneOrMore]
+ClassName = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 Split = Literal["train", "validate", "test"]
 Role = Literal[Split, "segments"]
 
@@ -37,11 +38,45 @@ class RecordFormat(Section):
         return dict.fromkeys(map(str, names)) if isinstance(names, list) else value
 
 
+class ClassChanges(Section):
+    """[Changes to the classes](how-to/change-the-classes.md) that you order, and that so need no proof of a gain."""
+
+    rename: dict[ClassName, ClassName] = {}
+    """Each old name with its new one, such as `{fght: fight, brawl: fight}`. Classes that get one name are merged."""
+    drop: Annotated[tuple[ClassName, ...], OneOrMore] = ()
+    """Classes to leave out of the model. Their videos stay, with their other labels."""
+
+    @model_validator(mode="after")
+    def _one_step_is_enough(self) -> Self:
+        for old, new in self.rename.items():
+            if _class_key(old) in map(_class_key, self.drop):
+                raise ValueError(f"{old} is both renamed and dropped")
+            if self.apply(new) != new:
+                raise ValueError(
+                    f"{old} becomes {new}, which is renamed or dropped in its turn. Say where {old} ends up"
+                )
+        return self
+
+    def apply(self, name: str) -> str | None:
+        """What a class is called after the changes; None if it is dropped. Letter case and spaces do not count."""
+        key = _class_key(name)
+        if any(key == _class_key(dropped) for dropped in self.drop):
+            return None
+        for old, new in self.rename.items():
+            if key in (_class_key(old), _class_key(new)):
+                return new
+        return name
+
+
+def _class_key(name: str) -> str:
+    return "".join(name.casefold().split())
+
+
 class DataConfig(Section):
     """The input files. A pattern may also be a file or a folder."""
 
     # The files that these match are fingerprinted in their place.
-    not_in_cache_key = frozenset({"train", "validation", "test", "segments", "vocabulary"})
+    not_in_cache_key = frozenset({"train", "validation", "test", "segments", "annotations", "vocabulary"})
 
     train: Patterns = Field(min_length=1)
     """A pattern, or a list of them, for the videos to fit."""
@@ -51,6 +86,9 @@ class DataConfig(Section):
     """Videos for the gate alone. Without any, they are carved out of the training files."""
     segments: Patterns = ()
     """Segment-rated videos, which are split three ways by the hash of their ids."""
+    annotations: Patterns = ()
+    """Tables of [answers](how-to/correct-labels.md), `id,name,present`, which win over the data's own labels."""
+    classes: ClassChanges = ClassChanges()
     vocabulary: str | None = None
     """A [list of the classes](data.md#class-lists)."""
     num_classes: int | None = Field(None, ge=1, le=1_000_000)
@@ -61,7 +99,7 @@ class DataConfig(Section):
     """The share of id hashes carved out for `test`. Unset, the project's own."""
     group_key: str | None = Field(None, min_length=1)
     """A column or context key, such as the source of a clip. Videos with equal values stay in one split, and the
-    gate resamples them together."""
+    gate resamples them together. Unset, [whatever states a source](data.md#groups)."""
     max_bad_fraction: Share | None = None
     """The share of bad records that a run may go on without. Unset, none but
     [the odd bad video file](videos.md#files-and-limits) in a project that has trained before."""

@@ -23,6 +23,8 @@ class Annotation(NamedTuple):
     """Of a rated segment, its score from 0 to 1. A rating says nothing of the rest of the video."""
     output: str = LABELS
     """The model's output that it is the truth for: the labels, or one of events."""
+    source: str = ""
+    """The file that states it, if that is not its video's own source."""
 
 
 ANNOTATIONS = pa.schema(
@@ -35,6 +37,7 @@ ANNOTATIONS = pa.schema(
         "end": pa.float64(),
         "present": pa.bool_(),
         "rating": pa.float32(),
+        "source": pa.string(),
     }
 )
 
@@ -43,11 +46,11 @@ def annotations_table(by_video: Iterable[Iterable[Annotation]]) -> pa.Table:
     """The table of each video's annotations in turn."""
     rows: list[tuple[object, ...]] = []
     for video, annotations in enumerate(by_video):
-        for label, start, end, present, rating, output in annotations:
+        for label, start, end, present, rating, output, source in annotations:
             if isinstance(label, str):
-                rows.append((video, output, label, None, start, end, present, rating))
+                rows.append((video, output, label, None, start, end, present, rating, source))
             else:
-                rows.append((video, output, None, label, start, end, present, rating))
+                rows.append((video, output, None, label, start, end, present, rating, source))
     if not rows:
         return ANNOTATIONS.empty_table()
     return pa.table(list(zip(*rows, strict=True)), schema=ANNOTATIONS)
@@ -57,7 +60,7 @@ def by_video(table: pa.Table) -> dict[int, list[Annotation]]:
     """The rows of an annotations table, by their video's row in the catalogue. A class is its id, if it has one."""
     videos: dict[int, list[Annotation]] = {}
     columns = [column.to_pylist() for column in table.columns]
-    for video, output, name, class_id, start, end, present, rating in zip(*columns, strict=True):
+    for video, output, name, class_id, start, end, present, rating, source in zip(*columns, strict=True):
         label = name if class_id is None else class_id
-        videos.setdefault(video, []).append(Annotation(label, start, end, present, rating, output))
+        videos.setdefault(video, []).append(Annotation(label, start, end, present, rating, output, source))
     return videos

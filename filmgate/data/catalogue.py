@@ -7,8 +7,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from filmgate.base.digests import checksum_in, strong_hash_in
+from filmgate.config.data import ClassChanges
 from filmgate.data.annotations import Annotation
 from filmgate.data.video import MIDDLE_BITS, Value, id_hash
 from filmgate.storage.backend import File
@@ -79,6 +81,24 @@ class Entry(NamedTuple):
         """Names its frames within a part."""
         return f"{self.hash:x}-{self.content or self.number}"
 
+    def with_changed_classes(self, new_ids: Sequence[int], changes: ClassChanges) -> "Entry":
+        """The entry after `data.classes`. `new_ids` has each class's, or -1 if it is dropped; empty if none moves."""
+        annotations = []
+        for annotation in self.annotations:
+            label = annotation.label
+            if isinstance(label, str):
+                name = changes.apply(label)
+                annotations += [annotation._replace(label=name)] if name else []
+            elif not 0 <= label < len(new_ids):
+                annotations.append(annotation)
+            elif new_ids[label] >= 0:
+                annotations.append(annotation._replace(label=new_ids[label]))
+        return self._replace(annotations=annotations)
+
+    def is_among(self, hashes: frozenset[int]) -> bool:
+        """Whether its id, or its content where that is known, has one of these hashes."""
+        return bool(hashes) and (id_hash(self.id) in hashes or self.hash in hashes)
+
     @property
     def stem(self) -> str:
         """The name of its one file, less the folder and the suffix."""
@@ -130,6 +150,24 @@ def entries_of(catalogue: pa.Table, annotations: Mapping[int, Sequence[Annotatio
             row["values"] = Inline(**row["values"])
         entries.append(Entry(**row, annotations=annotations.get(number, ())))
     return entries
+
+
+def text_field(catalogue: pa.Table, key: str) -> pa.Array:
+    """Each video's field under a key, as text; "" where it has none."""
+    fields = catalogue["fields"].combine_chunks()
+    matches = pc.equal(fields.flatten().field("key"), key)
+    texts = [""] * len(catalogue)
+    rows = fields.value_parent_indices().filter(matches).to_pylist()
+    for row, value in zip(rows, fields.flatten().field("value").filter(matches).to_pylist(), strict=True):
+        texts[row] = value.decode(errors="backslashreplace")
+    return pa.array(texts, pa.string())
+
+
+def first_files(catalogue: pa.Table) -> pa.Array:
+    """The location of each video's first file; "" where it has none."""
+    files = catalogue["files"].combine_chunks()
+    firsts = pa.array(files.offsets.to_numpy()[:-1], mask=files.value_lengths().to_numpy() == 0)
+    return files.values.field("uri").take(firsts).fill_null("")
 
 
 def unpack_fields(packed: Sequence[Mapping[str, Any]]) -> dict[str, Value]:

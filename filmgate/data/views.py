@@ -75,7 +75,7 @@ def segment_ratings(
     """One video's ratings, in frames: those that are stated and, `from_times`, those that its timed labels imply."""
     stated = []
     stretches: dict[int, list[tuple[float, float]]] = {}
-    for label, start, end, present, rating, output in annotations:
+    for label, start, end, present, rating, output, _ in annotations:
         if output != LABELS or isinstance(label, str) or start is None or end is None:
             continue
         if rating is not None:

@@ -11,7 +11,8 @@ from filmgate.data.catalogue import Entry
 from filmgate.data.views import segment_ratings
 from filmgate.data.vocabulary import Vocabulary
 from filmgate.features.readers import Unencoded, with_features
-from filmgate.sources.class_choice import numbers_are_names, with_classes
+from filmgate.sources.answers import AnswerBook, Answers
+from filmgate.sources.class_choice import Labelling, numbers_are_names, with_classes
 from filmgate.sources.classes import has_names, label_counts, with_class_ids
 from filmgate.sources.finding import find_shards, project_shards
 from filmgate.sources.reading import distinct_entries
@@ -64,15 +65,19 @@ class Truth:
 
     def _read(self, role: Role, form: RecordFormat) -> Iterator[tuple[Entry, Video]]:
         shards = find_shards(self.patterns, replace(Request.of(self.config, role), form=form, required=()))
-        if label_counts(shards):
+        data = self.config.data
+        if self.is_project and (label_counts(shards) or data.annotations or data.classes.stated()):
+            _, labelling = with_classes(project_shards(self.config), data, self.champion)
+        else:
             vocabulary = self._vocabulary(shards)
-            from_data = vocabulary.is_named and not self.config.data.vocabulary
-            shards = with_class_ids(shards, vocabulary, from_data)
-        return distinct_entries(with_features(shards, Unencoded(self.config.sampling)), form)
+            labelling = Labelling(vocabulary, vocabulary, vocabulary.is_named, new_ids=(), answers=Answers())
+        shards = with_class_ids(shards, labelling.listed, labelling.from_data, data.classes)
+        answers = AnswerBook(labelling.answers, events={})
+        for entry, video in distinct_entries(with_features(shards, Unencoded(self.config.sampling)), form):
+            yield answers.corrected(entry).with_changed_classes(labelling.new_ids, data.classes), video
 
     def _vocabulary(self, shards: Sequence[Shard]) -> Vocabulary:
-        if self.is_project:
-            return with_classes(project_shards(self.config), self.config.data, self.champion)[1]
+        """With no config, only the champion can say what a name means."""
         labels = label_counts(shards)
         if self.champion and self.champion.is_named and (has_names(labels) or numbers_are_names(labels, self.champion)):
             return self.champion

@@ -60,7 +60,14 @@ class Snapshot(Document):
     registry: str
     sources: list[StoredShard]
     vocabulary: Vocabulary
+    """The classes of the model to train, after `data.classes`."""
     vocabulary_from_data: bool = False
+    listed_vocabulary: Vocabulary | None = None
+    """The classes that the listings' ids are of, if `data.classes` changes any."""
+    answers: str = ""
+    """The name, among the listings, of what `data.annotations` gave."""
+    forgotten: list[int] = Field(default_factory=list)
+    """The hashes of the videos that `filmgate forget` has erased."""
     champion: int | None
     shares: Shares | None = None
     """The held-out shares that the registry has recorded. None for a new project."""
@@ -165,6 +172,12 @@ class Dataset(Document):
     """Rows of the segment table."""
     class_counts: list[int]
     """Training videos of each class."""
+    exclusive: list[int] = Field(default_factory=list)
+    """The classes of which no training or validation video has two. A video may have none of them."""
+    groups: int = 0
+    """How many groups the videos have, or 0 if nothing states a source."""
+    grouped_by: str = ""
+    """What stated the groups, such as "the column 'camera'"."""
     notices: list[str]
     """A sentence on each thing that was tolerated: empty shards, duplicates, unlabelled videos, bad records."""
     problems: list[Problem]
@@ -234,3 +247,5 @@ class Evaluation(Document):
     videos: dict[Split, int]
     shares: Shares | None = None
     resolution: Resolution | None = None
+    dataset: str = ""
+    """The fingerprint of the dataset, whose sides the ledger is to record."""

@@ -13,6 +13,7 @@ from filmgate.base.digests import format_checksum
 from filmgate.base.errors import Replaced
 from filmgate.base.fingerprints import fingerprint
 from filmgate.config.data import RecordFormat
+from filmgate.data.class_changes import changed_vocabulary
 from filmgate.data.listing import Listing
 from filmgate.data.problems import name_some
 from filmgate.data.store.part import looks_whole, part_name
@@ -20,6 +21,8 @@ from filmgate.encoders.cards import Extraction
 from filmgate.features.cache import FeatureFolder
 from filmgate.features.readers import with_features
 from filmgate.runs.manifests import LISTINGS, Snapshot, StoredShard
+from filmgate.sources.answers import Answers
+from filmgate.sources.class_choice import Labelling
 from filmgate.sources.contents import Contents
 from filmgate.sources.finding import source_named
 from filmgate.sources.shards import Shard, ValuesFile, total_bytes
@@ -64,12 +67,35 @@ def _keep(listing: Listing, folder: str, kept: dict[str, str]) -> str:
     return name
 
 
-def load_shard(stored: StoredShard, workdir: str, extraction: Extraction | None = None) -> Shard:
+def store_answers(answers: Answers, workdir: str) -> str:
+    """Keeps a run's answers among the listings, and returns their name there; "" if there are none."""
+    if not answers.rows:
+        return ""
+    data = answers.encode()
+    name = fingerprint(blake3(data).hexdigest())
+    storage.write_bytes(storage.join(workdir, LISTINGS, name), data)
+    return name
+
+
+def labelling_of(snapshot: Snapshot) -> Labelling:
+    """What the snapshot decided of the classes, with its answers."""
+    uri = storage.join(snapshot.workdir, LISTINGS, snapshot.answers)
+    answers = Answers.read(uri) if snapshot.answers else Answers()
+    listed = snapshot.listed_vocabulary or snapshot.vocabulary
+    vocabulary, new_ids = changed_vocabulary(listed, snapshot.config.data.classes)
+    return Labelling(listed, vocabulary, snapshot.vocabulary_from_data, new_ids, answers)
+
+
+def load_shard(
+    stored: StoredShard, workdir: str, extraction: Extraction | None = None, forgotten: Iterable[int] = ()
+) -> Shard:
     """A shard as the run listed it. With an `extraction`, its video files are read from the work folder's features."""
     folder = storage.join(workdir, LISTINGS)
     listing = Listing.read(storage.join(folder, stored.listing)) if stored.is_listed else None
     values = ValuesFile(storage.join(folder, stored.values)) if stored.values else None
-    shard = Shard(source_named(stored.source), stored.file, stored.role, listing, values)
+    shard = Shard(
+        source_named(stored.source), stored.file, stored.role, listing, values, forgotten=frozenset(forgotten)
+    )
     if extraction is None:
         return shard
     return with_features([shard], FeatureFolder.within(workdir, extraction))[0]

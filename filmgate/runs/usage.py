@@ -70,6 +70,7 @@ def _data_of(journal: Journal, snapshot: Snapshot) -> set[Name]:
     extracted = journal.manifest("extract", Snapshot) or snapshot
     names = {("parts", part) for part in extracted.part_names}
     names |= {(LISTINGS, name) for shard in extracted.sources for name in (shard.listing, shard.values)}
+    names.add((LISTINGS, snapshot.answers))
     dataset = journal.manifest("preprocess", Dataset)
     if dataset:
         names.add(("datasets", dataset.fingerprint))

@@ -1,17 +1,20 @@
 """Decides what a project's classes are: those of its class list, the names in its data, or its numbers."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
 
 from filmgate import storage
-from filmgate.base.errors import Damaged
+from filmgate.base.errors import Damaged, InputError
 from filmgate.base.fingerprints import fingerprint
 from filmgate.config.data import YT8M_CLASSES, DataConfig, RecordFormat
 from filmgate.data.annotations import Label
+from filmgate.data.class_changes import DROPPED, changed_vocabulary
 from filmgate.data.video import Video
 from filmgate.data.vocabulary import Vocabulary
+from filmgate.sources.answers import Answers
 from filmgate.sources.class_lists import read_vocabulary
 from filmgate.sources.classes import classes_by_name, has_names, label_counts, with_class_ids
 from filmgate.sources.shards import Shard
@@ -35,30 +38,62 @@ class _Memo(Document):
     """By a fingerprint of the file's location, size and time, and of how it was read."""
 
 
+@dataclass(frozen=True)
+class Labelling:
+    """A project's classes, and the corrections that are laid over its listings."""
+
+    listed: Vocabulary
+    """The classes that the listings' ids are of."""
+    vocabulary: Vocabulary
+    """The classes of the model to train, after `data.classes`."""
+    from_data: bool
+    """Whether they are the names that the data gave, and not a list that the user did."""
+    new_ids: Sequence[int]
+    """For each class that the listings have, its id in the vocabulary, or -1 if it is dropped. Empty if none moves."""
+    answers: Answers
+
+    def changed(self, listed_ids: Iterable[int]) -> set[int]:
+        """The ids in the vocabulary of some classes of the listings."""
+        ids = {label for label in listed_ids if label in self.listed.ids}
+        return {self.new_ids[label] for label in ids} - {DROPPED} if self.new_ids else ids
+
+
 def with_classes(
-    shards: Sequence[Shard], data: DataConfig, champion: Vocabulary | None = None, workdir: str | None = None
-) -> tuple[list[Shard], Vocabulary]:
-    """The shards with ids for any label names, and the vocabulary.
+    shards: Sequence[Shard],
+    data: DataConfig,
+    champion: Vocabulary | None = None,
+    workdir: str | None = None,
+    forgotten: frozenset[int] = frozenset(),
+) -> tuple[list[Shard], Labelling]:
+    """The shards with ids for any label names, and the project's classes and answers.
 
     Without a class list in the config, the classes come from the data, and the champion's keep their ids. With a
     `workdir`, what has to be read of records for this is remembered there.
     """
-    vocabulary = _choose_vocabulary(shards, data, champion, workdir)
-    from_data = vocabulary.is_named and not data.vocabulary
-    return with_class_ids(shards, vocabulary, from_data), vocabulary
+    answers = Answers.of_files(data.annotations).without(forgotten)
+    listed = _choose_vocabulary(shards, answers, data, champion, workdir)
+    from_data = listed.is_named and not data.vocabulary
+    vocabulary, new_ids = changed_vocabulary(listed, data.classes)
+    if not len(vocabulary):
+        raise InputError("data.classes.drop leaves no class")
+    labelling = Labelling(listed, vocabulary, from_data, new_ids, answers.with_class_ids(listed, data.classes))
+    return with_class_ids(shards, listed, from_data, data.classes), labelling
 
 
 def _choose_vocabulary(
-    shards: Sequence[Shard], data: DataConfig, champion: Vocabulary | None, workdir: str | None
+    shards: Sequence[Shard], answers: Answers, data: DataConfig, champion: Vocabulary | None, workdir: str | None
 ) -> Vocabulary:
     if data.vocabulary:
         return read_vocabulary(data)
-    counts = label_counts(shards)
+    own = label_counts(shards)
+    counts = own + answers.label_counts()
+    records = [shard for shard in shards if shard.listing is None]
     if has_names(counts):
+        if (records or own) and not has_names(own):
+            raise InputError("data.annotations names its classes, but the data numbers them. Give a data.vocabulary.")
         return classes_by_name(counts, champion)
     if data.num_classes:
         return Vocabulary.unnamed(data.num_classes)
-    records = [shard for shard in shards if shard.listing is None]
     if not records and numbers_are_names(counts, champion):  # a record's labels are always ids
         return classes_by_name(counts, champion)
     count = _count_classes(counts, records, data.records, workdir)

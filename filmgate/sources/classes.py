@@ -9,6 +9,7 @@ import pyarrow as pa
 from rapidfuzz import process
 
 from filmgate.base.errors import InputError
+from filmgate.config.data import ClassChanges
 from filmgate.config.outputs import LABELS
 from filmgate.data.annotations import Label
 from filmgate.data.listing import Listing
@@ -76,7 +77,9 @@ class ClassIds:
         return f"expected a class of the vocabulary, found {name!r:.80}{hint}"
 
 
-def with_class_ids(shards: Sequence[Shard], vocabulary: Vocabulary, from_data: bool = False) -> list[Shard]:
+def with_class_ids(
+    shards: Sequence[Shard], vocabulary: Vocabulary, from_data: bool, changes: ClassChanges
+) -> list[Shard]:
     """The shards, with an id for each label that is a name. A video with an unknown name becomes a bad row.
 
     Where a source has any name, or the vocabulary's names are `from_data`, a number may be a name too.
@@ -90,7 +93,13 @@ def with_class_ids(shards: Sequence[Shard], vocabulary: Vocabulary, from_data: b
     if any(number not in vocabulary.ids for number in numbers) and all(map(ids.find, numbers)):
         named = set(labels)  # they cannot be ids, and are all names
 
-    class_of = {uri: {label: _class_of(label, ids, uri) for label in labels[uri]} for uri in named}
+    class_of: dict[str, dict[Label, int | None]] = {uri: {} for uri in named}
+    for uri in named:
+        for label in labels[uri]:
+            # A name that the class list lacks may be one that `data.classes` mends.
+            name = label if ids.find(label) else changes.apply(str(label))
+            if name is not None:
+                class_of[uri][label] = _class_of(name, ids, uri)
     resolved = []
     for shard in shards:
         if shard.listing and shard.file.uri in named:
@@ -114,10 +123,11 @@ def _resolved(listing: Listing, class_of: dict[Label, int | None], ids: ClassIds
     faults = listing.catalogue["fault"].to_pylist()
     classes = []
     for video, output, name, number in zip(*rows.values(), strict=True):
-        class_id = class_of[number if name is None else name] if output == LABELS else None
-        classes.append(class_id)
-        if output == LABELS and class_id is None and not faults[video]:
-            faults[video] = ids.describe_unknown(name)
+        label = number if name is None else name
+        is_wanted = output == LABELS and label in class_of
+        classes.append(class_of[label] if is_wanted else None)
+        if is_wanted and class_of[label] is None and not faults[video]:
+            faults[video] = ids.describe_unknown(str(label))
     return Listing(
         _with_column(listing.catalogue, "fault", faults), _with_column(listing.annotations, "class", classes)
     )

@@ -29,14 +29,16 @@ def find_shards(patterns: Iterable[str], request: Request = Request()) -> list[S
     return _list(_find_sources(patterns, request))
 
 
-def project_shards(config: Config, contents: Contents | None = None) -> list[Shard]:
+def project_shards(
+    config: Config, contents: Contents | None = None, forgotten: frozenset[int] = frozenset()
+) -> list[Shard]:
     """The videos that a config names, each in its role. One refusal names the mistakes of every role."""
     shards = []
     mistakes: list[str] = []
     for role, patterns in config.data.patterns.items():
         if not patterns:
             continue
-        request = Request.of(config, role, contents)
+        request = Request.of(config, role, contents, forgotten)
         try:
             sources = _find_sources(patterns, request)
             # After a mistake, the rest are only looked for, since listing them may read every file.

@@ -33,9 +33,13 @@ class Request:
     vocabulary: Vocabulary | None = None
     contents: Contents | None = None
     """What hashes the videos' files, if they are going to be split or packed."""
+    forgotten: frozenset[int] = frozenset()
+    """The hashes of videos to pass over."""
 
     @classmethod
-    def of(cls, config: Config, role: Role, contents: Contents | None = None) -> Self:
+    def of(
+        cls, config: Config, role: Role, contents: Contents | None = None, forgotten: frozenset[int] = frozenset()
+    ) -> Self:
         """What a project asks of the files that have some role in it."""
         events = event_outputs(config)
         required = [field.key or name for name, field in config.inputs.items()]
@@ -51,6 +55,7 @@ class Request:
             required=tuple(required),
             vocabulary=read_vocabulary(config.data) if config.data.vocabulary else None,
             contents=contents,
+            forgotten=forgotten,
         )
 
     @property

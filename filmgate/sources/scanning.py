@@ -13,6 +13,7 @@ from filmgate.data.catalogue import WHOLE, Entry
 from filmgate.data.layout import Layout
 from filmgate.data.listing import Listing
 from filmgate.data.problems import BadRecord, Problem
+from filmgate.data.sketch import sketch_of
 from filmgate.data.store.part import FACTS_SCHEMA, Part, Unpacked
 from filmgate.data.video import Video
 from filmgate.sources.records.tfrecord import Unreadable
@@ -41,6 +42,7 @@ class _Facts(NamedTuple):
     frame_rate: float
     peak: float
     no_sound: bool
+    sketch: np.ndarray | None
 
 
 def scan(shard: Shard, form: RecordFormat, keep: Callable[[str, Video], None] = lambda key, video: None) -> Scan:
@@ -61,7 +63,8 @@ def scan(shard: Shard, form: RecordFormat, keep: Callable[[str, Video], None] = 
             unpacked[key] = Unpacked(video.kind, video.detail, video.is_clip)
         else:
             rate = video.frame_rate or form.frame_rate
-            facts = _Facts(key, entry.hash, len(video.frames), rate, _peak(video.frames), video.no_sound)
+            sketch = sketch_of(video.frames) if entry.clip and video.frames.size else None
+            facts = _Facts(key, entry.hash, len(video.frames), rate, _peak(video.frames), video.no_sound, sketch)
             by_layout[video.layout].append(facts)
             trimmed += video.trimmed
             keep(key, video)

@@ -62,6 +62,8 @@ class Shard:
     description: str = ""
     notices: Sequence[str] = ()
     """The first shard of a source carries the source's own."""
+    forgotten: frozenset[int] = frozenset()
+    """The hashes of records to pass over. A listing has no such videos in the first place."""
 
     @classmethod
     def of(cls, source: type["Source"], uri: str, role: Role, listing: Listing, values: ValuesFile | None) -> Self:
@@ -89,7 +91,8 @@ class Shard:
 
     def read(self, form: RecordFormat) -> Iterator[tuple[Entry, Video | BadRecord]]:
         """Each video, or what is wrong with its frames."""
-        return self.source.read(self, form)
+        videos = self.source.read(self, form)
+        return ((entry, video) for entry, video in videos if not entry.is_among(self.forgotten))
 
 
 def total_bytes(shards: Iterable[Shard]) -> int:

@@ -117,9 +117,13 @@ class Source(ABC):
     def shards(self) -> Iterator[Shard]:
         """Its videos, in the groups in which they are packed."""
         contents = self.request.contents
-        for entries, values in cut_into_runs(self.entries(), contents.starts if contents else ()):
-            listing = Listing.of(contents.identified(entries) if contents else entries)
-            yield Shard.of(type(self), self.uri, self.request.role, listing, values)
+        forgotten = self.request.forgotten
+        # By id first, so that a forgotten file is not even opened.
+        remembered = (entry for entry in self.entries() if not entry.is_among(forgotten))
+        for entries, values in cut_into_runs(remembered, contents.starts if contents else ()):
+            if contents:
+                entries = [entry for entry in contents.identified(entries) if not entry.is_among(forgotten)]
+            yield Shard.of(type(self), self.uri, self.request.role, Listing.of(entries), values)
 
     @classmethod
     def read(cls, shard: Shard, form: RecordFormat) -> Iterator[tuple[Entry, Video | BadRecord]]:

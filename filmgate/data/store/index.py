@@ -19,7 +19,7 @@ VIDEOS = "videos.arrow"
 SEGMENTS = "segments.arrow"
 """The segment table: hash, split, start, length, label and score."""
 NAMES = "names.arrow"
-"""Each video's hash, id and video file's digest, by rising hash. Training never needs them."""
+"""Each video's hash, id, file and video file's digest, by rising hash. Training never needs them."""
 FIELD = "field:"
 """Starts the name of each declared field's column."""
 EVENTS = "events:"
@@ -46,11 +46,13 @@ class Videos:
     events: dict[str, np.ndarray] = field(default_factory=dict)
     """For each output of events, a tuple of `TimedLabel`s in the order of time, or None where it is not labelled."""
     groups: np.ndarray | None = None
-    """With `data.group_key`, the hash of its group."""
+    """Where the data has groups, the hash of its own."""
     complete: np.ndarray | None = None
-    """Whether every class but its `labels` is absent. None if that is true of all the videos."""
+    """Whether a class is absent if it is not among its `labels` or `unchecked`. None if all is known of every video."""
+    unchecked: pa.ListArray | None = None
+    """The ids of the classes that its source knows nothing of."""
     absent: pa.ListArray | None = None
-    """Where its labels are not complete, the ids of the classes that it is known not to have."""
+    """The ids of the classes that it is said not to have, complete or not."""
     step: int = 1
     """How many rows of its part lie from one of a video's frames to the next."""
 
@@ -65,7 +67,8 @@ class Videos:
         videos = cls(labels=table["labels"].combine_chunks(), fields=fields, events=events, groups=groups, **numbers)
         if "complete" not in names:
             return videos
-        return replace(videos, complete=table["complete"].to_numpy(), absent=table["absent"].combine_chunks())
+        lists = {name: table[name].combine_chunks() for name in ("unchecked", "absent")}
+        return replace(videos, complete=table["complete"].to_numpy(), **lists)
 
     @classmethod
     def read(cls, dataset_folder: str, split: Split) -> Self:
@@ -88,6 +91,7 @@ class Videos:
             events={name: values[rows] for name, values in self.events.items()},
             groups=None if self.groups is None else self.groups[rows],
             complete=None if self.complete is None else self.complete[rows],
+            unchecked=None if self.unchecked is None else self.unchecked.take(rows),
             absent=None if self.absent is None else self.absent.take(rows),
             **{name: getattr(self, name)[rows] for name in _NUMBERS},
         )
@@ -132,17 +136,20 @@ class Videos:
     @property
     def all_known(self) -> bool:
         """Whether it is known of every video and class if the video has the class."""
-        return self.complete is None or bool(self.complete.all())
+        if self.complete is None:
+            return True
+        return bool(self.complete.all()) and (self.unchecked is None or not _lengths(self.unchecked).any())
 
     def known(self, classes: int) -> np.ndarray:
         """[videos, classes] whether anyone has said if the video has the class, for the first so many classes."""
         if self.complete is None or self.absent is None:
             return np.ones((len(self), classes), bool)
         known = np.repeat(self.complete[:, None], classes, axis=1)
-        for stated in (self.labels, self.absent):
-            owners = np.repeat(np.arange(len(self)), _lengths(stated))
-            ids = stated.flatten().to_numpy()
-            known[owners[ids < classes], ids[ids < classes]] = True
+        for lists, is_known in ((self.unchecked, False), (self.labels, True), (self.absent, True)):
+            if lists is not None:
+                owners = np.repeat(np.arange(len(self)), _lengths(lists))
+                ids = lists.flatten().to_numpy()
+                known[owners[ids < classes], ids[ids < classes]] = is_known
         return known
 
     def labelled(self) -> Self:

@@ -28,6 +28,7 @@ FACTS_SCHEMA = pa.schema(
         "frame_rate": pa.float64(),
         "peak": pa.float32(),  # the largest size of any float
         "no_sound": pa.bool_(),
+        "sketch": pa.list_(pa.float32()),  # of a video file, by which to know a near copy
     }
 )
 

@@ -125,6 +125,10 @@ class DatasetReader:
         """The digest of each one's video file, or "" for one that came from no video file."""
         return self._look_up(videos, "clip")
 
+    def paths(self, videos: Videos) -> list[str]:
+        """Where each one's own file is, or "" for one that has none, such as a record."""
+        return self._look_up(videos, "path")
+
     @cached_property
     def _names(self) -> pa.Table:
         return read_table(storage.join(self.folder, NAMES))

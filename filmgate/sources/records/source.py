@@ -41,7 +41,7 @@ class RecordSource(Source):
         return (entry for entry, _ in self.read(shard, self.request.form))
 
     def shards(self) -> Iterator[Shard]:
-        yield Shard(type(self), self.files[0], self.request.role)
+        yield Shard(type(self), self.files[0], self.request.role, forgotten=self.request.forgotten)
 
     @classmethod
     def read(cls, shard: Shard, form: RecordFormat) -> Iterator[tuple[Entry, Video | BadRecord]]:
