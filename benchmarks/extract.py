@@ -3,19 +3,17 @@
 import math
 import os
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import typer
 from tabulate import tabulate
 
+from benchmarks.processes import cpu_seconds, peak_megabytes
 from filmgate.config.extract import DEFAULT_ENCODER, DEFAULT_SOUND_ENCODER, FAST_ENCODER
 from filmgate.encoders.assembly import Features
 from filmgate.encoders.cards import Extraction
@@ -34,14 +32,17 @@ IMAGE_ENCODERS = [
     DEFAULT_ENCODER,
 ]
 REFERENCE_BATCH = 8
-Names = Annotated[list[str] | None, typer.Option("--encoder", help="May be repeated. By default, all.")]
+EncoderNames = Annotated[list[str] | None, typer.Option("--encoder", help="May be repeated. By default, all.")]
 Methods = dict[str, Callable[[], object]]
+"""The ways of encoding the same files, by their columns in the table."""
+Turn = tuple[float, Methods]
+"""The seconds of video in a few files, and the ways of encoding them."""
 
 app = typer.Typer(help=__doc__)
 
 
 @app.command()
-def speed(videos: Path, encoders: Names = None, cores: int = 1, files_a_turn: int = 5) -> None:
+def speed(videos: Path, encoders: EncoderNames = None, cores: int = 1, files_a_turn: int = 5) -> None:
     """Seconds of video a CPU-second, at one frame a second, on the files under VIDEOS. Loading is left out.
 
     The methods take turns on a few files each, so that a change in the machine's load touches them alike.
@@ -53,36 +54,49 @@ def speed(videos: Path, encoders: Names = None, cores: int = 1, files_a_turn: in
     import benchmarks.reference_encoders  # noqa: F401 (torch must be loaded before TensorFlow)
 
     paths = sorted(path for path in videos.rglob("*") if path.suffix.lower() in VIDEO_SUFFIXES)
-    turns, rows = [paths[start : start + files_a_turn] for start in range(0, len(paths), files_a_turn)], []
+    file_groups = [paths[start : start + files_a_turn] for start in range(0, len(paths), files_a_turn)]
+    rows = []
     for name in encoders or [*IMAGE_ENCODERS, DEFAULT_SOUND_ENCODER]:
-        seconds, spent = 0.0, dict.fromkeys(("filmgate", "encoder alone", "reference"), 0.0)
-        for turn, (length, methods) in enumerate((_sound_turns if "whisper" in name else _image_turns)(name, turns)):
-            seconds += length
-            for method, work in methods.items():
-                if turn == 0:
-                    work()  # traces the model, and starts the decoder
-                before = _cpu_seconds()
-                work()
-                spent[method] += _cpu_seconds() - before
-        rates = {method: seconds / cpu for method, cpu in spent.items()}
-        ratios = {
-            "× reference": spent["reference"] / spent["filmgate"],
-            "% over encoder alone": 100 * (spent["filmgate"] / spent["encoder alone"] - 1),
-        }
-        rows.append({"encoder": name, "video, s": seconds, **rates, **ratios})
+        turns = _sound_turns(name, paths) if "whisper" in name else _image_turns(name, file_groups)
+        rows.append({"encoder": name, **_time_turns(turns)})
     print(tabulate(rows, "keys", "github", floatfmt=".2f"))
 
 
-def _image_turns(name: str, turns: list[list[Path]]) -> Iterator[tuple[float, Methods]]:
+def _time_turns(turns: Iterator[Turn]) -> dict[str, float]:
+    """Runs every method of every turn, and returns one encoder's figures."""
+    video_seconds = 0.0
+    spent = dict.fromkeys(("filmgate", "encoder alone", "reference"), 0.0)
+    for number, (seconds, methods) in enumerate(turns):
+        video_seconds += seconds
+        for name, method in methods.items():
+            if number == 0:
+                method()  # traces the model, and starts the decoder
+            started = cpu_seconds()
+            method()
+            spent[name] += cpu_seconds() - started
+    rates = {name: video_seconds / seconds for name, seconds in spent.items()}
+    return {
+        "video, s": video_seconds,
+        **rates,
+        "× reference": spent["reference"] / spent["filmgate"],
+        "% over encoder alone": 100 * (spent["filmgate"] / spent["encoder alone"] - 1),
+    }
+
+
+def _image_turns(name: str, file_groups: list[list[Path]]) -> Iterator[Turn]:
+    """A turn for each group of files."""
     from benchmarks.reference_encoders import image_encoder
     from filmgate.media.decoding import VideoFile
 
-    card, reference = describe(name), image_encoder(name)
+    card = describe(name)
+    reference = image_encoder(name)
     assert isinstance(card.preparation, ImagePreparation)
     with Extractor(Extraction(image=card)) as extractor:
-        for paths in turns:
+        for paths in file_groups:
             videos = [VideoFile(str(path), frames_per_second=1) for path in paths]
-            frames = [resize_and_crop(each.image, card.preparation) for video in videos for each in video.pictures()]
+            frames = []
+            for video in videos:
+                frames += [resize_and_crop(picture.image, card.preparation) for picture in video.pictures()]
             methods: Methods = {
                 "filmgate": partial(_extract, extractor, paths),
                 "encoder alone": partial(extractor.image_encoder, frames),
@@ -101,60 +115,71 @@ def _reference_images(encode: Callable, paths: list[Path]) -> None:
     """The usual script: decode every frame, convert one a second, and encode in batches across files."""
     import av
 
-    def images() -> Iterator[Any]:
-        for path in paths:
-            with av.open(str(path)) as container:
-                start, kept = None, 0
-                for frame in container.decode(video=0):
-                    start = frame.time if start is None else start
-                    if (frame.time or 0) - (start or 0) >= kept:
-                        kept += 1
-                        yield frame.to_image()
-
-    stream = images()
-    while batch := list(islice(stream, REFERENCE_BATCH)):
+    batch = []
+    for path in paths:
+        with av.open(str(path)) as container:
+            start = None
+            kept = 0
+            for frame in container.decode(video=0):
+                if start is None:
+                    start = frame.time
+                if (frame.time or 0) - (start or 0) >= kept:
+                    kept += 1
+                    batch.append(frame.to_image())
+                if len(batch) == REFERENCE_BATCH:
+                    encode(batch)
+                    batch = []
+    if batch:
         encode(batch)
 
 
-def _sound_turns(name: str, turns: list[list[Path]]) -> Iterator[tuple[float, Methods]]:
-    """The sound half of the extractor, in this process, on two minutes of each file that has sound."""
+def _reference_sound(encode: Callable, path: Path, preparation: SoundPreparation) -> None:
+    """The usual script: resample the whole track, and encode it a window at a time."""
     import av
 
+    pieces = []
+    with av.open(str(path)) as container:
+        resampler = av.AudioResampler("flt", "mono", preparation.sample_rate)
+        for frame in container.decode(audio=0):
+            pieces += [resampled.to_ndarray()[0] for resampled in resampler.resample(frame)]
+    samples = np.hstack(pieces)
+    for start in range(0, len(samples), preparation.window_samples):
+        encode(samples[start : start + preparation.window_samples])
+
+
+def _sound_turns(name: str, paths: list[Path]) -> Iterator[Turn]:
+    """The sound half of the extractor, in this process: three turns on two minutes of each file that has sound."""
     from benchmarks.reference_encoders import sound_encoder
     from filmgate.encoders.encoder import Encoder
     from filmgate.media.decoding import VideoFile
     from filmgate.media.sound import has_sound, sound_windows
 
     card = describe(name, "sound")
-    encoder, reference, preparation = Encoder(card, batch_size=1), sound_encoder(name), card.preparation
+    encoder = Encoder(card, batch_size=1)
+    reference = sound_encoder(name)
+    preparation = card.preparation
     assert isinstance(preparation, SoundPreparation)
-    rate, length = preparation.sample_rate, preparation.window_samples
 
     def spectrograms(video: VideoFile) -> list[np.ndarray]:
-        return [log_mel(window, preparation) for window in sound_windows(video, rate, length)]
+        windows = sound_windows(video, preparation.sample_rate, preparation.window_samples)
+        return [log_mel(window, preparation) for window in windows]
 
-    def ours(video: VideoFile) -> None:
+    def decode_and_encode(video: VideoFile) -> None:
         encoder(spectrograms(video))
 
-    def theirs(path: Path) -> None:
-        with av.open(str(path)) as container:
-            resample = av.AudioResampler("flt", "mono", rate).resample
-            samples = np.hstack(
-                [each.to_ndarray()[0] for frame in container.decode(audio=0) for each in resample(frame)]
-            )
-        for start in range(0, len(samples), length):
-            reference(samples[start : start + length])
-
-    for source in (path for paths in turns for path in paths if has_sound(VideoFile(str(path), 1))):
+    for source in paths:
+        if not has_sound(VideoFile(str(source), frames_per_second=1)):
+            continue
         with tempfile.TemporaryDirectory() as scratch:
-            path = _looped(source, Path(scratch, "looped.mkv"), 119)
-            video = VideoFile(str(path), 1)  # reading its timestamps is counted with the images
+            path = _looped(source, Path(scratch, "looped.mkv"), seconds=119)
+            video = VideoFile(str(path), frames_per_second=1)  # reading its timestamps is counted with the images
             methods: Methods = {
-                "filmgate": partial(ours, video),
+                "filmgate": partial(decode_and_encode, video),
                 "encoder alone": partial(encoder, spectrograms(video)),
-                "reference": partial(theirs, path),
+                "reference": partial(_reference_sound, reference, path, preparation),
             }
-            yield from [(video.sampling.seconds, methods)] * 3
+            for _ in range(3):
+                yield video.sampling.seconds, methods
 
 
 @app.command()
@@ -165,13 +190,13 @@ def memory(video: Path, encoder: str = FAST_ENCODER, sound: str = DEFAULT_SOUND_
     with tempfile.TemporaryDirectory() as scratch, Extractor(extraction) as extractor:
         paths = {minutes: _looped(video, Path(scratch, f"{minutes}.mp4"), 60 * minutes) for minutes in (1, 60)}
         for minutes, path in paths.items():
-            peaks = _peak_megabytes(partial(_extract, extractor, [path]))
-            rows.append({"minutes": minutes, **dict(zip(("together, MB", "decoder, MB"), peaks, strict=True))})
+            together, decoder = peak_megabytes(partial(_extract, extractor, [path]))
+            rows.append({"minutes": minutes, "together, MB": together, "decoder, MB": decoder})
     print(tabulate(rows, "keys", "github", floatfmt=".0f"))
 
 
 @app.command("jax")
-def on_jax(encoders: Names = None, batch_size: int | None = None, batches: int = 10) -> None:
+def on_jax(encoders: EncoderNames = None, batch_size: int | None = None, batches: int = 10) -> None:
     """Frames a second of each encoder on JAX's default device, copies included. Needs no PyAV or TensorFlow."""
     os.environ["KERAS_BACKEND"] = "jax"
     import jax
@@ -182,23 +207,24 @@ def on_jax(encoders: Names = None, batch_size: int | None = None, batches: int =
     for name in encoders or IMAGE_ENCODERS:
         card = describe(name)
         assert isinstance(card.preparation, ImagePreparation)
-        encoder, size = Encoder(card, batch_size), card.preparation.size
-        batch = list(np.random.default_rng(0).integers(0, 256, (encoder.batch_size, size, size, 3), np.uint8))
-        encoder(batch)
-        start = time.perf_counter()
-        rate = len(encoder(batch * batches)) / (time.perf_counter() - start)
+        encoder = Encoder(card, batch_size)
+        shape = (encoder.batch_size, card.preparation.size, card.preparation.size, 3)
+        batch = list(np.random.default_rng(0).integers(0, 256, shape, np.uint8))
+        encoder(batch)  # compiles it
+        started = time.perf_counter()
+        features = encoder(batch * batches)
+        rate = len(features) / (time.perf_counter() - started)
         rows.append({"encoder": name, "device": jax.devices()[0].device_kind, "batch": len(batch), "frames/s": rate})
     print(tabulate(rows, "keys", "github", floatfmt=".1f"))
 
 
 def _looped(source: Path, target: Path, seconds: float) -> Path:
-    """Copies the packets of `source` over and over, up to that many seconds."""
+    """Writes the packets of `source` over and over to `target`, up to that many seconds. Returns `target`."""
     import av
 
     with av.open(str(source)) as first, av.open(str(target), "w") as output:
-        tracks = {
-            each.index: output.add_stream_from_template(each) for each in first.streams.video + first.streams.audio
-        }
+        streams = first.streams.video + first.streams.audio
+        tracks = {stream.index: output.add_stream_from_template(stream) for stream in streams}
         length = (first.duration or 0) / av.time_base + 0.1  # with a gap, so that timestamps never overlap
         for loop in range(math.ceil(seconds / length)):
             with av.open(str(source)) as original:
@@ -206,50 +232,12 @@ def _looped(source: Path, target: Path, seconds: float) -> Path:
                     if packet.pts is None or packet.dts is None:
                         continue
                     shift = round(loop * length / packet.time_base)
-                    packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
+                    packet.pts += shift
+                    packet.dts += shift
                     if packet.dts * packet.time_base < seconds - 0.1:
                         packet.stream = tracks[packet.stream.index]
                         output.mux(packet)
     return target
-
-
-def _children() -> list[Path]:
-    found = []
-    for folder in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if int(_stat(folder)[1]) == os.getpid():
-                found.append(folder)
-    return found
-
-
-def _stat(process: Path) -> list[str]:
-    """The fields after the program's name."""
-    return (process / "stat").read_text().rpartition(")")[2].split()
-
-
-def _cpu_seconds() -> float:
-    """User and system time of this process and its running children."""
-    ticks = sum(int(field) for child in _children() for field in _stat(child)[11:13])
-    return time.process_time() + ticks / os.sysconf("SC_CLK_TCK")
-
-
-def _peak_megabytes(work: Callable[[], None]) -> tuple[float, float]:
-    """Of this process with its children, and of the children alone."""
-    processes, samples, done = [Path("/proc/self"), *_children()], [], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.02):
-            sizes = [int((each / "status").read_text().split("RssAnon:")[1].split()[0]) / 1024 for each in processes]
-            samples.append((sum(sizes), sum(sizes[1:])))
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        work()
-    finally:
-        done.set()
-        watcher.join()
-    return max(total for total, _ in samples), max(children for _, children in samples)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from pathlib import Path
 import typer
 from tabulate import tabulate
 
-from benchmarks.extract import Names, on_jax
+from benchmarks.extract import EncoderNames, on_jax
 from benchmarks.training import Model, measure
 
 TARGETS: dict[Model, int] = {"dbof": 220_000, "nextvlad": 30_000}
@@ -13,13 +13,21 @@ TARGETS: dict[Model, int] = {"dbof": 220_000, "nextvlad": 30_000}
 
 
 def main(
-    folder: Path, batch_size: int = 1024, steps: int = 300, shards: int = 32, videos: int = 250, encoders: Names = None
+    folder: Path,
+    batch_size: int = 1024,
+    steps: int = 300,
+    shards: int = 32,
+    videos: int = 250,
+    encoders: EncoderNames = None,
 ) -> None:
-    """FOLDER keeps the generated records and their store. With no internet, give each encoder's folder."""
-    rows = [
-        measure(folder, model, "jax", batch_size, steps, shards, videos) | {"target": target}
-        for model, target in TARGETS.items()
-    ]
+    """Prints each model's training rate beside its target, then each encoder's rate.
+
+    FOLDER keeps the generated records and their store. With no internet, give each encoder's folder.
+    """
+    rows = []
+    for model, target in TARGETS.items():
+        row = measure(folder, model, "jax", batch_size, steps, shards, videos)
+        rows.append(row | {"target": target})
     print(tabulate(rows, "keys", "github", ".2f"), end="\n\n", flush=True)
     on_jax(encoders)
 

@@ -1,30 +1,37 @@
 """`filmgate serve` under load, on Linux: beside a plain wrapper of the same SavedModel, and while versions change."""
 
-import asyncio
 import base64
 import json
-import re
 import shutil
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import typer
 from tabulate import tabulate
 
+from benchmarks.clients import HOST, PREDICT, free_port, keep_asking, predict_request, send, tag_request, upload_request
+from benchmarks.memory import private_megabytes
 from filmgate.registry import EXPORT, Registry, decisions, find_model
-from filmgate.sources.records.tfrecord import frame, read_records
+from filmgate.sources.records.tfrecord import read_records
 
-PREDICT = "/v1/models/filmgate:predict"
+MOST_RECORDS = 200
+SWAP_CLIENTS = 16
+
 app = typer.Typer(help=__doc__)
+
+
+class _Server(NamedTuple):
+    port: int
+    process_id: int
 
 
 @app.command(hidden=True)
@@ -34,12 +41,13 @@ def plain(registry: Path, port: int) -> None:
     import uvicorn
     from fastapi import FastAPI
 
-    loaded, wrapper = tf.saved_model.load(find_model(str(registry)).path(EXPORT)), FastAPI()
+    saved_model = tf.saved_model.load(find_model(str(registry)).path(EXPORT))
+    wrapper = FastAPI()
 
     @wrapper.post(PREDICT)
     def predict(request: dict[str, Any]) -> dict[str, Any]:
-        records = tf.constant([base64.b64decode(each["b64"]) for each in request["instances"]])
-        outputs = loaded.signatures["serving_default"](example_bytes=records)
+        records = tf.constant([base64.b64decode(instance["b64"]) for instance in request["instances"]])
+        outputs = saved_model.signatures["serving_default"](example_bytes=records)
         return {name: values.numpy().tolist() for name, values in outputs.items()}
 
     uvicorn.run(wrapper, port=port, log_level="warning")
@@ -47,74 +55,96 @@ def plain(registry: Path, port: int) -> None:
 
 @app.command()
 def speed(registry: Path, shard: Path, seconds: float = 4, rounds: int = 3) -> None:
-    """Each request is one record of SHARD. The servers take turns, and share the cores with the clients."""
+    """Requests a second and latency, for 1 and for 32 clients.
+
+    Each request is one record of SHARD. The servers take turns, and share the cores with the clients.
+    """
     records = _records(shard)
-    predicts, tags = list(map(_predict_request, records)), list(map(_tag_request, records))
-    with _server(["benchmarks.serve", "plain", str(registry)]) as (theirs, _), _filmgate(registry) as (ours, _):
-        targets = {"plain": (theirs, predicts), ":predict": (ours, predicts), "/tag": (ours, tags)}
+    predict_requests = [predict_request(record) for record in records]
+    tag_requests = [tag_request(record) for record in records]
+    rows = []
+    with _server(["benchmarks.serve", "plain", str(registry)]) as wrapper, _filmgate(registry) as server:
+        targets = {
+            "plain": (wrapper.port, predict_requests),
+            ":predict": (server.port, predict_requests),
+            "/tag": (server.port, tag_requests),
+        }
         for port, requests in targets.values():
-            asyncio.run(_load(port, requests, 32, _after(1)))
-        rows = []
+            keep_asking(port, requests, clients=32, seconds=1)  # warms the server up
         for clients in (1, 32):
-            found: dict[str, list[list[float]]] = {name: [] for name in targets}
-            for name in [*targets] * rounds:
-                times = [each[0] for each in asyncio.run(_load(*targets[name], clients, _after(seconds)))]
-                found[name].append([len(times) / seconds, *1000 * np.percentile(times, [50, 99])])
-            for name, runs in found.items():
-                columns = [*np.transpose(runs), np.array(runs)[:, 0] / np.array(found["plain"])[:, 0]]
-                rows.append(
-                    [
-                        clients,
-                        name,
-                        *(f"{min(x):.{d}f} to {max(x):.{d}f}" for x, d in zip(columns, (0, 1, 1, 1), strict=True)),
-                    ]
-                )
+            rows += _speed_rows(targets, clients, seconds, rounds)
     print(tabulate(rows, ["clients", "server", "requests/s", "p50, ms", "p99, ms", "× plain"], "github"))
+
+
+def _speed_rows(targets: dict[str, tuple[int, list[bytes]]], clients: int, seconds: float, rounds: int) -> list[list]:
+    """A row for each target, which is a port and its requests. A cell has the range over the rounds."""
+    figures: dict[str, list[list[float]]] = {name: [] for name in targets}
+    for _ in range(rounds):
+        for name, (port, requests) in targets.items():
+            latencies = [answer.seconds for answer in keep_asking(port, requests, clients, seconds)]
+            p50, p99 = 1000 * np.percentile(latencies, [50, 99])
+            figures[name].append([len(latencies) / seconds, p50, p99])
+    plain_rates = np.array(figures["plain"])[:, 0]
+    rows = []
+    for name in targets:
+        rates, p50s, p99s = np.transpose(figures[name])
+        rows.append([clients, name, _range(rates, 0), _range(p50s, 1), _range(p99s, 1), _range(rates / plain_rates, 1)])
+    return rows
+
+
+def _range(values: np.ndarray, digits: int) -> str:
+    return f"{values.min():.{digits}f} to {values.max():.{digits}f}"
 
 
 @app.command()
 def swaps(registry: Path, shard: Path, changes: int = 10) -> None:
     """Rolls back and promotes in turn, on a copy of a registry with two models, while 16 clients ask."""
-    import filmgate
-
-    requests = list(map(_tag_request, _records(shard)))
+    requests = [tag_request(record) for record in _records(shard)]
     with tempfile.TemporaryDirectory() as folder:
         copy = Registry(shutil.copytree(registry, f"{folder}/registry"))
-        first, last = copy.versions()[0], copy.versions()[-1]
-        with _filmgate(Path(copy.location)) as (port, process):
-            answers, memory = [], []
+        first = copy.versions()[0]
+        last = copy.versions()[-1]
+        with _filmgate(Path(copy.location)) as server:
+            answers = keep_asking(server.port, requests, SWAP_CLIENTS, seconds=3)
+            megabytes = [private_megabytes(server.process_id)]
+            for change in range(changes):
+                if change % 2:
+                    decisions.promote(copy, last.model, "x")
+                else:
+                    decisions.roll_back(copy, first.number, "x")
+                answers += keep_asking(server.port, requests, SWAP_CLIENTS, seconds=4)
+                megabytes.append(private_megabytes(server.process_id))
+        top_scores = {model: _top_scores(copy, model, shard) for model in (first.model, last.model)}
+        model_of_version = {version.number: version.model for version in copy.versions()}
 
-            def serve_for(done: Callable[[], bool]) -> None:
-                answers.extend(asyncio.run(_load(port, requests, 16, done)))
-                memory.append(re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[0])
+    versions = set()
+    differences = []
+    for answer in answers:
+        reply = json.loads(answer.body)
+        versions.add(reply["version"])
+        expected = top_scores[model_of_version[reply["version"]]][answer.request]
+        differences.append(abs(expected - reply["videos"][0]["tags"][0]["score"]))
+    print(f"{len(answers):,} requests, all answered, by {len(versions)} versions")
+    print(f"Largest difference from the named version's score: {max(differences):.1e}")
+    print("Private memory after each change, MB:", *map(int, megabytes))
 
-            serve_for(_after(3))
-            for turn in range(changes):
-                decisions.promote(copy, last.model, "x") if turn % 2 else decisions.roll_back(copy, first.number, "x")
-                serve_for(_after(4))
-        best = {x.model: filmgate.load(copy.model(x.model).folder).scores(shard).max(axis=1) for x in (first, last)}
-        of_version = {each.number: best.get(each.model) for each in copy.versions()}
-    replies = [(at, json.loads(body)) for _, at, body in answers]
-    worst = max(abs(np.take(of_version[x["version"]], at) - x["videos"][0]["tags"][0]["score"]) for at, x in replies)  # type: ignore[arg-type]
-    print(f"{len(replies):,} requests, all answered, by {len({x['version'] for _, x in replies})} versions")
-    print(f"Largest difference from the named version's score: {worst:.1e}")
-    print("Private memory after each change, MB:", *(int(each) >> 10 for each in memory))
+
+def _top_scores(registry: Registry, model: str, shard: Path) -> np.ndarray:
+    """[videos]: the highest score that a stored model gives each video of a shard."""
+    import filmgate
+
+    return filmgate.load(registry.model(model).folder).scores(shard).max(axis=1)
 
 
 @app.command()
 def crowded(registry: Path, long_video: Path, short_video: Path) -> None:
     """Times a short video file alone, then after two long uploads whose callers leave, then beside two that stay."""
-    long_request = _upload_request(long_video.name, long_video.read_bytes())
-    short_request = _upload_request(short_video.name, short_video.read_bytes())
-
-    def send(port: int, request: bytes) -> socket.socket:
-        caller = socket.create_connection(("127.0.0.1", port))
-        caller.sendall(request)
-        return caller
+    long_request = upload_request(long_video.name, long_video.read_bytes())
+    short_request = upload_request(short_video.name, short_video.read_bytes())
 
     def time_short(port: int, case: str) -> None:
         started = time.perf_counter()
-        with send(port, short_request) as caller, caller.makefile() as answer:
+        with send(port, short_request) as connection, connection.makefile() as answer:
             status = answer.readline().strip()
         print(f"{case}: {time.perf_counter() - started:.1f} s, {status}", flush=True)
 
@@ -131,72 +161,24 @@ def crowded(registry: Path, long_video: Path, short_video: Path) -> None:
 
 def _records(shard: Path) -> list[bytes]:
     with shard.open("rb") as file:
-        return [each for each in islice(read_records(file), 200) if isinstance(each, bytes)]
+        return [record for record in islice(read_records(file), MOST_RECORDS) if isinstance(record, bytes)]
 
 
-def _post(path: str, kind: str, body: bytes) -> bytes:
-    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n"
-    return head.encode() + body
-
-
-def _predict_request(record: bytes) -> bytes:
-    body = json.dumps({"instances": [{"b64": base64.b64encode(record).decode()}]})
-    return _post(PREDICT, "application/json", body.encode())
-
-
-def _tag_request(record: bytes) -> bytes:
-    return _upload_request("a.tfrecord", frame(record))
-
-
-def _upload_request(name: str, content: bytes) -> bytes:
-    head = f'--boundary\r\nContent-Disposition: form-data; name="file"; filename="{name}"\r\n\r\n'
-    body = head.encode() + content + b"\r\n--boundary--\r\n"
-    return _post("/tag?top_k=20", "multipart/form-data; boundary=boundary", body)
-
-
-def _after(seconds: float) -> Callable[[], bool]:
-    end = time.perf_counter() + seconds
-    return lambda: time.perf_counter() > end
-
-
-async def _load(
-    port: int, requests: list[bytes], clients: int, done: Callable[[], bool]
-) -> list[tuple[float, int, bytes]]:
-    """Each answer's time, request and body. The clients are bare, to leave the cores to the server."""
-    answers: list[tuple[float, int, bytes]] = []
-
-    async def client() -> None:
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        while not done():
-            started, at = time.perf_counter(), len(answers) % len(requests)
-            writer.write(requests[at])
-            head = await reader.readuntil(b"\r\n\r\n")
-            body = await reader.readexactly(int(re.findall(rb"content-length: (\d+)", head)[0]))
-            if not head.startswith(b"HTTP/1.1 200"):
-                raise RuntimeError(f"A request failed: {body!r}")
-            answers.append((time.perf_counter() - started, at, body))
-        writer.close()
-
-    await asyncio.gather(*(client() for _ in range(clients)))
-    return answers
-
-
-def _filmgate(registry: Path) -> AbstractContextManager[tuple[int, int]]:
+def _filmgate(registry: Path) -> AbstractContextManager[_Server]:
     return _server(["filmgate", "serve", "--model", str(registry), "--port"])
 
 
 @contextmanager
-def _server(arguments: list[str]) -> Iterator[tuple[int, int]]:
-    """The port and the process id of a module that takes a port as its last argument."""
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+def _server(arguments: list[str]) -> Iterator[_Server]:
+    """Runs `python -m ARGUMENTS PORT` on a free port, and yields once it listens."""
+    port = free_port()
     with subprocess.Popen([sys.executable, "-m", *arguments, str(port)], stderr=subprocess.DEVNULL) as process:
         try:
             while process.poll() is None:
-                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                with suppress(OSError), socket.create_connection((HOST, port)):
                     break
                 time.sleep(0.2)
-            yield port, process.pid
+            yield _Server(port, process.pid)
         finally:
             process.terminate()
 

@@ -24,46 +24,52 @@ from filmgate.config import load_config
 WIDTH = 128
 
 
-def write(kind: str, count: int, folder: Path) -> Path:
-    values = np.random.default_rng(0).standard_normal((count, WIDTH), np.float32)
-    columns = {"id": [f"v{n}" for n in range(count)], "labels": [f"class {n % 50}" for n in range(count)]}
+def write_videos(kind: str, count: int, folder: Path) -> Path:
+    """Writes a table of `count` videos whose features are stored in this kind of file. Returns the table's path."""
+    features = np.random.default_rng(0).standard_normal((count, WIDTH), np.float32)
+    ids = [f"v{number}" for number in range(count)]
+    columns = {"id": ids, "labels": [f"class {number % 50}" for number in range(count)]}
     if kind == "Parquet":
-        lists = pa.FixedSizeListArray.from_arrays(values.ravel(), WIDTH)
-        pq.write_table(pa.table({**columns, "embedding": lists}), folder / "videos.parquet")
+        embeddings = pa.FixedSizeListArray.from_arrays(features.ravel(), WIDTH)
+        pq.write_table(pa.table({**columns, "embedding": embeddings}), folder / "videos.parquet")
         return folder / "videos.parquet"
     if kind == "HDF5":
-        columns["file"] = [f"all.h5:{name}" for name in columns["id"]]
+        columns["file"] = [f"all.h5:{video_id}" for video_id in ids]
         with h5py.File(folder / "all.h5", "w") as file:
-            file.update(zip(columns["id"], values, strict=True))
+            file.update(zip(ids, features, strict=True))
     else:
-        np.save(folder / "videos.npy", values)
+        np.save(folder / "videos.npy", features)
     pyarrow.csv.write_csv(pa.table(columns), folder / "videos.csv")
     return folder / "videos.csv"
 
 
 def measure(step: str, table: Path) -> str:
-    config, workdir = load_config(json.dumps({"data": {"train": str(table)}})), str(table.parent / "work")
+    """The CPU time and the peak private memory of `check` or of `pack` on a table, as the text of one cell."""
+    config = load_config(json.dumps({"data": {"train": str(table)}}))
+    workdir = str(table.parent / "work")
     with peak_private_megabytes() as peak:
         started = time.process_time()
         if step == "check":
-            assert not checked(config, (), workdir).refusal
+            refusal = checked(config, (), workdir).refusal
+            assert not refusal, refusal
         else:
-            snapshot = take_snapshot(config, workdir)
-            for shard in snapshot.sources:
+            for shard in take_snapshot(config, workdir).sources:
                 pack(shard, workdir, config.data.records)
         return f"{time.process_time() - started:.1f} s, {peak():.0f} MB"
 
 
 def main(smaller: int = 20_000) -> None:
+    """Measures tables of SMALLER videos and of ten times as many, each step in a fresh process."""
     rows = []
     for kind in ("HDF5", "Parquet", "N × D array"):
         for count in (smaller, 10 * smaller):
             with (
                 tempfile.TemporaryDirectory() as folder,
-                ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh,
+                ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool,
             ):
-                table = write(kind, count, Path(folder))
-                rows.append([kind, f"{count:,}", *fresh.map(measure, ["check", "pack"], [table] * 2)])
+                table = write_videos(kind, count, Path(folder))
+                cells = [pool.submit(measure, step, table).result() for step in ("check", "pack")]
+            rows.append([kind, f"{count:,}", *cells])
     print(tabulate(rows, ["features", "videos", "check", "snapshot and packing"], "github", disable_numparse=True))
 
 

@@ -12,48 +12,72 @@ from tabulate import tabulate
 import filmgate
 from benchmarks.records import records_in
 from benchmarks.running import run
+from filmgate.sources.records.decode import Record
 from filmgate.sources.records.encode import write_shard
 
 app = typer.Typer(help=__doc__)
 
 
-def _config(train: Path, test: Path, vocabulary: Path, workdir: Path) -> str:
-    data = {"train": train, "test": test, "vocabulary": vocabulary}
+def _write_config(train: Path, test: Path, vocabulary: Path, workdir: Path) -> str:
+    data = {"train": str(train.resolve()), "test": str(test.resolve()), "vocabulary": str(vocabulary.resolve())}
     workdir.mkdir(parents=True, exist_ok=True)
-    (path := workdir / "config.yaml").write_text(json.dumps({"data": {k: str(x.resolve()) for k, x in data.items()}}))
+    path = workdir / "config.yaml"
+    path.write_text(json.dumps({"data": data}))
     return str(path)
 
 
 @app.command()
 def thresholds(train: Path, test: Path, vocabulary: Path, workdir: Path, seed: int = 0) -> None:
-    """TRAIN and TEST are folders of shards."""
-    config, truth, rows = _config(train, test, vocabulary, workdir), records_in(test), []
-    for precision in ("null", "0.9"):
-        seeded = [f"train.seed={seed}"] if seed else []
-        model = filmgate.load(run(config, workdir, f"tags.precision={precision}", *seeded)["model"])
-        tags = [{tag["class"] for tag in each["tags"]} for each in model.tag(test)]
-        right = sum(len(found.intersection(video.labels)) for found, video in zip(tags, truth, strict=True))
-        shares = right / sum(map(len, tags)), right / sum(len(video.labels) for video in truth)
-        rows.append((precision, *shares, tags.count(set()) / len(tags)))
+    """The tags' precision and recall, with and without `tags.precision`. TRAIN and TEST are folders of shards."""
+    config = _write_config(train, test, vocabulary, workdir)
+    videos = records_in(test)
+    true_labels = sum(len(video.labels) for video in videos)
+    seed_setting = [f"train.seed={seed}"] if seed else []
+    rows = []
+    for wanted_precision in ("null", "0.9"):
+        result = run(config, workdir, f"tags.precision={wanted_precision}", *seed_setting)
+        tagged_videos = filmgate.load(result["model"]).tag(test)
+        given = 0
+        right = 0
+        untagged = 0
+        for tagged, video in zip(tagged_videos, videos, strict=True):
+            classes = {tag["class"] for tag in tagged["tags"]}
+            given += len(classes)
+            right += len(classes.intersection(video.labels))
+            if not classes:
+                untagged += 1
+        rows.append((wanted_precision, right / given, right / true_labels, untagged / len(videos)))
     print(tabulate(rows, ["tags.precision", "precision", "recall", "videos with no tag"], "github", floatfmt=".3f"))
+
+
+def swap_labels(videos: list[Record], share: float, seed: int) -> tuple[list[Record], set[tuple[str, int]]]:
+    """The videos with a share of their labels swapped, and the video id and class of each label that is now wrong."""
+    rng = np.random.default_rng(seed)
+    all_labels = np.concatenate([video.labels for video in videos])
+    swapped_videos = []
+    wrong: set[tuple[str, int]] = set()
+    for video in videos:
+        labels = {int(rng.choice(all_labels)) if rng.random() < share else label for label in video.labels}
+        wrong.update((video.id, label) for label in labels.difference(video.labels))
+        swapped_videos.append(replace(video, labels=tuple(sorted(labels))))
+    return swapped_videos, wrong
 
 
 @app.command()
 def swapped(train: Path, test: Path, vocabulary: Path, workdir: Path, share: float = 0.05, seed: int = 0) -> None:
-    """Swaps a share of the training labels, each for one drawn from the other labels, which keeps them plausible."""
-    videos, rng, wrong = records_in(train), np.random.default_rng(seed), set()
-    pool = np.concatenate([video.labels for video in videos])
-    for at, video in enumerate(videos):
-        labels = {int(rng.choice(pool)) if rng.random() < share else label for label in video.labels}
-        wrong |= {(video.id, label) for label in labels.difference(video.labels)}
-        videos[at] = replace(video, labels=tuple(sorted(labels)))
-    config = _config(workdir / "swapped.tfrecord", test, vocabulary, workdir)
-    write_shard(workdir / "swapped.tfrecord", videos)
-    result = run(config, workdir)
-    table = pyarrow.csv.read_csv(Path(result["report"]).with_suffix("") / "suspects.csv").to_pylist()
+    """Swaps a share of the training labels, and counts how many of them the report lists as suspect.
+
+    Each is swapped for one drawn from the other labels, which keeps them plausible.
+    """
+    videos, wrong = swap_labels(records_in(train), share, seed)
+    shard = workdir / "swapped.tfrecord"
+    config = _write_config(shard, test, vocabulary, workdir)
+    write_shard(shard, videos)
+    report_folder = Path(run(config, workdir)["report"]).with_suffix("")
+    suspects = pyarrow.csv.read_csv(report_folder / "suspects.csv").to_pylist()
     for count in (100, 1000):
-        found = sum((row["id"], row["class"]) in wrong for row in table[:count])
-        print(f"Of the {count} most suspect labels, {found} were swapped, of {len(wrong):,} in all")
+        caught = sum((row["id"], row["class"]) in wrong for row in suspects[:count])
+        print(f"Of the {count} most suspect labels, {caught} were swapped, of {len(wrong):,} in all")
 
 
 if __name__ == "__main__":

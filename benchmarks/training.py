@@ -1,4 +1,4 @@
-"""The trainer from store to optimizer step, beside its ceiling and a baseline in the Starter's manner."""
+"""The trainer from store to optimizer step, beside its ceiling and a baseline like YouTube-8M's starter code."""
 
 import os
 import sys
@@ -20,11 +20,15 @@ from filmgate.components.train.worker import Job
 from filmgate.config.outputs import LABELS
 from filmgate.data.layout import dequantize
 from filmgate.hardware.cluster import Cluster
+from filmgate.runs.manifests import Epoch
 
 if TYPE_CHECKING:
     from filmgate.components.train.trainer import Trainer
 
-MODELS: dict[str, dict[str, Any]] = {
+Model = Literal["dbof", "nextvlad"]
+Backend = Literal["tensorflow", "jax"]
+
+MODELS: dict[Model, dict[str, Any]] = {
     "dbof": {
         "type": "dbof",
         "normalize": "l2",
@@ -39,64 +43,83 @@ MODELS: dict[str, dict[str, Any]] = {
 
 
 def trainer_for(job: Job, folder: str, **settings: Any) -> "Trainer":
+    """A trainer of `job` that writes to `folder`. `settings` replace those of the config's `train` section."""
     from filmgate.components.train.engines import start_engine
     from filmgate.components.train.trainer import Trainer
 
-    job = job.model_copy(update={"folder": folder, "config": job.config.model_copy(update=settings)})
+    config = job.config.model_copy(update=settings)
+    job = job.model_copy(update={"folder": folder, "config": config})
     return Trainer(job, start_engine(job.config, Cluster()))
 
 
-def product(job: Job, **settings: Any) -> tuple[float, float]:
-    """Videos a second and the share spent waiting, over the second epoch."""
+def timed_epoch(job: Job, **settings: Any) -> Epoch:
+    """Trains with filmgate's trainer, and returns the figures of the last epoch. `settings` are as in `trainer_for`."""
     # A real epoch is hundreds of times longer than this one, so a checkpoint here would weigh far too much.
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(Checkpoints, "save"):
-        epoch = trainer_for(job, folder, **settings).fit().position.history[-1]
-    return epoch.videos_per_second, epoch.waiting
+        return trainer_for(job, folder, **settings).fit().position.history[-1]
 
 
-def baseline(job: Job) -> float:
-    """The same frames dequantized on the host, dense labels, a float32 model and plain `fit`."""
+def baseline_rate(job: Job) -> float:
+    """Videos a second over a second epoch of plain `fit`: frames dequantized on the host, dense labels, float32."""
     import keras
 
     with tempfile.TemporaryDirectory() as folder:
         trainer = trainer_for(job, folder, precision="float32")
-    model, plan = trainer.model, trainer.plan
+    model = trainer.model
+    plan = trainer.plan
 
     def batches() -> Iterator[tuple[dict[str, np.ndarray], dict[str, np.ndarray]]]:
-        for batch in map(trainer.make_batch, range(sys.maxsize)):
+        for step in range(sys.maxsize):
+            batch = trainer.make_batch(step)
+            # Class ids are padded with -1, which lands in the extra last column.
             targets = np.zeros((plan.batch_size, model.classes + 1), np.float32)
-            np.put_along_axis(targets, batch.pop("labels"), 1, axis=1)
-            frames = dequantize(batch["frames"]) if batch["frames"].dtype == np.uint8 else batch["frames"]
-            yield batch | {"frames": frames}, {LABELS: targets[:, :-1]}
+            np.put_along_axis(targets, batch.pop(LABELS), 1, axis=1)
+            if batch["frames"].dtype == np.uint8:
+                batch["frames"] = dequantize(batch["frames"])
+            yield batch, {LABELS: targets[:, :-1]}
 
-    ends: list[float] = []
-    clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))
-    loss = {LABELS: lambda targets, logits: keras.ops.sum(keras.ops.softplus(logits) - targets * logits, axis=-1)}
-    model.compile(keras.optimizers.Adam(2e-4), loss)
+    def cross_entropy(targets: Any, logits: Any) -> Any:
+        return keras.ops.sum(keras.ops.softplus(logits) - targets * logits, axis=-1)
+
+    epoch_ends: list[float] = []
+    clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: epoch_ends.append(time.perf_counter()))
+    model.compile(keras.optimizers.Adam(2e-4), {LABELS: cross_entropy})
     model.fit(batches(), epochs=2, steps_per_epoch=plan.epoch_steps, shuffle=False, callbacks=[clock], verbose=0)
-    return plan.epoch_steps * plan.batch_size / (ends[1] - ends[0])
-
-
-Model = Literal["dbof", "nextvlad"]
-Backend = Literal["tensorflow", "jax"]
+    return plan.epoch_steps * plan.batch_size / (epoch_ends[1] - epoch_ends[0])
 
 
 def measure(
     folder: Path, model: Model, backend: Backend, batch_size: int, steps: int, shards: int, videos: int
 ) -> dict[str, Any]:
-    """One row of the table. The rates are videos a second."""
+    """One row of the table. The rates are videos a second, and the ceiling is the trainer's with a dummy feed."""
     os.environ["KERAS_BACKEND"] = backend
     if backend == "jax":
-        sys.modules["tensorflow"] = None  # type: ignore[assignment]
-    train = {"backend": backend, "optimizer": "adam", "learning_rate": 2e-4, "batch_size": batch_size}
-    train |= {"epochs": 2, "steps_per_epoch": steps, "validation_videos": 1}
+        sys.modules["tensorflow"] = None  # type: ignore[assignment]  # so that importing it fails
+    train = {
+        "backend": backend,
+        "optimizer": "adam",
+        "learning_rate": 2e-4,
+        "batch_size": batch_size,
+        "epochs": 2,
+        "steps_per_epoch": steps,
+        "validation_videos": 1,
+    }
     snapshot = snapshot_of(generate(folder, shards, videos), folder / "work", model=MODELS[model], train=train)
     job = make_job(snapshot, build_store(snapshot))
 
-    (rate, waiting), (ceiling, _), plain = product(job), product(job, dummy_feed=True), baseline(job)
-    rates = {"filmgate": rate, "ceiling": ceiling, "baseline": plain}
-    ratios = {"of the ceiling": rate / ceiling, "of the baseline": rate / plain, "waiting": waiting}
-    return {"model": model, "batch": batch_size, **rates, **ratios}
+    epoch = timed_epoch(job)
+    ceiling = timed_epoch(job, dummy_feed=True).videos_per_second
+    baseline = baseline_rate(job)
+    return {
+        "model": model,
+        "batch": batch_size,
+        "filmgate": epoch.videos_per_second,
+        "ceiling": ceiling,
+        "baseline": baseline,
+        "of the ceiling": epoch.videos_per_second / ceiling,
+        "of the baseline": epoch.videos_per_second / baseline,
+        "waiting": epoch.waiting,
+    }
 
 
 def main(
@@ -108,8 +131,9 @@ def main(
     shards: int = 32,
     videos: int = 250,
 ) -> None:
-    """FOLDER keeps the generated records and their store. Each figure is timed over STEPS steps."""
-    print(tabulate([measure(folder, model, backend, batch_size, steps, shards, videos)], "keys", "github", ".2f"))
+    """Prints the three rates, each timed over STEPS steps. FOLDER keeps the generated records and their store."""
+    row = measure(folder, model, backend, batch_size, steps, shards, videos)
+    print(tabulate([row], "keys", "github", ".2f"))
 
 
 if __name__ == "__main__":
