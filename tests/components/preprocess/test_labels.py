@@ -115,7 +115,7 @@ def test_a_part_of_records_holds_no_label_and_what_was_lifted_out_is_made_again(
     project.set(data={"train": "a.tfrecord"})
     before = understood(project)
     (facts,) = Path(project.workdir).glob("parts/*/facts.arrow")
-    assert read_table(str(facts)).column_names == ["key", "hash", "frames", "frame_rate", "peak", "no_sound"]
+    assert read_table(str(facts)).column_names == ["key", "hash", "frames", "frame_rate", "peak", "no_sound", "sketch"]
 
     (listing,) = Path(project.workdir).glob("listings/*")
     listing.write_bytes(listing.read_bytes().replace(b"v-17", b"v-99"))

@@ -2,12 +2,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from filmgate.components.preprocess.groups import Grouping
 from filmgate.components.preprocess.indexing import build_index
 from filmgate.components.preprocess.sides import RATED, ROLES, TEST, TRAIN, VALIDATE, assign_splits
-from filmgate.config.data import DataConfig
+from filmgate.config import Config, DataConfig
 from filmgate.data.video import Rating, id_hash
 from filmgate.data.views import RATINGS
 from filmgate.registry.documents import Shares
+from filmgate.registry.ledger import Ledger
 
 CARVED = DataConfig(train="x")
 GIVEN = DataConfig(train="x", validate="y", test="z")
@@ -21,16 +23,19 @@ USUAL = Shares(validate_fraction=0.05, test_fraction=0.05)
 def index_of(*files, data=GIVEN):
     copies = [(ROLES.index(role), key, ratings) for role, videos in files for key, ratings in videos.items()]
     roles, hashes, ratings = zip(*copies, strict=True)
-    alike = {"id": "v", "clip": "", "frames": 12, "complete": True, "by_content": False}
+    alike = {"id": "v", "path": "", "clip": "", "frames": 12, "complete": True, "by_content": False}
     columns = {
         "role": np.int8(roles),
         "hash": np.uint64(hashes),
         "strong_hash": np.zeros(len(copies), np.uint64),
         "labels": [[] if role == RATED else [1] for role in roles],
         "absent": pa.array([[]] * len(copies), pa.list_(pa.int64())),
+        "unchecked": pa.array([[]] * len(copies), pa.list_(pa.int64())),
+        "sketch": pa.nulls(len(copies), pa.list_(pa.float32())),
         "ratings": pa.array(ratings, RATINGS),
     }
-    return build_index(pa.table(columns | {name: [value] * len(copies) for name, value in alike.items()}), data, USUAL)
+    table = pa.table(columns | {name: [value] * len(copies) for name, value in alike.items()})
+    return build_index(table, Config(data=data), Grouping(None, ""), USUAL, Ledger(), {1}, keeps_unlabelled=True)
 
 
 def test_missing_splits_are_carved_from_the_training_files():
