@@ -26,7 +26,7 @@ NAMED_SHARE = 0.8
 
 _CLIP_NAMES = (
     r"(?P<source>[^/]+)_\d{6}_\d{6}$",  # ID_000010_000020
-    r"(?i)(?P<source>[^/]*[^/ _-])[ _-](?:c|clip|part|seg|segment|chunk|scene)[ _-]?\d+$",  # NAME_g08_c01
+    r"(?i)(?P<source>[^/]*[^/ _-])[ _-]+(?:c|clip|part|seg|segment|chunk|scene)[ _-]?\d+$",  # NAME_g08_c01
     r"(?P<source>[^/]*[_-]\d+)[_-]\d+$",  # NAME_8_12
 )
 

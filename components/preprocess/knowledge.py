@@ -16,6 +16,8 @@ def unchecked_classes(
     as it goes, and so knows of no others. Any other knows every class of the list, but those that are only `answered`.
     """
     stated = set().union(*own.values())
+    if not stated:
+        answered = set()  # then only an answer of `-` makes labels complete, and that is about every class
     by_shard = []
     for source in sources:
         known = own.get(source, set()) if source in open_list else stated

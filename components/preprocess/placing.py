@@ -67,7 +67,8 @@ def place(
     ranks = asked + np.int8(len(SPLITS)) * (roles == RATED)
     drawn = (largest(ranks, family) % len(SPLITS)).astype(np.int8)
 
-    keys = [hashes, groups, _id_hashes(copies)]
+    id_hashes = _id_hashes(copies)
+    keys = [hashes, groups, id_hashes]
     sides = np.min([twins_side, *(ledger.sides_of(key) for key in keys)], axis=0)
     had = -largest(-sides, family)
     # A video that the user has moved to files of a held-out split stays there, and the gate leaves it out if it must.
@@ -76,7 +77,8 @@ def place(
     follows_ledger = (had != NO_SIDE) & ~is_moved_by_user & ~(has_own_files & (roles != RATED))
     splits = np.where(largest(follows_ledger, family), had, drawn).astype(np.int8)
 
-    own = Ledger(np.concatenate(keys), np.tile(splits, len(keys)), hashes[sketched], sketches)
+    aliases = np.stack([id_hashes, hashes], axis=1)[id_hashes != hashes]
+    own = Ledger(np.concatenate(keys), np.tile(splits, len(keys)), hashes[sketched], sketches, aliases)
     is_moved = (splits != asked) & ~(follows_ledger & may_be_held_out)
     return Placing(splits, ranks, groups, is_moved, len(np.unique(twins[0])), shares, Ledger().with_added(own))
 

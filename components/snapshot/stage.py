@@ -57,7 +57,7 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
     if damage and model:
         raise Damaged(f"The champion cannot be used. {model.describe(damage)}. {recovery_advice(registry)}")
     champions_classes = model.card.vocabulary if model else None
-    shards, labelling = with_classes(listed, config.data, champions_classes, workdir, forgotten)
+    shards, labelling = with_classes(listed, config, champions_classes, workdir, forgotten)
 
     has_clips = any(shard.has_clips for shard in shards)
     extraction = extraction_of(shards)

@@ -77,7 +77,7 @@ def list_project(
     else:
         listed = project_shards(config, contents, forgotten)
     champion = None if patterns else champion_classes(config, workdir)
-    shards, labelling = with_classes(listed, config.data, champion, forgotten=forgotten)
+    shards, labelling = with_classes(listed, config, champion, forgotten=forgotten)
     return shards, labelling, registry
 
 

@@ -51,7 +51,7 @@ class ClassChanges(Section):
         for old, new in self.rename.items():
             if _class_key(old) in map(_class_key, self.drop):
                 raise ValueError(f"{old} is both renamed and dropped")
-            if self.apply(new) != new:
+            if _class_key(self.apply(new) or "") != _class_key(new):
                 raise ValueError(
                     f"{old} becomes {new}, which is renamed or dropped in its turn. Say where {old} ends up"
                 )
@@ -62,10 +62,9 @@ class ClassChanges(Section):
         key = _class_key(name)
         if any(key == _class_key(dropped) for dropped in self.drop):
             return None
-        for old, new in self.rename.items():
-            if key in (_class_key(old), _class_key(new)):
-                return new
-        return name
+        spellings = {_class_key(new): new for new in self.rename.values()}
+        new_names = {_class_key(old): spellings[_class_key(new)] for old, new in self.rename.items()}
+        return new_names.get(key) or spellings.get(key, name)
 
 
 def _class_key(name: str) -> str:

@@ -67,7 +67,7 @@ class Truth:
         shards = find_shards(self.patterns, replace(Request.of(self.config, role), form=form, required=()))
         data = self.config.data
         if self.is_project and (label_counts(shards) or data.annotations or data.classes.stated()):
-            _, labelling = with_classes(project_shards(self.config), data, self.champion)
+            _, labelling = with_classes(project_shards(self.config), self.config, self.champion)
         else:
             vocabulary = self._vocabulary(shards)
             labelling = Labelling(vocabulary, vocabulary, vocabulary.is_named, new_ids=(), answers=Answers())

@@ -1,7 +1,8 @@
 """The ledger: the side that each video of a project has been on, whatever it is called today."""
 
 import io
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 from zipfile import BadZipFile
 
@@ -28,6 +29,8 @@ class Ledger:
     sketched: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
     """The hash of each video that has a sketch."""
     sketches: np.ndarray = field(default_factory=lambda: np.zeros((0, SKETCH_WIDTH), np.float16))
+    aliases: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.uint64))
+    """The hash of an id beside that of a content that has had it, for videos that are known by their content."""
     layout: str = ""
     """That of the features that were sketched."""
     history: tuple[str, ...] = ()
@@ -43,7 +46,7 @@ class Ledger:
                 raise Failure(
                     f"{uri} is in format {arrays['format']}, and this filmgate reads up to {FORMAT}: upgrade it"
                 )
-            stored = {name: arrays[name] for name in ("keys", "sides", "sketched", "sketches")}
+            stored = {name: arrays[name] for name in ("keys", "sides", "sketched", "sketches", "aliases")}
             return cls(**stored, layout=str(arrays["layout"]), history=tuple(arrays["history"].tolist()))
         except FileNotFoundError:
             return cls()
@@ -65,6 +68,10 @@ class Ledger:
         places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         return np.where(self.keys[places] == keys, self.sides[places], NO_SIDE).astype(np.int8)
 
+    def contents_of(self, id_hashes: Sequence[int]) -> list[int]:
+        """The hashes of the contents that have had some ids."""
+        return self.aliases[np.isin(self.aliases[:, 0], np.array(id_hashes, np.uint64)), 1].tolist()
+
     def state_for(self, data: str) -> str:
         """A fingerprint of how it bears on some data. Recording that very data does not change it."""
         return fingerprint(self.history[:-1] if self.history[-1:] == (data,) else self.history)
@@ -79,12 +86,13 @@ class Ledger:
         sketched = np.concatenate([self.sketched[kept], other.sketched])
         sketches = np.concatenate([self.sketches[kept], other.sketches])
         history = self.history if self.history[-1:] == other.history else self.history + other.history
-        return type(self)(keys, sides, sketched, sketches, other.layout, history)
+        aliases = np.unique(np.concatenate([self.aliases, other.aliases]), axis=0)
+        return type(self)(keys, sides, sketched, sketches, aliases, other.layout, history)
 
     def without_sketches_of(self, hashes: np.ndarray) -> Self:
         """The ledger with nothing left of some videos but their hashes."""
         kept = ~np.isin(self.sketched, hashes)
-        return type(self)(self.keys, self.sides, self.sketched[kept], self.sketches[kept], self.layout, self.history)
+        return replace(self, sketched=self.sketched[kept], sketches=self.sketches[kept])
 
 
 def record_sides(dataset_folder: str, registry: str) -> None:

@@ -10,6 +10,7 @@ from filmgate import storage
 from filmgate.base.errors import Damaged, InputError
 from filmgate.base.fingerprints import fingerprint
 from filmgate.config.data import YT8M_CLASSES, DataConfig, RecordFormat
+from filmgate.config.schema import Config
 from filmgate.data.annotations import Label
 from filmgate.data.class_changes import DROPPED, changed_vocabulary
 from filmgate.data.video import Video
@@ -60,7 +61,7 @@ class Labelling:
 
 def with_classes(
     shards: Sequence[Shard],
-    data: DataConfig,
+    config: Config,
     champion: Vocabulary | None = None,
     workdir: str | None = None,
     forgotten: frozenset[int] = frozenset(),
@@ -70,13 +71,17 @@ def with_classes(
     Without a class list in the config, the classes come from the data, and the champion's keep their ids. With a
     `workdir`, what has to be read of records for this is remembered there.
     """
+    data = config.data
     answers = Answers.of_files(data.annotations).without(forgotten)
-    listed = _choose_vocabulary(shards, answers, data, champion, workdir)
+    # With no label head, the answers are about events, whose classes go by their names.
+    listed = _choose_vocabulary(shards, answers if config.needs_labels else Answers(), data, champion, workdir)
+    if config.needs_labels:
+        answers = answers.with_class_ids(listed, data.classes)
     from_data = listed.is_named and not data.vocabulary
     vocabulary, new_ids = changed_vocabulary(listed, data.classes)
     if not len(vocabulary):
         raise InputError("data.classes.drop leaves no class")
-    labelling = Labelling(listed, vocabulary, from_data, new_ids, answers.with_class_ids(listed, data.classes))
+    labelling = Labelling(listed, vocabulary, from_data, new_ids, answers)
     return with_class_ids(shards, listed, from_data, data.classes), labelling
 
 

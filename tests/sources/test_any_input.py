@@ -61,7 +61,7 @@ def settles(read, *arguments, **options):
 
 def videos(table, **sections):
     config = load_config(json.dumps({"data": {"train": str(table)}, **sections}))
-    shards, _ = with_classes(project_shards(config), config.data)
+    shards, _ = with_classes(project_shards(config), config)
     return list(distinct_entries(shards, config.data.records, inputs=value_fields(config)))
 
 

@@ -30,7 +30,7 @@ def folder(tmp_path):
 
 def read(table, **data):
     config = load_config(json.dumps({"data": {"train": str(table), **data}}))
-    shards, labelling = with_classes(project_shards(config), config.data)
+    shards, labelling = with_classes(project_shards(config), config)
     vocabulary = labelling.vocabulary
     listed = list(distinct_entries(shards, config.data.records))
     labels = {entry.id: {vocabulary.name(row.label) for row in entry.annotations} for entry, _ in listed}

@@ -1,11 +1,9 @@
 """Labels are rows about videos, and never part of them."""
 
-import csv
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from filmgate import storage
@@ -15,52 +13,21 @@ from filmgate.data.store import read_table
 from filmgate.data.video import id_hash
 from filmgate.registry import Registry, Shares
 from filmgate.sources.records.encode import write_shard
+from tests.components.preprocess.projects import (
+    by_name,
+    class_folders,
+    labels_of,
+    table_of_arrays,
+    understood,
+    wide_table,
+)
 from tests.kit import FRAMES, cli, example, write_arrays, write_records
 
-
-@pytest.fixture(autouse=True)
-def no_analysis(monkeypatch):
-    monkeypatch.setattr(stage, "_analyse_features", lambda *arguments: ([], []))
-
-
-def understood(project, **sections):
-    """Each video's split and class names by its id, as preprocess has them."""
-    snapshot, dataset = project.preprocess(**sections)
-    reader, videos = snapshot.reader(dataset), {}
-    for split in SPLITS:
-        own = reader.videos(split)
-        for video, labels in zip(reader.ids(own), own.labels.to_pylist(), strict=True):
-            videos[video] = split, [snapshot.vocabulary.name(label) for label in labels]
-    return videos
+pytestmark = pytest.mark.usefixtures("no_analysis")
 
 
 def parts(project):
     return set(storage.names(f"{project.workdir}/parts"))
-
-
-def table_of_arrays(folder, labels):
-    for video in labels:
-        np.save(folder / video, np.random.default_rng(list(video.encode())).normal(size=(3, 4)))
-    (folder / "t.csv").write_text("id,labels\n" + "".join(f"{video},{label}\n" for video, label in labels.items()))
-    return "t.csv"
-
-
-def wide_table(folder, labels):
-    rows = [f"{video},{label},{number},1,2,3\n" for number, (video, label) in enumerate(labels.items(), 100)]
-    (folder / "t.csv").write_text("id,labels,f0,f1,f2,f3\n" + "".join(rows))
-    return "t.csv"
-
-
-def class_folders(folder, labels):
-    shutil.rmtree(folder / "arrays", ignore_errors=True)
-    for video, label in labels.items():
-        (folder / "arrays" / label).mkdir(parents=True, exist_ok=True)
-        np.save(folder / "arrays" / label / video, np.random.default_rng(list(video.encode())).normal(size=(3, 4)))
-    return "arrays"
-
-
-def by_name(videos):
-    return {video.rpartition("/")[2]: facts for video, facts in videos.items()}
 
 
 LABELS = {f"v{number:02}": ("cat", "dog")[number % 2] for number in range(60)}
@@ -139,8 +106,7 @@ def test_an_empty_cell_is_not_labelled_and_a_dash_is_none_of_the_classes(project
     assert (checked["videos"], checked["unlabelled"], sum(checked["splits"].values())) == (60, 2, 58)
 
 
-def test_beside_another_output_an_unlabelled_video_stays_with_every_class_unknown(project, monkeypatch):
-    monkeypatch.setattr(stage, "_analyse_fields", lambda *arguments: {})
+def test_beside_another_output_an_unlabelled_video_stays_with_every_class_unknown(project):
     write_arrays(project.folder, "v", ["cat", "dog", ""], 60, big=lambda label: int(label == "dog"))
     outputs = {"labels": {"type": "labels"}, "big": {"type": "binary"}}
     snapshot, dataset = project.preprocess(data={"train": "v.csv", "num_classes": None}, outputs=outputs)
@@ -149,14 +115,6 @@ def test_beside_another_output_an_unlabelled_video_stays_with_every_class_unknow
     is_labelled = [int(video.removeprefix("v-")) % 3 < 2 for video in reader.ids(train)]
     assert sum(dataset.videos.values()) == 60
     assert train.known(2).tolist() == [[known, known] for known in is_labelled]
-
-
-def labels_of(project, *options, **sections):
-    output = project.folder / "labels.csv"
-    config = project.config_file(**sections)
-    answer = cli("labels", "--config", config, "--output", output, "--workdir", project.workdir, "--json", *options)
-    with output.open(newline="") as file:
-        return answer, list(csv.DictReader(file))
 
 
 def test_labels_shows_how_a_table_was_understood(project):
