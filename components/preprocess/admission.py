@@ -76,11 +76,13 @@ class Admission:
         self, listing: Listing, scanned: Scan, part_rows: pa.Array, field_faults: dict[int, str], is_listed: bool
     ) -> Iterator[tuple[int, Unpacked]]:
         """Each fault with its video's row in the listing. A video's first is the one to tell."""
-        stated = listing.catalogue["fault"]
-        for row in np.flatnonzero(pc.not_equal(stated, "").to_numpy()).tolist():
-            yield row, Unpacked("bad row" if is_listed else "bad field", stated[row].as_py())
         for row in np.flatnonzero(pc.is_null(part_rows).to_numpy()).tolist():
-            yield row, scanned.part.unpacked[listing.catalogue["key"][row].as_py()]
+            fault = scanned.part.unpacked[listing.catalogue["key"][row].as_py()]
+            if fault.kind != "bad row":  # the listing says that in today's words
+                yield row, fault
+        stated = listing.catalogue["fault"]
+        for row in np.flatnonzero(pc.not_equal(stated, "").to_numpy() | pc.is_null(part_rows).to_numpy()).tolist():
+            yield row, Unpacked("bad row" if is_listed else "bad field", stated[row].as_py() or "expected features")
         if scanned.part.layout != self._layout:
             return  # the whole shard is refused for that
 

@@ -8,7 +8,7 @@ import numpy as np
 from filmgate.data.problems import BadRecord
 from filmgate.encoders.assembly import Features
 from filmgate.media.limits import STALL_SECONDS
-from filmgate.media.messages import Fault, Frame, Request
+from filmgate.media.messages import DecodeRequest, Fault, Frame
 from filmgate.media.prefetch import DecoderPool
 from filmgate.media.sampling import Sampling
 from filmgate.media.settings import DecoderSettings, ImagePreparation
@@ -23,7 +23,7 @@ def probe(paths: Iterable[str], frames_per_second: float, min_frames: int) -> It
     settings = DecoderSettings(frames_per_second, min_frames, _ONE_PIXEL)
     with closing(DecoderPool(STALL_SECONDS)) as pool:
         for path in paths:
-            answer = pool.decode(Request(path, settings, threads=0))
+            answer = pool.decode(DecodeRequest(path, settings, threads=0))
             messages = [message for message in answer if not isinstance(message, Frame)]
             sampling = messages[0]
             ending = messages[-1]

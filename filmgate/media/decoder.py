@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from filmgate.base.errors import Failure
-from filmgate.media.messages import CRASHED, HUNG, Decoded, Fault, Message, Request
+from filmgate.media.messages import CRASHED, HUNG, Decoded, DecodeRequest, Fault, Message
 
 START_SECONDS = 300
 
@@ -49,7 +49,7 @@ class Decoder:
         self.process.kill()
         self.process.wait()
 
-    def decode(self, request: Request) -> Iterator[Message]:
+    def decode(self, request: DecodeRequest) -> Iterator[Message]:
         """Yields the messages that answer a request.
 
         If the process stalls or dies, the last is a `Fault`, and the decoder is no longer alive.

@@ -14,7 +14,7 @@ from PIL import Image
 
 from filmgate.data import BadRecord
 from filmgate.media.decoding import Picture, VideoFile
-from filmgate.media.messages import CRASHED, Decoded, Fault, Frame, Message, Request, SoundWindow
+from filmgate.media.messages import CRASHED, Decoded, DecodeRequest, Fault, Frame, Message, SoundWindow
 from filmgate.media.preparation import log_mel, resize_and_crop
 from filmgate.media.sound import has_sound, sound_windows
 
@@ -22,7 +22,7 @@ THUMBNAIL_SIDE = 160
 HEARTBEAT_SECONDS = 0.2
 
 
-def answer(request: Request, on_packet: Callable[[], None]) -> Iterator[Message]:
+def answer(request: DecodeRequest, on_packet: Callable[[], None]) -> Iterator[Message]:
     """Decodes a file, and yields its frames and sound as messages, prepared for the encoders."""
     settings = request.settings
     video = VideoFile(request.path, settings.frames_per_second, settings.min_frames, on_packet)

@@ -1,7 +1,7 @@
 """What passes between the extractor and its decoder process.
 
-A `Request` is answered by a `Sampling`, then each `Frame`, then each `SoundWindow`, then `Decoded`. A `Fault` may end
-the answer at any point.
+A `DecodeRequest` is answered by a `Sampling`, then each `Frame`, then each `SoundWindow`, then `Decoded`. A `Fault` may
+end the answer at any point.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ PASSING_FAULTS = frozenset({CRASHED, HUNG, "unreadable"})
 
 
 @dataclass(frozen=True)
-class Request:
+class DecodeRequest:
     """Asks for a local file to be decoded, on so many threads. With 0, FFmpeg uses every core."""
 
     path: str

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from filmgate.media.decoder import Decoder
-from filmgate.media.messages import PASSING_FAULTS, Decoded, Fault, Message, Request
+from filmgate.media.messages import PASSING_FAULTS, Decoded, DecodeRequest, Fault, Message
 from filmgate.media.settings import DecoderSettings
 
 LULL_SECONDS = 0.5
@@ -45,7 +45,9 @@ class DecoderPool:
             else:
                 self._idle.append(decoder)
 
-    def decode(self, request: Request, hold: Callable[[Decoder | None], bool] = lambda _: True) -> Iterator[Message]:
+    def decode(
+        self, request: DecodeRequest, hold: Callable[[Decoder | None], bool] = lambda _: True
+    ) -> Iterator[Message]:
         """Yields the messages that answer a request.
 
         After a fault that may pass, another decoder tries the file, and the messages go on from where they stopped.
@@ -129,14 +131,14 @@ class Prefetch(threading.Thread):
         try:
             for path in self._paths:
                 if not self._cancelled:
-                    self._decode(Request(str(Path(path).absolute()), self._settings, self._threads))
+                    self._decode(DecodeRequest(str(Path(path).absolute()), self._settings, self._threads))
                 if self._cancelled:
                     break
             self._put(StopIteration())
         except BaseException as error:
             self._put(error)
 
-    def _decode(self, request: Request) -> None:
+    def _decode(self, request: DecodeRequest) -> None:
         for message in self._pool.decode(request, self._hold):
             if self._cancelled:
                 return

@@ -11,7 +11,7 @@ from filmgate.base.fingerprints import is_fingerprint
 from filmgate.runs.journal import LOGS, RUNS, Journal
 from filmgate.runs.manifests import LISTINGS
 from filmgate.runs.usage import Name, Usage
-from filmgate.storage.backend import DRAFT, Entry
+from filmgate.storage.backend import DRAFT, DatedFile
 from filmgate.storage.documents import MANIFEST
 
 # Work that names other work goes first, so that a kill never leaves it naming what is gone. Journals go last, since
@@ -29,7 +29,7 @@ class Item:
     kind: str
     name: str
     uri: str
-    files: list[Entry]
+    files: list[DatedFile]
 
     @property
     def size(self) -> int:
@@ -138,9 +138,9 @@ def _reason_to_keep(item: Item, usage: Usage) -> str | None:
     return None
 
 
-def _items(workdir: str, kind: str, files: list[Entry]) -> Iterator[Item]:
+def _items(workdir: str, kind: str, files: list[DatedFile]) -> Iterator[Item]:
     folder = storage.join(workdir, kind)
-    groups: dict[str, list[Entry]] = defaultdict(list)
+    groups: dict[str, list[DatedFile]] = defaultdict(list)
     for file in files:
         groups[_path_within(folder, file)[0]].append(file)
     for name, group in groups.items():
@@ -159,10 +159,10 @@ def _is_ours(item: Item) -> bool:
     return is_fingerprint(item.name)
 
 
-def _drafts(workdir: str, kind: str, files: list[Entry]) -> Iterator[Item]:
+def _drafts(workdir: str, kind: str, files: list[DatedFile]) -> Iterator[Item]:
     """What writers have not finished, each under the name of the item that holds it."""
     folder = storage.join(workdir, kind)
-    groups: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
+    groups: dict[tuple[str, ...], list[DatedFile]] = defaultdict(list)
     for file in files:
         path = _path_within(folder, file)
         for depth, name in enumerate(path, 1):
@@ -173,7 +173,7 @@ def _drafts(workdir: str, kind: str, files: list[Entry]) -> Iterator[Item]:
         yield Item("drafts", path[0], storage.join(folder, *path), group)
 
 
-def _path_within(folder: str, file: Entry) -> tuple[str, ...]:
+def _path_within(folder: str, file: DatedFile) -> tuple[str, ...]:
     return tuple(file.uri.removeprefix(f"{folder}/").split("/"))
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from filmgate.base.errors import InputError
-from filmgate.storage.backend import Backend, Entry, File
+from filmgate.storage.backend import Backend, DatedFile, File
 from filmgate.storage.local import Disk
 
 
@@ -97,7 +97,7 @@ def names(folder: str) -> list[str]:
     return _backend(folder).names(folder)
 
 
-def walk(folder: str) -> list[Entry]:
+def walk(folder: str) -> list[DatedFile]:
     """Every file under a folder at any depth, hidden ones too."""
     return _backend(folder).walk(folder)
 

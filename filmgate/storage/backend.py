@@ -20,7 +20,7 @@ class File:
 
 
 @dataclass(frozen=True)
-class Entry:
+class DatedFile:
     """A file with the time of its last change, as `walk` lists it."""
 
     uri: str
@@ -52,7 +52,7 @@ class Backend(Protocol):
     def names(self, folder: str) -> list[str]:
         """The files and folders directly in a folder, which need not exist."""
 
-    def walk(self, folder: str) -> list[Entry]:
+    def walk(self, folder: str) -> list[DatedFile]:
         """Every file under a folder at any depth, hidden ones too."""
 
     def checksum(self, file: File) -> str:

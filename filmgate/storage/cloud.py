@@ -20,7 +20,7 @@ from google.cloud.storage.exceptions import DataCorruption
 from filmgate.base.digests import checksum_in, format_checksum, read_digest
 from filmgate.base.errors import Failure, Replaced
 from filmgate.storage import folders, objects
-from filmgate.storage.backend import Entry, File, is_hidden
+from filmgate.storage.backend import DatedFile, File, is_hidden
 
 READ_BYTES = 16 << 20
 
@@ -60,9 +60,9 @@ class Cloud:
         names = map(posixpath.basename, paths)
         return sorted(name for name in names if not name.startswith("."))
 
-    def walk(self, folder: str) -> list[Entry]:
+    def walk(self, folder: str) -> list[DatedFile]:
         blobs, _ = objects.listing(f"{folder}/", deep=True)
-        return [Entry(objects.uri_of(blob), blob.size, blob.updated.timestamp()) for blob in blobs]
+        return [DatedFile(objects.uri_of(blob), blob.size, blob.updated.timestamp()) for blob in blobs]
 
     def checksum(self, file: File) -> str:
         return _checksum(objects.require(file.uri))

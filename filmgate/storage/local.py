@@ -14,7 +14,7 @@ import google_crc32c
 
 from filmgate.base.digests import CHUNK_BYTES, format_checksum, read_digest
 from filmgate.base.errors import InputError
-from filmgate.storage.backend import DRAFT, Entry, File, is_hidden
+from filmgate.storage.backend import DRAFT, DatedFile, File, is_hidden
 
 
 class Disk:
@@ -46,13 +46,13 @@ class Disk:
     def names(self, folder: str) -> list[str]:
         return sorted(path.name for path in Path(folder).glob("[!.]*"))
 
-    def walk(self, folder: str) -> list[Entry]:
+    def walk(self, folder: str) -> list[DatedFile]:
         entries = []
         for parent, _, names in os.walk(folder):
             for name in names:
                 with suppress(FileNotFoundError):  # a draft that has just been published
                     status = Path(parent, name).lstat()
-                    entries.append(Entry(str(Path(parent, name)), status.st_size, status.st_mtime))
+                    entries.append(DatedFile(str(Path(parent, name)), status.st_size, status.st_mtime))
         return entries
 
     def checksum(self, file: File) -> str:

@@ -20,7 +20,7 @@ from filmgate.encoders.configs import describe
 from filmgate.encoders.extractor import Extractor, Progress
 from filmgate.media import prefetch
 from filmgate.media.decoder import Decoder
-from filmgate.media.messages import Decoded, Request
+from filmgate.media.messages import Decoded, DecodeRequest
 from filmgate.media.preparation import log_mel, resize_and_crop
 from tests.encoders.clips import coloured, numbered, tone, write_clip, write_looped
 from tests.encoders.tiny_encoders import WIDTH, write_encoder
@@ -282,7 +282,8 @@ def test_memory_is_level_on_three_hours(extraction, tmp_path):
     decoder, peaks = Decoder(60), []
     for path in (minute, write_looped(tmp_path / "long.mp4", minute, 180)):
         kinds = [
-            type(message) for message in decoder.decode(Request(str(path), extraction.decoder_settings, threads=1))
+            type(message)
+            for message in decoder.decode(DecodeRequest(str(path), extraction.decoder_settings, threads=1))
         ]
         assert kinds[-1] is Decoded
         peaks.append(int(Path(f"/proc/{decoder.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]))

@@ -13,10 +13,8 @@ from filmgate.components.preprocess.stage import preprocess
 from filmgate.components.snapshot.stage import take_snapshot
 from filmgate.components.train.stage import train
 from filmgate.config import SPLITS, load_config
-from filmgate.config.data import RecordFormat
 from filmgate.data.video import bucket_of
 from filmgate.sources.finding import find_shards
-from filmgate.sources.reading import distinct_videos
 from tests.kit import Project, cli
 from tests.tasks.events.games import ACTIONS, write_game
 
@@ -94,7 +92,7 @@ def test_a_table_gives_events_and_inputs(tmp_path):
 
 
 def test_the_halves_of_a_game_share_a_side_and_a_bucket(project):
-    videos = list(distinct_videos(find_shards([str(project.folder / "games")]), RecordFormat()))
+    videos = [entry for shard in find_shards([str(project.folder / "games")]) for entry in shard.entries()]
     hashes = np.array([video.hash for video in videos], np.uint64).reshape(13, 2)
     assert [video.id for video in videos[:2]] == ["league/test/game [10]/1", "league/test/game [10]/2"]
     assert len(np.unique(hashes)) == 26
