@@ -88,5 +88,5 @@ def test_a_clip_is_played_and_tagged_and_the_report_opens(project, browser, tmp_
         if not token:
             with page.expect_download() as download:
                 page.get_by_text("classes.csv").click()
-            assert '"<script>"' in download.value.path().read_text()
+            assert ",<script>," in download.value.path().read_text()
     assert surprises == []

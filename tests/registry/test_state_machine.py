@@ -53,7 +53,7 @@ def before_each_write(callback):
         return wrapped
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(folders, "_each", lambda operation, items: list(map(operation, items)))
+        patch.setattr(folders, "_in_parallel", lambda operation, items: list(map(operation, items)))
         for owner, name in WRITES:
             patch.setattr(owner, name, watched(getattr(owner, name)))
         yield

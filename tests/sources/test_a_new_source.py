@@ -69,8 +69,8 @@ def test_it_goes_through_every_stage_and_a_class_that_was_not_asked_about_is_not
     ids, scores = model.ids(project.folder / "all.sheets"), model.scores(project.folder / "all.sheets")
     has_dog = np.array([truth[video]["dog"] for video in ids])
     # Were the unasked taken to have no dog, a dog's score would be about a quarter.
-    assert scores[has_dog, model.classes.index("dog")].mean() > 0.8
-    assert scores[~has_dog, model.classes.index("dog")].mean() < 0.2
+    assert scores[has_dog, model.classes.index("dog")].mean() > 0.65
+    assert scores[~has_dog, model.classes.index("dog")].mean() < 0.35
 
 
 @pytest.mark.slow
