@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from filmgate.base.console import counted
 from filmgate.base.names import column_key
+from filmgate.components.preprocess.sides import TEST, VALIDATE
 from filmgate.data.store import FIELD
 from filmgate.data.vocabulary import Vocabulary
 
@@ -49,20 +50,21 @@ def find_groups(copies: pa.Table, group_key: str | None, vocabulary: Vocabulary)
             names = _inner_folders(copies)
         return Grouping(names, f"data.group_key ({group_key})")
 
-    too_few = ""
+    notices = []
     for origin, names in _candidates(copies, vocabulary):
-        is_named = pc.not_equal(names, "")
-        named = names.filter(is_named)
+        named = names.filter(pc.not_equal(names, ""))
         count = len(named.unique())
         if len(named) < NAMED_SHARE * len(copies) or count == len(named) or _mirror_the_classes(names, copies):
             continue
-        if count >= FEWEST_GROUPS:
+        if count < FEWEST_GROUPS:
+            notices.append(f"By {origin} the videos have {counted(count, 'source')}, too few to hold any out")
+        elif _span_the_stated_splits(names, copies):
+            notices.append(f"By {origin} most training videos share a source with the held-out files")
+        else:
             return Grouping(names, origin)
-        too_few = too_few or (
-            f"By {origin} the videos have {counted(count, 'source')}, too few to hold any out. So the scores say how "
-            "a model does on those same sources, and not on a new one"
-        )
-    return Grouping(None, "", too_few)
+    if not notices:
+        return Grouping(None, "")
+    return Grouping(None, "", f"{notices[0]}. So the scores say how a model does on those sources, not on a new one")
 
 
 def _candidates(copies: pa.Table, vocabulary: Vocabulary) -> Iterator[tuple[str, pa.Array]]:
@@ -92,6 +94,13 @@ def _without_class_names(sources: pa.Array, vocabulary: Vocabulary) -> pa.Array:
         words = [word for word in re.split("_", source) if word.casefold() not in classes]
         bare.append("_".join(words))
     return pa.array(bare, pa.string()).take(encoded.indices)
+
+
+def _span_the_stated_splits(names: pa.Array, copies: pa.Table) -> bool:
+    """Whether keeping the groups whole would move most training videos to the user's own held-out files."""
+    is_held_out = np.isin(copies["role"].to_numpy(), (VALIDATE, TEST))
+    would_move = pc.is_in(names, names.filter(is_held_out).unique()).to_numpy(zero_copy_only=False)
+    return bool(would_move[~is_held_out].sum() > (~is_held_out).sum() / 2)
 
 
 def _mirror_the_classes(names: pa.Array, copies: pa.Table) -> bool:

@@ -49,7 +49,7 @@ def place(
 ) -> Placing:
     """Copies, near copies and groups stay together: in test before validate before train, unless the ledger has them.
 
-    `is_used` says which copies a run will read. `ledger` has sketches only if they are of these videos' features.
+    `is_used` says which copies a run will read.
     """
     hashes = copies["hash"].to_numpy()
     roles = copies["role"].to_numpy()
@@ -111,7 +111,7 @@ def _sketches(copies: pa.Table, firsts: np.ndarray) -> tuple[np.ndarray, np.ndar
     """The row of each distinct video that has a sketch, and the sketches [videos, SKETCH_WIDTH]."""
     rows = firsts[pc.is_valid(copies["sketch"]).to_numpy()[firsts]]
     values = pc.list_flatten(copies["sketch"].take(rows)).to_numpy()
-    return rows, values.reshape(-1, SKETCH_WIDTH).astype(np.float16)
+    return rows, values.reshape(-1, SKETCH_WIDTH)
 
 
 def _near_copies(

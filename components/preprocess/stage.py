@@ -132,7 +132,7 @@ def _build(snapshot: Snapshot, name: str, ledger: Ledger, needs: Sequence[Split]
     write_table(storage.join(folder, VIDEOS), index.videos)
     write_table(storage.join(folder, SEGMENTS), index.segments)
     write_table(storage.join(folder, NAMES), index.names)
-    replace(index.ledger, layout=str(layout), history=(_data_key(snapshot),)).save(folder)
+    replace(index.ledger, history=(_data_key(snapshot),)).save(folder)
     if validator.problems:
         uri = storage.join(folder, "bad_records.jsonl")
         lines = [f"{json.dumps(asdict(problem))}\n" for problem in validator.problems]

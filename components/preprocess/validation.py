@@ -98,8 +98,6 @@ class DataValidator:
         )
         sources = [file.uri for file in self._files]
         unchecked = unchecked_classes(copies["part"].to_numpy(), sources, own, answered, open_lists)
-        if ledger.layout != str(self.layout):
-            ledger = ledger.without_sketches_of(ledger.sketched)
         return build_index(
             copies.append_column("unchecked", unchecked),
             self._config,

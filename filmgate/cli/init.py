@@ -85,7 +85,10 @@ def _config_text(paths: dict[str, str], result: "CheckResult", folder: str) -> s
         lines.append("  # test: PATTERN      # without it, some of the training videos are held out")
     if "vocabulary" not in paths and result.highest_label is not None and not result.named:
         lines.append("  # vocabulary: FILE   # names the classes, which the data only numbers")
-    lines.append("  # group_key: COLUMN   # keeps the clips of one source on one side, so that the scores are honest")
+    if not result.groups:
+        lines.append(
+            "  # group_key: COLUMN   # keeps the clips of one source on one side, so that the scores are honest"
+        )
     if not result.labels:
         lines.append(
             "  # records: {label_key: COLUMN}   # no labels were found: name their column, or declare `outputs`"

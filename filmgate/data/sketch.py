@@ -1,19 +1,22 @@
-"""A short vector for each video, whose distances from other videos' are those of their mean frames."""
+"""A few numbers for each video file that hardly change when it is encoded again, by which to know a near copy.
 
-from functools import cache
+They come from its pixels. An encoder's features will not do: a re-encode moves them as far as another clip lies.
+"""
+
+import io
 
 import numpy as np
+from PIL import Image
 
-SKETCH_WIDTH = 128
+_SIZE = (16, 8)
+SKETCH_WIDTH = _SIZE[0] * _SIZE[1] + 1
+_LEAST_CONTRAST = 4
+"""In grey levels over the whole sketch, so that a blank picture's noise is not magnified."""
 
 
-def sketch_of(frames: np.ndarray) -> np.ndarray:
-    """[SKETCH_WIDTH] from frames [time, width]. Stored ledgers depend on this never changing."""
-    return frames.mean(axis=0, dtype=np.float32) @ _projection(frames.shape[1])
-
-
-@cache
-def _projection(width: int) -> np.ndarray:
-    # NumPy promises that the legacy generator's numbers stay the same.
-    signs = np.random.RandomState(0).choice(np.array([-1, 1], np.float32), (width, SKETCH_WIDTH))
-    return signs / np.float32(np.sqrt(width))
+def sketch_of(thumbnail: bytes, seconds: float) -> np.ndarray:
+    """[SKETCH_WIDTH]: the middle frame in grey, at unit contrast, and then the length. Ledgers store these."""
+    picture = Image.open(io.BytesIO(thumbnail)).convert("F").resize(_SIZE, Image.Resampling.BOX)
+    greys = np.asarray(picture, np.float32).ravel()
+    contrasts = greys - greys.mean()
+    return np.append(contrasts / (np.linalg.norm(contrasts) + _LEAST_CONTRAST), seconds).astype(np.float32)

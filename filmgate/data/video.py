@@ -46,6 +46,8 @@ class Video:
     """Of a video file, its length."""
     no_sound: bool = False
     """Whether it is a video file whose sound was wanted, and that has none."""
+    thumbnail: bytes = b""
+    """Of a video file, a small JPEG of its middle frame."""
 
 
 def id_hash(video_id: str) -> int:

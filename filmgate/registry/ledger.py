@@ -28,11 +28,9 @@ class Ledger:
     sides: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int8))
     sketched: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
     """The hash of each video that has a sketch."""
-    sketches: np.ndarray = field(default_factory=lambda: np.zeros((0, SKETCH_WIDTH), np.float16))
+    sketches: np.ndarray = field(default_factory=lambda: np.zeros((0, SKETCH_WIDTH), np.float32))
     aliases: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.uint64))
     """The hash of an id beside that of a content that has had it, for videos that are known by their content."""
-    layout: str = ""
-    """That of the features that were sketched."""
     history: tuple[str, ...] = ()
     """The fingerprints of the data that changed it, oldest first."""
 
@@ -47,7 +45,7 @@ class Ledger:
                     f"{uri} is in format {arrays['format']}, and this filmgate reads up to {FORMAT}: upgrade it"
                 )
             stored = {name: arrays[name] for name in ("keys", "sides", "sketched", "sketches", "aliases")}
-            return cls(**stored, layout=str(arrays["layout"]), history=tuple(arrays["history"].tolist()))
+            return cls(**stored, history=tuple(arrays["history"].tolist()))
         except FileNotFoundError:
             return cls()
         except (BadZipFile, KeyError, ValueError, EOFError) as error:
@@ -81,13 +79,12 @@ class Ledger:
         keys, places = np.unique(np.concatenate([self.keys, other.keys]), return_inverse=True)
         sides = np.full(len(keys), NO_SIDE, np.int8)
         np.minimum.at(sides, places, np.concatenate([self.sides, other.sides]))
-        # Sketches of other features say nothing of the new ones.
-        kept = ~np.isin(self.sketched, other.sketched) & (self.layout == other.layout)
+        kept = ~np.isin(self.sketched, other.sketched)
         sketched = np.concatenate([self.sketched[kept], other.sketched])
         sketches = np.concatenate([self.sketches[kept], other.sketches])
         history = self.history if self.history[-1:] == other.history else self.history + other.history
         aliases = np.unique(np.concatenate([self.aliases, other.aliases]), axis=0)
-        return type(self)(keys, sides, sketched, sketches, aliases, other.layout, history)
+        return type(self)(keys, sides, sketched, sketches, aliases, history)
 
     def without_sketches_of(self, hashes: np.ndarray) -> Self:
         """The ledger with nothing left of some videos but their hashes."""

@@ -93,6 +93,7 @@ def _read_clips(entries: Sequence[Entry], reader: ClipReader | None) -> Iterator
                 frame_rate=features.frames_per_second,
                 seconds=features.seconds,
                 no_sound=features.no_sound,
+                thumbnail=features.thumbnail,
             )
 
 

@@ -73,6 +73,15 @@ def test_too_few_sources_and_numbers_that_are_classes_make_no_groups(project):
     assert check(project)["groups"] == 0
 
 
+def test_groups_that_span_the_users_own_splits_do_not_empty_the_training(project):
+    (project.folder / "test").mkdir()
+    for folder, name in ((project.folder, "s{source}x{clip}"), (project.folder / "test", "s{source}x9{clip}")):
+        table_of_arrays(folder, clips(name), camera=lambda video: video.partition("x")[0])
+    checked = check(project, data={"train": "t.csv", "test": "test/t.csv", "num_classes": None})
+    assert (checked["groups"], checked["splits"]["test"]) == (0, 80)
+    assert any("share a source with the held-out files" in notice for notice in checked["notices"])
+
+
 @pytest.mark.parametrize(("sources", "tested"), [(10, 5), (14, 6)])
 def test_a_few_groups_are_dealt_so_that_the_gate_has_enough(project, sources, tested):
     labels = clips("{label}_{source}_{clip}", sources)
@@ -132,5 +141,6 @@ def test_a_near_copy_stands_out_even_among_the_clips_of_a_fixed_camera():
     rng = np.random.default_rng(0)
     varied, fixed = rng.normal(size=(50, 128)), 5 + 0.01 * rng.normal(size=(50, 128))
     copies = [varied[3] + 0.1 * rng.normal(size=128), fixed[7] + 0.001 * rng.normal(size=128)]
-    firsts, seconds = near_copies(np.concatenate([varied, fixed, copies]), np.arange(102))
+    pictures, lengths = np.concatenate([varied, fixed, copies, [varied[9]]]), [*[5.0] * 101, 5.04, 9.0]
+    firsts, seconds = near_copies(np.column_stack([pictures, lengths]), np.arange(103))
     assert set(zip(firsts.tolist(), seconds.tolist(), strict=True)) == {(3, 100), (100, 3), (57, 101), (101, 57)}
