@@ -13,6 +13,7 @@ from filmgate.cli import (
     doctor,
     experiments,
     extract,
+    forget,
     garden,
     init,
     labels,
@@ -51,6 +52,7 @@ app.command("compile")(cluster.compile_pipeline)
 app.command()(cluster.submit)
 app.command()(cluster.schedule)
 app.command()(clean.clean)
+app.command()(forget.forget)
 app.add_typer(experiments.app)
 app.add_typer(registry.app, name="registry")
 
