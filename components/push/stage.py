@@ -4,6 +4,7 @@ from filmgate import storage
 from filmgate.base.console import say
 from filmgate.base.errors import Failure
 from filmgate.registry import Outcome, Registry, StoredModel, Version
+from filmgate.registry.forgotten import forgotten_hashes
 from filmgate.registry.ledger import record_sides
 from filmgate.registry.publishing import commit
 from filmgate.runs.journal import Journal
@@ -23,6 +24,9 @@ def push(snapshot: Snapshot, evaluation: Evaluation) -> Outcome:
     """Stores the run's report and outcome, and makes a candidate that passed the champion. Returns the outcome."""
     registry = Registry(snapshot.registry)
     candidate = StoredModel(snapshot.folder("models", evaluation.model))
+    if forgotten_hashes(registry.location).difference(snapshot.forgotten):
+        # Its model may have seen them, and its report may show them.
+        raise Failure("Videos were forgotten while this run was under way, so nothing of it is recorded. Run again.")
     verdict = evaluation.verdict
     if verdict.passed:
         candidate.require_whole()

@@ -25,22 +25,27 @@ Reason = Annotated[str, typer.Option(help="Why, for the record.")]
 @app.command("list")
 def list_versions(location: Location = DEFAULT_REGISTRY, as_json: AsJson = False) -> None:
     """List the versions. The last is the champion."""
+    from filmgate.registry.forgetting import erasure_notes
+
     with failures(as_json):
         registry = open_registry(location)
         versions = registry.versions()
         held = registry.hold()
+        erased = registry.erased()
+        notes = erasure_notes(registry)
     result = {
         "champion": versions[-1].number if versions else None,
         "versions": [
             version.model_dump(mode="json", exclude={"format", "outcome", "identity"}) for version in versions
         ],
         "hold": held.model_dump(mode="json", exclude={"format"}) if held else None,
+        "erased": [version.number for version in versions if version.model in erased],
     }
     rows = [_row(version) for version in versions]
     text = tabulate(rows, "keys", floatfmt=".4f") or "No model has been pushed yet."
     if held:
         text += f"\nOn hold since {held.created:%Y-%m-%d %H:%M} UTC: {held.reason}"
-    answer(as_json, result, text)
+    answer(as_json, result, "\n".join([text, *notes]))
 
 
 def _row(version: "Version") -> dict[str, Any]:
@@ -59,15 +64,16 @@ def rollback(
     location: Location = DEFAULT_REGISTRY,
     to: Annotated[int | None, typer.Option(metavar="N", help="The version; by default, the one before.")] = None,
     reason: Reason = NO_REASON,
-    then_hold: Annotated[bool, typer.Option("--hold", help="Also push nothing until `release`.")] = False,
+    _hold: Annotated[bool, typer.Option("--hold", help="Changes nothing: every rollback holds.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Serve an earlier model again, as a new version."""
+    """Serve an earlier model again, as a new version. Runs then push nothing until `release`."""
     from filmgate.registry import decisions
 
     with failures(as_json):
-        version = decisions.roll_back(open_registry(location), to, _checked_reason(reason), then_hold)
-        _announce(version, as_json)
+        registry = open_registry(location)
+        version = decisions.roll_back(registry, to, _checked_reason(reason))
+        _announce(version, as_json, f" Runs will push nothing until {registry.command('release')}.")
 
 
 @app.command()
@@ -160,6 +166,6 @@ def _checked_reason(reason: str) -> str:
     return reason.encode(errors="backslashreplace").decode()
 
 
-def _announce(version: "Version", as_json: bool) -> None:
+def _announce(version: "Version", as_json: bool, ending: str = "") -> None:
     result = {"version": version.number, "model": version.model, "action": version.action, "reason": version.reason}
-    answer(as_json, result, f"The champion is now version {version.number}, model {version.model}.")
+    answer(as_json, result, f"The champion is now version {version.number}, model {version.model}.{ending}")

@@ -4,6 +4,7 @@ from filmgate import storage
 from filmgate.base.errors import Failure, InputError
 from filmgate.base.fingerprints import is_fingerprint
 from filmgate.registry.documents import Hold, Outcome, Version
+from filmgate.registry.forgetting import erasure_note
 from filmgate.registry.publishing import commit, mend, repair
 from filmgate.registry.stored_model import StoredModel
 from filmgate.registry.verdict import Verdict
@@ -12,27 +13,30 @@ from filmgate.registry.versions import Registry, find_model, lineage
 LISTED_CANDIDATES = 5
 
 
-def roll_back(registry: Registry, number: int | None, reason: str, then_hold: bool = False) -> Version:
+def roll_back(registry: Registry, number: int | None, reason: str) -> Version:
     """Serves the model of version `number` again, and returns the new version that does so.
 
-    With no number, it goes back to the model that the champion replaced. `then_hold` also puts the registry on hold.
+    With no number, it goes back to the model that the champion replaced. The registry is then on hold.
     """
     versions = registry.versions()
     standing, _ = lineage(versions)
-    earlier = [version for version in standing if version.model != versions[-1].model]
+    erased = registry.erased()
+    earlier = [version for version in standing if version.model not in {versions[-1].model, *erased}]
     if number is None and not earlier:
-        raise InputError(f"{registry.location} has no earlier model to go back to")
+        why = ": those that had seen a forgotten video were erased" if erased else ""
+        raise InputError(f"{registry.location} has no earlier model to go back to{why}")
     target = earlier[-1] if number is None else registry.version(number)
     champion = versions[-1]
     _refuse_if_champion(champion, target.model)
+    if target.model in erased:
+        raise InputError(f"Cannot go back. {erasure_note(target.number)}")
 
     model = registry.model(target.model)
     damage = mend(registry, target)
     if damage:
         advice = recovery_advice(registry)
         raise InputError(f"Cannot go back to version {target.number}. {model.describe(damage)}. {advice}")
-    if then_hold:
-        hold(registry, reason)  # first, so that no run can push in between
+    hold(registry, reason)  # first, so that no run can push in between
     version = Version(
         number=champion.number + 1, model=target.model, action="rollback", reason=reason, metrics=target.metrics
     )
@@ -108,6 +112,8 @@ def _find_candidate(registry: Registry, outcomes: list[Outcome], candidate: str)
     """An undamaged copy of the model that a fingerprint or a folder names, from the registry or a work folder."""
     if not is_fingerprint(candidate):
         return find_model(storage.resolve(candidate))
+    if candidate in registry.erased():
+        raise InputError(f"Model {candidate} was erased, since it had seen a video that is now forgotten")
     folders = [outcome.candidate for outcome in outcomes if outcome.model == candidate]
     copies = [registry.model(candidate), *map(StoredModel, folders)]
     for model in copies:

@@ -100,6 +100,12 @@ class Hold(Document):
     created: datetime = Field(default_factory=_now)
 
 
+class Erasure(Document):
+    """Stands in for a model that was deleted because it had seen a forgotten video."""
+
+    created: datetime = Field(default_factory=_now)
+
+
 class Shares(Document):
     """The shares of id hashes that a project holds out. Its first run fixes them."""
 

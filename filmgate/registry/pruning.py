@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from filmgate import storage
 from filmgate.base.fingerprints import is_fingerprint
 from filmgate.registry.documents import Version
-from filmgate.registry.versions import Registry, lineage
+from filmgate.registry.versions import Registry, better_versions, lineage
 
 REPORTS = 30
 """The reports of so many of the latest runs stay, beside those of the models that stay."""
@@ -19,7 +19,8 @@ WITHDRAWN_DAYS = 30
 def prune(registry: Registry, keep: int, dry_run: bool = False) -> list[str]:
     """Removes old models and reports, and returns their locations. A dry run only lists them.
 
-    The champion stays, with the `keep` models that rollbacks would go back to, and those withdrawn lately.
+    The champion stays, with the `keep` models that rollbacks would go back to, those withdrawn lately, and the
+    best one, from which the gate measures tolerated losses.
     """
     kept = _models_to_keep(registry, keep)
     versions = registry.versions()
@@ -56,6 +57,7 @@ def _models_to_keep(registry: Registry, keep: int) -> set[str]:
 
     latest_first = list(dict.fromkeys(version.model for version in reversed(standing)))
     kept = set(latest_first[: keep + 1])
+    kept.update(version.model for version in better_versions(versions)[:1])
     cutoff = datetime.now(UTC) - timedelta(days=WITHDRAWN_DAYS)
     for version, rollback in withdrawn:
         # Format 1 has no record of a model's weights but the model itself.

@@ -9,9 +9,11 @@ import time
 from contextlib import suppress
 
 from filmgate import storage
-from filmgate.base.console import warn
-from filmgate.base.errors import Damaged, Failure
+from filmgate.base.console import say, warn
+from filmgate.base.errors import Damaged, Failure, InputError
 from filmgate.registry.documents import Version
+from filmgate.registry.forgetting import erase_models, erasure_note
+from filmgate.registry.forgotten import forgotten_hashes
 from filmgate.registry.stored_model import EXPORT, StoredModel
 from filmgate.registry.verdict import Verdict
 from filmgate.registry.versions import Registry
@@ -28,6 +30,10 @@ def commit(registry: Registry, version: Version, model: StoredModel, verdict: Ve
     # This announces its model and then looks for a prune, and a prune does the reverse, so one sees the other.
     claim = registry.path("claims", f"{version.number}-{version.model}")
     storage.write_bytes(claim, b"")
+    if registry.must_forget(version.model, model):
+        storage.remove(claim)
+        erase_models(registry, forgotten_hashes(registry.location))  # a rollback may have just restored it
+        raise InputError(f"Model {version.model} has seen a video that is now forgotten, so it can never be served")
     for prune in storage.walk(registry.path("pruning")):
         if prune.uri.endswith(f"-{version.model}") and prune.modified > time.time() - PRUNE_SECONDS:
             raise Failure(f"Model {version.model} is being pruned from {registry.location}. Try again later.")
@@ -47,7 +53,10 @@ def commit(registry: Registry, version: Version, model: StoredModel, verdict: Ve
 
 
 def repair(registry: Registry) -> list[str]:
-    """Finishes a killed push, and mends the champion and `serving/`. Returns the champion's files that stay damaged."""
+    """Finishes a killed push, and mends the champion and `serving/`. Returns the champion's files that stay damaged.
+
+    Once the champion is in service, it erases any other model that has seen a forgotten video.
+    """
     for number in stale_serving(registry):
         storage.remove(registry.serving(number))
     # This is read first, so that the champion is no older than the version that it names.
@@ -69,6 +78,8 @@ def repair(registry: Registry) -> list[str]:
         storage.write_bytes(registry.path(SERVING_CONFIG), wanted_config)
         if registry.numbers()[-1] != champion.number:  # another run has pushed meanwhile
             return repair(registry)
+    for number in erase_models(registry, forgotten_hashes(registry.location)):
+        say(erasure_note(number))
     return []
 
 
@@ -203,7 +214,7 @@ def verify(registry: Registry) -> list[str]:
         is_champion = number == numbers[-1]
         damage = model.damage()
         if damage:
-            if is_champion or not _was_pruned(registry, version.model):
+            if is_champion or not _was_removed(registry, version.model):
                 problems.append(f"{model.describe(damage)} (version {number})")
         elif is_champion or number in published:
             damage = serving_damage(registry, version)
@@ -213,15 +224,17 @@ def verify(registry: Registry) -> list[str]:
 
 
 def repair_all(registry: Registry) -> None:
-    """Does `repair`, and also mends the earlier versions whose models have not been pruned."""
+    """Does `repair`, and also mends the earlier versions whose models have not been pruned or erased."""
     repair(registry)
     for version in registry.versions()[:-1]:
-        if _was_pruned(registry, version.model):
+        if _was_removed(registry, version.model):
             continue
         damage = mend(registry, version)
         if not damage and version.number in registry.published():
             publish(registry, version)
 
 
-def _was_pruned(registry: Registry, model: str) -> bool:
+def _was_removed(registry: Registry, model: str) -> bool:
+    if model in registry.erased():
+        return True
     return not registry.model(model).exists and storage.exists(registry.path("pruned", model))

@@ -72,14 +72,24 @@ class Verdict(Document):
     confidence: float = 0.95
     """The confidence level of each end of a gain's interval."""
     left_out: str = ""
-    """Names what the run went on without. The reason ends with it."""
+    """Names what the run went on without. The reason has it too."""
     gone: int = 0
     """How many files were removed or changed while the run was under way."""
+    findings: list[str] = Field(default_factory=list)
+    """What the candidate got right and wrong, in plain sentences."""
 
     @property
     def metrics(self) -> dict[str, float]:
         """The candidate's value on each metric, without its interval."""
         return self.overall or {row.name: row.candidate.value for row in self.comparisons}
+
+    @property
+    def gain(self) -> float | None:
+        """The candidate's gain over the champion on the deciding metric. None if the two were not compared."""
+        for row in self.comparisons:
+            if row.name == self.metric and row.gain:
+                return row.gain.value
+        return None
 
     @property
     def is_held(self) -> bool:
@@ -90,6 +100,11 @@ class Verdict(Document):
     def is_provisional(self) -> bool:
         """Whether a later run on the same data and config may take its place."""
         return self.is_held or self.gone > 0
+
+    def with_findings(self, findings: Sequence[str]) -> Self:
+        """A copy with these findings, whose reason ends with the one on the classes that were never found."""
+        never_found = [f"{finding.rstrip('.')}." for finding in findings if finding.startswith("Never found")]
+        return self.model_copy(update={"findings": list(findings), "reason": " ".join([self.reason, *never_found])})
 
     def noting(self, bad_records: str, gone: Sequence[str]) -> Self:
         """A copy whose reason also says what the run left out.

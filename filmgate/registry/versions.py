@@ -2,12 +2,17 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import pairwise
 from posixpath import basename
+
+import numpy as np
 
 from filmgate import storage
 from filmgate.base.errors import InputError
+from filmgate.base.fingerprints import is_fingerprint
 from filmgate.registry.documents import Hold, Outcome, Shares, Version
+from filmgate.registry.forgotten import forgotten_hashes
 from filmgate.registry.migrations import UNRECORDED_SHARES
 from filmgate.registry.stored_model import EXPORT, WEIGHTS, StoredModel
 from filmgate.registry.verdict import Check
@@ -67,6 +72,14 @@ class Registry:
         """The registry's hold, if it is on one."""
         return Hold.find(self.path("hold.json"))
 
+    def erased(self) -> set[str]:
+        """The fingerprints of the models that were deleted because they had seen a forgotten video."""
+        return set(filter(is_fingerprint, storage.names(self.path("erased"))))
+
+    def must_forget(self, name: str, model: StoredModel) -> bool:
+        """Whether the model with this fingerprint, of which `model` is a copy, has seen a forgotten video."""
+        return name in self.erased() or has_seen(model, forgotten_hashes(self.location))
+
     def shares(self) -> Shares | None:
         """The shares of its videos that the project holds out. None for a new project."""
         recorded = Shares.find(self.path("shares.json"))
@@ -86,6 +99,9 @@ class Registry:
         """A failed check for each decision of a person that keeps a model from being pushed, whatever its scores."""
         name = model.card.fingerprint
         checks = []
+        if self.must_forget(name, model):
+            detail = "The candidate has seen a video that is now forgotten, itself or through the model it learnt from."
+            checks.append(Check(rule="withdrawn", subject="forgotten", outcome="failed", detail=detail))
         rollback = self._withdrawal(model)
         if rollback:
             when = f"when version {rollback.number} rolled back ({rollback.reason.rstrip('.')})"
@@ -138,6 +154,17 @@ class Registry:
         return storage.join(self.location, *names)
 
 
+def has_seen(model: StoredModel, hashes: Collection[int]) -> bool:
+    """Whether a model was trained or validated on a video with any of the hashes. False if the model is gone."""
+    if not len(hashes):
+        return False
+    try:
+        seen = model.seen()
+    except FileNotFoundError:
+        return False
+    return bool(np.isin(np.fromiter(hashes, np.uint64), seen).any())
+
+
 def lineage(versions: Sequence[Version]) -> tuple[list[Version], list[tuple[Version, Version]]]:
     """Replays a registry's versions, given oldest first, to find which ones the rollbacks have withdrawn.
 
@@ -156,6 +183,26 @@ def lineage(versions: Sequence[Version]) -> tuple[list[Version], list[tuple[Vers
         withdrawn = [(earlier, rollback) for earlier, rollback in withdrawn if earlier.model != version.model]
         standing.append(version)
     return standing, withdrawn
+
+
+def better_versions(versions: Sequence[Version]) -> list[Version]:
+    """The versions in good standing that the gate measured as better than the champion, the best first.
+
+    There are some only where it has tolerated a loss. The search ends at a promotion, where a person set a new level.
+    """
+    standing, _ = lineage(versions)
+    arrivals = {version.model: version for version in versions if version.action != "rollback"}
+    leads: list[tuple[float, Version]] = []
+    lead = 0.0
+    for earlier, later in reversed(list(pairwise(standing))):
+        outcome = arrivals[later.model].outcome
+        gain = outcome.verdict.gain if outcome else None
+        if gain is None:
+            break
+        lead -= gain
+        if lead > 0:
+            leads.append((lead, earlier))
+    return [version for _, version in sorted(leads, key=lambda pair: -pair[0])]
 
 
 def _first_undone(standing: list[Version], rollback: Version) -> int:
@@ -186,6 +233,8 @@ def find_version(location: str) -> tuple[StoredModel, int | None]:
         version = registry.champion()
 
     if version:
+        if version.model in registry.erased():
+            raise InputError(f"The model of version {version.number} was erased: it had seen a forgotten video")
         model = registry.model(version.model)
         model.require_whole()
         return model, version.number
