@@ -54,6 +54,8 @@ class Review:
     """HTML for the report."""
     tables: dict[str, pa.Table] = field(default_factory=dict)
     """Each is saved beside the report, as NAME.csv."""
+    findings: list[str] = field(default_factory=list)
+    """Plain sentences on how the model did, such as "Never found: fall."."""
 
 
 R = TypeVar("R", bound=Results)
@@ -99,8 +101,11 @@ class Evaluator(ABC, Generic[R]):
         """One scorer's results on one of the `batches`."""
 
     @abstractmethod
-    def scores(self, results: R, scorer: Scorer, card: ModelCard) -> Scores:
-        """One scorer's results as metrics that the gate can resample. `card` is the candidate's."""
+    def scores(self, results: R, scorer: Scorer, card: ModelCard, model: StoredModel | None = None) -> Scores:
+        """One scorer's results as metrics that the gate can resample. `card` is the candidate's.
+
+        `model` is the stored model whose results these are. With it, the metrics include the `tag_f1` of its own tags.
+        """
 
     @abstractmethod
     def baseline(self, results: R, card: ModelCard) -> Scores:

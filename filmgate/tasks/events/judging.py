@@ -93,7 +93,9 @@ class EventEvaluator(Evaluator[EventResults]):
             results.append(EventResults(self.output, self.formulas, _in_bucket(counts, bucket), loss))
         return EventResults.concatenate(results)
 
-    def scores(self, results: EventResults, scorer: Scorer, card: ModelCard) -> Scores:
+    def scores(
+        self, results: EventResults, scorer: Scorer, card: ModelCard, model: StoredModel | None = None
+    ) -> Scores:
         return results.scores()
 
     def baseline(self, results: EventResults, card: ModelCard) -> Scores:

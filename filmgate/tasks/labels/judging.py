@@ -103,7 +103,9 @@ class LabelEvaluator(Evaluator[LabelResults]):
             blocks.append((false_scores, bucket_of(hashes)))
         return LabelResults(ranking, float(losses.sum(dtype=np.float64)), hashes, scores[true_pairs], blocks)
 
-    def scores(self, results: LabelResults, scorer: Scorer, card: ModelCard) -> Scores:
+    def scores(
+        self, results: LabelResults, scorer: Scorer, card: ModelCard, model: StoredModel | None = None
+    ) -> Scores:
         counted = self._counted_classes(len(card.class_counts))
         vocabulary = Vocabulary(classes=card.vocabulary.classes[counted.start : counted.stop])
         slices = class_slices(card.class_counts[counted.start : counted.stop], vocabulary)

@@ -12,7 +12,7 @@ from filmgate.data import SEGMENT_FRAMES, VideoBatch
 from filmgate.data.store import Store, Videos
 from filmgate.metrics.precision import log_loss
 from filmgate.metrics.resampling import Scores
-from filmgate.registry import ModelCard
+from filmgate.registry import ModelCard, StoredModel
 from filmgate.tasks.judging import Evaluator, Scorer
 from filmgate.tasks.segments import SIGNATURE
 from filmgate.tasks.segments.best import SUBMISSION_LIMIT, BestSegments
@@ -75,7 +75,9 @@ class SegmentEvaluator(Evaluator[SegmentResults]):
         rated = RatedScores(segment_names, ratings.label, scores, positive=ratings.score > 0.5)
         return SegmentResults(rated, batch.resampling_hash[videos])
 
-    def scores(self, results: SegmentResults, scorer: Scorer, card: ModelCard) -> Scores:
+    def scores(
+        self, results: SegmentResults, scorer: Scorer, card: ModelCard, model: StoredModel | None = None
+    ) -> Scores:
         return segment_metrics(self.within_cap(results.rated, scorer), results.hashes)
 
     def baseline(self, results: SegmentResults, card: ModelCard) -> Scores:

@@ -198,7 +198,9 @@ class ValueEvaluator(Evaluator[ValueResults]):
     def evaluate_batch(self, scorer: Scorer, batch: Videos, clips: VideoBatch) -> ValueResults:
         return ValueResults.of(list(self.task.outputs), scorer.fields, scorer.outputs(clips), self._counted(batch))
 
-    def scores(self, results: ValueResults, scorer: Scorer, card: ModelCard) -> Scores:
+    def scores(
+        self, results: ValueResults, scorer: Scorer, card: ModelCard, model: StoredModel | None = None
+    ) -> Scores:
         return results.scores()
 
     def baseline(self, results: ValueResults, card: ModelCard) -> Scores:
