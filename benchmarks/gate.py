@@ -1,32 +1,37 @@
 """What the gate costs on a full-size test set, and how often it is wrong.
 
-python -m benchmarks.gate [cost] [errors] [power] [nights] [groups]
+python -m benchmarks.gate [cost] [nights] [power] [few]
 """
 
 import argparse
 import resource
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from scipy.special import ndtri, softmax
 
 from benchmarks.simulation import Videos, vocabulary
-from filmgate.components.evaluate.gate import Soundness, judge
+from filmgate.components.evaluate.gate import judge
+from filmgate.components.evaluate.gate.terms import Soundness, Terms
 from filmgate.config.data import YT8M_CLASSES
 from filmgate.config.gate import GateConfig
+from filmgate.data import BUCKETS
+from filmgate.metrics.precision import RankedHits, best_first
 from filmgate.metrics.ranking import Ranking
 from filmgate.metrics.resampling import Scores
-from filmgate.registry.verdict import Verdict
-from filmgate.tasks.labels.judging import class_slices, label_scores
+from filmgate.registry.attempts import Attempt, next_attempt
+from filmgate.tasks.labels.metrics import class_slices, label_scores
 
 SOUND = Soundness(finite=True, difference=0.0)
-CHAMPION_SKILL = 2.5
-NIGHTS = 30
-# The simulations run thousands of gates, so each is small.
-VIDEOS = 2000
-CLASSES = 200
-VERTICALS = 5
-REPLICATES = 200
+NIGHTS = 365
+TEST_SETS = ((30, 30), (30, 6), (300, 300), (300, 30), (4000, 4000), (4000, 200))
+"""Videos, and the groups that they are in."""
+CHAMPIONS = 20
+"""How many years of nights share one test set and its models, each with another champion and another order."""
+SCREEN = 0.55
+"""To save time, a night is only put to the gate if its gain is this share of what a z-test would need."""
 
 
 def cost(count: int) -> None:
@@ -51,111 +56,122 @@ def cost(count: int) -> None:
     print(f"  {seconds:.0f} s, {cpu_seconds:.0f} s of CPU; the process peaked at {peak:.2f} GB, results included")
 
 
-def errors(trials: int) -> None:
-    """Prints how often a candidate that is no better is pushed, and how often each comparison favours it."""
-    print(f"Two models of equal true quality, {trials:,} test sets of {CLASSES} classes:")
-    for count in (100, VIDEOS):
-        verdicts = [_trial(count, CHAMPION_SKILL, seed) for seed in range(trials)]
-        print(f"  {count:,} videos: pushed {_push_rate(verdicts)}")
-        for comparisons in zip(*(verdict.comparisons for verdict in verdicts), strict=True):
-            higher = []
-            better = []
-            for comparison in comparisons:
-                if comparison.gain and comparison.gain.interval:
-                    higher.append(comparison.gain.value > 0)
-                    better.append(comparison.gain.interval[0] > 0)
-            print(f"    {comparisons[0].name:<10} shown better {_rate(better)}; merely higher {_rate(higher)}")
+@dataclass(frozen=True)
+class Clips:
+    """Test clips cut from sources. Those of one source share its labels and its scores, which is the worst case."""
+
+    sources: Videos
+    source_of_clip: np.ndarray
+
+    @classmethod
+    def draw(cls, count: int, groups: int, seed: int) -> Self:
+        """So many clips of 10 classes, in groups of uneven sizes."""
+        others = np.random.default_rng(seed).integers(0, groups, count - groups)
+        return cls(Videos.draw(groups, 10, seed), np.r_[np.arange(groups), others])
+
+    def gap(self, model: int) -> float:
+        """A model's GAP alone, which is quick. Every model is equally good."""
+        truth = (self.sources.labels[:, :, None] == np.arange(10)).any(axis=1)[self.source_of_clip].ravel()
+        scores = self.sources.scores(1.5, model)[self.source_of_clip].ravel()
+        order = best_first(scores)
+        return float(RankedHits.of(scores[order], truth[order]).precision.mean())
+
+    def is_pushed(self, candidate: int, champion: int, attempt: Attempt) -> bool:
+        """The gate's verdict on one model against another."""
+        clips = self.source_of_clip
+        labels = self.sources.labels[clips]
+        ours = _gap_scores(Ranking.of(self.sources.scores(1.5, candidate)[clips], labels), clips)
+        theirs = _gap_scores(Ranking.of(self.sources.scores(1.5, champion)[clips], labels), clips)
+        return judge(GateConfig(), ours, theirs, None, SOUND, terms=Terms(clips, attempt=lambda _: attempt)).passed
 
 
-def power(trials: int) -> None:
-    """Prints how often a better candidate is pushed, for gains of four sizes."""
-    print(f"A candidate that is truly better, {trials:,} test sets of {VIDEOS:,} videos:")
-    for extra_skill in (0.015, 0.03, 0.06, 0.09):
-        skill = CHAMPION_SKILL + extra_skill
-        usual = [_trial(VIDEOS, skill, seed) for seed in range(trials)]
-        strict = [_trial(VIDEOS, skill, seed, gate_nights=NIGHTS) for seed in range(trials)]
-        gains = [verdict.comparisons[0].gain for verdict in usual if verdict.comparisons]
-        mean_gain = np.mean([gain.value for gain in gains if gain])
+def nights(years: int) -> None:
+    """Prints how often one champion is replaced within 30 and 365 nights of candidates that are no better."""
+    print(f"A new candidate that is no better every night, against one champion, {years} times over:")
+    for count, groups in TEST_SETS:
+        attempts: list[Attempt] = []
+        for _ in range(NIGHTS):
+            attempts.append(next_attempt(attempts, min(groups, BUCKETS)))
+        first_pushes = []
+        for seed in range(max(1, years // CHAMPIONS)):
+            first_pushes += _first_pushes(Clips.draw(count, groups, seed), attempts, seed)
+        night, strength = np.array(first_pushes).T
         print(
-            f"  GAP {mean_gain:+.4f} on average: pushed {_push_rate(usual)}, "
-            f"and with gate.nights {NIGHTS} {_push_rate(strict)}"
+            f"  {count:,} videos in {groups:,} groups: {_rate(night <= 30)} in 30 nights, {_rate(night <= NIGHTS)} in "
+            f"{NIGHTS}; the weakest push had {strength.min():.2f} of a z-test's gain",
+            flush=True,
         )
 
 
-def nights(months: int) -> None:
-    """Prints how often a month of nightly runs pushes a candidate that is no better."""
-    print(f"{NIGHTS} nights of candidates no better than the champion, {months} times over:")
-    for new_videos, gate_nights in ((False, 1), (True, 1), (True, NIGHTS)):
-        pushes = np.array([_pushes_in_month(month, new_videos, gate_nights) for month in range(months)])
-        name = f"{'new' if new_videos else 'the same'} test videos every night, gate.nights {gate_nights}"
-        print(f"  {name}: at least one push {_rate(pushes > 0)}; {pushes.mean():.2f} pushes on average")
-
-
-def _pushes_in_month(month: int, new_videos: bool, gate_nights: int) -> int:
-    config = GateConfig(replicates=REPLICATES, nights=gate_nights)
-    champion_night = 0  # a model is numbered by the night that made it
-    pushes = 0
-    for night in range(1, NIGHTS + 1):
-        seed = month * NIGHTS
-        if new_videos:
-            seed += night
-        videos = Videos.draw(VIDEOS, CLASSES, seed)
-        candidate = _gap_scores(videos.ranked_by(CHAMPION_SKILL, night), videos.hashes)
-        champion = _gap_scores(videos.ranked_by(CHAMPION_SKILL, champion_night), videos.hashes)
-        if judge(config, candidate, champion, None, SOUND).passed:
-            champion_night = night
-            pushes += 1
+def _first_pushes(clips: Clips, attempts: list[Attempt], seed: int) -> list[tuple[float, float]]:
+    """For each champion, the night of the first push, and its gain as a share of a z-test's. Infinite if none."""
+    gaps = np.array([clips.gap(model) for model in range(NIGHTS + 1)])
+    z_test_gains = -ndtri([attempt.risk for attempt in attempts]) * gaps.std() * 2**0.5
+    rng = np.random.default_rng(seed)
+    pushes = []
+    for _ in range(CHAMPIONS):
+        champion, *candidates = rng.permutation(NIGHTS + 1).tolist()
+        strengths = (gaps[candidates] - gaps[champion]) / z_test_gains
+        first = (np.inf, np.inf)
+        for night in np.flatnonzero(strengths > SCREEN):
+            if clips.is_pushed(candidates[night], champion, attempts[night]):
+                first = (night + 1, strengths[night])
+                break
+        pushes.append(first)
     return pushes
 
 
-def groups(trials: int) -> None:
-    """Prints how often a candidate that is no better is pushed on clips cut from sources, with and without groups."""
-    print(f"Two models of equal true quality, {trials:,} test sets of clips cut from sources:")
-    for sources, most_clips in ((12, 30), (40, 30), (200, 20)):
-        pairs = [_trial_on_clips(sources, most_clips, seed) for seed in range(trials)]
-        ungrouped, grouped = map(list, zip(*pairs, strict=True))
-        print(f"  {sources} sources: pushed {_push_rate(ungrouped)}, and with data.group_key {_push_rate(grouped)}")
+def power(trials: int) -> None:
+    """Prints how often a candidate that is better by about 0.01 GAP is pushed, on 4,000 videos of 200 classes."""
+    pushed = []
+    gains = []
+    for seed in range(trials):
+        videos = Videos.draw(4000, 200, seed)
+        candidate = _gap_scores(videos.ranked_by(2.53, model=1), videos.hashes)
+        champion = _gap_scores(videos.ranked_by(2.5, model=2), videos.hashes)
+        verdict = judge(GateConfig(), candidate, champion, None, SOUND)
+        pushed.append(verdict.passed)
+        gains.append(verdict.gain or 0)
+    print(f"GAP {np.mean(gains):+.4f} on 4,000 videos, first attempt, {trials} test sets: pushed {_rate(pushed)}")
 
 
-def _trial_on_clips(sources: int, most_clips: int, seed: int) -> tuple[Verdict, Verdict]:
-    """The verdicts when clips count as independent, and when they are grouped by source.
+def few(trials: int) -> None:
+    """Prints how often good candidates are pushed on 30 videos of 4 classes that exclude each other."""
+    print(f"30 test videos, {trials} test sets:")
+    attempts: list[Attempt] = []
+    for _ in range(10):
+        attempts.append(next_attempt(attempts, 30))
+    cases = [
+        ("first attempt", 0.9, 0.5, Terms()),
+        ("in 6 groups", 0.9, 0.5, Terms(np.arange(30) // 5)),
+        ("second attempt", 0.9, 0.5, Terms(attempt=lambda _: attempts[1])),
+        ("tenth attempt", 0.9, 0.5, Terms(attempt=lambda _: attempts[9])),
+        ("ordered change", 0.9, 0.9, Terms(ordered="it was ordered")),
+        ("ordered change", 0.5, 0.9, Terms(ordered="it was ordered")),
+    ]
+    for name, accuracy, champion_accuracy, terms in cases:
+        groups = np.arange(30) if terms.groups is None else terms.groups
+        pushed = []
+        for seed in range(trials):
+            rng = np.random.default_rng(seed)
+            candidate = _gap_scores(classifier(accuracy, 30, rng), groups)
+            champion = _gap_scores(classifier(champion_accuracy, 30, rng), groups)
+            pushed.append(judge(GateConfig(), candidate, champion, None, SOUND, terms=terms).passed)
+        print(f"  {accuracy:.0%} right against {champion_accuracy:.0%}, {name}: pushed {_rate(pushed)}", flush=True)
 
-    The clips of a source share its labels and each model's scores, which is the worst case.
-    """
-    videos = Videos.draw(sources, 20, seed)
-    rng = np.random.default_rng(seed)
-    source_of_clip = np.repeat(np.arange(sources), rng.integers(most_clips // 3, most_clips, sources))
-    labels = videos.labels[source_of_clip]
-    candidate = Ranking.of(videos.scores(1.5, model=1)[source_of_clip], labels)
-    champion = Ranking.of(videos.scores(1.5, model=2)[source_of_clip], labels)
-    clip_hashes = rng.integers(0, 2**63, len(source_of_clip), np.uint64)
-    source_hashes = videos.hashes[source_of_clip]
-    config = GateConfig(replicates=REPLICATES, seed=seed)
 
-    def verdict(hashes: np.ndarray, group: np.ndarray | None) -> Verdict:
-        return judge(config, _gap_scores(candidate, hashes), _gap_scores(champion, hashes), None, SOUND, groups=group)
-
-    return verdict(clip_hashes, None), verdict(source_hashes, source_hashes)
+def classifier(accuracy: float, count: int, rng: np.random.Generator) -> Ranking:
+    """The ranking of so many videos of 4 classes by a calibrated model that is truly 50% or 90% right."""
+    skill = {0.5: 0.84, 0.9: 2.45}[accuracy]
+    labels = np.arange(count) % 4
+    signal = rng.normal(size=(count, 4)) + skill * np.eye(4)[labels]
+    return Ranking.of(softmax(skill * signal, axis=1), labels[:, None])
 
 
 def _gap_scores(ranking: Ranking, hashes: np.ndarray) -> Scores:
     """The deciding metric alone, since the others take most of the time."""
     scores = label_scores(ranking, hashes)
     return replace(scores, metrics={"gap": scores.metrics["gap"]})
-
-
-def _trial(count: int, candidate_skill: float, seed: int, gate_nights: int = 1) -> Verdict:
-    """The gate's verdict on a new test set of `count` videos."""
-    videos = Videos.draw(count, CLASSES, seed)
-    slices = class_slices(videos.class_counts, vocabulary(CLASSES, VERTICALS))
-    candidate = label_scores(videos.ranked_by(candidate_skill, model=1), videos.hashes, slices)
-    champion = label_scores(videos.ranked_by(CHAMPION_SKILL, model=2), videos.hashes, slices)
-    config = GateConfig(replicates=REPLICATES, seed=seed, nights=gate_nights)
-    return judge(config, candidate, champion, None, SOUND)
-
-
-def _push_rate(verdicts: list[Verdict]) -> str:
-    return _rate([verdict.passed for verdict in verdicts])
 
 
 def _rate(events: list[bool] | np.ndarray) -> str:
@@ -170,15 +186,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="the parts to run; all by default")
     parser.add_argument("--videos", type=int, default=1_112_356, help="the test set of `cost`")
-    parser.add_argument("--trials", type=int, default=2000, help="the test sets of `errors`; scales the rest")
+    parser.add_argument("--trials", type=int, default=600, help="the years of `nights`; scales the rest")
     options = parser.parse_args()
-    fewer_trials = max(1, options.trials // 10)
     parts = {
         "cost": lambda: cost(options.videos),
-        "errors": lambda: errors(options.trials),
-        "power": lambda: power(fewer_trials),
-        "nights": lambda: nights(fewer_trials),
-        "groups": lambda: groups(options.trials),
+        "nights": lambda: nights(options.trials),
+        "power": lambda: power(max(1, options.trials // 6)),
+        "few": lambda: few(max(1, options.trials // 6)),
     }
     for name in options.parts:
         if name not in parts:

@@ -1,23 +1,33 @@
 """Scores the candidate and the champion on the test videos that neither has seen, and asks the gate."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from filmgate.base.console import counted, say
+from filmgate.base.console import counted
+from filmgate.base.fingerprints import fingerprint
 from filmgate.components.evaluate.export.soundness import export_difference
-from filmgate.components.evaluate.gate import Growth, Soundness, checks, compatibility, judge
+from filmgate.components.evaluate.gate import checks, compatibility, judge
+from filmgate.components.evaluate.gate.corrections import count_corrected
+from filmgate.components.evaluate.gate.lost_classes import lines_to_add
+from filmgate.components.evaluate.gate.terms import Growth, Soundness, Terms
 from filmgate.components.evaluate.other_encoder import ThroughEncoder
 from filmgate.components.evaluate.report.thumbnails import thumbnails_of
+from filmgate.components.evaluate.unseen import choose_test_videos
+from filmgate.config import Config
 from filmgate.data.fields import Fields
 from filmgate.data.store import Videos
 from filmgate.data.store.reader import DatasetReader
 from filmgate.features.cache import FeatureFolder
+from filmgate.inference.changed_champion import ChangedScorer, changed_card
 from filmgate.inference.export import LoadedExport
 from filmgate.metrics.resampling import Scores
+from filmgate.registry.attempts import Attempts, weights_key
 from filmgate.registry.stored_model import ModelCard, StoredModel
 from filmgate.registry.verdict import Check, Verdict
 from filmgate.registry.versions import Registry
@@ -45,49 +55,67 @@ class _TaskResults(NamedTuple):
 class ModelComparison:
     """One candidate on the test split, beside the champion if the two can be scored on the same terms."""
 
-    def __init__(self, snapshot: Snapshot, dataset: Dataset, candidate: StoredModel) -> None:
-        """Runs the models on the test videos, for `verdict` and `reviews` to share."""
+    def __init__(
+        self, snapshot: Snapshot, dataset: Dataset, candidate: StoredModel, champion: StoredModel | None
+    ) -> None:
+        """Runs the models on the test videos, for `verdict` and `reviews` to share.
+
+        `champion` is the model to compare with, which is first taken through the changes of `data.classes`.
+        """
         self._snapshot = snapshot
         self._dataset = dataset
         self._data = snapshot.reader(dataset)
         self._candidate = candidate
         self._card = candidate.card
-        self._champion = snapshot.champion_model()
+        self._champion = champion
+        self._champion_card, self._moves = changed_card((champion or candidate).card, snapshot.config.data.classes)
 
-        models = [candidate]
-        self._incomparable = None
-        self._added: dict[str, range | None] = {}
-        if self._champion:
-            self._incomparable = compatibility.difference(self._card, self._champion.card)
-            if not self._incomparable:
-                models.append(self._champion)
-                self._added = compatibility.additions(self._card, self._champion.card)
+        self._incomparable = compatibility.difference(self._card, self._champion_card) if champion else None
+        compared = None if self._incomparable else champion
+        self._added = compatibility.additions(self._card, self._champion_card) if compared else {}
+        self._videos, self._leak = choose_test_videos(self._data, candidate, compared, snapshot.config.gate.max_videos)
+        self._champion_data = self._through_other_encoders(compared.card) if compared else None
 
-        self._videos = self._unseen(models).sample(snapshot.config.gate.max_videos)
-        self._champion_data = self._through_other_encoders(models[-1].card)
         layout = None if self._champion_data else dataset.layout
-        self._scorers = [LoadedExport(model, layout) for model in models]
+        self._export = LoadedExport(candidate, layout)
+        self._scorers: list[Scorer] = [self._export]
+        if compared:
+            scorer = LoadedExport(compared, layout)
+            self._scorers.append(
+                ChangedScorer(scorer, self._champion_card.fields, self._moves) if self._moves else scorer
+            )
         # A champion that lacks some classes or outputs is scored later, on those that it has.
         scorers = self._scorers[:1] if self._added else self._scorers
         self._evaluated = self._evaluate(self._card.fields.outputs, scorers)
 
-    def verdict(self) -> Verdict:
-        """The gate's decision on the candidate."""
+    def ordered_change(self) -> str:
+        """A clause on what the user has changed since the champion was trained; empty if nothing."""
+        if not self._champion or self._incomparable or self._has_champions_fingerprint:
+            return ""
+        if self._moves:
+            return "its classes are changed as data.classes orders"
+        corrected = count_corrected(self._champion, self._data.videos("train"))
+        return f"it has learnt the corrected labels of {counted(corrected, 'video')}" if corrected else ""
+
+    def verdict(self, terms: Terms, spends: bool = False) -> Verdict:
+        """The gate's decision. It fills in what the models and the videos say of the `terms`.
+
+        If it `spends`, an attempt to show a gain is recorded in the registry.
+        """
         champion = self._champion
         config = self._snapshot.config.resolved_gate
-        if champion and champion.card.fingerprint == self._card.fingerprint:
+        if self._has_champions_fingerprint:
             # Being not worse than itself is no reason to push the champion again.
             config = config.model_copy(update={"min_gain": max(0, config.min_gain)})
 
         incomparable = self._incomparable
         compared = self._evaluated
         champion_scores = None
-        growth = None
         if champion and not incomparable:
-            incomparable = compatibility.obstacle(self._card, champion.card)
+            incomparable = compatibility.obstacle(self._card, self._champion_card)
             if self._added:
-                compared = self._evaluate_shared(champion.card)
-                growth = self._growth(compared)
+                compared = self._evaluate_shared(self._champion_card)
+                terms = replace(terms, growth=self._growth(compared))
             champion_scores = self._scores(compared, _CHAMPION)
 
         verdict = judge(
@@ -97,12 +125,16 @@ class ModelComparison:
             baseline=None if champion else self._baseline(self._evaluated),
             soundness=self._soundness(),
             incomparable=incomparable,
-            growth=growth,
-            groups=self._scored_groups(compared),
-            retagged=champion is not None and _only_tags_differ(self._card, champion),
-            promote=Registry(self._snapshot.registry).promote_command(self._card.fingerprint),
+            terms=self._filled_in(terms, compared, spends),
         )
-        return verdict.noting(self._dataset.left_out, self._dataset.gone)
+        if verdict.passed:
+            return verdict
+        advice = self._leak
+        if champion and incomparable:
+            advice = lines_to_add(self._card, champion, self._champion_card, self._data.videos("train"))
+        elif advice:
+            advice += f" To start afresh, use {terms.promote} once: later models are then compared fairly."
+        return verdict.model_copy(update={"reason": f"{verdict.reason} {advice}".strip()})
 
     def reviews(self) -> list[Review]:
         """Each task's sections of the report, and its tables."""
@@ -116,22 +148,28 @@ class ModelComparison:
             reviews.append(replace(review, section=report + review.section))
         return reviews
 
-    def _unseen(self, models: Sequence[StoredModel]) -> Videos:
-        """The test videos that none of the models has seen.
+    @property
+    def _has_champions_fingerprint(self) -> bool:
+        return self._champion is not None and self._champion.card.fingerprint == self._card.fingerprint
 
-        A video also counts as seen when another of its group was, even by a model that knew of no groups.
-        """
-        test = self._data.videos("test")
-        seen = np.concatenate([model.seen() for model in models])  # hashes of videos and of groups
-        groups_of_seen_videos = test.group[np.isin(test.hash, seen)]
-        unseen = test[~np.isin(test.group, np.concatenate([seen, groups_of_seen_videos]))]
+    def _filled_in(self, terms: Terms, compared: Sequence[_TaskResults], spends: bool) -> Terms:
+        numerical: list[str] = []
+        with_units: list[str] = []
+        for name, output in self._card.fields.outputs.items():
+            if not output.metrics_are_fractions:
+                numerical += output.metric_names(name)
+                with_units += output.metric_names(name)[1:]
+        terms = replace(terms, groups=self._scored_groups(compared), numerical=numerical, with_units=with_units)
+        if not self._champion:
+            return terms
 
-        count = min(len(unseen), self._snapshot.config.gate.max_videos)
-        message = f"Evaluate: scoring {counted(len(models), 'model')} on {counted(count, 'test video')}"
-        if len(unseen) < len(test):
-            message += f", leaving out {len(test) - len(unseen):,} that a model has seen"
-        say(message)
-        return unseen
+        same_weights = bool(self._champion.identity().intersection(self._card.identity))
+        if self._card.tags != self._champion.card.tags:
+            terms = replace(terms, retagged=same_weights, precision=self._card.tags.precision)
+        attempts = Attempts(Registry(self._snapshot.registry), self._champion.card)
+        videos = hashlib.sha256(np.sort(self._videos.resampling_hash).tobytes()).hexdigest()
+        key = fingerprint(weights_key(self._card), videos, self._snapshot.config.gate.metric)
+        return replace(terms, attempt=partial(attempts.spend if spends and not same_weights else attempts.peek, key))
 
     def _through_other_encoders(self, card: ModelCard) -> ThroughEncoder | None:
         """The test videos as a model reads them, if its encoders are not the dataset's."""
@@ -146,13 +184,13 @@ class ModelComparison:
             figures += task.results[_CANDIDATE].metrics().values()
         return Soundness(
             finite=all(math.isfinite(figure) for figure in figures),
-            difference=export_difference(self._scorers[_CANDIDATE], self._data.frames, self._data.videos("test")),
+            difference=export_difference(self._export, self._data.frames, self._data.videos("test")),
             dummy_feed=self._snapshot.config.train.dummy_feed,
         )
 
     def _scored_groups(self, evaluated: Sequence[_TaskResults]) -> np.ndarray | None:
         """The group of each test video that some task scored, if there are groups. Unlabelled ones prove nothing."""
-        if self._videos.groups is None:
+        if self._videos.groups is None or not self._dataset.groups:
             return None
         is_scored = np.zeros(len(self._videos), bool)
         for task in evaluated:
@@ -166,11 +204,7 @@ class ModelComparison:
 
     def _growth(self, shared: Sequence[_TaskResults]) -> Growth:
         additions = [self._check_addition(name, new_ids) for name, new_ids in self._added.items()]
-        with_units = []
-        for name, output in self._card.fields.outputs.items():
-            if not output.metrics_are_fractions:
-                with_units += [f"{name}/{metric}" for metric in output.metrics[1:]]
-        return Growth(self._scores(shared, _CANDIDATE), additions, with_units)
+        return Growth(self._scores(shared, _CANDIDATE), additions)
 
     def _check_addition(self, name: str, new_ids: range | None) -> Check:
         """Whether the candidate beats the baseline on an output's new classes, or on the whole of a new output."""
@@ -181,7 +215,8 @@ class ModelComparison:
         metric = tasks_of(self._with_outputs([name]))[0].metrics()[0]
         candidate = self._scores(evaluated, _CANDIDATE).finite().metrics.get(metric)
         baseline = self._baseline(evaluated).finite().metrics.get(metric)
-        return checks.addition_works(self._describe_addition(name, new_ids), metric, candidate, baseline)
+        is_numerical = not self._card.fields.outputs[name].metrics_are_fractions
+        return checks.addition_works(self._describe_addition(name, new_ids), metric, candidate, baseline, is_numerical)
 
     def _describe_addition(self, name: str, new_ids: range | None) -> str:
         if new_ids is None:
@@ -221,7 +256,10 @@ class ModelComparison:
 
     def _scores(self, evaluated: Sequence[_TaskResults], model: int) -> Scores:
         scorer = self._scorers[model]
-        by_task = [task.evaluators[model].scores(task.results[model], scorer, self._card) for task in evaluated]
+        stored: StoredModel | None = self._candidate
+        if model == _CHAMPION:
+            stored = None if self._moves else self._champion  # its thresholds are for its old classes
+        by_task = [task.evaluators[model].scores(task.results[model], scorer, self._card, stored) for task in evaluated]
         return Scores.together(by_task)
 
     def _baseline(self, evaluated: Sequence[_TaskResults]) -> Scores:
@@ -229,6 +267,7 @@ class ModelComparison:
         return Scores.together(by_task)
 
 
-def _only_tags_differ(card: ModelCard, champion: StoredModel) -> bool:
-    """Whether the candidate has the champion's weights, with other `tags` settings."""
-    return card.tags != champion.card.tags and bool(champion.identity().intersection(card.identity))
+def can_stand_in(candidate: ModelCard, earlier: ModelCard, config: Config) -> bool:
+    """Whether a candidate serves an earlier model's callers, after the changes of `data.classes`."""
+    changed, _ = changed_card(earlier, config.data.classes)
+    return not (compatibility.difference(candidate, changed) or compatibility.obstacle(candidate, changed))

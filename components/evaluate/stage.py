@@ -7,8 +7,9 @@ import pyarrow as pa
 from filmgate import storage
 from filmgate.base.console import say, warn
 from filmgate.base.fingerprints import fingerprint
-from filmgate.components.evaluate.comparison import ModelComparison
+from filmgate.components.evaluate.decision import decide
 from filmgate.components.evaluate.export import store_model
+from filmgate.components.evaluate.gate.corrections import LABEL_DIGESTS, record_labels
 from filmgate.components.evaluate.report import About, render_page
 from filmgate.data.table_writer import save_table
 from filmgate.hardware.tensorflow_setup import require_step_gpus, set_up_inference
@@ -21,7 +22,7 @@ from filmgate.storage.integrity import keep_if_whole
 
 MODEL_VERSION = 2
 """Part of a stored model's fingerprint. Raise it when the same weights would be stored differently."""
-VERSION = 3
+VERSION = 4
 """Part of an evaluation's fingerprint. Raise it when the same models would be judged or reported differently."""
 
 
@@ -53,6 +54,8 @@ def stored_candidate(snapshot: Snapshot, dataset: Dataset, training: Training) -
             warn(f"{candidate.describe(damage)}, so it is exported again")
             storage.remove(candidate.folder)
         store_model(candidate, model, snapshot, dataset, training)
+    if not storage.exists(candidate.path(LABEL_DIGESTS)):
+        record_labels(candidate, snapshot.reader(dataset).videos("train"))
     return candidate
 
 
@@ -70,12 +73,10 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str 
     folder = snapshot.folder("evaluations", name)
 
     def compare() -> Evaluation:
-        if champion:
-            champion.require_whole()
-        comparison = ModelComparison(snapshot, dataset, candidate)
-        verdict = comparison.verdict().overruled(objections)
+        verdict, reviews = decide(snapshot, dataset, candidate, can_be_pushed=not objections)
+        findings = [finding for review in reviews for finding in review.findings]
+        verdict = verdict.overruled(objections).with_findings(findings)
         history = registry.versions()[: snapshot.champion or 0]
-        reviews = comparison.reviews()
 
         tables: dict[str, pa.Table] = {}
         for review in reviews:

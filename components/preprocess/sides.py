@@ -10,9 +10,10 @@ from filmgate.base.console import counted
 from filmgate.base.errors import InputError
 from filmgate.config import SPLITS, DataConfig, Role, Split
 from filmgate.config.data import USUAL_SHARE
-from filmgate.config.gate import MIN_GROUPS
 from filmgate.config.schema import Config
 from filmgate.data.store import Videos
+from filmgate.metrics.resampling import RISK
+from filmgate.registry.attempts import fewest_groups
 from filmgate.registry.documents import Shares
 
 ROLES: tuple[Role, ...] = (*SPLITS, "segments")
@@ -76,15 +77,13 @@ def _share(places: np.ndarray, target: _Target, room: float) -> float:
 def small_test_notice(test: Videos, config: Config) -> list[str]:
     """A sentence, if the gate could never tell two models apart on these videos."""
     groups = len(np.unique(test.group))
-    advice = "Add videos to data.test" if config.data.test else "Add videos, or raise data.test_fraction"
-    if len(test) < config.gate.min_videos:
-        size = f"{counted(len(test), 'video')}, under gate.min_videos ({config.gate.min_videos:,})"
-        advice += ", or lower gate.min_videos"
-    elif groups < MIN_GROUPS:
-        size = f"{counted(groups, 'group')}, under the {MIN_GROUPS} that the gate needs"
-    else:
+    needed = fewest_groups(RISK)
+    if groups >= needed:
         return []
-    return [f"The test split has {size}: a first model can be pushed, but no later one can replace it. {advice}."]
+    size = counted(groups, "video" if test.groups is None else "group")
+    videos = "new videos" if test.groups is None else "videos of new groups"
+    advice = f"Add {videos} to data.test" if config.data.test else f"Add {videos}"
+    return [f"The test split has {size}, and the gate needs {needed} to tell a good model from luck. {advice}."]
 
 
 def require_splits(counts: dict[Split, int], data: DataConfig, needs: Sequence[Split] = SPLITS) -> None:

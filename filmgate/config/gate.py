@@ -6,9 +6,6 @@ from pydantic import BeforeValidator, Field
 
 from filmgate.config.section import Section, not_boolean
 
-MIN_GROUPS = 10
-"""With `data.group_key`, fewer test groups than this cannot tell two models apart."""
-
 
 class DriftConfig(Section):
     """How far new training videos may be from the champion's, beyond what chance explains."""
@@ -26,6 +23,8 @@ class DriftConfig(Section):
 class GateConfig(Section):
     """When a candidate is pushed."""
 
+    not_in_cache_key = frozenset({"nights", "min_videos"})
+
     metric: str = "gap"
     """The metric on which the candidate must beat the champion. With no label head, the default is the main metric
     of the first output. [The gate](gate.md) lists them."""
@@ -35,15 +34,12 @@ class GateConfig(Section):
     ceiling."""
 
     min_gain: float = 0.0
-    """The gain over the champion that must be shown with 95% confidence. A negative value means
+    """The gain over the champion that must be [shown](gate.md#the-paired-test). A negative value means
     "not worse by more than this"."""
 
-    nights: int = Field(1, ge=1, le=10_000)
-    """Spreads the 5% risk of a false push over so many runs, in place of taking it in each."""
-
     growth_tolerance: float = Field(0.02, ge=0, le=1)
-    """How far a candidate that adds classes or outputs may fall on the champion's own. Its lower bound may fall
-    three times as far. On a metric with a unit, it is a share of the champion's value."""
+    """How far a candidate may be shown to fall after an [ordered change](gate.md#changes-that-you-order), or on the
+    champion's own classes when it adds some. On a metric with a unit, it is a share of the champion's value."""
 
     slice_tolerance: float = Field(0.02, ge=0, le=1)
     """How far GAP may fall on one slice of the classes. A larger fall, shown with confidence, rejects the
@@ -51,9 +47,6 @@ class GateConfig(Section):
 
     max_videos: int = Field(2_000_000, ge=1)
     """The most test videos to score. They are chosen by id hash, so they change little between runs."""
-
-    min_videos: int = Field(100, ge=10)
-    """With fewer test videos than this, a candidate cannot be told from the champion, and is rejected."""
 
     min_slice_videos: int = Field(50, ge=10)
     """A slice with fewer test videos than this is reported as too small to tell, and rejects nothing."""
@@ -63,5 +56,11 @@ class GateConfig(Section):
 
     seed: int = Field(0, ge=0)
     """Seeds the resampling."""
+
+    nights: int = Field(1, ge=1, le=10_000)
+    """Has no effect: the risk of a false push is bounded over any number of runs."""
+
+    min_videos: int = Field(100, ge=10)
+    """Has no effect: the paired test holds for any number of videos."""
 
     drift: DriftConfig = DriftConfig()

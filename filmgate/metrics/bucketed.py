@@ -4,16 +4,19 @@ Each video falls in one of `BUCKETS` buckets by its id's hash, and a resample is
 keeps sums for each bucket, so a resample never revisits the videos. Each class here is a `resampling.Metric`.
 """
 
+import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import itemgetter
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from filmgate.data import BUCKETS
 from filmgate.metrics.precision import RankedHits
+from filmgate.metrics.resampling import Metric
 
 Means = Mapping[str, np.ndarray]
 """The means of some per-video numbers, by name."""
@@ -24,6 +27,8 @@ POOLED_BINS = 512
 """The most cells into which one ranked list of all classes is cut."""
 CLASS_BINS = 64
 """The most cells into which a single class's list is cut."""
+FEW_GROUPS = 32
+"""Two models' answers are pooled only on so many groups or fewer."""
 _CELLS_AT_ONCE = 1 << 21
 
 
@@ -35,16 +40,25 @@ class FromMeans:
     ) -> None:
         """`terms` has [videos] numbers by name, and `buckets` has each video's bucket."""
         self._sums = {name: np.bincount(buckets, values, minlength=BUCKETS) for name, values in terms.items()}
-        self._counts = np.bincount(buckets, minlength=BUCKETS)
+        self.bucket_sizes = np.bincount(buckets, minlength=BUCKETS)
         self._formula = formula
         self.value = float(self.resample(np.ones((1, BUCKETS)))[0])
         self.higher_is_better = higher_is_better
 
     def resample(self, weights: np.ndarray) -> np.ndarray:
         """[R] values, for [R, BUCKETS] weights."""
-        videos = weights @ self._counts
+        videos = weights @ self.bucket_sizes
         means = {name: _ratio(weights @ sums, videos) for name, sums in self._sums.items()}
         return self._formula(means)
+
+    def pooled_with(self, other: Metric) -> Self | None:
+        """As `Metric.pooled_with`."""
+        if not isinstance(other, FromMeans):
+            return None
+        pooled = copy.copy(self)
+        pooled._sums = {name: np.r_[sums, other._sums[name]] for name, sums in self._sums.items()}
+        pooled.bucket_sizes = np.r_[self.bucket_sizes, other.bucket_sizes]
+        return pooled
 
 
 class Mean(FromMeans):
@@ -52,6 +66,15 @@ class Mean(FromMeans):
 
     def __init__(self, values: np.ndarray, buckets: np.ndarray, higher_is_better: bool = True) -> None:
         super().__init__({"value": values}, buckets, itemgetter("value"), higher_is_better)
+
+
+class ScoredPairs(NamedTuple):
+    """The (video, class) pairs of some ranked lists, in any order. Each array has an item for each pair."""
+
+    lists: np.ndarray
+    scores: np.ndarray
+    hits: np.ndarray
+    buckets: np.ndarray
 
 
 class AveragePrecision:
@@ -88,9 +111,36 @@ class AveragePrecision:
         self._cells_of_list = sparse.csr_array((np.ones(cells), (list_of_cell, np.arange(cells))), (len(starts), cells))
 
         edges_among_hits = np.searchsorted(np.flatnonzero(hits), self._edges)
-        self._pairs = _histograms(buckets, self._edges)
-        self._hits = _histograms(buckets[hits], edges_among_hits)
+        width = positives.shape[1]
+        self._pairs = _histograms(buckets, self._edges, width)
+        self._hits = _histograms(buckets[hits], edges_among_hits, width)
         self._positives = positives.astype(np.float32)
+        self._bins = bins
+
+        self.bucket_sizes = self._pairs.sum(axis=0) + positives.sum(axis=0)
+        self._kept = None
+        if np.count_nonzero(self.bucket_sizes) <= FEW_GROUPS:
+            lists = np.repeat(np.arange(len(starts), dtype=np.int32), np.diff(np.r_[starts, len(scores)]))
+            self._kept = ScoredPairs(lists, scores, hits, buckets)
+
+    def scored_pairs(self) -> ScoredPairs | None:
+        """Every ranked pair, if there are few enough groups for them to be kept."""
+        return self._kept
+
+    def pooled_with(self, other: Metric) -> "AveragePrecision | None":
+        """As `Metric.pooled_with`."""
+        if not isinstance(other, AveragePrecision):
+            return None
+        ours = self.scored_pairs()
+        theirs = other.scored_pairs()
+        if ours is None or theirs is None:
+            return None
+        theirs = theirs._replace(buckets=theirs.buckets.astype(np.int32) + BUCKETS)
+        lists, scores, hits, buckets = map(np.concatenate, zip(ours, theirs, strict=True))
+        order = np.lexsort((-scores, lists))
+        starts = np.searchsorted(lists[order], np.arange(len(self._positives)))
+        positives = np.hstack([self._positives, other._positives])
+        return AveragePrecision(scores[order], hits[order], buckets[order], starts, positives, 2 * self._bins)
 
     def resample(self, weights: np.ndarray) -> np.ndarray:
         """[R] values, for [R, BUCKETS] weights."""
@@ -122,10 +172,10 @@ def _cell_ends(ranked: RankedHits, starts: np.ndarray, bins: int) -> np.ndarray:
     return (starts[ranked.group] + ranked.rank)[ends_a_cell]
 
 
-def _histograms(buckets: np.ndarray, edges: np.ndarray) -> sparse.csr_array:
-    """[cells, BUCKETS] counts of items, from the buckets of items that are already in the order of their cells."""
+def _histograms(buckets: np.ndarray, edges: np.ndarray, width: int) -> sparse.csr_array:
+    """[cells, width] counts of items, from the buckets of items that are already in the order of their cells."""
     ones = np.ones(len(buckets), np.float32)
-    counts = sparse.csr_array((ones, buckets.astype(np.int32), edges.astype(np.int32)), (len(edges) - 1, BUCKETS))
+    counts = sparse.csr_array((ones, buckets.astype(np.int32), edges.astype(np.int32)), (len(edges) - 1, width))
     counts.sum_duplicates()
     return counts
 
@@ -149,6 +199,17 @@ class FromCounts:
         """The metric on all the videos."""
         totals = self.counts.sum(axis=0)
         return float(self.formula(totals[None])[0])
+
+    @property
+    def bucket_sizes(self) -> np.ndarray:
+        """[BUCKETS], the sum of each bucket's counts."""
+        return np.asarray(self.counts.sum(axis=1), np.float64)
+
+    def pooled_with(self, other: Metric) -> Self | None:
+        """As `Metric.pooled_with`."""
+        if not isinstance(other, FromCounts):
+            return None
+        return replace(self, counts=sparse.vstack([self.counts, other.counts], format="csr"))
 
     def resample(self, weights: np.ndarray) -> np.ndarray:
         """[R] values, for [R, BUCKETS] weights."""

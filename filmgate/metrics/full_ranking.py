@@ -5,11 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from filmgate.data import BUCKETS
-from filmgate.metrics.bucketed import CLASS_BINS, AveragePrecision
+from filmgate.metrics.bucketed import CLASS_BINS, AveragePrecision, ScoredPairs
 from filmgate.metrics.precision import RankedHits
 
 Block = tuple[np.ndarray, np.ndarray]
 """Some videos' scores [videos, classes] of false pairs, with -1 for true and unknown pairs; and the videos' buckets."""
+_KEPT_SCORES = 1 << 21
 
 
 class FullRankingPrecision(AveragePrecision):
@@ -36,6 +37,8 @@ class FullRankingPrecision(AveragePrecision):
         positives = np.bincount(classes.astype(np.int64) * BUCKETS + buckets, minlength=num_classes * BUCKETS)
         super().__init__(scores, hits, buckets, starts, positives.reshape(-1, BUCKETS), CLASS_BINS)
 
+        self._blocks: list[Block] | None = []
+        self.bucket_sizes = np.zeros(BUCKETS)
         lowest_true_score = np.full(num_classes, np.inf, np.float32)
         np.fmin.at(lowest_true_score, classes, scores)
         false_just_above = self._add_false_pairs(blocks, keys, lowest_true_score)
@@ -47,6 +50,15 @@ class FullRankingPrecision(AveragePrecision):
         class_ap = ranked.average_precision(np.bincount(classes, minlength=num_classes))
         self.value = float(np.nanmean(class_ap)) if len(keys) else 0.0
 
+    def scored_pairs(self) -> ScoredPairs | None:
+        if self._kept is None or self._blocks is None:
+            return None
+        parts = [self._kept]
+        for scores, buckets in self._blocks:
+            videos, classes = np.nonzero(scores >= 0)
+            parts.append(ScoredPairs(classes, scores[videos, classes], np.zeros(len(videos), bool), buckets[videos]))
+        return ScoredPairs(*map(np.concatenate, zip(*parts, strict=True)))
+
     def _add_false_pairs(self, blocks: Iterable[Block], keys: np.ndarray, lowest_true_score: np.ndarray) -> np.ndarray:
         """Adds to the cells' histograms each false pair that scores at least as high as a true pair of its class.
 
@@ -57,6 +69,11 @@ class FullRankingPrecision(AveragePrecision):
         histogram_starts = np.repeat(np.arange(len(self._edges) - 1) * BUCKETS, np.diff(self._edges))
         false_just_above = np.zeros(len(keys), np.int64)
         for scores, buckets in blocks:
+            self.bucket_sizes += np.bincount(buckets, minlength=BUCKETS)
+            if self._blocks is not None and self.bucket_sizes.sum() * scores.shape[1] <= _KEPT_SCORES:
+                self._blocks.append((scores, buckets))
+            else:
+                self._blocks = None
             # Taken class by class, so that each search finds its part of the keys in the CPU's cache.
             matters = (scores >= lowest_true_score).T
             classes, videos = np.divmod(np.flatnonzero(matters), len(scores))

@@ -14,8 +14,8 @@ RISK = 0.05
 """The chance that a one-sided bound is wrong."""
 
 
-class Metric(Protocol):
-    """One model's result on one metric: all that the gate knows of a metric."""
+class Resamplable(Protocol):
+    """One model's result on one metric, as far as an interval needs it."""
 
     @property
     def value(self) -> float:
@@ -32,13 +32,27 @@ class Metric(Protocol):
         """
 
 
+class Metric(Resamplable, Protocol):
+    """One model's result on one metric: all that the gate knows of a metric."""
+
+    @property
+    def bucket_sizes(self) -> np.ndarray:
+        """[BUCKETS], in proportion to how much each bucket counts in the metric. An empty one has 0."""
+
+    def pooled_with(self, other: "Metric") -> Resamplable | None:
+        """The same metric of two models' answers together, whose weights are for this one's buckets, then the other's.
+
+        None if their answers cannot be pooled.
+        """
+
+
 def effective_groups(groups: np.ndarray) -> float:
     """Kish's number of equal groups that would vary as much as these, given each video's group."""
     sizes = np.unique(groups, return_counts=True)[1]
     return float(sizes.sum() ** 2 / max(1, np.square(sizes).sum()))
 
 
-def direction(metric: Metric) -> int:
+def direction(metric: Resamplable) -> int:
     """1 if a higher value is better, and -1 if a lower one is."""
     return 1 if metric.higher_is_better else -1
 
@@ -59,16 +73,16 @@ class Resampler:
         # The first row is the whole test set, to show how far a metric's approximation is off.
         self._weights = np.vstack([np.ones(BUCKETS), halves]).astype(np.float32)
 
-    def values(self, metric: Metric) -> np.ndarray:
+    def values(self, metric: Resamplable) -> np.ndarray:
         """[1 + replicates], a metric on all the videos, and then on each half-sample."""
         return metric.resample(self._weights)
 
-    def estimate(self, metric: Metric, videos: int) -> Estimate:
+    def estimate(self, metric: Resamplable, videos: int, is_fraction: bool = False) -> Estimate:
         """A metric's value with its interval. `videos` is how many it was measured on."""
-        return _with_interval(metric.value, self.values(metric), min(videos, self._groups), RISK)
+        return _estimate(metric.value, self.values(metric), min(videos, self._groups), RISK, is_fraction)
 
     def compare(
-        self, candidate: Metric, champion: Metric, videos: int, risk: float = RISK
+        self, candidate: Resamplable, champion: Resamplable, videos: int, risk: float = RISK, is_fraction: bool = False
     ) -> tuple[Estimate, Estimate, Estimate]:
         """Estimates of the candidate, of the champion and of the gain, on the same `videos`.
 
@@ -80,21 +94,39 @@ class Resampler:
         gain_values = direction(candidate) * (candidate_values - champion_values)
         groups = min(videos, self._groups)
         return (
-            _with_interval(candidate.value, candidate_values, groups, RISK),
-            _with_interval(champion.value, champion_values, groups, RISK),
-            _with_interval(gain, gain_values, groups, risk),
+            _estimate(candidate.value, candidate_values, groups, RISK, is_fraction),
+            _estimate(champion.value, champion_values, groups, RISK, is_fraction),
+            _estimate(gain, gain_values, groups, risk, is_fraction=False),
         )
 
 
-def _with_interval(exact: float, resampled: np.ndarray, groups: float, risk: float) -> Estimate:
+def student_margin(error: float, groups: float, risk: float) -> float:
+    """How far a one-sided bound lies from a value that has this standard error over so many groups."""
+    return error * float(stdtrit(max(groups - 1, 1), 1 - risk))
+
+
+def _estimate(exact: float, resampled: np.ndarray, groups: float, risk: float, is_fraction: bool) -> Estimate:
     """`resampled` is as `Resampler.values` gives it."""
     spread = resampled[1:].std(ddof=1)
     # A difference too fine for the approximation to see has no spread, and must not pass as certain.
     approximation_error = resampled[0] - exact
-    error = np.hypot(spread, approximation_error)
+    error = float(np.hypot(spread, approximation_error))
     # Student's t reaches the far tails that many slices call for; percentiles would need far more replicates.
-    margin = error * stdtrit(max(groups - 1, 1), 1 - risk)
+    if is_fraction and 0 <= exact <= 1:
+        return Estimate(value=exact, interval=_wilson(exact, error, groups, student_margin(1, groups, risk)))
+    margin = student_margin(error, groups, risk)
     return Estimate(value=exact, interval=(exact - margin, exact + margin))
+
+
+def _wilson(share: float, error: float, groups: float, quantile: float) -> tuple[float, float]:
+    """Wilson's interval, which stays within 0 to 1, for as many trials as would give a share this standard error."""
+    variance = share * (1 - share)
+    # A perfect score has no spread, and is only as sure as there are groups.
+    trials = variance / error**2 if min(variance, error) > 1e-9 else groups
+    pull = quantile**2 / trials
+    centre = (share + pull / 2) / (1 + pull)
+    margin = (pull * variance + pull**2 / 4) ** 0.5 / (1 + pull)
+    return max(0, min(share, centre - margin)), min(1, max(share, centre + margin))
 
 
 @dataclass(frozen=True)

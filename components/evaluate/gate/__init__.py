@@ -1,41 +1,29 @@
 """Decides whether a candidate replaces the champion. docs/gate.md gives the method and its limits."""
 
 import math
-from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
-
-from filmgate.components.evaluate.gate import checks
+from filmgate.components.evaluate.gate import checks, merit
+from filmgate.components.evaluate.gate.rows import Rows
+from filmgate.components.evaluate.gate.terms import Soundness, Terms, first_attempt
 from filmgate.config import GateConfig
-from filmgate.data.video import BUCKETS
 from filmgate.metrics.estimate import Estimate
-from filmgate.metrics.resampling import RISK, Metric, Resampler, Scores, direction, effective_groups
+from filmgate.metrics.paired import PairedTest
+from filmgate.metrics.resampling import RISK, Metric, Scores
 from filmgate.registry import Check, Comparison, Verdict
 
-
-@dataclass(frozen=True)
-class Soundness:
-    """What scoring the export showed about the export itself."""
-
-    finite: bool
-    """Whether every score was finite."""
-    difference: float
-    """The largest difference between any of its signatures and the Keras model."""
-    dummy_feed: bool = False
-    """Whether it was trained on one batch alone, for timing."""
+TAG_F1 = "tag_f1"
+TAG_PRECISION = "tag_precision"
+USUAL_TERMS = Terms()
 
 
-@dataclass(frozen=True)
-class Growth:
-    """What the gate also needs of a candidate that adds classes or outputs to the champion's."""
+class _Merit(NamedTuple):
+    """The check on the deciding metric, the gain over the champion that it rests on, and the risk of its bounds."""
 
-    shared: Scores
-    """Its scores on the champion's classes and outputs alone."""
-    additions: Sequence[Check]
-    """For each output that is new or has new classes, whether those work."""
-    with_units: Container[str] = ()
-    """The metrics that have a unit, so that a tolerance on them is a share of the champion's value."""
+    check: Check
+    gain: Estimate | None = None
+    risk: float = RISK
 
 
 def judge(
@@ -45,20 +33,17 @@ def judge(
     baseline: Scores | None,
     soundness: Soundness,
     incomparable: str | None = None,
-    *,
-    growth: Growth | None = None,
-    groups: np.ndarray | None = None,
-    retagged: bool = False,
-    promote: str = "`filmgate registry promote`",
+    terms: Terms = USUAL_TERMS,
 ) -> Verdict:
     """Runs every check that applies. All scores must be of the same videos and slices.
 
     `incomparable` says why the candidate cannot stand in for the champion, which may then have no scores.
     `baseline`, the model that predicts each class's training frequency, is needed only where there is no champion.
-    `groups` has each test video's group, if they have groups. `retagged` says that the candidate has the champion's
-    weights, with other thresholds. `promote` is the command that overrules the gate, for the checks' advice.
     """
+    growth = terms.growth
     has_champion = bool(champion or incomparable)
+    if not has_champion and baseline is None:
+        raise ValueError("with no champion, the candidate must be judged against a baseline")
     overall = candidate.finite()
     compared = growth.shared.finite() if growth else overall  # the candidate's scores on the champion's terms
     if champion and _coverage(champion) != _coverage(compared):
@@ -68,11 +53,6 @@ def judge(
         champion = None
         compared = overall
 
-    independent_groups = BUCKETS if groups is None else effective_groups(groups)
-    resampler = Resampler(config.replicates, config.seed, independent_groups)
-    rows = _compare_metrics(config, resampler, compared, champion)
-    slices = _compare_slices(config, resampler, compared, champion)
-
     metric = config.metric
     if growth and metric in overall.metrics and metric not in compared.metrics:
         # The metric is of a new output, which the champion lacks, so the champion's own main metric decides.
@@ -81,27 +61,37 @@ def judge(
 
     outcomes = _check_soundness(soundness)
     if has_champion:
-        outcomes.append(checks.stands_in(incomparable, promote))
-    group_count = None if groups is None else len(np.unique(groups))
-    needs_interval = champion is not None and not retagged
-    outcomes.append(checks.enough_videos(config, videos, needs_interval, group_count, promote))
+        outcomes.append(checks.stands_in(incomparable, terms.promote))
+    outcomes.append(checks.has_videos(videos, terms.promote))
+
+    deciding = None
+    if videos and champion:
+        can_pass = not any(check.rejects for check in outcomes)
+        deciding = _against_champion(config, terms, metric, compared, champion, can_pass)
+    elif videos and baseline and not has_champion:
+        pair = merit.Pair(config, terms, metric, compared.metrics[metric], baseline.metrics[metric], videos)
+        deciding = _Merit(merit.beats_baseline(pair))
+
+    risk = deciding.risk if deciding else RISK
+    table = Rows(config, terms)
+    rows = table.of_metrics(compared, champion, risk)
+    slices = table.of_slices(compared, champion)
+    if deciding and deciding.gain:
+        rows[metric] = rows[metric].model_copy(update={"gain": table.bounded(metric, deciding.gain)})
 
     if videos:
-        floor_rows = _compare_metrics(config, resampler, overall, None) if growth and config.min else rows
+        floor_rows = table.of_metrics(overall, None, RISK) if growth and config.min else rows
         outcomes += [checks.floor(floor_rows[name], overall.metrics[name], floor) for name, floor in config.min.items()]
-        if champion and retagged:
-            outcomes.append(checks.same_weights())
-        elif champion:
-            outcomes += _check_gain(config, rows[metric], champion.metrics[metric], growth, promote)
+    if deciding:
+        outcomes += [*(growth.additions if growth and champion else ()), deciding.check]
+        if champion and not terms.retagged:
             outcomes += [checks.slice_unharmed(config, row) for row in slices]
-        elif not has_champion:
-            if baseline is None:
-                raise ValueError("with no champion, the candidate must be judged against a baseline")
-            outcomes.append(checks.beats_baseline(metric, compared.metrics[metric], baseline.metrics[metric]))
+        if not any(check.rejects for check in outcomes):
+            outcomes += _check_tags(config, terms, metric, compared, champion, rows)
 
     return Verdict(
         passed=not any(check.rejects for check in outcomes),
-        reason=_deciding(outcomes).detail,
+        reason=_reason(outcomes),
         metric=metric,
         videos=candidate.videos,
         has_champion=has_champion,
@@ -109,7 +99,7 @@ def judge(
         comparisons=list(rows.values()),
         slices=slices,
         overall={name: overall.metrics[name].value for name in overall.metrics} if growth else {},
-        confidence=1 - RISK / config.nights,
+        confidence=1 - risk,
     )
 
 
@@ -121,73 +111,67 @@ def _check_soundness(soundness: Soundness) -> list[Check]:
     return outcomes
 
 
-def _check_gain(
-    config: GateConfig, row: Comparison, champion: Metric, growth: Growth | None, promote: str
+def _against_champion(
+    config: GateConfig, terms: Terms, metric: str, candidate: Scores, champion: Scores, can_pass: bool
+) -> _Merit:
+    """The candidate must be better; or only not worse, if a change was ordered or an addition works.
+
+    Only an attempt to show a gain spends risk, and only if the candidate `can_pass` whatever else was checked.
+    """
+    if terms.retagged:
+        return _Merit(checks.same_weights())
+    pair = merit.Pair(
+        config, terms, metric, candidate.metrics[metric], champion.metrics[metric], candidate.size(metric)
+    )
+    additions = terms.growth.additions if terms.growth else ()
+    if terms.ordered or any(check.outcome == "passed" for check in additions):
+        gain = pair.test.estimate(RISK)
+        return _Merit(merit.not_worse(pair, gain), gain)
+
+    is_attempt = can_pass and config.min_gain >= 0
+    attempt = (terms.attempt if is_attempt else first_attempt)(pair.test.groups)
+    gain = pair.test.estimate(attempt.risk) if attempt.risk else Estimate(value=pair.test.gain)
+    return _Merit(merit.better(pair, gain, attempt), gain, attempt.risk or RISK)
+
+
+def _check_tags(
+    config: GateConfig,
+    terms: Terms,
+    metric: str,
+    candidate: Scores,
+    champion: Scores | None,
+    rows: dict[str, Comparison],
 ) -> list[Check]:
-    """The candidate must be better on the deciding metric's `row`; or only not worse, if an addition works."""
-    if growth is None:
-        return [checks.better(config, row, promote)]
-    if not any(check.outcome == "passed" for check in growth.additions):
-        return [*growth.additions, checks.better(config, row, promote)]
-    scale = abs(champion.value) if row.name in growth.with_units else 1
-    return [*growth.additions, checks.not_worse(config, row, scale, promote)]
+    """The checks on each output's tags, as the candidate's own thresholds give them."""
+    outcomes = []
+    for name, tags in candidate.metrics.items():
+        if name.endswith(TAG_PRECISION) and terms.precision:
+            outcomes.append(checks.precise_tags(rows[name], terms.precision, terms.promote))
+        if not name.endswith(TAG_F1):
+            continue
+        champion_tags: Metric | None = champion.metrics.get(name) if champion else None
+        is_main_output = name.rpartition("/")[0] == metric.rpartition("/")[0]
+        # Another output may have no true case among the test videos.
+        if tags.value == 0 and (is_main_output or (champion_tags and champion_tags.value > 0)):
+            outcomes.append(checks.no_right_tag(name, terms.promote))
+        elif champion_tags:
+            gain = PairedTest(tags, champion_tags, config.replicates, config.seed).estimate(RISK)
+            outcomes.append(checks.tags_not_much_worse(rows[name], gain, terms))
+    return outcomes
 
 
-def _deciding(outcomes: Sequence[Check]) -> Check:
-    """The first check that rejects, or else the one that shows the candidate's merit."""
-    for check in outcomes:
-        if check.rejects:
-            return check
-    return next(check for check in outcomes if check.rule in ("better", "baseline"))
+def _reason(outcomes: Sequence[Check]) -> str:
+    """What the first check that rejects found, or else the one that shows the candidate's merit."""
+    rejecting = [check for check in outcomes if check.rejects]
+    if not rejecting:
+        return next(check.detail for check in outcomes if check.rule in ("better", "baseline"))
+    sentences = [rejecting[0].detail]
+    if rejecting[0].rule == "better":
+        # An addition that was shown to work would have needed no gain.
+        sentences += [check.detail for check in outcomes if (check.rule, check.outcome) == ("addition", "too_small")]
+    return " ".join(sentences)
 
 
 def _coverage(scores: Scores) -> tuple[int, list[tuple[str, int]]]:
     """How many videos were scored, in all and in each slice."""
     return scores.videos, [(class_slice.name, class_slice.videos) for class_slice in scores.slices]
-
-
-def _compare_metrics(
-    config: GateConfig, resampler: Resampler, candidate: Scores, champion: Scores | None
-) -> dict[str, Comparison]:
-    """The verdict's row for each of the candidate's metrics, by name."""
-    if not candidate.videos:
-        return {}
-    risk = RISK / config.nights
-    rows = {}
-    for name, metric in candidate.metrics.items():
-        videos = candidate.size(name)
-        champion_metric = champion.metrics[name] if champion else None
-        usable = resampler if videos >= config.min_videos else None
-        rows[name] = _compare(name, videos, metric, champion_metric, usable, risk)
-    return rows
-
-
-def _compare_slices(
-    config: GateConfig, resampler: Resampler, candidate: Scores, champion: Scores | None
-) -> list[Comparison]:
-    """The verdict's row for each slice."""
-    # Bonferroni's correction: the slices that are large enough to test share one risk between them.
-    tested = sum(class_slice.videos >= config.min_slice_videos for class_slice in candidate.slices)
-    risk = RISK / max(1, tested)
-    rows = []
-    for place, class_slice in enumerate(candidate.slices):
-        champion_metric = champion.slices[place].metric if champion else None
-        usable = resampler if class_slice.videos >= config.min_slice_videos else None
-        rows.append(_compare(class_slice.name, class_slice.videos, class_slice.metric, champion_metric, usable, risk))
-    return rows
-
-
-def _compare(
-    name: str, videos: int, candidate: Metric, champion: Metric | None, resampler: Resampler | None, risk: float
-) -> Comparison:
-    """One row of the verdict. Without a resampler, it has no intervals."""
-    if champion is None:
-        alone = resampler.estimate(candidate, videos) if resampler else Estimate(value=candidate.value)
-        return Comparison(name=name, videos=videos, candidate=alone)
-    if resampler:
-        of_candidate, of_champion, gain = resampler.compare(candidate, champion, videos, risk)
-    else:
-        of_candidate = Estimate(value=candidate.value)
-        of_champion = Estimate(value=champion.value)
-        gain = Estimate(value=direction(candidate) * (candidate.value - champion.value))
-    return Comparison(name=name, videos=videos, candidate=of_candidate, champion=of_champion, gain=gain)

@@ -1,18 +1,21 @@
-"""The gate's rules, each with the sentence that explains its outcome.
+"""The gate's rules, each with the sentence that explains its outcome. `merit` has those on the deciding metric.
 
 Wherever a rule takes `promote`, it is the command with which a person can overrule the gate.
 """
 
 from functools import partial
-from typing import Literal
 
-from filmgate.base.console import signed
+from filmgate.components.evaluate.gate.terms import Terms
 from filmgate.config import GateConfig
-from filmgate.config.gate import MIN_GROUPS
-from filmgate.metrics.resampling import RISK, Metric, direction
+from filmgate.metrics.estimate import Estimate
+from filmgate.metrics.resampling import Metric, direction
 from filmgate.registry import Check, Comparison
 from filmgate.tasks import title
 
+TAG_TOLERANCE = 0.1
+"""The share of the champion's tag F1 that a candidate may be shown to lose."""
+TAG_TOLERANCE_FOR_PRECISION = 0.5
+"""The same for tags that are newly asked for a precision, for which they give up recall."""
 EXPORT_TOLERANCE = 1e-4
 
 
@@ -50,24 +53,13 @@ def stands_in(incomparable: str | None, promote: str) -> Check:
     )
 
 
-def enough_videos(config: GateConfig, videos: int, compared: bool, groups: int | None, promote: str) -> Check:
-    """Comparable: two models that are `compared` need enough test videos and groups. One alone needs one video."""
-    needed = config.min_videos if compared else 1
-    check = partial(Check, rule="comparable", subject="videos", value=videos, threshold=needed)
-    if compared and videos >= needed and groups is not None and groups < MIN_GROUPS:
-        detail = (
-            f"Too few groups of test videos to tell the two models apart ({groups}, and the gate needs {MIN_GROUPS})"
-        )
-        return check(outcome="too_small", detail=f"{detail}: {_get_more(config, videos)}, or use {promote}.")
-    if videos >= needed:
-        return check(outcome="passed", detail=f"There are enough unseen test videos ({videos:,}).")
-    if not compared:
-        return check(outcome="too_small", detail=f"There are no unseen test videos: {_get_more(config, videos)}.")
-    return check(
-        outcome="too_small",
-        detail=f"Too few test videos to tell the two models apart ({videos:,} that neither has seen, and "
-        f"gate.min_videos is {needed:,}): {_get_more(config, videos)}, or use {promote}.",
-    )
+def has_videos(videos: int, promote: str) -> Check:
+    """Comparable: there must be a test video. Whether there are enough is for the paired test to say."""
+    check = partial(Check, rule="comparable", subject="videos", value=videos, threshold=1)
+    if videos:
+        return check(outcome="passed", detail=f"There are test videos that the candidate has not seen ({videos:,}).")
+    advice = f"Add new labelled videos (to data.test, if it is set), or use {promote}."
+    return check(outcome="too_small", detail=f"There are no unseen test videos. {advice}")
 
 
 def floor(row: Comparison, metric: Metric, threshold: float) -> Check:
@@ -85,98 +77,67 @@ def floor(row: Comparison, metric: Metric, threshold: float) -> Check:
     )
 
 
-def beats_baseline(metric: str, candidate: Metric, baseline: Metric) -> Check:
-    """Baseline: a first model's point value must beat that of a model that ignores its input."""
-    return _against_baseline("baseline", "With no champion yet", metric, candidate, baseline)
+def guessing(is_numerical: bool) -> str:
+    """What the baseline does."""
+    return "always guessing the mean" if is_numerical else "always guessing the commonest class"
 
 
-def addition_works(addition: str, metric: str, candidate: Metric | None, baseline: Metric | None) -> Check:
+def addition_works(
+    addition: str, metric: str, candidate: Metric | None, baseline: Metric | None, is_numerical: bool = False
+) -> Check:
     """Addition: on some new classes or a new output, which `addition` names, the candidate must beat the baseline.
 
     The metrics are None if they could not be measured. Nothing is shown either where both are 0, as with no true
     case, or where both are 1, as when the only known cases are true.
     """
+    check = partial(Check, rule="addition", subject=metric)
     if candidate is None or baseline is None or (candidate.value == baseline.value and baseline.value in (0, 1)):
-        detail = f"Nothing in the test videos shows that {addition} can be predicted."
-        return Check(rule="addition", subject=metric, outcome="too_small", detail=detail)
-    return _against_baseline("addition", f"On {addition}", metric, candidate, baseline)
-
-
-def _against_baseline(
-    rule: Literal["baseline", "addition"], opening: str, metric: str, candidate: Metric, baseline: Metric
-) -> Check:
+        advice = "label some of them that have it, and some that do not"
+        detail = f"Nothing in the test videos shows that {addition} can be predicted: {advice}."
+        return check(outcome="too_small", detail=detail)
     beats = direction(candidate) * (candidate.value - baseline.value) > 0
-    verb = "beats" if beats else "does not beat"
-    return Check(
-        rule=rule,
-        subject=metric,
+    return check(
         outcome="passed" if beats else "failed",
-        detail=f"{opening}, {title(metric)} {candidate.value:.4f} {verb} "
-        f"the {baseline.value:.4f} of giving every video the train split's usual answer.",
+        detail=f"On {addition}, {title(metric)} {candidate.value:.4f} {'beats' if beats else 'does not beat'} "
+        f"the {baseline.value:.4f} of {guessing(is_numerical)}.",
         value=candidate.value,
         threshold=baseline.value,
     )
 
 
-def better(config: GateConfig, row: Comparison, promote: str) -> Check:
-    """Better: the lower bound of the gain on the deciding metric's `row` must be above `gate.min_gain`."""
-    assert row.gain
+def no_right_tag(metric: str, promote: str) -> Check:
+    """Tags: thresholds at which no test video gets a right tag always fail."""
+    advice = f"If tags.precision is set, lower it; or use {promote}."
+    detail = f"With its thresholds, the candidate gives no test video a right tag ({title(metric)} is 0). {advice}"
+    return Check(rule="better", subject=metric, outcome="failed", detail=detail, value=0)
+
+
+def tags_not_much_worse(row: Comparison, gain: Estimate, terms: Terms) -> Check:
+    """Tags: fails if even the upper bound of the `gain` in the tags' F1 is a large loss."""
     assert row.champion
-    gain = row.gain.value
-    needed = config.min_gain
-    check = partial(Check, rule="better", subject=row.name, value=gain, interval=row.gain.interval, threshold=needed)
-    if row.gain.interval is None:
-        return check(outcome="too_small", detail="There are too few test videos for an interval.")
-
-    lower_bound, _ = row.gain.interval
-    scores = f"{title(row.name)} is {row.candidate.value:.4f} against the champion's {row.champion.value:.4f}"
-    if lower_bound > needed:
-        if lower_bound > 0:
-            finding = f"a gain of at least {signed(lower_bound)}"
-        else:
-            finding = f"not worse by {-needed:g} or more"
-        confidence = 100 * (1 - RISK / config.nights)
-        return check(outcome="passed", detail=f"{scores}: {finding}, with {confidence:.4g}% confidence.")
-    if gain <= needed:
-        finding = "no better" if gain <= 0 <= needed else f"short of gate.min_gain, {needed:+g}"
-        return check(outcome="failed", detail=f"{scores}, which is {finding}.")
-
-    # The margin shrinks with the square root of the number of videos.
-    margin = gain - lower_bound
-    videos_needed = row.videos * (margin / (gain - needed)) ** 2
-    rounded = float(f"{videos_needed:.2g}")
-    hint = f" (a difference of this size needs about {rounded:,.0f})" if row.videos < rounded < 1e8 else ""
-    return check(
-        outcome="failed",
-        detail=f"{scores}, but {row.videos:,} test videos are too few to tell that from chance{hint}: "
-        f"{_get_more(config, row.videos)}, or use {promote}.",
+    allowed = row.champion.value * (TAG_TOLERANCE_FOR_PRECISION if terms.precision else TAG_TOLERANCE)
+    check = partial(
+        Check, rule="better", subject=row.name, value=gain.value, interval=gain.interval, threshold=-allowed
     )
+    scores = f"{title(row.name)} is {row.candidate.value:.4f} against {terms.rival}'s {row.champion.value:.4f}"
+    upper_bound = gain.interval[1] if gain.interval else gain.value
+    if upper_bound >= -allowed:
+        return check(outcome="passed", detail=f"{scores}: its tags are not shown to be much worse.")
+    advice = f"Change the `tags` settings, or use {terms.promote}."
+    return check(outcome="failed", detail=f"{scores}: its tags are much worse. {advice}")
 
 
-def not_worse(config: GateConfig, row: Comparison, scale: float, promote: str) -> Check:
-    """Takes the place of `better` for a candidate whose additions work.
-
-    The loss may be `gate.growth_tolerance` at most, and its bound three times that. `scale` multiplies the tolerance,
-    for a metric that has a unit.
-    """
-    assert row.gain
-    assert row.champion
-    gain = row.gain.value
-    allowed = config.growth_tolerance * scale
-    check = partial(Check, rule="better", subject=row.name, value=gain, interval=row.gain.interval, threshold=-allowed)
-    if row.gain.interval is None:
-        return check(outcome="too_small", detail="There are too few test videos for an interval.")
-
-    lower_bound, _ = row.gain.interval
-    scores = f"On what both predict, {title(row.name)} is {row.candidate.value:.4f}"
-    scores += f" against the champion's {row.champion.value:.4f}"
-    is_tolerated = gain >= -allowed and lower_bound >= -3 * allowed
-    if is_tolerated or lower_bound > config.min_gain:
-        return check(outcome="passed", detail=f"{scores}, which is not worse, and the candidate adds to it.")
-    if gain < -allowed:
-        return check(outcome="failed", detail=f"{scores}, which is worse by more than gate.growth_tolerance.")
-    detail = f"{scores}, but {row.videos:,} test videos are too few to rule out a loss of {-lower_bound:.4f}"
-    return check(outcome="failed", detail=f"{detail}: {_get_more(config, row.videos)}, or use {promote}.")
+def precise_tags(row: Comparison, asked: float, promote: str) -> Check:
+    """Tags: fails if even the upper bound of their precision is below the one that was newly `asked` for."""
+    precision = row.candidate
+    check = partial(
+        Check, rule="better", subject=row.name, value=precision.value, interval=precision.interval, threshold=asked
+    )
+    finding = f"{precision.value:.0%} of the candidate's tags are right, and tags.precision asks for {asked:.0%}"
+    upper_bound = precision.interval[1] if precision.interval else precision.value
+    if upper_bound >= asked:
+        return check(outcome="passed", detail=f"{finding}: they are not shown to fall short.")
+    return check(outcome="failed", detail=f"{finding}. Ask for less, or use {promote}.")
 
 
 def same_weights() -> Check:
@@ -207,10 +168,3 @@ def slice_unharmed(config: GateConfig, row: Comparison) -> Check:
         detail=f'The slice "{row.name}" is worse by {-gain:.4f}, and with confidence by more than '
         f"gate.slice_tolerance, {allowed:g}.",
     )
-
-
-def _get_more(config: GateConfig, videos: int) -> str:
-    """Advice on how to get more test videos."""
-    if videos >= config.max_videos:
-        return "raise gate.max_videos"
-    return "add new videos (to data.test, if it is set) or raise data.test_fraction"

@@ -70,6 +70,15 @@ def is_trained(candidate: ModelCard, name: str, new_ids: range | None) -> bool:
     return bool(new_classes - untrained)
 
 
+def trained_classes(card: ModelCard) -> dict[str, list[str]]:
+    """For each output that has classes, those that some training video has."""
+    trained = {}
+    for name, classes in classes_of(card).items():
+        untrained = set(_untrained(card).get(name, ()))
+        trained[name] = [class_name for class_name in classes if class_name not in untrained]
+    return trained
+
+
 def _changed_field(
     kind: str, candidate: Mapping[str, tuple[str, str]], champion: Mapping[str, tuple[str, str]]
 ) -> str | None:

@@ -5,14 +5,17 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from benchmarks.gate import classifier
 from benchmarks.simulation import Videos, vocabulary
 from filmgate.components.evaluate.gate import Soundness, checks, judge
+from filmgate.components.evaluate.gate.terms import Terms
 from filmgate.config import Config
 from filmgate.config.gate import GateConfig
 from filmgate.data.video import bucket_of
 from filmgate.metrics import Ranking
 from filmgate.metrics.bucketed import Mean
 from filmgate.metrics.resampling import Scores
+from filmgate.registry.attempts import next_attempt
 from filmgate.registry.verdict import Verdict
 from filmgate.tasks.labels.metrics import class_slices, label_scores
 
@@ -96,8 +99,8 @@ def test_a_gain_within_chance_says_how_to_go_on():
     verdict = verdict_of(STRONG + 0.02, STRONG, videos=300)
     assert verdict.comparisons[0].gain.value > 0
     assert rejecting(verdict) == [("better", "gap")]
-    assert "too few to tell that from chance" in verdict.reason
-    assert "raise gate.max_videos" in verdict_of(STRONG + 0.02, STRONG, videos=300, max_videos=300).reason
+    assert "on 300 test videos that may be chance" in verdict.reason
+    assert "Raise gate.max_videos" in verdict_of(STRONG + 0.02, STRONG, videos=300, max_videos=300).reason
 
 
 def test_floors():
@@ -117,13 +120,16 @@ def test_a_harmed_slice_rejects_a_model_that_is_better_overall():
 
 def test_a_first_model_must_beat_the_class_frequencies():
     assert rejecting(verdict_of(0.0, None)) == [("baseline", "gap")]
-    assert verdict_of(5.0, None, videos=5).passed
+    assert "always guessing the commonest class, with 95% confidence" in verdict_of(5.0, None, videos=5).reason
+    lucky = verdict_of(5.0, None, videos=4)
+    assert rejecting(lucky) == [("baseline", "gap")]
+    assert "needs at least 5 test videos" in lucky.reason
 
 
-@pytest.mark.parametrize(("videos", "champion"), [(5, WEAK), (0, WEAK), (0, None)])
+@pytest.mark.parametrize(("videos", "champion"), [(4, WEAK), (0, WEAK), (0, None)])
 def test_too_few_videos_says_how_to_go_on(videos, champion):
     verdict = verdict_of(5.0, champion, videos=videos)
-    assert rejecting(verdict)[0] == ("comparable", "videos")
+    assert rejecting(verdict) == [("better", "gap") if videos else ("comparable", "videos")]
     assert "data.test" in verdict.reason
     assert len(verdict.metrics) == (4 if videos else 0)
 
@@ -181,3 +187,94 @@ def test_another_model_with_equal_results_is_not_worse():
 def test_a_new_class_needs_true_and_false_cases_to_be_judged(candidate, baseline, outcome):
     metrics = [Mean(np.array([value], float), np.zeros(1, int)) for value in (candidate, baseline)]
     assert checks.addition_works("the new class cat", "gap", *metrics).outcome == outcome
+
+
+def right(count, videos=30, **others):
+    """A model that gets the first so many videos right, with other metrics of the same kind."""
+    counts = {"gap": count, **others}
+    return Scores(videos, {name: Mean(np.arange(videos) < n, np.arange(videos)) for name, n in counts.items()})
+
+
+def judged(candidate, champion, **terms):
+    return judge(GateConfig(), candidate, champion, None, SOUND, terms=Terms(**terms))
+
+
+def after(attempts):
+    """The `attempt` of the terms, when so many have been made on the same groups."""
+
+    def attempt(groups):
+        made = []
+        for _ in range(attempts + 1):
+            made.append(next_attempt(made, groups))
+        return made[-1]
+
+    return attempt
+
+
+@pytest.mark.parametrize("videos", [12, 30, 250])
+def test_it_takes_five_more_videos_right_at_any_size(videos):
+    config = GateConfig(replicates=10_000)
+    verdicts = [judge(config, right(count, videos), right(5, videos), None, SOUND) for count in (9, 10)]
+    assert [verdict.passed for verdict in verdicts] == [False, True]
+
+
+def test_a_large_gain_on_thirty_videos_ships_even_at_the_tenth_attempt():
+    assert judged(right(27), right(15)).passed
+    assert judged(right(30), right(10), attempt=after(9)).passed
+    assert judged(right(22), right(15)).passed
+    assert "after 9 earlier attempts" in judged(right(22), right(15), attempt=after(9)).reason
+
+
+def test_six_groups_allow_two_attempts_and_then_the_verdict_says_what_is_needed():
+    groups = np.arange(30) // 5
+    good, bad = (Scores(30, {"gap": Mean(np.full(30, value), groups)}) for value in (0.9, 0.5))
+    verdicts = [judged(good, bad, groups=groups, attempt=after(earlier)) for earlier in range(3)]
+    assert [verdict.passed for verdict in verdicts] == [True, True, False]
+    assert "needs at least 9 groups of test videos. Add labelled videos of new groups" in verdicts[2].reason
+
+
+@pytest.mark.parametrize("metric", ["gap", "map"])
+def test_a_first_model_passes_on_five_groups_of_one_class_each(metric):
+    groups = np.arange(30) // 6
+    labels = (groups % 2)[:, None]
+    ranking = Ranking.of(np.eye(2)[labels[:, 0]] * 0.8 + 0.1, labels)
+    ours, baseline = label_scores(ranking, groups), label_scores(ranking.with_constant(np.array([0.6, 0.4])), groups)
+    assert judge(GateConfig(metric=metric), ours, None, baseline, SOUND, terms=Terms(groups)).passed
+
+
+def test_the_intervals_of_fractions_stay_within_0_to_1():
+    (row,) = judged(right(30), right(1)).comparisons
+    assert 0.85 < row.candidate.interval[0] < row.candidate.interval[1] == 1
+    assert 0 < row.champion.interval[0] < row.champion.value < row.champion.interval[1]
+    assert 0 < row.gain.interval[0] < row.gain.interval[1] <= 1
+
+
+def test_an_ordered_change_passes_unless_it_is_worse_and_spends_nothing():
+    terms = {"ordered": "it was ordered", "attempt": None}
+    assert [judged(right(count), right(27), **terms).passed for count in (27, 24, 21)] == [True, True, False]
+    assert not judged(right(230, 250), right(240, 250), **terms).passed
+    rng = np.random.default_rng(0)
+    equals = [label_scores(classifier(0.9, 30, rng), np.arange(30)) for _ in range(4)]
+    assert all(judged(model, equals[0], **terms).passed for model in equals[1:])
+
+
+def test_a_candidate_that_is_not_compared_spends_nothing():
+    terms = Terms(attempt=None)
+    assert not judge(GateConfig(), right(30), right(1), None, Soundness(True, 1), terms=terms).passed
+    assert not judge(GateConfig(), right(30), right(1), None, SOUND, "a class is lost", terms).passed
+
+
+@pytest.mark.parametrize(
+    ("tags", "precision", "failing"),
+    [
+        ({"tag_f1": 25}, None, []),
+        ({"tag_f1": 15}, None, ["tag_f1"]),
+        ({"tag_f1": 15, "tag_precision": 26}, 0.9, []),
+        ({"tag_f1": 25, "tag_precision": 20}, 0.9, ["tag_precision"]),
+        ({"tag_f1": 4, "tag_precision": 30}, 0.9, ["tag_f1"]),
+        ({"tag_f1": 0}, 0.9, ["tag_f1"]),
+    ],
+)
+def test_new_thresholds_are_judged(tags, precision, failing):
+    verdict = judged(right(27, **tags), right(27, tag_f1=27), retagged=True, precision=precision)
+    assert [subject for _, subject in rejecting(verdict)] == failing
