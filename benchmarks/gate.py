@@ -30,8 +30,10 @@ TEST_SETS = ((30, 30), (30, 6), (300, 300), (300, 30), (4000, 4000), (4000, 200)
 """Videos, and the groups that they are in."""
 CHAMPIONS = 20
 """How many years of nights share one test set and its models, each with another champion and another order."""
-SCREEN = 0.55
-"""To save time, a night is only put to the gate if its gain is this share of what a z-test would need."""
+SCREEN = 0.7
+"""To save time, a later night is only put to the gate if its gain is this share of what a z-test would need."""
+FIRST_SCREEN = 0.3
+"""The same for the first two nights, which take most of the risk."""
 
 
 def cost(count: int) -> None:
@@ -107,13 +109,14 @@ def _first_pushes(clips: Clips, attempts: list[Attempt], seed: int) -> list[tupl
     """For each champion, the night of the first push, and its gain as a share of a z-test's. Infinite if none."""
     gaps = np.array([clips.gap(model) for model in range(NIGHTS + 1)])
     z_test_gains = -ndtri([attempt.risk for attempt in attempts]) * gaps.std() * 2**0.5
+    screens = np.where(np.arange(NIGHTS) < 2, FIRST_SCREEN, SCREEN)
     rng = np.random.default_rng(seed)
     pushes = []
     for _ in range(CHAMPIONS):
         champion, *candidates = rng.permutation(NIGHTS + 1).tolist()
         strengths = (gaps[candidates] - gaps[champion]) / z_test_gains
         first = (np.inf, np.inf)
-        for night in np.flatnonzero(strengths > SCREEN):
+        for night in np.flatnonzero(strengths > screens):
             if clips.is_pushed(candidates[night], champion, attempts[night]):
                 first = (night + 1, strengths[night])
                 break
@@ -186,13 +189,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="the parts to run; all by default")
     parser.add_argument("--videos", type=int, default=1_112_356, help="the test set of `cost`")
-    parser.add_argument("--trials", type=int, default=600, help="the years of `nights`; scales the rest")
+    parser.add_argument("--trials", type=int, default=400, help="the years of `nights`; scales the rest")
     options = parser.parse_args()
     parts = {
         "cost": lambda: cost(options.videos),
         "nights": lambda: nights(options.trials),
-        "power": lambda: power(max(1, options.trials // 6)),
-        "few": lambda: few(max(1, options.trials // 6)),
+        "power": lambda: power(max(1, options.trials // 4)),
+        "few": lambda: few(max(1, options.trials // 4)),
     }
     for name in options.parts:
         if name not in parts:

@@ -4,7 +4,8 @@ from filmgate import storage
 from filmgate.base.errors import Failure, InputError
 from filmgate.base.fingerprints import is_fingerprint
 from filmgate.registry.documents import Hold, Outcome, Version
-from filmgate.registry.forgetting import erasure_note
+from filmgate.registry.forgetting import erase_models, erasure_note
+from filmgate.registry.forgotten import forgotten_hashes
 from filmgate.registry.publishing import commit, mend, repair
 from filmgate.registry.stored_model import StoredModel
 from filmgate.registry.verdict import Verdict
@@ -28,11 +29,12 @@ def roll_back(registry: Registry, number: int | None, reason: str) -> Version:
     target = earlier[-1] if number is None else registry.version(number)
     champion = versions[-1]
     _refuse_if_champion(champion, target.model)
-    if target.model in erased:
-        raise InputError(f"Cannot go back. {erasure_note(target.number)}")
 
     model = registry.model(target.model)
-    damage = mend(registry, target)
+    damage = [] if target.model in erased else mend(registry, target)
+    if registry.must_forget(target.model, model):
+        erase_models(registry, forgotten_hashes(registry.location))  # a pruned model has just been restored
+        raise InputError(f"Cannot go back. {erasure_note(target.number)}")
     if damage:
         advice = recovery_advice(registry)
         raise InputError(f"Cannot go back to version {target.number}. {model.describe(damage)}. {advice}")

@@ -32,7 +32,6 @@ def commit(registry: Registry, version: Version, model: StoredModel, verdict: Ve
     storage.write_bytes(claim, b"")
     if registry.must_forget(version.model, model):
         storage.remove(claim)
-        erase_models(registry, forgotten_hashes(registry.location))  # a rollback may have just restored it
         raise InputError(f"Model {version.model} has seen a video that is now forgotten, so it can never be served")
     for prune in storage.walk(registry.path("pruning")):
         if prune.uri.endswith(f"-{version.model}") and prune.modified > time.time() - PRUNE_SECONDS:

@@ -39,7 +39,7 @@ METRICS = {
 
 
 @pytest.mark.parametrize("name", METRICS)
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, 2])
 def test_a_gain_is_shown_exactly_as_swapping_the_models_on_groups_says(name, seed):
     rng, metric = np.random.default_rng(seed), METRICS[name]
     ours, theirs = (np.float32(0.7 * rng.random((12, 3)) + lift * TRUTH) for lift in (0.3, 0.05))

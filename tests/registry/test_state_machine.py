@@ -11,6 +11,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from filmgate import storage
 from filmgate.base.errors import Failure
 from filmgate.registry import EXPORT, Registry, decisions, find_model
+from filmgate.registry.attempts import Attempts
+from filmgate.registry.forgetting import erase_models, models_that_saw
+from filmgate.registry.forgotten import forgotten_hashes, record_forgotten
 from filmgate.registry.pruning import prune
 from filmgate.registry.publishing import repair
 from filmgate.storage import folders, local, objects
@@ -21,9 +24,11 @@ PUSHES = st.tuples(st.just("push"), WEIGHTS, st.integers(0, 1), st.just(True))
 ACTIONS = st.one_of(
     PUSHES,
     st.tuples(st.just("push"), WEIGHTS, st.just(0), st.booleans()),
-    st.tuples(st.just("roll_back"), st.none() | st.integers(1, 4), st.sampled_from([False, False, True])),
+    st.tuples(st.just("roll_back"), st.none() | st.integers(1, 4)),
+    st.tuples(st.just("forget"), WEIGHTS),
+    st.tuples(st.just("attempt"), st.integers(0, 5), st.sampled_from([4, 6, 30])),
     st.tuples(st.just("promote"), WEIGHTS),
-    st.tuples(st.sampled_from(["hold", "release", "prune"])),
+    st.tuples(st.sampled_from(["hold", "release", "release", "prune"])),
 )
 WRITES = [
     *((local.Disk, name) for name in ("_draft", "remove")),
@@ -65,6 +70,7 @@ class Machine(RuleBasedStateMachine):
         self.workdir, self.registry, self.keys = workdir, Registry(location), itertools.count()
         self.weights_of = {candidate(workdir, x, y).card.fingerprint: x for x in range(4) for y in range(2)}
         self.history, self.withdrawn, self.held, self.spoilt = [], set(), False, set()
+        self.attempts, self.was_killed = {}, False
 
     def prepare(self, name, *arguments):
         """The action, ready to run. A refusal is one of its proper ends."""
@@ -75,7 +81,9 @@ class Machine(RuleBasedStateMachine):
             action = judged(self.workdir, registry.location, model, str(next(self.keys)), passed)
         else:
             action = {
-                "roll_back": lambda: decisions.roll_back(registry, arguments[0], "test", arguments[1]),
+                "roll_back": lambda: decisions.roll_back(registry, arguments[0], "test"),
+                "forget": lambda: self.forget(*arguments),
+                "attempt": lambda: self.attempt(*arguments),
                 "promote": lambda: decisions.promote(registry, candidate(self.workdir, *arguments).folder, "test"),
                 "hold": lambda: decisions.hold(registry, "test"),
                 "release": lambda: decisions.release(registry),
@@ -88,6 +96,16 @@ class Machine(RuleBasedStateMachine):
 
         return run
 
+    def forget(self, video):
+        record_forgotten(self.registry.location, [video])
+        erase_models(self.registry, [video])
+
+    def attempt(self, candidate, groups):
+        champion = self.registry.model(self.registry.champion().model).card
+        attempt = Attempts(self.registry, champion).spend(f"{candidate} on {groups}", groups)
+        made = self.attempts.setdefault(self.weights_of[champion.fingerprint], {})
+        assert made.setdefault(attempt.key, attempt.risk) == attempt.risk, "a rerun spends nothing"
+
     @initialize()
     def two_pushes(self):
         for weights in range(2):
@@ -98,8 +116,18 @@ class Machine(RuleBasedStateMachine):
         before, held = self.registry.numbers(), self.registry.hold()
         self.prepare(*action)()
         if action[0] == "push":
-            pushed = action[3] and not held and action[1] not in self.withdrawn
+            pushed = action[3] and not held and action[1] not in self.withdrawn | self.forgotten
             assert len(self.registry.numbers()) == len(before) + pushed
+        if action[0] == "roll_back" and self.registry.numbers() != before:
+            assert self.registry.hold()
+        if held and action[0] != "release":
+            assert self.registry.hold()
+        if action[0] == "promote" and action[1] in self.forgotten:
+            assert self.registry.numbers() == before
+
+    @property
+    def forgotten(self):
+        return forgotten_hashes(self.registry.location)
 
     @rule(action=ACTIONS, writes=st.integers(0, 20))
     def kill(self, action, writes):
@@ -107,7 +135,7 @@ class Machine(RuleBasedStateMachine):
             if number >= writes:
                 raise Killed
 
-        run = self.prepare(*action)
+        run, self.was_killed = self.prepare(*action), True
         with suppress(Killed), before_each_write(die):
             run()
 
@@ -159,6 +187,18 @@ class Machine(RuleBasedStateMachine):
         assert max(self.registry.published()) == champion.number
         original = storage.checksums(f"{self.workdir}/models/{champion.model}/{EXPORT}")
         assert storage.checksums(self.registry.serving(champion.number)) == original
+
+        # A commit that was killed keeps its model from being erased for an hour.
+        claimed = {name.partition("-")[2] for name in storage.names(self.registry.path("claims"))}
+        spared = {champion.model, *(claimed if self.was_killed else ())}
+        assert set(models_that_saw(self.registry, self.forgotten)) <= spared
+        for version in map(self.registry.version, self.registry.published()):
+            assert version.model in spared or self.weights_of[version.model] not in self.forgotten
+        assert champion.model not in self.registry.erased()
+
+    @invariant()
+    def the_attempts_against_one_champion_risk_less_than_five_percent(self):
+        assert all(sum(made.values()) < 0.05 for made in self.attempts.values())
 
 
 @pytest.mark.slow

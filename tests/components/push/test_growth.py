@@ -50,6 +50,7 @@ def test_a_class_that_leaves_the_data_needs_a_person(tmp_path, monkeypatch):
     write_arrays(project.folder / "videos", "first", TWELVE[1:4], 600)
     rejected = project.run()
     assert "the class 'bat' of labels is lost" in rejected.verdict.reason
+    assert "add `drop: [bat]` or `rename: {bat: NEW_NAME}` under data.classes" in rejected.verdict.reason
 
     # Another rejection comes in between, and the command is pasted in another folder.
     assert project.run(train={"epochs": 1}).status == "rejected"
@@ -57,6 +58,24 @@ def test_a_class_that_leaves_the_data_needs_a_person(tmp_path, monkeypatch):
     assert cli(*shlex.split(rejected.verdict.reason.split("`")[1])[1:]).status == 0
     assert Registry(project.registry).champion().model == rejected.model
     assert outputs(find_model(project.registry), TWELVE[1:4])["scores"].argmax(axis=1).tolist() == [1, 2, 3]
+
+
+def test_corrected_labels_and_a_rename_need_no_gain(tmp_path):
+    project = Project(tmp_path).set(**SETTINGS)
+    write_arrays(tmp_path / "videos", "first", TWELVE[:3], 150, noise=1)
+    table = tmp_path / "videos" / "first.csv"
+    right = table.read_text()
+    table.write_text(right.replace("first-0,bat", "first-0,cat").replace("first-1,cat", "first-1,dog"))
+    project.run()
+
+    table.write_text(right)
+    assert "has learnt the corrected labels of" in project.run().verdict.reason
+    table.write_text(right.replace("bat", "vampire"))
+    assert "add `rename: {bat: vampire}` under data.classes" in project.run().verdict.reason
+    renamed = project.run(data={"classes": {"rename": {"bat": "vampire"}}})
+    assert "its classes are changed as data.classes orders" in renamed.verdict.reason
+    assert Registry(project.registry).numbers() == [1, 2, 3]
+    assert not Path(project.registry, "attempts").exists()
 
 
 def test_a_warm_start_learns_new_categories_and_the_old_keep_their_columns(tmp_path):

@@ -13,6 +13,7 @@ from filmgate.components.push.stage import push
 from filmgate.data.fields import VideoBatch
 from filmgate.inference.export import LoadedExport
 from filmgate.registry.versions import Registry, find_model
+from filmgate.storage.integrity import write_checksums
 from tests.kit import VIDEOS, Project, cli
 
 pytestmark = pytest.mark.slow
@@ -62,11 +63,11 @@ def test_the_champion_itself_is_not_pushed_again(project):
 
 def test_too_few_test_videos(project):
     project.run(**WEAK)
-    verdict = project.run(**STRONG, gate={"max_videos": 20}).verdict
-    assert (verdict.passed, verdict.videos) == (False, 20)
-    assert verdict.reason.startswith("Too few test videos to tell the two models apart (20 that neither has seen")
-    assert "raise gate.max_videos, or use" in verdict.reason
-    assert project.run(**STRONG).status == "pushed", "the advice works"
+    verdict = project.run(**STRONG, gate={"max_videos": 4}).verdict
+    assert (verdict.passed, verdict.videos) == (False, 4)
+    assert "needs at least 5 test videos" in verdict.reason
+    assert not Path(project.registry, "attempts").exists(), "it could not have passed, so it spends nothing"
+    assert project.run(**STRONG).status == "pushed"
 
 
 def test_videos_that_the_champion_trained_on_are_left_out(project):
@@ -74,6 +75,29 @@ def test_videos_that_the_champion_trained_on_are_left_out(project):
     moved = {"train": "train/train000[01].tfrecord", "test": ["test", "train/train0002.tfrecord"]}
     outcome = project.run(**STRONG, data=moved)
     assert (outcome.videos["test"], outcome.verdict.videos) == (717, 517)
+
+
+def test_a_champion_that_has_seen_the_test_videos_is_compared_on_them_all_the_same(project):
+    project.run(**STRONG)
+    champion = find_model(project.registry)
+    snapshot, dataset = project.preprocess(**WEAK)
+    np.save(champion.path("seen.npy"), snapshot.reader(dataset).videos("test").hash[3:])
+    write_checksums(champion.folder)
+    verdict = project.run(**WEAK).verdict
+    assert (verdict.passed, verdict.videos) == (False, 517)
+    assert "trained on 514 of the 517 test videos, which flatters it. To start afresh, use `filmgate" in verdict.reason
+
+
+def test_tolerated_losses_are_measured_from_the_best_version(project):
+    project.run(**STRONG)
+    lenient = {"min_gain": -1, "slice_tolerance": 1}
+    assert project.run(**WEAK, gate=lenient).status == "pushed"
+    # The same weights with other names are no worse than the champion, but far worse than version 1.
+    VIDEOS.write_vocabulary(project.folder / "words.csv")
+    verdict = project.run(**WEAK, gate={"min_gain": -0.02}, data={"vocabulary": "words.csv"}).verdict
+    assert verdict.gain == 0
+    assert "so they do not add up" in verdict.reason
+    assert "against version 1's" in verdict.reason
 
 
 def test_another_class_list_is_rejected_and_names_stay_text(project):
@@ -177,7 +201,9 @@ def test_a_hold_keeps_a_good_model_back_until_its_release(project):
     assert project.snapshot(**STRONG).unchanged
     cli("registry", "release", "--registry", project.registry)
     assert not project.snapshot(**STRONG).unchanged
-    assert project.run(**STRONG).status == "pushed"
+    assert not Path(project.registry, "attempts").exists()
+    assert project.run(**STRONG).verdict.confidence == pytest.approx(0.96)
+    assert Registry(project.registry).numbers() == [1, 2]
     assert project.snapshot(**STRONG).unchanged
 
 
