@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from filmgate.base.errors import InputError
+from filmgate.components.train.warm_start import saw_forgotten
 from filmgate.config.experiments import DistillConfig
 from filmgate.config.model import Architecture
 from filmgate.config.train import TrainConfig
@@ -67,6 +68,8 @@ def stored_teaching(
     shared_meanings = meanings(fields.outputs).items() & meanings(card.fields.outputs).items()
     shared = sorted(name for name, _ in shared_meanings)
     obstacle = _obstacle(card, snapshot, dataset, fields, shared)
+    if saw_forgotten(teacher, snapshot):
+        obstacle = "it has seen videos that were since forgotten"
     if obstacle:
         raise InputError(f"distill.teacher: {teacher.folder} cannot teach this model: {obstacle}.")
     return Teaching(

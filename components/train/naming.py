@@ -37,6 +37,7 @@ def training_name(
     settings = [
         architecture.cache_key(),
         [(name, output.cache_key()) for name, output in fields.outputs.items()],
+        fields.exclusive,
         config.cache_key(),
         parent.fingerprint if parent else None,
         teaching.cache_key() if teaching else None,

@@ -26,7 +26,7 @@ from filmgate.models.teacher import Teacher
 from filmgate.runs.manifests import FINE_TUNING, Phase, Training
 from filmgate.storage.documents import MANIFEST
 from filmgate.tasks import tasks_of
-from filmgate.tasks.judging import evaluators_for
+from filmgate.tasks.judging import evaluators_for, videos_known
 from filmgate.tasks.scorer import KerasScorer
 from filmgate.tasks.training import FineTuning
 
@@ -65,7 +65,7 @@ class Trainer:
 
     def run(self, on_epoch: OnEpoch | None = None) -> None:
         """Trains, fine-tunes if a task asks for it, and stores each phase's best epoch and the training's manifest."""
-        main = self._store_best(self.fit(on_epoch))
+        main = self._store_best(self.fit(on_epoch), calibrate=True)
         tuning = self._wanted_fine_tuning()
         tuned = self._store_best(self._fine_tune(tuning)) if tuning else None
         if self.engine.cluster.is_chief:
@@ -146,10 +146,13 @@ class Trainer:
         loop.run()
         return loop
 
-    def _store_best(self, loop: Loop) -> Phase:
+    def _store_best(self, loop: Loop, calibrate: bool = False) -> Phase:
         """Puts a finished loop's best weights in its validator's float32 model, which the chief stores."""
         model = loop.validator.model
         model.set_weights(loop.best)
+        if calibrate:
+            for task in self._tasks:
+                task.calibrate(self._scorer, self._data)
         name = f"{model.name}-{uuid.uuid4().hex[:8]}.keras"
         if self.engine.cluster.is_chief:
             with storage.staged(self.job.path(name)) as path:
@@ -175,7 +178,8 @@ class Trainer:
 
     def _initialize(self, model: VideoModel) -> None:
         dataset = self.job.dataset
-        frequencies = (np.array(dataset.class_counts) + 0.5) / (dataset.videos["train"] + 1)
+        known = videos_known(self._data.videos("train"), len(dataset.class_counts))
+        frequencies = (np.array(dataset.class_counts) + 0.5) / (known + 1)
         model.initialize(np.array(dataset.feature_means), np.array(dataset.feature_variances), frequencies)
         if self.job.initial_weights:
             inherit_weights(model, load_model(self.job.initial_weights))

@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from functools import cache
 
+import numpy as np
+
 from filmgate.base.console import warn
 from filmgate.config.model import Architecture
+from filmgate.config.outputs import LABELS
 from filmgate.data.fields import Fields, FieldSummary, meanings
 from filmgate.inference.changed_champion import changed_card
 from filmgate.registry.stored_model import ModelCard, StoredModel
@@ -17,9 +20,17 @@ def starts_warm(snapshot: Snapshot, dataset: Dataset, architecture: Architecture
     if not snapshot.config.train.warm_start:
         return False
     obstacle = _obstacle(champion.card, snapshot, dataset, architecture)
+    if saw_forgotten(champion, snapshot):
+        obstacle = "it has seen videos that were since forgotten"
     if obstacle:
         warn(f"starting cold, and not from the champion: {obstacle}")
     return not obstacle
+
+
+def saw_forgotten(model: StoredModel, snapshot: Snapshot) -> bool:
+    """Whether the model has seen a video that `filmgate forget` erased. Nothing may then learn from it."""
+    forgotten = np.array(snapshot.forgotten, np.uint64)
+    return len(forgotten) > 0 and bool(np.isin(forgotten, model.seen()).any())
 
 
 def _obstacle(champion: ModelCard, snapshot: Snapshot, dataset: Dataset, architecture: Architecture) -> str | None:
@@ -42,6 +53,9 @@ def _obstacle(champion: ModelCard, snapshot: Snapshot, dataset: Dataset, archite
         obstacle = task.warm_start_obstacle(snapshot.vocabulary, champion)
         if obstacle:
             return obstacle
+    shared_exclusive = tuple(label for label in fields.exclusive if label < len(champion.vocabulary))
+    if LABELS in champion.fields.outputs and LABELS in fields.outputs and shared_exclusive != champion.fields.exclusive:
+        return "it differs in which classes exclude each other"
     return None
 
 
@@ -52,8 +66,9 @@ def model_fields(snapshot: Snapshot, dataset: Dataset, champion: ModelCard | Non
     """
     config = snapshot.config
     summaries = dict(dataset.summaries)
+    exclusive = tuple(dataset.exclusive) if config.model.exclusive else ()
     if champion is None:
-        return Fields(inputs=config.inputs, outputs=config.outputs, summaries=summaries)
+        return Fields(inputs=config.inputs, outputs=config.outputs, summaries=summaries, exclusive=exclusive)
 
     champion_meanings = meanings(champion.fields.outputs | champion.fields.inputs)
     shared = meanings(config.declared).items() & champion_meanings.items()
@@ -70,7 +85,7 @@ def model_fields(snapshot: Snapshot, dataset: Dataset, champion: ModelCard | Non
             summaries[name] = _keeping_ids(summaries[name], champion_summary, known, counts, name in config.inputs)
         elif warm:
             summaries[name] = champion_summary
-    return Fields(inputs=config.inputs, outputs=config.outputs, summaries=summaries)
+    return Fields(inputs=config.inputs, outputs=config.outputs, summaries=summaries, exclusive=exclusive)
 
 
 def _keeping_ids(

@@ -110,6 +110,9 @@ class ModelConfig(Section):
     """Experts for each class in a `moe` head."""
     output_gate: bool | None = None
     """Context gating on the class probabilities."""
+    exclusive: bool = True
+    """Where no video has two of the classes, [trains and tags them as one choice](training.md#exclusive-classes).
+    With false, each class is on its own, and a video may get several."""
     field_width: PositiveInt = 64
     """The width of the layer that the declared inputs pass through before they join the pooled video."""
     ensemble: int = Field(1, ge=1, le=64)
@@ -152,7 +155,7 @@ class Architecture(ModelConfig):
     def shapes(self) -> dict[str, Any]:
         """The settings that give the weights their meaning, without those that only change how they are trained."""
         training = {"input_dropout", "pooled_dropout", "dropout", "frames", "sampling", "norm_momentum", "loss"}
-        return self.model_dump(mode="json", exclude=training)
+        return self.model_dump(mode="json", exclude={*training, "exclusive"})  # the fields say which are exclusive
 
     @property
     def keeps_time(self) -> bool:

@@ -58,6 +58,8 @@ class Fields(BaseModel):
     inputs: dict[str, InputConfig] = {}
     outputs: dict[str, AnyOutput] = ONLY_LABELS
     summaries: dict[str, FieldSummary] = {}
+    exclusive: tuple[int, ...] = ()
+    """The ids of the label head's classes that share one softmax, so that a video gets one of them or none."""
 
     @classmethod
     def declared_in(cls, config: Config) -> Self:

@@ -99,6 +99,7 @@ class Model:
     ) -> list[Tagged]:
         """Each video's id, and its classes that reach their thresholds (or its `top_k` best), best first.
 
+        Of classes that exclude each other, a video gets at most one.
         With `timed`, and always for a model of events, each tag has a start and an end, in the order of time.
         """
         if top_k is not None and top_k < 1:
@@ -162,7 +163,7 @@ class Model:
     def _tags_of_stretches(self, batch: InputBatch, top_k: int | None) -> list[list[Tag]]:
         """Neighbouring stretches of one class make one tag, with the best of their scores."""
         stretches = self.stretches(batch)
-        chosen = self.main.chosen(stretches.scores, top_k)
+        chosen = self.main.chosen_in_stretches(stretches.scores, top_k)
         tags: list[list[Tag]] = [[] for _ in batch.ids]
         for label in np.flatnonzero(chosen.any(axis=0)).tolist():
             # This number changes where a new video begins, and where the class begins or ends.

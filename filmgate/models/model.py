@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from filmgate.config import Architecture
+from filmgate.config import LABELS, Architecture
 from filmgate.data import Fields
 from filmgate.models import padding
 from filmgate.models.attention import AttentionPooling
@@ -159,6 +159,10 @@ class VideoModel(keras.Model):
         for name, head in self.heads.items():
             predictions |= head.predictions(raw[name])
         return predictions
+
+    def label_logits(self, raw: Mapping[str, Tensor]) -> Tensor:
+        """[videos, classes] the logits of the label head's scores, from the heads' raw outputs."""
+        return self.heads[LABELS].class_logits(raw[LABELS])
 
     @property
     def kernels(self) -> list[keras.Variable]:

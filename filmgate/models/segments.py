@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from filmgate.config import LABELS
 from filmgate.models.ensemble import model_from_config
+from filmgate.models.heads.labels import multi_hot
 from filmgate.models.linear import Linear
 from filmgate.models.model import INPUTS, VideoModel
 from filmgate.models.padding import Tensor
@@ -35,7 +36,7 @@ class SegmentModel(keras.Model):
 
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> Tensor:
         segments = {name: inputs[name] for name in INPUTS if name in inputs}
-        logits = self.local(segments, training=training)[LABELS]
+        logits = self.local.label_logits(self.local(segments, training=training))
         local_weight, context_weight, bias = ops.unstack(self.mix)
         return local_weight * logits + context_weight * inputs["context"] + bias
 
@@ -44,7 +45,7 @@ class SegmentModel(keras.Model):
         inputs = {name: batch[name] for name in INPUTS if name in batch}
         inputs["context"] = batch[CONTEXT][:, None]
         all_logits = self(inputs, training=True)
-        is_rated = self.local.heads[LABELS].targets(batch)["truth"]
+        is_rated = multi_hot(batch[LABELS], self.local.classes)
         logits = ops.sum(all_logits * is_rated, axis=-1)
         return ops.mean(ops.softplus(logits) - batch[RATING] * logits)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from keras import ops
 
+from filmgate.config import LABELS
 from filmgate.data import Fields
 from filmgate.models.model import TeacherOutputs, VideoModel, inputs_of
 from filmgate.models.padding import Tensor
@@ -31,6 +32,8 @@ class Teacher:
             offset = self._recoding[-1]
             inputs["fields"] = ops.matmul(inputs["fields"], matrix) + offset
         raw = self._model(inputs, training=False)
+        if LABELS in raw:
+            raw = raw | {LABELS: self._model.label_logits(raw)}  # the two may not have the same exclusive classes
         taught = {name: ops.stop_gradient(self._rescaled(name, raw[name])) for name in self._outputs}
         return TeacherOutputs(taught, self._weight)
 

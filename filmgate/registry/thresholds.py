@@ -19,6 +19,10 @@ class OutputThresholds(BaseModel):
     slope: float = 1
     offsets: list[float] = Field(default_factory=list)
     """A score's probability is σ(slope × logit(score) + offset)."""
+    always_tags: bool = False
+    """Whether a video that reaches no threshold gets its best class."""
+    precision_reached: bool = True
+    """False if `tags.precision` was out of reach on the validate split."""
 
 
 class Thresholds(Document):

@@ -30,6 +30,15 @@ def title(metric: str) -> str:
     return metric
 
 
+def explanation(metric: str) -> str:
+    """A line on what a metric means, or "" if its task gives none."""
+    _, _, name = metric.rpartition("/")
+    for task_type in TASKS:
+        if name in task_type.explanations:
+            return task_type.explanations[name]
+    return ""
+
+
 def classes_of(card: "ModelCard") -> dict[str, tuple[str, ...]]:
     """The class or category names, by id, of each of a model's outputs that has some."""
     classes: dict[str, tuple[str, ...]] = {}

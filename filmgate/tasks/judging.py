@@ -10,7 +10,7 @@ import pyarrow as pa
 from markupsafe import Markup
 
 from filmgate.data import Fields, VideoBatch
-from filmgate.data.store import DatasetReader, Store, Videos
+from filmgate.data.store import DatasetReader, Store, Videos, in_batches
 from filmgate.metrics.resampling import Scores
 from filmgate.registry import ModelCard, StoredModel
 from filmgate.registry.thresholds import OutputThresholds
@@ -50,12 +50,16 @@ Thumbnails = Callable[[Videos], list[str]]
 class Review:
     """What a task shows of single videos and classes, to help someone find the model's mistakes."""
 
-    section: Markup = field(default_factory=Markup)
-    """HTML for the report."""
+    overview: Markup = field(default_factory=Markup)
+    """HTML that follows the report's verdict: what was found and missed of each class."""
+    mistakes: Markup = field(default_factory=Markup)
+    """HTML that comes next, on single videos."""
+    statistics: Markup = field(default_factory=Markup)
+    """HTML that follows the gate's own figures."""
     tables: dict[str, pa.Table] = field(default_factory=dict)
     """Each is saved beside the report, as NAME.csv."""
     findings: list[str] = field(default_factory=list)
-    """Plain sentences on how the model did, such as "Never found: fall."."""
+    """Plain sentences on how the model did, such as "93 of 95 clips right (92% to 99%)" or "Never found: fall"."""
 
 
 R = TypeVar("R", bound=Results)
@@ -136,6 +140,16 @@ def evaluators_for(fields: Fields, data: DatasetReader, videos: Videos) -> list[
     for task in tasks_of(fields):
         evaluators += task.evaluators(data, videos)
     return [evaluator for evaluator in evaluators if len(evaluator.videos)]
+
+
+def videos_known(videos: Videos, num_classes: int) -> np.ndarray:
+    """[classes], for how many of the videos each of the label head's classes is known."""
+    if videos.all_known:
+        return np.full(num_classes, len(videos))
+    counts = np.zeros(num_classes, int)
+    for batch in in_batches(videos.as_means()):
+        counts += batch.known(num_classes).sum(axis=0)
+    return counts
 
 
 def joined(pieces: Sequence[Sequence[R]]) -> list[R]:

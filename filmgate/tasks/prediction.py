@@ -81,6 +81,10 @@ class Predictor(Generic[T]):
         np.put_along_axis(is_best, best_columns, True, axis=1)
         return is_best & is_class
 
+    def chosen_in_stretches(self, scores: np.ndarray, top_k: int | None) -> np.ndarray:
+        """As `chosen`, for the [stretches, names] scores of stretches of time."""
+        return self.chosen(scores, top_k)
+
     def tags(self, outputs: Outputs, top_k: int | None = None) -> list[list[Tag]]:
         """Each video's tags, best first."""
         scores = self.scores(outputs)

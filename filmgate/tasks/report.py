@@ -2,20 +2,30 @@
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import matplotlib as mpl
-from jinja2 import Environment, PackageLoader, StrictUndefined
+import numpy as np
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from filmgate.base.console import signed
-from filmgate.tasks import title
+from filmgate.data.store import DatasetReader, Videos
+from filmgate.data.video import id_hash
+from filmgate.tasks import explanation, title
+from filmgate.tasks.findings import ClassCounts
+from filmgate.tasks.judging import Thumbnails
 
 BLUE = "#2457c5"
 GREY = "#8a93a3"
+SHOWN = 8
+"""The videos in each of the report's lists."""
+SHOWN_CLASSES = 30
+"""The most rows in a table of what was found and missed."""
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -38,13 +48,47 @@ _STYLE: dict[Any, Any] = {
 
 
 def render(package: str | None, template: str, **context: Any) -> Markup:
-    """Fills in a template from a package's `templates` folder."""
-    loader = PackageLoader(str(package))
+    """Fills in a template from a package's `templates` folder. It may import those that all the tasks share."""
+    loader = ChoiceLoader([PackageLoader(str(package)), PackageLoader(str(__package__))])
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(metric=title, signed=signed, score="{:.4f}".format, whole="{:,.0f}".format)
+    environment.filters.update(explanation=explanation, id_hash=id_hash)
     return Markup(environment.get_template(template).render(context))
+
+
+@dataclass(frozen=True)
+class ShownVideo:
+    """One video in a list of the report, as the macro `examples` takes it."""
+
+    id: str
+    path: str
+    picture: str
+    finding: str
+    truth: str
+    """What its labels say."""
+
+
+def shown_videos(
+    data: DatasetReader, videos: Videos, thumbnails: Thumbnails, findings: Sequence[str], truths: Sequence[str]
+) -> list[ShownVideo]:
+    """The videos for a list of the report. `findings` and `truths` have a line for each."""
+    columns = zip(data.ids(videos), data.paths(videos), thumbnails(videos), findings, truths, strict=True)
+    return [ShownVideo(*row) for row in columns]
+
+
+def found_and_missed(heading: str, note: str, counts: ClassCounts) -> Markup:
+    """The report's section on each class that occurs or was tagged. Those with the most mistakes come first."""
+    missed = counts.positives - counts.right
+    false_tags = counts.tags - counts.right
+    order = np.argsort(-(missed + false_tags), kind="stable")
+    order = order[(counts.positives + counts.tags)[order] > 0]
+    rows = [
+        (counts.names[label], counts.positives[label], counts.right[label], missed[label], false_tags[label])
+        for label in order[:SHOWN_CLASSES]
+    ]
+    return render(__package__, "found.html", heading=heading, note=note, rows=rows, others=len(order) - len(rows))
 
 
 def svg_chart(label: str, size: tuple[float, float], draw: Callable[[Axes], None]) -> Markup:

@@ -31,6 +31,8 @@ class Task(ABC, Generic[C]):
     """The `type` of each output that the task has."""
     titles: ClassVar[Mapping[str, str]] = {}
     """How people write its metrics' names."""
+    explanations: ClassVar[Mapping[str, str]] = {}
+    """A line on what each metric means, by its name without the output's."""
 
     def __init__(self, fields: Fields) -> None:
         self.fields = fields

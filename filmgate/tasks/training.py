@@ -90,6 +90,9 @@ class TaskTraining(Generic[T]):
         """What to train on in place of whole videos, if anything."""
         return None
 
+    def calibrate(self, trained: KerasScorer, data: DatasetReader) -> None:
+        """Sets any weights of the trained model that are fitted on the validate split."""
+
     def fine_tuning(
         self, config: TrainConfig, data: DatasetReader, train: Videos, trained: Scorer, evaluate: Evaluate
     ) -> FineTuning | None:

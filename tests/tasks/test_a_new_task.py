@@ -78,7 +78,7 @@ class CountEvaluator(Evaluator):
     def evaluate_batch(self, scorer, batch, clips):
         return self.results(batch, scorer.outputs(clips)[self.name])
 
-    def scores(self, results, scorer, card):
+    def scores(self, results, scorer, card, model=None):
         return results.scores()
 
     def baseline(self, results, card):

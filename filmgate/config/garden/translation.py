@@ -129,6 +129,7 @@ def _backbone(garden: GardenSettings) -> dict[str, Any]:
         "norm_momentum": garden[f"{NORM}.norm_momentum"],
         "norm_epsilon": garden[f"{NORM}.norm_epsilon"],
         # Left unset, these would be chosen from the data.
+        "exclusive": False,
         "layer_norm": False,
         "input_dropout": 0,
         "pooled_dropout": 0,

@@ -7,6 +7,7 @@ from filmgate.config import LABELS, Architecture
 from filmgate.data import Fields, FieldSummary
 from filmgate.models.heads.base import Head
 from filmgate.models.heads.events import SegmentationHead, SpottingHead
+from filmgate.models.heads.exclusive import ExclusiveHead
 from filmgate.models.heads.labels import LabelHead
 from filmgate.models.heads.values import BinaryHead, CategoryHead, NumericalHead
 from filmgate.models.norm import LayerOptions
@@ -25,7 +26,9 @@ def make_heads(fields: Fields, architecture: Architecture, options: LayerOptions
     """A head for each of a model's outputs, by name. `classes` is how many the label head has."""
     heads: dict[str, Head] = {}
     for name, output in fields.outputs.items():
-        if name == LABELS:
+        if name == LABELS and fields.exclusive:
+            heads[name] = ExclusiveHead(classes, fields.exclusive, architecture, options)
+        elif name == LABELS:
             heads[name] = LabelHead(classes, architecture, options)
         else:
             heads[name] = FIELD_HEADS[output.type](name, output, fields.summaries[name], options)

@@ -62,12 +62,7 @@ class LabelHead(Head):
         If the batch has a mask of known pairs, there is also `known` [videos, classes], each pair's weight in the loss.
         `truth` is then the label times that weight, which stays so when mixup blends the two.
         """
-        label_ids = batch[LABELS]
-        videos, width = label_ids.shape
-        rows = ops.repeat(ops.arange(videos, dtype="int32"), width)
-        columns = ops.reshape(label_ids, (-1,)) + 1  # the padding goes to column 0, which is dropped
-        places = ops.stack([rows, columns], axis=1)
-        truth = ops.scatter(places, ops.ones((videos * width,)), (videos, self.classes + 1))[:, 1:]
+        truth = multi_hot(batch[LABELS], self.classes)
         if KNOWN not in batch:
             return {"truth": truth}
         known = ops.cast(batch[KNOWN], "float32")
@@ -95,11 +90,27 @@ class LabelHead(Head):
         That share is always the plain cross-entropy, which is least where the two models agree. It covers unknown
         pairs too, since the teacher has a score for them.
         """
-        taught = _cross_entropy(raw, ops.sigmoid(teacher))
-        return weight * taught + (1 - weight) * self.loss(raw, **targets)
+        return weight * self.distance(raw, ops.sigmoid(teacher)) + (1 - weight) * self.loss(raw, **targets)
+
+    def distance(self, raw: Tensor, scores: Tensor) -> Tensor:
+        """[videos] cross-entropy against another model's [videos, classes] scores."""
+        return _cross_entropy(raw, scores)
+
+    def class_logits(self, raw: Tensor) -> Tensor:
+        """[videos, classes] the logit of each class's score, from the head's raw outputs."""
+        return raw
 
     def predictions(self, raw: Tensor) -> dict[str, Tensor]:
-        return {"scores": ops.sigmoid(raw)}
+        return {"scores": ops.sigmoid(self.class_logits(raw))}
+
+
+def multi_hot(label_ids: Tensor, classes: int) -> Tensor:
+    """[videos, classes] of zeros and ones, from class ids [videos, n] that are padded with -1."""
+    videos, width = label_ids.shape
+    rows = ops.repeat(ops.arange(videos, dtype="int32"), width)
+    columns = ops.reshape(label_ids, (-1,)) + 1  # the padding goes to column 0, which is dropped
+    places = ops.stack([rows, columns], axis=1)
+    return ops.scatter(places, ops.ones((videos * width,)), (videos, classes + 1))[:, 1:]
 
 
 @ops.custom_gradient

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from filmgate.base.errors import InputError
 from filmgate.config.outputs import EventConfig
@@ -37,6 +37,11 @@ class EventTask(Task[EventConfig]):
     """A model's spotting and segmentation outputs, which give each frame a score for each class."""
 
     types = ("spotting", "segmentation")
+    explanations: ClassVar = {
+        "average_map_tight": "1 if every event is found within 0.5 to 2.5 seconds, and scores above every false alarm.",
+        "average_map_loose": "The same, within 2.5 to 30 seconds.",
+        "frame_accuracy": "The share of the labelled frames whose likeliest class is right.",
+    }
 
     def class_names(self, name: str) -> tuple[str, ...]:
         """One output's classes, by id."""

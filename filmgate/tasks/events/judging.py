@@ -3,10 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
 from filmgate.config.outputs import EventConfig, SegmentationConfig, SpottingConfig
@@ -16,12 +16,13 @@ from filmgate.data.store import Videos
 from filmgate.metrics.bucketed import Formula, FromCounts
 from filmgate.metrics.precision import log_loss
 from filmgate.metrics.resampling import Scores
-from filmgate.metrics.thresholds import fit_thresholds
+from filmgate.metrics.thresholds import case_worth, fit_thresholds, is_within_reach
 from filmgate.registry import ModelCard, StoredModel
 from filmgate.registry.thresholds import OutputThresholds
 from filmgate.tasks.events import EventTask, metrics
 from filmgate.tasks.events.decoding import FrameOutputs, detect, slide
 from filmgate.tasks.events.targets import Events, frame_classes, offsets
+from filmgate.tasks.findings import ClassCounts
 from filmgate.tasks.judging import Evaluator, Review, Scorer, Thumbnails, joined
 
 
@@ -104,13 +105,13 @@ class EventEvaluator(Evaluator[EventResults]):
     def review(
         self, results: Sequence[EventResults], candidate: Scorer, model: StoredModel, thumbnails: Thumbnails
     ) -> Review:
-        """A table of each video's own metrics, which takes a second pass."""
-        rows = []
-        for video in self.store.batches(self.videos, most_videos=1):
-            clips = VideoBatch(self.store.whole(video), video.frames, video.fields)
-            rows.append(self.evaluate_batch(candidate, video, clips).metrics())
-        table = pa.Table.from_pylist(rows).add_column(0, "id", [self.data.ids(self.videos)])
-        return Review(tables={f"{self.output}-videos": table})
+        from filmgate.tasks.events.review import event_review
+
+        return event_review(self, candidate, model, thumbnails)
+
+    @abstractmethod
+    def class_counts(self, results: EventResults, model: StoredModel) -> ClassCounts:
+        """What the stored `model` whose results these are found of each class."""
 
     @property
     def counted_classes(self) -> range:
@@ -134,34 +135,30 @@ class SpottingEvaluator(EventEvaluator):
 
     formulas = metrics.FORMULAS
 
+    def scores(
+        self, results: EventResults, scorer: Scorer, card: ModelCard, model: StoredModel | None = None
+    ) -> Scores:
+        if not model:
+            return results.scores()
+        counted = self.counted_classes
+        thresholds = model.thresholds.of(self.output, counted.stop)[counted]
+        formulas = {**results.formulas, "tag_f1": partial(metrics.detection_f1, thresholds=thresholds)}
+        return replace(results, formulas=formulas).scores()
+
     def thresholds(self, scorer: Scorer, precision: float | None) -> dict[str, OutputThresholds]:
         (results,) = self.evaluate([scorer])
-        thresholds = fit_thresholds(metrics.detection_pairs(results.counts.sum(axis=0)), precision)
+        pairs = replace(metrics.detection_pairs(results.counts.sum(axis=0)), worth=case_worth(self.videos.group))
+        thresholds = fit_thresholds(pairs, precision)
         if thresholds is None:
             return {}
-        return {self.output: OutputThresholds(thresholds=thresholds.tolist())}
+        reached = is_within_reach(pairs, precision)
+        return {self.output: OutputThresholds(thresholds=thresholds.tolist(), precision_reached=reached)}
 
-    def review(
-        self, results: Sequence[EventResults], candidate: Scorer, model: StoredModel, thumbnails: Thumbnails
-    ) -> Review:
-        """Adds each class's precision and recall at its threshold."""
-        from filmgate.tasks.report import render
-
+    def class_counts(self, results: EventResults, model: StoredModel) -> ClassCounts:
         names = self.task.class_names(self.output)
-        thresholds = model.thresholds.of(self.output, len(names))
-        pairs = metrics.detection_pairs(results[0].counts.sum(axis=0))
-        tags, right = pairs.above(thresholds)
-        columns = {
-            "name": names,
-            "events": pairs.positives,
-            "threshold": thresholds,
-            "precision": right / np.maximum(tags, 1),
-            "recall": right / np.maximum(pairs.positives, 1),
-        }
-        table = pa.table(columns)
-        section = render(__package__, "tags.html", output=self.output, rows=table.to_pylist())
-        tables = super().review(results, candidate, model, thumbnails).tables
-        return Review(section, tables | {f"{self.output}-classes": table})
+        pairs = metrics.detection_pairs(results.counts.sum(axis=0))
+        tags, right = pairs.above(model.thresholds.of(self.output, len(names)))
+        return ClassCounts(names, pairs.positives, tags.astype(int), right.astype(int))
 
     def _count(self, outputs: FrameOutputs, events: Events, config: EventConfig) -> tuple[np.ndarray, float]:
         assert isinstance(config, SpottingConfig)
@@ -177,14 +174,19 @@ class SpottingEvaluator(EventEvaluator):
 
 
 def _accuracy(totals: np.ndarray) -> np.ndarray:
-    """[rows], from [rows, 2] counts of the frames that were right, and of all the labelled frames."""
-    return totals[:, 0] / np.maximum(totals[:, 1], 1)
+    """[rows], from counts [rows, 3 × classes] of each class's labelled, predicted and right frames."""
+    labelled, _, right = totals.reshape(len(totals), 3, -1).sum(axis=2).T
+    return right / np.maximum(labelled, 1)
 
 
 class SegmentationEvaluator(EventEvaluator):
     """Scores each frame's likeliest class, on the frames that are labelled."""
 
     formulas: ClassVar = {"frame_accuracy": _accuracy}
+
+    def class_counts(self, results: EventResults, model: StoredModel) -> ClassCounts:
+        labelled, predicted, right = results.counts.sum(axis=0).reshape(3, -1)
+        return ClassCounts(self.task.class_names(self.output), labelled, predicted, right)
 
     def _count(self, outputs: FrameOutputs, events: Events, config: EventConfig) -> tuple[np.ndarray, float]:
         assert isinstance(config, SegmentationConfig)
@@ -195,8 +197,10 @@ class SegmentationEvaluator(EventEvaluator):
         truth = truth[is_counted]
 
         loss = log_loss(probabilities[np.arange(len(truth)), truth]).sum() / max(1, len(truth))
-        right = np.sum(probabilities.argmax(axis=1) == truth)
-        return np.array([right, len(truth)]), float(loss)
+        predicted = probabilities.argmax(axis=1)
+        classes = len(self.task.class_names(self.output))
+        counts = [np.bincount(labels, minlength=classes) for labels in (truth, predicted, truth[predicted == truth])]
+        return np.concatenate(counts), float(loss)
 
 
 EVALUATORS: dict[str, type[SpottingEvaluator | SegmentationEvaluator]] = {

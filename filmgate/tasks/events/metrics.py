@@ -79,6 +79,16 @@ def detection_pairs(totals: np.ndarray) -> Pairs:
     )
 
 
+def detection_f1(totals: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """[rows], from summed counts [rows, cells]: the F1 of the `detection_pairs` that reach [classes] thresholds."""
+    counts = totals.reshape(len(totals), -1, *_SHAPE)
+    is_tag = thresholds[:, None] <= THRESHOLDS
+    tags = (counts[:, :, _DETECTIONS] * is_tag).sum(axis=(1, 2))
+    right = (counts[:, :, _hit_row(TIGHT[-1])] * is_tag).sum(axis=(1, 2))
+    events = counts[:, :, _EVENTS, 0].sum(axis=1)
+    return 2 * right / np.maximum(tags + events, 1)
+
+
 def average_map(totals: np.ndarray, tolerances: tuple[int, ...]) -> np.ndarray:
     """[rows], from summed counts [rows, cells]: the area under 11-point mAP as a function of the tolerance.
 

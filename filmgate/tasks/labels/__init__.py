@@ -30,6 +30,15 @@ class LabelTask(Task[OutputConfig]):
         "hit_at_one": "Hit@1",
         "perr": "PERR",
         "map_all": "Full-ranking mAP",
+        "tag_f1": "Tag F1",
+    }
+    explanations: ClassVar = {
+        "gap": "1 if every true label scores above every false one, over all the videos together.",
+        "map": "The same for each class alone, averaged, so a rare class counts as much as a common one.",
+        "hit_at_one": "The share of videos whose best class is right.",
+        "perr": "The share that is right of a video's best classes, taking as many as it has labels.",
+        "map_all": "mAP over every score, and not only each video's 20 best.",
+        "tag_f1": "1 if every tag is right and none is missed. It depends on the thresholds.",
     }
 
     def metrics(self) -> list[str]:

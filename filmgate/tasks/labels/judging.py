@@ -16,12 +16,17 @@ from filmgate.metrics.bucketed import Mean
 from filmgate.metrics.full_ranking import Block, FullRankingPrecision
 from filmgate.metrics.precision import log_loss
 from filmgate.metrics.resampling import Metric, Scores
+from filmgate.metrics.thresholds import case_worth
 from filmgate.registry import ModelCard, StoredModel
-from filmgate.registry.thresholds import OutputThresholds
-from filmgate.tasks.judging import Evaluator, Review, Scorer, Thumbnails
-from filmgate.tasks.labels import TOP_K
+from filmgate.registry.thresholds import FALLBACK, OutputThresholds
+from filmgate.tasks.findings import tag_f1
+from filmgate.tasks.judging import Evaluator, Review, Scorer, Thumbnails, videos_known
+from filmgate.tasks.labels import TOP_K, LabelTask
 from filmgate.tasks.labels.metrics import class_slices, label_scores
+from filmgate.tasks.labels.tagging import BestClasses, LabelPredictor, TagRule, label_thresholds
 
+NEARLY_ALL = 0.98
+"""Where this share of the labelled training videos have a label, a video is never left with no tag."""
 KEPT_SCORES = 1 << 25
 """The most scores that a model's results hold for `map_all`. Past that, it takes a second pass over the videos."""
 
@@ -39,16 +44,25 @@ class LabelResults:
     """The score of each of `ranking.labels`."""
     blocks: Sequence[Block] = ()
     """The scores of the false pairs, batch by batch, if there was room for them all."""
+    unmasked: BestClasses | None = None
+    """The best of all the model's classes. None if `ranking` has them, because every pair counts."""
+
+    @property
+    def best(self) -> BestClasses:
+        """Each video's best classes, whether or not they count."""
+        return self.unmasked or BestClasses.of(self.ranking)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         """The results on the videos of all the parts."""
+        is_masked = any(part.unmasked for part in parts)
         return cls(
             Ranking.concatenate([part.ranking for part in parts]),
             sum(part.loss for part in parts),
             np.concatenate([part.hashes for part in parts]),
             np.concatenate([part.true_scores for part in parts]),
             [block for part in parts for block in part.blocks],
+            BestClasses.concatenate([part.best for part in parts]) if is_masked else None,
         )
 
     def metrics(self) -> dict[str, float]:
@@ -101,7 +115,10 @@ class LabelEvaluator(Evaluator[LabelResults]):
             false_scores = scores.copy() if known is None else np.where(known, scores, np.float32(-1))
             false_scores[true_pairs] = -1
             blocks.append((false_scores, bucket_of(hashes)))
-        return LabelResults(ranking, float(losses.sum(dtype=np.float64)), hashes, scores[true_pairs], blocks)
+        unmasked = None
+        if known is not None or LABELS in self.classes:
+            unmasked = _best_classes(all_scores, batch, counted, self.top_k)
+        return LabelResults(ranking, float(losses.sum(dtype=np.float64)), hashes, scores[true_pairs], blocks, unmasked)
 
     def scores(
         self, results: LabelResults, scorer: Scorer, card: ModelCard, model: StoredModel | None = None
@@ -110,19 +127,25 @@ class LabelEvaluator(Evaluator[LabelResults]):
         vocabulary = Vocabulary(classes=card.vocabulary.classes[counted.start : counted.stop])
         slices = class_slices(card.class_counts[counted.start : counted.stop], vocabulary)
         scores = label_scores(results.ranking, results.hashes, slices)
-        map_all = results.full_ranking(results.blocks or self._score_blocks_again(scorer))
-        return replace(scores, metrics=scores.metrics | {"map_all": map_all})
+        metrics = scores.metrics | {"map_all": results.full_ranking(results.blocks or self._score_blocks_again(scorer))}
+        if model:
+            best = results.best
+            is_tag = LabelPredictor(LabelTask(model.card.fields), model).rule.tags(best.classes, best.scores)
+            right = (is_tag & best.hits).sum(axis=1)
+            tags = (is_tag & best.counted).sum(axis=1)
+            metrics["tag_f1"] = tag_f1(right, tags, results.ranking.label_counts, bucket_of(results.hashes))
+        return replace(scores, metrics=metrics)
 
     def baseline(self, results: LabelResults, card: ModelCard) -> Scores:
         """The scores of giving each class its frequency among the training videos for which it is known."""
         num_classes = len(card.class_counts)
         counted = self._counted_classes(num_classes)
-        train_videos = _videos_known(self.data.videos("train"), num_classes)
+        train_videos = videos_known(self.data.videos("train"), num_classes)
         frequencies = np.array(card.class_counts) / np.maximum(train_videos, 1)
         ranking = self._constant_ranking(results.ranking, frequencies[counted], counted)
         scores = label_scores(ranking, results.hashes)
 
-        test_videos = _videos_known(self.videos, num_classes)[counted]
+        test_videos = videos_known(self.videos, num_classes)[counted]
         map_all = _map_of_ties(ranking, test_videos, results.hashes)
         return replace(scores, metrics=scores.metrics | {"map_all": map_all})
 
@@ -140,20 +163,19 @@ class LabelEvaluator(Evaluator[LabelResults]):
         return label_review(self, results, candidate, model, thumbnails)
 
     def thresholds(self, scorer: Scorer, precision: float | None) -> dict[str, OutputThresholds]:
-        from filmgate.tasks.labels.tagging import label_thresholds
-
         (results,) = replace(self, all_videos=None).evaluate([scorer])
-        return label_thresholds(results.ranking, self.served_ranking(results, scorer), precision)
+        if not np.isfinite(results.loss):
+            return {}
+        exclusive = scorer.fields.exclusive
+        # Exclusive classes give no tag when unsure, and a precision is kept by giving none.
+        always_tags = not exclusive and precision is None and self._nearly_all_have_labels()
+        unfitted = TagRule(np.full(results.ranking.num_classes, FALLBACK), exclusive, always_tags)
+        positives = results.ranking.class_positives()
+        return {LABELS: label_thresholds(results.best, positives, case_worth(self.videos.group), unfitted, precision)}
 
-    def served_ranking(self, results: LabelResults, scorer: Scorer) -> Ranking:
-        """Each video's best classes, known or not, which is what the model's users see. Do not read its `hits`.
-
-        `results` are the scorer's. Where some pair is unknown, this takes a second pass over the videos.
-        """
-        if self.videos.all_known:
-            return results.ranking
-        unmasked = replace(self.videos, complete=None, absent=None)
-        return replace(self, videos=unmasked, all_videos=None).evaluate([scorer])[0].ranking
+    def _nearly_all_have_labels(self) -> bool:
+        train = self.data.videos("train").labelled()
+        return bool(np.mean(train.labels.value_lengths().to_numpy() > 0) >= NEARLY_ALL)
 
     def _counted_classes(self, num_classes: int) -> range:
         return self.classes.get(LABELS, range(num_classes))
@@ -190,22 +212,28 @@ def _known_pairs(videos: Videos, counted: range) -> np.ndarray:
     return videos.known(counted.stop)[:, counted.start :]
 
 
-def _videos_known(videos: Videos, num_classes: int) -> np.ndarray:
-    """[classes], for how many of the videos each class is known."""
-    if videos.complete is None or videos.all_known:
-        return np.full(num_classes, len(videos))
-    counts = np.full(num_classes, np.count_nonzero(videos.complete))
-    for batch in in_batches(videos[~videos.complete]):
-        counts += batch.known(num_classes).sum(axis=0)
-    return counts
+def label_matrix(videos: Videos, num_classes: int) -> np.ndarray:
+    """[videos, classes] whether each class is among the video's labels."""
+    has_label = np.zeros((len(videos), num_classes + 1), bool)  # the padding goes to the last column
+    np.put_along_axis(has_label, videos.label_ids(), True, axis=1)
+    return has_label[:, :-1]
 
 
-def _map_of_ties(ranking: Ranking, videos_known: np.ndarray, hashes: np.ndarray) -> Metric:
+def _best_classes(scores: np.ndarray, batch: Videos, counted: range, top_k: int) -> BestClasses:
+    """The best of all the [videos, classes] scores, where only the known pairs of the `counted` classes count."""
+    labels = batch.label_ids()
+    ranking = Ranking.of(scores, np.where(labels < counted.stop, labels, -1), top_k)
+    is_known = np.take_along_axis(batch.known(scores.shape[1]), ranking.classes, axis=1)
+    counts = is_known & (ranking.classes >= counted.start) & (ranking.classes < counted.stop)
+    return BestClasses(ranking.classes, ranking.scores, ranking.hits & counts, counts)
+
+
+def _map_of_ties(ranking: Ranking, known_counts: np.ndarray, hashes: np.ndarray) -> Metric:
     """`map_all` of a model under which all the videos tie, given [classes] for how many videos each is known.
 
     A class's AP is then the true share of those videos. Their mean is written as a mean over videos, to be resampled.
     """
-    label_weights = len(ranking) / videos_known[ranking.labels]
+    label_weights = len(ranking) / known_counts[ranking.labels]
     video_weights = np.bincount(ranking.label_videos(), label_weights, len(ranking))
     classes_with_positives = max(1, int(np.count_nonzero(ranking.class_positives())))
     return Mean(video_weights / classes_with_positives, bucket_of(hashes))

@@ -7,6 +7,7 @@ import numpy as np
 
 from filmgate.metrics.ranking import Ranking
 from filmgate.metrics.thresholds import logits
+from filmgate.tasks.labels.tagging import BestClasses
 
 
 @dataclass(frozen=True)
@@ -36,17 +37,10 @@ class Mistakes:
         scores = np.where(has_rival, self.ranking.scores[first_false], 0)
         return classes, scores
 
-    def false_tags(self, thresholds: np.ndarray, count: int) -> Cases:
-        """The `count` most confident false tags under [classes] thresholds. Each video comes at most once."""
-        classes, scores = self.rivals
-        is_tag = (classes >= 0) & (scores >= thresholds[classes])
-        videos = _highest(scores, is_tag, count)
-        return Cases(videos, classes[videos], scores[videos])
-
-    def misses(self, thresholds: np.ndarray, count: int) -> Cases:
-        """The `count` labels with the lowest scores, among those that miss their [classes] thresholds."""
-        is_missed = self.true_scores < thresholds[self.ranking.labels]
-        return self._label_cases(_highest(-self.true_scores, is_missed, count))
+    def misses(self, best: BestClasses, is_tag: np.ndarray, count: int) -> Cases:
+        """The `count` labels with the lowest scores, among those that are not tags. `is_tag` is a mask of `best`."""
+        is_found = (best.classes[self._label_videos] == self.ranking.labels[:, None]) & is_tag[self._label_videos]
+        return self._label_cases(_highest(-self.true_scores, ~is_found.any(axis=1), count))
 
     def suspects(self, count: int) -> Cases:
         """The `count` labels above which the model puts a false class furthest, in logits. Each video comes once."""
@@ -84,6 +78,15 @@ class Mistakes:
     def _label_cases(self, places: np.ndarray) -> Cases:
         """The labels at some places of `ranking.labels`."""
         return Cases(self._label_videos[places], self.ranking.labels[places], self.true_scores[places])
+
+
+def false_tags(best: BestClasses, is_tag: np.ndarray, count: int) -> Cases:
+    """The `count` most confident false tags, where `is_tag` is a mask of `best`. Each video comes at most once."""
+    is_false = is_tag & best.counted & ~best.hits
+    first_false = (np.arange(len(is_false)), is_false.argmax(axis=1))
+    scores = best.scores[first_false]
+    videos = _highest(scores, is_false[first_false], count)
+    return Cases(videos, best.classes[first_false][videos], scores[videos])
 
 
 def changed_most(after: np.ndarray, before: np.ndarray, count: int) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The report's sections on tags and on single videos, and its tables of every class and every test video."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,58 +8,46 @@ import pyarrow.compute as pc
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
+from filmgate.base.console import counted
 from filmgate.config import LABELS
-from filmgate.metrics import Ranking
+from filmgate.data.problems import name_some
+from filmgate.data.store import DatasetReader, Videos
 from filmgate.metrics.thresholds import Pairs
 from filmgate.registry import StoredModel
+from filmgate.tasks.findings import ClassCounts, share_sentence, video_noun
 from filmgate.tasks.judging import Review, Scorer, Thumbnails
 from filmgate.tasks.labels import LabelTask
 from filmgate.tasks.labels.judging import LabelEvaluator, LabelResults
-from filmgate.tasks.labels.mistakes import Cases, Mistakes, changed_most
-from filmgate.tasks.labels.tagging import LabelPredictor, pairs_of
-from filmgate.tasks.report import BLUE, GREY, render, svg_chart
+from filmgate.tasks.labels.mistakes import Cases, Mistakes, changed_most, false_tags
+from filmgate.tasks.labels.suspects import search
+from filmgate.tasks.labels.tagging import LabelPredictor
+from filmgate.tasks.report import BLUE, GREY, SHOWN, ShownVideo, found_and_missed, render, shown_videos, svg_chart
 
-SHOWN = 8
-"""The videos in each of the report's lists."""
 CONFUSIONS = 10
 SUSPECTS = 1000
 """The rows in the table of labels that may be wrong."""
-SUSPECT_VIDEOS = 50_000
-SUSPECT_FRAMES = 1_000_000
-"""The most training videos, and about the most frames, that are searched for wrong labels."""
 RELIABILITY_BINS = 10
 
 
-@dataclass(frozen=True)
-class ShownVideo:
-    """One video in a list of the report."""
-
-    video: str
-    picture: str
-    labels: str
-    finding: str
-
-
 class _ScoredVideos:
-    """An evaluator's videos with the candidate's results on them, and their ids and labels as text."""
+    """Some videos with a model's mistakes on them, and their ids, paths and labels as text."""
 
     def __init__(
-        self, evaluator: LabelEvaluator, results: LabelResults, names: list[str], thumbnails: Thumbnails
+        self, data: DatasetReader, videos: Videos, mistakes: Mistakes, names: list[str], thumbnails: Thumbnails
     ) -> None:
-        self._videos = evaluator.videos
+        self._data = data
+        self._videos = videos
         self._names = names
         self._thumbnails = thumbnails
-        self.ids = evaluator.data.ids(evaluator.videos)
-        self.mistakes = Mistakes(results.ranking, results.true_scores)
-        self.labels = _joined_names(names, results.ranking.labels, results.ranking.label_counts)
+        self.mistakes = mistakes
+        self.ids = pa.array(data.ids(videos), pa.string())
+        self.paths = pa.array(data.paths(videos), pa.string())
+        self.labels = _joined_names(names, videos.labels.flatten().to_numpy(), videos.labels.value_lengths().to_numpy())
 
     def show(self, videos: np.ndarray, findings: Sequence[str]) -> list[ShownVideo]:
         """The videos at some places, each with its finding."""
-        pictures = self._thumbnails(self._videos[videos])
-        return [
-            ShownVideo(self.ids[video], picture, self.labels[video].as_py(), finding)
-            for video, picture, finding in zip(videos.tolist(), pictures, findings, strict=True)
-        ]
+        truths = [f"Labels: {labels or 'none'}" for labels in self.labels.take(videos).to_pylist()]
+        return shown_videos(self._data, self._videos[videos], self._thumbnails, findings, truths)
 
     def show_cases(self, cases: Cases, finding: str) -> list[ShownVideo]:
         """The first few cases. `finding` may name the case's `{label}`, and the video's best false class, `{rival}`."""
@@ -89,21 +76,26 @@ def label_review(
     if not len(ranking.labels) or not np.isfinite(results[0].loss):
         return Review()
     tagger = LabelPredictor(LabelTask(model.card.fields), model)
-    test = _ScoredVideos(evaluator, results[0], tagger.names, thumbnails)
-    train = _scored_training_videos(evaluator, candidate, tagger.names, thumbnails)
-    suspects = train.mistakes.suspects(SUSPECTS)
-    pairs = pairs_of(ranking)
-    video_ap = test.mistakes.video_ap()
-    video_tags, tag_counts = _video_tags(evaluator.served_ranking(results[0], candidate), tagger)
+    names = tagger.names
+    best = results[0].best
+    is_tag = tagger.rule.tags(best.classes, best.scores)
+    tags, right = best.pairs(is_tag, ranking.class_positives()).above(np.zeros(len(names)))
+    counts = ClassCounts(names, ranking.class_positives(), tags.astype(int), right.astype(int))
 
-    false_tags = test.mistakes.false_tags(tagger.thresholds, SHOWN)
-    misses = test.mistakes.misses(tagger.thresholds, SHOWN)
+    data = evaluator.data
+    test = _ScoredVideos(data, evaluator.videos, Mistakes(ranking, results[0].true_scores), names, thumbnails)
+    searched = search(evaluator, candidate, len(names))
+    doubted = _ScoredVideos(data, searched.videos, searched.mistakes, names, thumbnails)
+    suspects = doubted.mistakes.suspects(SUSPECTS)
+    video_ap = test.mistakes.video_ap()
+
     lists = {
-        "The most confident false tags": test.show_cases(false_tags, "Tagged {label}"),
-        "The worst misses": test.show_cases(misses, "Missed {label}"),
+        "The most confident false tags": test.show_cases(false_tags(best, is_tag, SHOWN), "Tagged {label}"),
+        "The worst misses": test.show_cases(test.mistakes.misses(best, is_tag, SHOWN), "Missed {label}"),
     }
+    video_tags = _joined_names(names, best.classes[is_tag], is_tag.sum(axis=1))
     video_columns = {"id": test.ids, "labels": test.labels, "tags": video_tags, "ap": video_ap.round(4)}
-    class_columns = _class_columns(tagger, pairs, ranking.class_ap())
+    class_columns = _class_columns(tagger, counts, ranking.class_ap())
     if len(results) > 1:
         champion = results[1]
         champion_ap = Mistakes(champion.ranking, champion.true_scores).video_ap()
@@ -112,48 +104,59 @@ def label_review(
         lists |= _changes(test, champion_ap, video_ap)
 
     confusions = [
-        (tagger.names[label], tagger.names[rival], videos, pairs.positives[label])
+        (names[label], names[rival], videos, counts.positives[label])
         for label, rival, videos in test.mistakes.confusions(CONFUSIONS)
     ]
-    section = render(
-        __package__,
-        "review.html",
-        fitted=LABELS in model.thresholds.outputs,
-        asked=model.card.tags.precision,
-        figures=_tag_figures(pairs, tagger.thresholds),
-        tags_a_video=tag_counts.mean(),
-        untagged=np.mean(tag_counts == 0),
-        reliability=_reliability_chart(pairs, tagger.calibrated(pairs.scores, pairs.classes)),
-        groups=lists,
-        confusions=confusions,
-        suspects=train.show_cases(suspects, "Doubts {label}, and prefers {rival}"),
-        searched=len(train.ids),
+    noun = video_noun(model.card)
+    return Review(
+        overview=found_and_missed(
+            "Found and missed", f"The test {noun}s of each class, and the tags they got.", counts
+        ),
+        mistakes=render(
+            __package__,
+            "mistakes.html",
+            noun=noun,
+            groups=lists,
+            confusions=confusions,
+            suspects=doubted.show_cases(suspects, "Doubts {label}, and prefers {rival}"),
+            searched=searched,
+        ),
+        statistics=_tag_section(tagger, counts, best.pairs(best.counted, counts.positives), is_tag.sum(axis=1)),
+        tables={
+            "classes": pa.table(class_columns),
+            "videos": pa.table(video_columns | {"path": test.paths}),
+            "suspects": _suspect_table(doubted, suspects, names),
+        },
+        findings=_findings(results[0], is_tag, evaluator.videos.group, counts, model),
     )
-    tables = {
-        "classes": pa.table(class_columns),
-        "videos": pa.table(video_columns),
-        "suspects": _suspect_table(train, suspects, tagger.names),
-    }
-    return Review(section, tables)
 
 
-def _scored_training_videos(
-    evaluator: LabelEvaluator, candidate: Scorer, names: list[str], thumbnails: Thumbnails
-) -> _ScoredVideos:
-    """A sample of the labelled training videos, in which to search for wrong labels."""
-    train = evaluator.data.videos("train").labelled()
-    within_frame_limit = max(1, int(SUSPECT_FRAMES / train.frames.mean()))
-    sample = train.sample(min(SUSPECT_VIDEOS, within_frame_limit))
-    on_train = replace(evaluator, videos=sample, all_videos=None)
-    (results,) = on_train.evaluate([candidate])
-    return _ScoredVideos(on_train, results, names, thumbnails)
+def _findings(
+    results: LabelResults, is_tag: np.ndarray, groups: np.ndarray, counts: ClassCounts, model: StoredModel
+) -> list[str]:
+    """How the tags did, in sentences. A video is right if it has no false tag and no missed label."""
+    noun = video_noun(model.card)
+    labels = results.ranking.label_counts
+    tags = (is_tag & results.best.counted).sum(axis=1)
+    right = (is_tag & results.best.hits).sum(axis=1)
+    is_right = (right == labels) & (right == tags)
 
+    has_several = labels.max() > 1
+    outcome = "right in every tag" if has_several else "right"
+    findings = [f"{share_sentence(is_right, np.ones_like(labels), groups, noun, outcome)}."]
+    if has_several:
+        recall = share_sentence(right, labels, groups, "label", "found")
+        precision = share_sentence(right, tags, groups, "tag", "right")
+        findings.append(f"{recall}, and {precision}.")
+    untagged = np.count_nonzero(~is_tag.any(axis=1) & (labels > 0))
+    if untagged:
+        findings.append(f"{counted(untagged, noun)} with a label got no tag.")
 
-def _video_tags(ranking: Ranking, tagger: LabelPredictor) -> tuple[pa.Array, np.ndarray]:
-    """Each video's tags as text, and how many it has."""
-    is_tag = (ranking.classes >= 0) & (ranking.scores >= tagger.thresholds[ranking.classes])
-    counts = is_tag.sum(axis=1)
-    return _joined_names(tagger.names, ranking.classes[is_tag], counts), counts
+    findings += counts.findings() + counts.precision_findings(model, LABELS)
+    untested = np.flatnonzero((counts.positives == 0) & (np.array(model.card.class_counts) > 0))
+    if len(untested):
+        findings.append(f"Not tested, for lack of a test {noun}: {name_some([counts.names[i] for i in untested])}.")
+    return findings
 
 
 def _joined_names(names: list[str], classes: np.ndarray, counts: np.ndarray) -> pa.Array:
@@ -175,25 +178,35 @@ def _changes(test: _ScoredVideos, champion_ap: np.ndarray, candidate_ap: np.ndar
     }
 
 
-def _tag_figures(pairs: Pairs, thresholds: np.ndarray) -> dict[str, float]:
-    class_tags, class_right = pairs.above(thresholds)
-    tags = class_tags.sum()
-    right = class_right.sum()
-    positives = pairs.positives.sum()
-    return {"Precision": right / max(tags, 1), "Recall": right / positives, "F1": 2 * right / (tags + positives)}
+def _tag_section(tagger: LabelPredictor, counts: ClassCounts, pairs: Pairs, video_tag_counts: np.ndarray) -> Markup:
+    """The figures of the tags, and a chart of how well the scores of the known `pairs` are calibrated."""
+    right = counts.right.sum()
+    return render(
+        __package__,
+        "tags.html",
+        fitted=LABELS in tagger.model.thresholds.outputs,
+        asked=tagger.model.card.tags.precision,
+        rule=tagger.rule,
+        precision=right / max(counts.tags.sum(), 1),
+        recall=right / counts.positives.sum(),
+        tags_a_video=video_tag_counts.mean(),
+        untagged=np.mean(video_tag_counts == 0),
+        reliability=_reliability_chart(pairs, tagger.calibrated(pairs.scores, pairs.classes)),
+    )
 
 
-def _class_columns(tagger: LabelPredictor, pairs: Pairs, ap: np.ndarray) -> dict[str, object]:
-    tags, right = pairs.above(tagger.thresholds)
+def _class_columns(tagger: LabelPredictor, counts: ClassCounts, ap: np.ndarray) -> dict[str, object]:
     with np.errstate(invalid="ignore"):
-        precision = right / tags
-        recall = right / pairs.positives
+        precision = counts.right / counts.tags
+        recall = counts.right / counts.positives
     return {
         "class": np.arange(len(ap)),
         "name": tagger.names,
         "train_videos": tagger.model.card.class_counts,
-        "test_videos": pairs.positives,
-        "tags": tags.astype(int),
+        "test_videos": counts.positives,
+        "found": counts.right,
+        "missed": counts.positives - counts.right,
+        "tags": counts.tags,
         "threshold": _rounded_column(tagger.thresholds),
         "precision": _rounded_column(precision),
         "recall": _rounded_column(recall),
@@ -201,15 +214,16 @@ def _class_columns(tagger: LabelPredictor, pairs: Pairs, ap: np.ndarray) -> dict
     }
 
 
-def _suspect_table(train: _ScoredVideos, suspects: Cases, names: list[str]) -> pa.Table:
-    rivals, rival_scores = train.mistakes.rivals
+def _suspect_table(doubted: _ScoredVideos, suspects: Cases, names: list[str]) -> pa.Table:
+    rivals, rival_scores = doubted.mistakes.rivals
     columns = {
-        "id": pa.array([train.ids[video] for video in suspects.videos], pa.string()),
+        "id": doubted.ids.take(suspects.videos),
         "class": suspects.classes,
         "label": pa.array(names).take(suspects.classes),
         "score": suspects.scores,
         "preferred": pa.array(names).take(rivals[suspects.videos]),
         "preferred_score": rival_scores[suspects.videos],
+        "path": doubted.paths.take(suspects.videos),
     }
     return pa.table(columns)
 
@@ -224,7 +238,10 @@ def _reliability_chart(pairs: Pairs, calibrated: np.ndarray) -> Markup:
 
     def draw(axes: Axes) -> None:
         axes.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
-        for name, scores, colour in ("Scores", pairs.scores, GREY), ("Calibrated", calibrated, BLUE):
+        curves = [("Scores", pairs.scores, GREY), ("Calibrated", calibrated, BLUE)]
+        if np.array_equal(calibrated, pairs.scores):
+            curves = [("Scores", pairs.scores, BLUE)]
+        for name, scores, colour in curves:
             bins = np.minimum(scores * RELIABILITY_BINS, RELIABILITY_BINS - 1).astype(int)
             counts = np.bincount(bins, minlength=RELIABILITY_BINS)
             score_sums = np.bincount(bins, scores, RELIABILITY_BINS)

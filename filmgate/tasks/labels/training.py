@@ -7,11 +7,17 @@ from keras import ops
 
 from filmgate.config import LABELS
 from filmgate.data.feed import Batch
-from filmgate.data.store import Videos
+from filmgate.data.store import DatasetReader, Videos
+from filmgate.metrics.thresholds import case_worth, fit_sharpness
 from filmgate.metrics.top import top_classes
 from filmgate.models.heads.labels import KNOWN
 from filmgate.tasks.labels import TOP_K, LabelTask
+from filmgate.tasks.labels.judging import LabelEvaluator, label_matrix
+from filmgate.tasks.scorer import KerasScorer
 from filmgate.tasks.training import TaskTraining, Tensors
+
+CALIBRATION_VIDEOS = 2000
+"""The most videos on which the sharpness of a softmax is fitted."""
 
 
 class LabelTraining(TaskTraining[LabelTask]):
@@ -23,6 +29,22 @@ class LabelTraining(TaskTraining[LabelTask]):
         if train.all_known:
             return lambda videos: {LABELS: videos.label_ids(width)}
         return lambda videos: {LABELS: videos.label_ids(width), KNOWN: videos.known(classes)}
+
+    def calibrate(self, trained: KerasScorer, data: DatasetReader) -> None:
+        """Fits the sharpness of the exclusive classes' softmax, on the videos whose labels say which one is true."""
+        exclusive = list(self.task.fields.exclusive)
+        if not exclusive:
+            return
+        model = trained.video
+        videos = data.videos("validate").labelled().sample(CALIBRATION_VIDEOS)
+        videos = videos[videos.known(model.classes)[:, exclusive].all(axis=1)]
+        if not len(videos):
+            return
+        logits = []
+        for batch, clips in LabelEvaluator(data, videos).batches():
+            logits.append(trained.raw(model, clips)[LABELS][: len(batch), exclusive])
+        truth = label_matrix(videos, model.classes)[:, exclusive]
+        model.heads[LABELS].sharpness.assign([fit_sharpness(np.concatenate(logits), truth, case_worth(videos.group))])
 
     def for_records(self, outputs: Tensors) -> Tensors:
         """Each video's best classes and their scores, in place of all the scores."""

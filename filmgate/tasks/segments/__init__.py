@@ -31,6 +31,11 @@ class SegmentTask(Task[OutputConfig]):
         "segment_map": "Segment mAP",
         "segment_map_100k": "Segment MAP@100000",
     }
+    explanations: ClassVar = {
+        "segment_gap": "1 if every segment that was rated present scores above every one that was rated absent.",
+        "segment_map": "The same for each class alone, averaged.",
+        "segment_map_100k": "Segment mAP within each class's 100,000 best segments, as on Kaggle.",
+    }
 
     def metrics(self) -> list[str]:
         return list(LabelsConfig.segment_metrics)

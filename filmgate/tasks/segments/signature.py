@@ -7,7 +7,6 @@ import numpy as np
 from keras import ops
 from scipy.special import expit
 
-from filmgate.config import LABELS
 from filmgate.data import SEGMENT_FRAMES, Layout, VideoBatch
 from filmgate.data.feed import Batch
 from filmgate.models import VideoModel
@@ -43,9 +42,9 @@ class SegmentSignature(Signature):
             inputs["fields"] = ops.take(video["fields"], owners, axis=0)
 
         if tuned is None:
-            logits = model(inputs)[LABELS]
+            logits = model.label_logits(model(inputs))
         else:
-            context = ops.take(model(video)[LABELS], owners, axis=0)
+            context = ops.take(model.label_logits(model(video)), owners, axis=0)
             logits = tuned(inputs | {"context": context})
         return {"scores": ops.reshape(ops.sigmoid(logits), (videos, count, model.classes))}
 
@@ -63,7 +62,7 @@ class SegmentSignature(Signature):
         if scorer.tuned is None:
             scores = scorer.outputs(short_videos)["scores"]
         else:
-            context = scorer.raw(scorer.video, clips)[LABELS][owners]
+            context = np.asarray(scorer.video.label_logits(scorer.raw(scorer.video, clips)))[owners]
             scores = expit(scorer.raw(scorer.tuned, short_videos, context=context)[: len(owners)])
         return {"scores": scores.reshape(videos, count, -1)}
 

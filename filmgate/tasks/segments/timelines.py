@@ -39,6 +39,7 @@ class RatedTimeline:
     """One video, with a track for each of the first few classes that it was rated for."""
 
     video_id: str
+    path: str
     frames: int
     tracks: list[ClassTrack]
 
@@ -60,7 +61,7 @@ def _timeline(data: DatasetReader, video: Videos, scorer: Scorer, vocabulary: Vo
         predicted = _bars(windows[:, 1], windows[:, 2], scores[:, label])
         rated = _bars(ratings.start[of_class], ratings.length[of_class], ratings.score[of_class])
         tracks.append(ClassTrack(vocabulary.name(label), predicted, rated))
-    return RatedTimeline(data.ids(video)[0], int(video.frames[0]), tracks)
+    return RatedTimeline(data.ids(video)[0], data.paths(video)[0], int(video.frames[0]), tracks)
 
 
 def _bars(starts: np.ndarray, lengths: np.ndarray, values: np.ndarray) -> list[TimelineBar]:

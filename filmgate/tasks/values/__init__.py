@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -23,6 +23,16 @@ class ValueTask(Task[OutputConfig]):
     """A model's numerical, binary and category outputs."""
 
     types = ("numerical", "binary", "category")
+    explanations: ClassVar = {
+        "r2": "1 if every prediction is exact, and 0 if they are no better than always guessing the mean.",
+        "mse": "The mean squared error. Lower is better.",
+        "mae": "How far off a prediction is, on average. Lower is better.",
+        "error": "How far the predictions lean to one side, on average. Lower is better.",
+        "ap": "1 if every video that is a yes scores above every one that is a no.",
+        "accuracy": "The share of videos that are right, where a score over 0.5 means yes.",
+        "top_1": "The share of videos whose likeliest category is right.",
+        "top_5": "The share of videos whose category is among the five likeliest.",
+    }
 
     def training(self) -> TaskTraining:
         from filmgate.tasks.values.training import ValueTraining

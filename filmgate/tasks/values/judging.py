@@ -12,9 +12,10 @@ from filmgate.data.store import Videos
 from filmgate.metrics.bucketed import POOLED_BINS, AveragePrecision, FromMeans, Means
 from filmgate.metrics.precision import RankedHits, best_first, log_loss
 from filmgate.metrics.resampling import Metric, Scores
-from filmgate.metrics.thresholds import Pairs, fit_thresholds
+from filmgate.metrics.thresholds import Pairs, case_worth, fit_thresholds, is_within_reach
 from filmgate.registry import ModelCard, StoredModel
 from filmgate.registry.thresholds import OutputThresholds
+from filmgate.tasks.findings import tag_f1
 from filmgate.tasks.judging import Evaluator, Review, Scorer, Thumbnails
 from filmgate.tasks.values import ValueTask
 
@@ -179,12 +180,17 @@ class ValueResults:
                 metrics |= {f"{name}/{metric}": value for metric, value in answers.metrics().items()}
         return metrics
 
-    def scores(self) -> Scores:
-        """The same metrics but the losses, as the gate resamples them."""
+    def scores(self, model: StoredModel | None = None) -> Scores:
+        """The same metrics but the losses, as the gate resamples them; and a stored `model`'s F1 on binary outputs."""
         by_output = []
         for name, answers in self.answers.items():
             if len(answers.truth):
-                metrics = value_metrics(answers, bucket_of(self.hashes[name]))
+                buckets = bucket_of(self.hashes[name])
+                metrics = value_metrics(answers, buckets)
+                if model and answers.type == "binary":
+                    is_tag = answers.predicted >= model.thresholds.of(name, 1)
+                    is_true = answers.truth > 0
+                    metrics["tag_f1"] = tag_f1(is_tag & is_true, is_tag, is_true, buckets)
                 by_output.append(Scores.of_output(name, len(answers.truth), metrics))
         return Scores.together(by_output)
 
@@ -201,7 +207,7 @@ class ValueEvaluator(Evaluator[ValueResults]):
     def scores(
         self, results: ValueResults, scorer: Scorer, card: ModelCard, model: StoredModel | None = None
     ) -> Scores:
-        return results.scores()
+        return results.scores(model)
 
     def baseline(self, results: ValueResults, card: ModelCard) -> Scores:
         outputs = {}
@@ -236,7 +242,7 @@ class ValueEvaluator(Evaluator[ValueResults]):
     ) -> Review:
         from filmgate.tasks.values.review import value_review
 
-        return value_review(self, results, candidate, thumbnails)
+        return value_review(self, candidate, model, thumbnails, results[0])
 
     def thresholds(self, scorer: Scorer, precision: float | None) -> dict[str, OutputThresholds]:
         binary_outputs = [name for name, output in self.task.outputs.items() if output.type == "binary"]
@@ -252,8 +258,10 @@ class ValueEvaluator(Evaluator[ValueResults]):
                 hits=truth,
                 counts=np.ones_like(truth),
                 positives=truth.sum(keepdims=True),
+                worth=case_worth(self.videos.group),
             )
             thresholds = fit_thresholds(pairs, precision)
             if thresholds is not None:
-                fitted[name] = OutputThresholds(thresholds=thresholds.tolist())
+                reached = is_within_reach(pairs, precision)
+                fitted[name] = OutputThresholds(thresholds=thresholds.tolist(), precision_reached=reached)
         return fitted
