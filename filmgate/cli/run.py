@@ -49,7 +49,10 @@ def _run(config: Config, workdir: str, as_json: bool, demo_clip: str | None = No
     measured = {name: value for name, value in summary.metrics.items() if value is not None}
     champion = f"version {summary.version} in {summary.registry}" if summary.version else "none"
     lines = [
-        f"{summary.headline}. {summary.reason}",
+        f"{summary.headline}.",
+        *(f"  {finding}" for finding in summary.findings),
+        "",
+        f"  gate      {summary.reason}",
         f"  test      {metric_line(measured)}",
         f"  champion  {champion}",
         f"  model     {summary.model}",

@@ -80,10 +80,12 @@ def _succeeded_within(latest_first: Iterable["PastRun"], hours: float) -> bool:
 def _champion_lines(registry: "Registry", champion: "Version", damage: list[str]) -> list[str]:
     model = registry.model(champion.model)
     since = f"{champion.created:%Y-%m-%d %H:%M} UTC"
+    findings = champion.outcome.verdict.findings if champion.outcome else []
     lines = [
         f"Version {champion.number} is in service, since its {champion.action} at {since}.",
         f"  why    {champion.reason}",
         f"  test   {metric_line(champion.metrics)}",
+        *(f"         {finding}" for finding in findings),
         f"  model  {model.folder}",
     ]
     if damage:

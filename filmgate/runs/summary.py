@@ -3,12 +3,33 @@
 from typing import Literal, Self
 
 from filmgate.config import Split
-from filmgate.registry import Registry
+from filmgate.registry import Outcome, Registry, Verdict, Version
 from filmgate.runs.manifests import Snapshot
 from filmgate.storage.documents import Document
 
 _ALWAYS_LISTED = ("gap", "map", "hit_at_one", "perr", "map_all")
 """The metrics that a summary always has. They are null for a model with no label head."""
+_WHY_NOT = {
+    "sound": "The model is faulty.",
+    "comparable": "It cannot stand in for the model that was in service.",
+    "floor": "It scores under a floor that gate.min sets.",
+    "baseline": "The test videos do not show that it does better than guessing.",
+    "better": "The test videos do not show that it should replace the model that was in service.",
+    "slice": "It is worse on some of the classes than the model that was in service.",
+    "addition": "What it adds does not work yet.",
+    "withdrawn": "The same model was rolled back before.",
+    "hold": "The registry was on hold.",
+}
+
+
+def plain_reason(verdict: Verdict) -> str:
+    """Why a model shipped or did not, in a sentence with no figures."""
+    if not verdict.passed:
+        rules = [check.rule for check in verdict.checks if check.rejects]
+        return _WHY_NOT[rules[0]] if rules else "It did not pass the gate."
+    if verdict.has_champion:
+        return "It passed every check, and replaced the model that was in service."
+    return "It is the first model, and it does clearly better than guessing."
 
 
 class RunSummary(Document):
@@ -19,6 +40,8 @@ class RunSummary(Document):
     """The champion's number."""
     headline: str
     reason: str
+    findings: list[str]
+    """What the candidate got right and wrong, in plain sentences."""
     metrics: dict[str, float | None]
     videos: dict[Split, int]
     report: str
@@ -33,18 +56,29 @@ class RunSummary(Document):
         champion = registry.champion()
         assert outcome, "a run that ends well records its outcome"
         stored = registry.model(outcome.model)
-        headline = outcome.status.capitalize()
-        if snapshot.unchanged:
-            when = f"{outcome.created:%Y-%m-%d %H:%M} UTC"
-            headline = f"Unchanged since the run of {when}, whose model was {outcome.status}"
         return cls(
             status="unchanged" if snapshot.unchanged else outcome.status,
             version=champion.number if champion else None,
-            headline=headline,
+            headline=_headline(outcome, champion, snapshot.unchanged),
             reason=outcome.verdict.reason,
+            findings=outcome.verdict.findings,
             metrics=dict.fromkeys(_ALWAYS_LISTED) | outcome.verdict.metrics,
             videos=outcome.videos,
             report=registry.report(outcome.key),
             model=stored.folder if stored.exists else outcome.candidate,
             registry=registry.location,
         )
+
+
+def _headline(outcome: Outcome, champion: Version | None, is_unchanged: bool) -> str:
+    """What happened and why, with no last full stop."""
+    if not is_unchanged:
+        shipped = "Shipped" if outcome.verdict.passed else "Not shipped"
+        return f"{shipped}. {plain_reason(outcome.verdict).removesuffix('.')}"
+    if champion and champion.model == outcome.model:
+        fate = "is in service"
+    elif outcome.verdict.passed:
+        fate = "was shipped, and has since been replaced"
+    else:
+        fate = "was not shipped"
+    return f"Unchanged since the run of {outcome.created:%Y-%m-%d %H:%M} UTC, whose model {fate}"

@@ -101,7 +101,9 @@ def test_the_webhook_is_told_a_rejection_and_then_that_nothing_changed(project, 
         ("tonight", "rejected"),
         ("tomorrow", "unchanged"),
     ]
-    assert hook.messages[0]["text"] == "filmgate: Rejected. Worse on &lt;!channel&gt;. There is no champion."
+    assert hook.messages[0]["text"] == (
+        "filmgate: Not shipped. It did not pass the gate. Worse on &lt;!channel&gt;. There is no champion."
+    )
     assert hook.messages[0]["reason"] == verdict.reason
 
 

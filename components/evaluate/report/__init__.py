@@ -1,4 +1,4 @@
-"""One self-contained HTML page that says what the gate decided, and why."""
+"""One self-contained HTML page that says whether a model shipped and why, then shows its mistakes and figures."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,9 @@ from matplotlib.ticker import MaxNLocator
 from filmgate.config import Config
 from filmgate.registry import Comparison, Verdict, Version
 from filmgate.runs.manifests import Dataset, Phase, Training
+from filmgate.runs.summary import plain_reason
 from filmgate.tasks import title
+from filmgate.tasks.judging import Review
 from filmgate.tasks.report import BLUE, GREY, render, svg_chart
 
 
@@ -37,21 +39,34 @@ class About:
         return yaml.safe_dump(settings, allow_unicode=True, width=math.inf)
 
 
+def findings_of(reviews: Sequence[Review], dataset: Dataset) -> list[str]:
+    """The tasks' findings, and a caution if the test videos may be too like the training videos."""
+    findings = [finding for review in reviews for finding in review.findings]
+    if findings and not dataset.groups:
+        findings.append(
+            "Nothing states the videos' sources, so these scores may be too high: clips of one recording or camera "
+            "may be in both the train and the test split. data.group_key keeps them together."
+        )
+    return findings
+
+
 def render_page(
     verdict: Verdict,
-    sections: Sequence[Markup],
+    reviews: Sequence[Review],
     training: Training,
     dataset: Dataset,
     history: Sequence[Version] = (),
     about: About | None = None,
 ) -> str:
-    """The page, to be saved as UTF-8. `sections` are the tasks' own."""
+    """The page, to be saved as UTF-8. `reviews` have the tasks' own sections."""
     phases = [phase for phase in (training.main, training.fine_tuning) if phase]
     return render(
         __package__,
         "page.html",
         verdict=verdict,
-        sections=sections,
+        outcome="Shipped" if verdict.passed else "Not shipped",
+        why=plain_reason(verdict),
+        reviews=reviews,
         training=training,
         curves=[(phase, training_curves(phase, verdict.metric)) for phase in phases],
         dataset=dataset,

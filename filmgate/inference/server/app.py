@@ -27,6 +27,7 @@ from filmgate.inference.server.guard import Guard, error_response
 from filmgate.inference.server.lanes import Lanes
 from filmgate.inference.server.limits import MOST_FILES, Limits, Refused
 from filmgate.inference.server.monitoring import ServerMetrics
+from filmgate.inference.server.report import StoredReport
 from filmgate.inference.server.tf_serving import PredictRequest, predict_together
 from filmgate.inference.server.uploads import read_uploads, tag_together
 from filmgate.tasks import title
@@ -35,7 +36,8 @@ MODEL = "/v1/models/filmgate"
 QUICK_BYTES = 64 << 10
 """A request this small is parsed where it arrives, since a thread would cost more than it saves."""
 _PAGE_POLICY = (
-    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src {}; connect-src 'self'; media-src blob:"
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src {}; connect-src 'self'; "
+    "media-src 'self' blob:"
 )
 
 
@@ -60,6 +62,7 @@ def make_app(follower: Follower, limits: Limits, access: Access) -> FastAPI:
         ("GET", "/", routes.page),
         ("GET", "/model", routes.model),
         ("GET", "/report", routes.report),
+        ("GET", "/clip/{video}", routes.clip),
         ("GET", "/{key}/{table}.csv", routes.table),
     ]
     for method, path, route in table:
@@ -192,12 +195,15 @@ class _Routes:
 
     def report(self, request: Request) -> Response:
         """The gate's report on the model in service."""
-        key = self._follower.served.report
-        if key:
-            uri = self._follower.registry.report(key)
-            if storage.exists(uri):
-                return _html(storage.read_bytes(uri), "'none'")
-        raise Refused(404, "This model has no report here.")
+        served = self._follower.served
+        report = StoredReport.read(self._follower.registry, served.report)
+        assert served.version, "only a registry's version has a report"
+        return _html(report.served_page(served.version, self._follower.latest).encode(), "'none'")
+
+    def clip(self, request: Request) -> Response:
+        """The file of a video that the report shows."""
+        report = StoredReport.read(self._follower.registry, self._follower.served.report)
+        return report.clip(request.path_params["video"])
 
     def table(self, request: Request) -> Response:
         """A CSV file that the report links to. The request only chooses among the files that the registry lists."""
