@@ -157,13 +157,13 @@ def few(trials: int) -> None:
         pushed = []
         for seed in range(trials):
             rng = np.random.default_rng(seed)
-            candidate = _gap_scores(classifier(accuracy, 30, rng), groups)
-            champion = _gap_scores(classifier(champion_accuracy, 30, rng), groups)
+            candidate = _gap_scores(_classifier(accuracy, 30, rng), groups)
+            champion = _gap_scores(_classifier(champion_accuracy, 30, rng), groups)
             pushed.append(judge(GateConfig(), candidate, champion, None, SOUND, terms=terms).passed)
         print(f"  {accuracy:.0%} right against {champion_accuracy:.0%}, {name}: pushed {_rate(pushed)}", flush=True)
 
 
-def classifier(accuracy: float, count: int, rng: np.random.Generator) -> Ranking:
+def _classifier(accuracy: float, count: int, rng: np.random.Generator) -> Ranking:
     """The ranking of so many videos of 4 classes by a calibrated model that is truly 50% or 90% right."""
     skill = {0.5: 0.84, 0.9: 2.45}[accuracy]
     labels = np.arange(count) % 4

@@ -1,6 +1,7 @@
 """Chooses whom a candidate is compared with, and on what terms."""
 
 from filmgate.components.evaluate.comparison import ModelComparison, can_stand_in
+from filmgate.components.evaluate.gate import TAG_F1, TAG_PRECISION
 from filmgate.components.evaluate.gate.terms import Terms
 from filmgate.registry import Registry, StoredModel, Verdict
 from filmgate.registry.versions import better_versions, has_seen
@@ -60,7 +61,7 @@ def _measured_from_the_best(
         against_best = Terms(ordered=ordered, rival=f"version {version.number}", promote=terms.promote)
         checks = ModelComparison(snapshot, dataset, candidate, best).verdict(against_best).checks
         for check in checks:
-            if check.rule == "better" and check.rejects and not check.subject.endswith("tag_f1"):
+            if check.rule == "better" and check.rejects and not check.subject.endswith((TAG_F1, TAG_PRECISION)):
                 detail = f"Tolerated losses are measured from the best version, so they do not add up. {check.detail}"
                 return verdict.overruled([check.model_copy(update={"detail": detail})])
         break

@@ -34,6 +34,7 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Say what is in service, since when, and how the last runs ended."""
+    from filmgate.registry.forgetting import erasure_notes
     from filmgate.runs.history import runs
 
     with failures(as_json):
@@ -44,6 +45,7 @@ def status(
             workdir = storage.resolve(workdir)
         champion = registry.champion()
         hold = registry.hold()
+        erasures = erasure_notes(registry)
         latest = list(islice(runs(registry, workdir), SHOWN_RUNS))
         damage = registry.model(champion.model).damage() if champion else []
         succeeded = None if within is None else _succeeded_within(runs(registry, workdir), within)
@@ -51,6 +53,7 @@ def status(
     lines = _champion_lines(registry, champion, damage) if champion else ["Nothing is in service."]
     if hold:
         lines.append(f"On hold since {hold.created:%Y-%m-%d %H:%M} UTC: {hold.reason}")
+    lines += erasures
     if latest:
         lines += _run_lines(latest)
     if within is not None:

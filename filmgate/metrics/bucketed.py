@@ -207,7 +207,8 @@ class FromCounts:
 
     def pooled_with(self, other: Metric) -> Self | None:
         """As `Metric.pooled_with`."""
-        if not isinstance(other, FromCounts):
+        # A formula may hold something of its model's own, such as its thresholds.
+        if not isinstance(other, FromCounts) or other.formula is not self.formula:
             return None
         return replace(self, counts=sparse.vstack([self.counts, other.counts], format="csr"))
 

@@ -117,5 +117,11 @@ def tag_f1(right: np.ndarray, tags: np.ndarray, positives: np.ndarray, buckets: 
     return FromMeans(terms, buckets, _f1)
 
 
+def tag_precision(right: np.ndarray, tags: np.ndarray, buckets: np.ndarray) -> FromMeans:
+    """The share of tags that are right, as the gate resamples it, from each video's counts of right tags and tags."""
+    terms = {"right": right.astype(float), "tags": tags.astype(float)}
+    return FromMeans(terms, buckets, lambda means: means["right"] / np.maximum(means["tags"], 1e-12))
+
+
 def _f1(means: Means) -> np.ndarray:
     return 2 * means["right"] / np.maximum(means["both"], 1e-12)

@@ -22,11 +22,15 @@ def full_ranking(scores):
     return FullRankingPrecision(LABELS, scores[TRUTH], GROUPS, 3, blocks)
 
 
+def ratio(totals):
+    return totals[:, 0] / totals[:, 1]
+
+
 def f1(scores):
     counts = np.zeros((BUCKETS, 2))
     tags = scores > 0.5
     np.add.at(counts, GROUPS, np.c_[2 * (tags & TRUTH).sum(axis=1), tags.sum(axis=1) + 1])
-    return FromCounts(sparse.csr_array(counts), lambda totals: totals[:, 0] / totals[:, 1])
+    return FromCounts(sparse.csr_array(counts), ratio)
 
 
 METRICS = {

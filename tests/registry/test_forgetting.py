@@ -43,7 +43,8 @@ def test_an_earlier_model_goes_at_once_and_never_comes_back(registry, tmp_path):
         [1, 3],
         [2],
     )
-    assert "version 2 was erased" in cli("registry", "list", "--registry", registry.location).stdout
+    for command in (["registry", "list"], ["status"]):
+        assert "version 2 was erased" in cli(*command, "--registry", registry.location).stdout
 
     assert "forgotten" in says(registry, "rollback", "--to", 2)["error"]
     for name in (model, candidate(str(tmp_path), 2).folder, candidate(str(tmp_path), 2, variant=1).folder):

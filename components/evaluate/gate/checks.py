@@ -137,7 +137,7 @@ def precise_tags(row: Comparison, asked: float, promote: str) -> Check:
     upper_bound = precision.interval[1] if precision.interval else precision.value
     if upper_bound >= asked:
         return check(outcome="passed", detail=f"{finding}: they are not shown to fall short.")
-    return check(outcome="failed", detail=f"{finding}. Ask for less, or use {promote}.")
+    return check(outcome="failed", detail=f"{finding}. Add labelled videos, ask for less, or use {promote}.")
 
 
 def same_weights() -> Check:

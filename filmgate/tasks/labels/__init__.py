@@ -31,6 +31,7 @@ class LabelTask(Task[OutputConfig]):
         "perr": "PERR",
         "map_all": "Full-ranking mAP",
         "tag_f1": "Tag F1",
+        "tag_precision": "Tag precision",
     }
     explanations: ClassVar = {
         "gap": "1 if every true label scores above every false one, over all the videos together.",
@@ -39,6 +40,7 @@ class LabelTask(Task[OutputConfig]):
         "perr": "The share that is right of a video's best classes, taking as many as it has labels.",
         "map_all": "mAP over every score, and not only each video's 20 best.",
         "tag_f1": "1 if every tag is right and none is missed. It depends on the thresholds.",
+        "tag_precision": "The share of tags that are right.",
     }
 
     def metrics(self) -> list[str]:

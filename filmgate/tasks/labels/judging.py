@@ -19,7 +19,7 @@ from filmgate.metrics.resampling import Metric, Scores
 from filmgate.metrics.thresholds import case_worth
 from filmgate.registry import ModelCard, StoredModel
 from filmgate.registry.thresholds import FALLBACK, OutputThresholds
-from filmgate.tasks.findings import tag_f1
+from filmgate.tasks.findings import tag_f1, tag_precision
 from filmgate.tasks.judging import Evaluator, Review, Scorer, Thumbnails, videos_known
 from filmgate.tasks.labels import TOP_K, LabelTask
 from filmgate.tasks.labels.metrics import class_slices, label_scores
@@ -134,6 +134,8 @@ class LabelEvaluator(Evaluator[LabelResults]):
             right = (is_tag & best.hits).sum(axis=1)
             tags = (is_tag & best.counted).sum(axis=1)
             metrics["tag_f1"] = tag_f1(right, tags, results.ranking.label_counts, bucket_of(results.hashes))
+            if card.tags.precision:
+                metrics["tag_precision"] = tag_precision(right, tags, bucket_of(results.hashes))
         return replace(scores, metrics=metrics)
 
     def baseline(self, results: LabelResults, card: ModelCard) -> Scores:

@@ -15,7 +15,7 @@ from filmgate.metrics.resampling import Metric, Scores
 from filmgate.metrics.thresholds import Pairs, case_worth, fit_thresholds, is_within_reach
 from filmgate.registry import ModelCard, StoredModel
 from filmgate.registry.thresholds import OutputThresholds
-from filmgate.tasks.findings import tag_f1
+from filmgate.tasks.findings import tag_f1, tag_precision
 from filmgate.tasks.judging import Evaluator, Review, Scorer, Thumbnails
 from filmgate.tasks.values import ValueTask
 
@@ -191,6 +191,8 @@ class ValueResults:
                     is_tag = answers.predicted >= model.thresholds.of(name, 1)
                     is_true = answers.truth > 0
                     metrics["tag_f1"] = tag_f1(is_tag & is_true, is_tag, is_true, buckets)
+                    if model.card.tags.precision:
+                        metrics["tag_precision"] = tag_precision(is_tag & is_true, is_tag, buckets)
                 by_output.append(Scores.of_output(name, len(answers.truth), metrics))
         return Scores.together(by_output)
 

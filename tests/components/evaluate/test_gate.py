@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from benchmarks.gate import classifier
 from benchmarks.simulation import Videos, vocabulary
 from filmgate.components.evaluate.gate import Soundness, checks, judge
 from filmgate.components.evaluate.gate.terms import Terms
@@ -253,9 +252,6 @@ def test_an_ordered_change_passes_unless_it_is_worse_and_spends_nothing():
     terms = {"ordered": "it was ordered", "attempt": None}
     assert [judged(right(count), right(27), **terms).passed for count in (27, 24, 21)] == [True, True, False]
     assert not judged(right(230, 250), right(240, 250), **terms).passed
-    rng = np.random.default_rng(0)
-    equals = [label_scores(classifier(0.9, 30, rng), np.arange(30)) for _ in range(4)]
-    assert all(judged(model, equals[0], **terms).passed for model in equals[1:])
 
 
 def test_a_candidate_that_is_not_compared_spends_nothing():

@@ -55,7 +55,9 @@ def test_a_small_project_holds_out_more_and_no_video_changes_sides_as_it_grows(p
 
 def test_a_test_split_that_is_too_small_is_announced(project, capsys):
     VIDEOS.write(project.folder / "train", "first", 1, 150)
-    advice = "no later one can replace it. Add videos, or raise data.test_fraction"
+    VIDEOS.write(project.folder / "test", "test", 1, 4)
+    project.set(data={"test": "test"})
+    advice = "has 4 videos, and the gate needs 5 to tell a good model from luck. Add new videos to data.test"
     assert advice in cli("check", "--config", project.config_file(), "--workdir", project.workdir).stdout
     project.preprocess()
     assert advice in capsys.readouterr().err
