@@ -1,6 +1,8 @@
-"""Tags on real video-level records: precision and recall at the fitted thresholds, and the search for wrong labels."""
+"""Tags on real videos: precision and recall at the fitted thresholds, and the search for wrong labels."""
 
+import csv
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -78,6 +80,36 @@ def swapped(train: Path, test: Path, vocabulary: Path, workdir: Path, share: flo
     for count in (100, 1000):
         caught = sum((row["id"], row["class"]) in wrong for row in suspects[:count])
         print(f"Of the {count} most suspect labels, {caught} were swapped, of {len(wrong):,} in all")
+
+
+@app.command()
+def planted(features: Path, workdir: Path, clips: int = 300, wrong: int = 10, plantings: int = 3) -> None:
+    """Gives some clips another class, and counts how many of them are among the report's first 20 suspects.
+
+    FEATURES is a folder that `filmgate extract` wrote, with one class for each clip. Each planting draws its own clips.
+    """
+    with (features / "videos.csv").open() as file:
+        all_rows = list(csv.DictReader(file))
+    classes = sorted({row["labels"] for row in all_rows})
+    for seed in range(plantings):
+        rng = np.random.default_rng(seed)
+        rows = [dict(all_rows[place]) for place in rng.permutation(len(all_rows))[:clips]]
+        for row in rows[:wrong]:
+            row["labels"] = rng.choice([name for name in classes if name != row["labels"]])
+
+        project = workdir / str(seed)
+        shutil.copytree(features, project / "features", dirs_exist_ok=True)
+        with (project / "features" / "videos.csv").open("w") as file:
+            writer = csv.DictWriter(file, list(rows[0]))
+            writer.writeheader()
+            writer.writerows(rows)
+        config = project / "config.yaml"
+        config.write_text(json.dumps({"data": {"train": "features"}}))
+
+        report_folder = Path(run(str(config), project / "work")["report"]).with_suffix("")
+        suspects = pyarrow.csv.read_csv(report_folder / "suspects.csv")["id"].to_pylist()
+        caught = {row["id"] for row in rows[:wrong]}.intersection(suspects[:20])
+        print(f"Planting {seed}: {len(caught)} of {wrong} among the first 20 of {len(suspects)} suspects")
 
 
 if __name__ == "__main__":

@@ -113,7 +113,7 @@ class ModelComparison:
             evaluator = evaluators[_CANDIDATE]
             review = evaluator.review(results, scorer, self._candidate, thumbnails)
             report = evaluator.report(results, scorer, self._card)
-            reviews.append(replace(review, section=report + review.section))
+            reviews.append(replace(review, statistics=report + review.statistics))
         return reviews
 
     def _unseen(self, models: Sequence[StoredModel]) -> Videos:

@@ -9,7 +9,7 @@ from filmgate.base.console import say, warn
 from filmgate.base.fingerprints import fingerprint
 from filmgate.components.evaluate.comparison import ModelComparison
 from filmgate.components.evaluate.export import store_model
-from filmgate.components.evaluate.report import About, render_page
+from filmgate.components.evaluate.report import About, findings_of, render_page
 from filmgate.data.table_writer import save_table
 from filmgate.hardware.tensorflow_setup import require_step_gpus, set_up_inference
 from filmgate.registry import Registry, StoredModel
@@ -76,6 +76,7 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str 
         verdict = comparison.verdict().overruled(objections)
         history = registry.versions()[: snapshot.champion or 0]
         reviews = comparison.reviews()
+        verdict = verdict.with_findings(findings_of(reviews, dataset))
 
         tables: dict[str, pa.Table] = {}
         for review in reviews:
@@ -84,7 +85,7 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str 
             save_table(storage.join(folder, path), table)
 
         about = About(run, datetime.now(UTC), snapshot.config, model, list(tables))
-        page = render_page(verdict, [review.section for review in reviews], training, dataset, history, about)
+        page = render_page(verdict, reviews, training, dataset, history, about)
         page = portable_page(page, storage.parent(snapshot.workdir))
         storage.write_bytes(storage.join(folder, REPORT), page.encode())
         return Evaluation(

@@ -22,7 +22,8 @@ def project(tmp_path_factory):
     project, names = Project(tmp_path_factory.mktemp("browser")), list(COLOURS)
     for seed in range(60):
         label = names[(seed + (seed % 5 == 0)) % 2]  # some are wrong, for the report to find
-        write_clip(project.folder / f"clips/{label}/{seed}.mp4", coloured(COLOURS[names[seed % 2]], 4, seed, 32, 32))
+        frames = coloured(COLOURS[names[seed % 2]], 4, seed, 32, 32)
+        write_clip(project.folder / f"clips/{label}/{seed}.webm", frames, codec="libvpx-vp9")
     both = np.concatenate([coloured(colour, 10, 99, 32, 32) for colour in COLOURS.values()])
     write_clip(project.folder / "both.webm", both, rate=2, codec="libvpx-vp9")
     data = {"train": "clips", "num_classes": None, "validate_fraction": 0.25, "test_fraction": 0.25}
@@ -79,11 +80,18 @@ def test_a_clip_is_played_and_tagged_and_the_report_opens(project, browser, tmp_
             page = opened.value
         else:
             page.get_by_text("Report").click()
-        expect(page.get_by_role("heading", name="Passed")).to_be_visible()
+        expect(page.get_by_role("heading", name="Shipped")).to_be_visible()
         expect(page.get_by_text("Doubts <script>").first).to_be_visible()
         assert page.evaluate("document.scripts.length == 0 && [...document.images].every(image => image.naturalWidth)")
-        assert page.locator(".examples img").count()
+        player = page.locator(".examples video[poster^='data:image']").first
+        if token:
+            expect(player).to_have_attribute("title", "Click to play")
+            player.click()
+        else:
+            player.evaluate("video => video.play()")
+        expect(player).to_have_js_property("videoWidth", 32)
         assert fits(page)
+        assert page.evaluate("[...document.querySelectorAll('section')].every(x => x.scrollWidth <= x.clientWidth)")
         page.screenshot(path=tmp_path / "report.png", full_page=True)
         if not token:
             with page.expect_download() as download:

@@ -110,6 +110,7 @@ def test_each_format_agrees_with_python(project, model, tmp_path, suffix):
     found = table(project, output, "--format", "tags")
     assert list(found) == ["id", "class", "name", "score"]
     over = {(ids[video], label) for video, label in np.argwhere(scores >= model.thresholds).tolist()}
+    over |= {(ids[video], scores[video].argmax()) for video in np.flatnonzero((scores < model.thresholds).all(axis=1))}
     assert set(zip(found["id"], found["class"], strict=True)) == over != set()
     assert [tag["name"] for video in model.tag(source) for tag in video["tags"]] == found["name"]
     assert table(project, output, "--format", "tags", "--top-k", 1)["class"] == scores.argmax(axis=1).tolist()

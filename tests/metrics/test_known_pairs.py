@@ -6,16 +6,16 @@ from types import SimpleNamespace
 import numpy as np
 import pyarrow as pa
 import pytest
-from sklearn.metrics import average_precision_score, log_loss
+from sklearn.metrics import average_precision_score, f1_score, log_loss
 
 from filmgate.data import BUCKETS, Fields
 from filmgate.data.store import Videos, in_batches
 from filmgate.data.vocabulary import Vocabulary
 from filmgate.metrics import Ranking, video_metrics
-from filmgate.metrics.thresholds import fit_calibration, fit_thresholds
+from filmgate.metrics.thresholds import Pairs, fit_calibration, fit_thresholds
 from filmgate.registry.thresholds import Thresholds
-from filmgate.tasks.labels import LabelTask, judging
-from filmgate.tasks.labels.tagging import pairs_of
+from filmgate.tasks.judging import videos_known
+from filmgate.tasks.labels import LabelTask, judging, suspects
 from filmgate.tasks.labels.training import LabelTraining
 
 VIDEOS, CLASSES = 300, 6
@@ -54,14 +54,16 @@ def setting(scores=SCORES, truth=TRUTH, known=KNOWN):
     """An evaluator whose train and test videos are the same, a scorer, and the model's card."""
     videos = videos_of(truth, known)
     data = SimpleNamespace(videos=lambda split: videos, ids=lambda some: [f"v{row}" for row in some.row])
+    data.paths = data.ids
     card = SimpleNamespace(
         vocabulary=Vocabulary.unnamed(truth.shape[1]),
         class_counts=(truth & known).sum(axis=0).tolist(),
         fields=Fields(),
+        extraction=None,
         videos={"train": len(videos)},
         tags=SimpleNamespace(precision=None),
     )
-    scorer = SimpleNamespace(outputs=lambda rows: {"scores": scores[rows]})
+    scorer = SimpleNamespace(outputs=lambda rows: {"scores": scores[rows]}, fields=Fields())
     return ByRow(data, videos, all_videos=len(videos)), scorer, card
 
 
@@ -174,14 +176,16 @@ def test_a_class_that_nobody_checked_leaves_no_videos():
 def test_thresholds_come_from_known_pairs_and_tag_rates_from_all(scores):
     evaluator, scorer, _ = setting(scores)
     fitted = evaluator.thresholds(scorer, None)["labels"]
-    pairs = pairs_of(Ranking.of(np.where(KNOWN, SCORES, -np.inf), np.where(TRUTH & KNOWN, np.arange(CLASSES), -1)))
-    assert len(pairs.scores) == KNOWN.sum()
+    hits = TRUTH[KNOWN].astype(float)
+    pairs = Pairs(np.nonzero(KNOWN)[1], SCORES[KNOWN], hits, np.ones_like(hits), (TRUTH & KNOWN).sum(axis=0))
     assert fitted.thresholds == pytest.approx(fit_thresholds(pairs), abs=1e-6)
     assert fitted.slope == pytest.approx(fit_calibration(pairs)[0])
     assert fitted.tag_rates == pytest.approx((scores >= np.array(fitted.thresholds)).mean(axis=0), abs=1e-6)
 
 
-def test_the_review_blames_no_unknown_pair_and_lists_every_tag():
+def test_the_review_blames_no_unknown_pair_and_lists_every_tag(monkeypatch):
+    monkeypatch.setattr(suspects, "PROBE_VIDEOS", 0)
+
     def tables(scores):
         evaluator, scorer, card = setting(scores)
         model = SimpleNamespace(card=card, thresholds=Thresholds())
@@ -195,6 +199,34 @@ def test_the_review_blames_no_unknown_pair_and_lists_every_tag():
     assert first["classes"]["precision"].to_pylist() == pytest.approx((tagged & TRUTH).sum(0) / tagged.sum(0), abs=1e-4)
     tag_counts = [len(tags.split("; ")) if tags else 0 for tags in second["videos"]["tags"].to_pylist()]
     assert tag_counts == (OTHER_SCORES >= 0.5).sum(axis=1).tolist()
+
+
+@pytest.mark.parametrize("counted", [range(CLASSES), range(4), range(4, 6)])
+def test_tag_f1_is_of_the_known_pairs_of_the_classes_that_count(counted):
+    evaluator, scorer, card = setting(OTHER_SCORES)
+    card.fields = Fields(exclusive=(3, 4))
+    evaluator = evaluator.on_classes({"labels": counted})
+    model = SimpleNamespace(card=card, thresholds=Thresholds())
+    scores = evaluator.scores(evaluator.evaluate([scorer])[0], scorer, card, model)
+    tagged = OTHER_SCORES >= 0.5
+    tagged[np.arange(VIDEOS), 3 + OTHER_SCORES[:, 3:5].argmin(axis=1)] = False
+    pairs = KNOWN & np.isin(np.arange(CLASSES), counted)
+    assert scores.metrics["tag_f1"].value == pytest.approx(f1_score(TRUTH[pairs], tagged[pairs]))
+
+
+def test_a_class_that_a_videos_source_lacks_is_not_counted_as_known():
+    videos = videos_of(TRUTH[:3, :2] & [True, False], np.ones((3, 2), bool))
+    videos = replace(videos, unchecked=class_lists(np.array([[0, 1], [0, 1], [0, 0]], bool)))
+    assert videos_known(videos, 2).tolist() == [3, 1]
+
+
+def test_a_video_gets_its_best_class_only_where_nearly_all_have_a_label():
+    def always_tags(truth, precision=None):
+        evaluator, scorer, _ = setting(truth=truth, known=np.ones_like(KNOWN))
+        return evaluator.thresholds(scorer, precision)["labels"].always_tags
+
+    labelled = TRUTH | (np.arange(CLASSES) == 0) & ~TRUTH.any(axis=1, keepdims=True)
+    assert (always_tags(labelled), always_tags(labelled, 0.9), always_tags(TRUTH)) == (True, False, False)
 
 
 def test_no_mask_is_made_where_every_pair_is_known(monkeypatch):

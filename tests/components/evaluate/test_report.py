@@ -12,6 +12,7 @@ from filmgate.data.layout import YT8M_FRAME
 from filmgate.data.problems import Problem
 from filmgate.data.vocabulary import Entity, Vocabulary
 from filmgate.runs.manifests import Dataset, Epoch, Phase, Training
+from filmgate.tasks.judging import Review
 from filmgate.tasks.labels.metrics import class_slices, label_scores
 from filmgate.tasks.labels.report import class_sections, extremes
 
@@ -80,19 +81,21 @@ def report(candidate, champion, videos=400, incomparable=None, vocabulary=VOCABU
         feature_means=[],
         feature_variances=[],
     )
-    return verdict, render_page(verdict, [class_sections(vocabulary, ours, theirs)], TRAINING, dataset)
+    return verdict, render_page(
+        verdict, [Review(statistics=class_sections(vocabulary, ours, theirs))], TRAINING, dataset
+    )
 
 
 @pytest.mark.parametrize(
     ("case", "heading", "shown", "absent"),
     [
-        ((3.0, None), "Passed", "Worst", "Champion"),
-        ((3.0, 1.5), "Passed", "Gained most", "failed"),
-        ((1.5, 3.0), "Rejected", "failed", "Worst"),
-        ((3.0, 1.5, 5), "Rejected", "too small", "Worst"),
-        ((3.0, 1.5, 0), "Rejected", "too small", "Classes"),
-        ((3.0, None, 400, "the <classes> differ"), "Rejected", "The candidate", "Champion"),
-        ((np.full(6, np.nan), 1.5), "Rejected", "Lost most", "Worst"),
+        ((3.0, None), "Shipped", "Worst", "Champion"),
+        ((3.0, 1.5), "Shipped", "Gained most", "failed"),
+        ((1.5, 3.0), "Not shipped", "failed", "Worst"),
+        ((3.0, 1.5, 5), "Not shipped", "too small", "Worst"),
+        ((3.0, 1.5, 0), "Not shipped", "too small", "Classes"),
+        ((3.0, None, 400, "the <classes> differ"), "Not shipped", "The candidate", "Champion"),
+        ((np.full(6, np.nan), 1.5), "Not shipped", "Lost most", "Worst"),
     ],
     ids=["first", "better", "worse", "few videos", "no videos", "incomparable", "unsound"],
 )
