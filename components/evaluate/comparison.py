@@ -145,7 +145,7 @@ class ModelComparison:
             evaluator = evaluators[_CANDIDATE]
             review = evaluator.review(results, scorer, self._candidate, thumbnails)
             report = evaluator.report(results, scorer, self._card)
-            reviews.append(replace(review, section=report + review.section))
+            reviews.append(replace(review, statistics=report + review.statistics))
         return reviews
 
     @property

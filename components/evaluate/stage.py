@@ -10,7 +10,7 @@ from filmgate.base.fingerprints import fingerprint
 from filmgate.components.evaluate.decision import decide
 from filmgate.components.evaluate.export import store_model
 from filmgate.components.evaluate.gate.corrections import LABEL_DIGESTS, record_labels
-from filmgate.components.evaluate.report import About, render_page
+from filmgate.components.evaluate.report import About, findings_of, render_page
 from filmgate.data.table_writer import save_table
 from filmgate.hardware.tensorflow_setup import require_step_gpus, set_up_inference
 from filmgate.registry import Registry, StoredModel
@@ -74,8 +74,7 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str 
 
     def compare() -> Evaluation:
         verdict, reviews = decide(snapshot, dataset, candidate, can_be_pushed=not objections)
-        findings = [finding for review in reviews for finding in review.findings]
-        verdict = verdict.overruled(objections).with_findings(findings)
+        verdict = verdict.overruled(objections).with_findings(findings_of(reviews, dataset))
         history = registry.versions()[: snapshot.champion or 0]
 
         tables: dict[str, pa.Table] = {}
@@ -85,7 +84,7 @@ def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str 
             save_table(storage.join(folder, path), table)
 
         about = About(run, datetime.now(UTC), snapshot.config, model, list(tables))
-        page = render_page(verdict, [review.section for review in reviews], training, dataset, history, about)
+        page = render_page(verdict, reviews, training, dataset, history, about)
         page = portable_page(page, storage.parent(snapshot.workdir))
         storage.write_bytes(storage.join(folder, REPORT), page.encode())
         return Evaluation(
