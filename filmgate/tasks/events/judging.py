@@ -143,6 +143,8 @@ class SpottingEvaluator(EventEvaluator):
         counted = self.counted_classes
         thresholds = model.thresholds.of(self.output, counted.stop)[counted]
         formulas = {**results.formulas, "tag_f1": partial(metrics.detection_f1, thresholds=thresholds)}
+        if card.tags.precision:
+            formulas["tag_precision"] = partial(metrics.detection_precision, thresholds=thresholds)
         return replace(results, formulas=formulas).scores()
 
     def thresholds(self, scorer: Scorer, precision: float | None) -> dict[str, OutputThresholds]:

@@ -81,12 +81,23 @@ def detection_pairs(totals: np.ndarray) -> Pairs:
 
 def detection_f1(totals: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     """[rows], from summed counts [rows, cells]: the F1 of the `detection_pairs` that reach [classes] thresholds."""
+    right, tags, events = _tag_counts(totals, thresholds)
+    return 2 * right / np.maximum(tags + events, 1)
+
+
+def detection_precision(totals: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """As `detection_f1`, but the share of those detections that are right."""
+    right, tags, _ = _tag_counts(totals, thresholds)
+    return right / np.maximum(tags, 1)
+
+
+def _tag_counts(totals: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """[rows] counts of the right tags, of all the tags, and of the true events."""
     counts = totals.reshape(len(totals), -1, *_SHAPE)
     is_tag = thresholds[:, None] <= THRESHOLDS
     tags = (counts[:, :, _DETECTIONS] * is_tag).sum(axis=(1, 2))
     right = (counts[:, :, _hit_row(TIGHT[-1])] * is_tag).sum(axis=(1, 2))
-    events = counts[:, :, _EVENTS, 0].sum(axis=1)
-    return 2 * right / np.maximum(tags + events, 1)
+    return right, tags, counts[:, :, _EVENTS, 0].sum(axis=1)
 
 
 def average_map(totals: np.ndarray, tolerances: tuple[int, ...]) -> np.ndarray:
