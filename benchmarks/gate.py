@@ -118,7 +118,7 @@ def _first_pushes(clips: Clips, attempts: list[Attempt], seed: int) -> list[tupl
         first = (np.inf, np.inf)
         for night in np.flatnonzero(strengths > screens):
             if clips.is_pushed(candidates[night], champion, attempts[night]):
-                first = (night + 1, strengths[night])
+                first = (int(night) + 1, strengths[night])
                 break
         pushes.append(first)
     return pushes

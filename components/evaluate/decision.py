@@ -18,7 +18,7 @@ def decide(
     promote = registry.promote_command(candidate.card.fingerprint)
     if champion and has_seen(champion, snapshot.forgotten):
         comparison = ModelComparison(snapshot, dataset, candidate, None)
-        terms = Terms(first_because="Since the champion has seen a forgotten video", promote=promote)
+        terms = Terms(first_because="As a first model, since the champion has seen a forgotten video", promote=promote)
         verdict = comparison.verdict(terms).model_copy(update={"has_champion": True})
     else:
         if champion:

@@ -156,7 +156,7 @@ def _check_tags(
             outcomes.append(checks.no_right_tag(name, terms.promote))
         elif champion_tags:
             gain = PairedTest(tags, champion_tags, config.replicates, config.seed).estimate(RISK)
-            outcomes.append(checks.tags_not_much_worse(rows[name], gain, terms))
+            outcomes.append(checks.tags_not_much_worse(config, rows[name], gain, terms))
     return outcomes
 
 

@@ -112,10 +112,11 @@ def no_right_tag(metric: str, promote: str) -> Check:
     return Check(rule="better", subject=metric, outcome="failed", detail=detail, value=0)
 
 
-def tags_not_much_worse(row: Comparison, gain: Estimate, terms: Terms) -> Check:
+def tags_not_much_worse(config: GateConfig, row: Comparison, gain: Estimate, terms: Terms) -> Check:
     """Tags: fails if even the upper bound of the `gain` in the tags' F1 is a large loss."""
     assert row.champion
-    allowed = row.champion.value * (TAG_TOLERANCE_FOR_PRECISION if terms.precision else TAG_TOLERANCE)
+    share = TAG_TOLERANCE_FOR_PRECISION if terms.precision else TAG_TOLERANCE
+    allowed = max(share * row.champion.value, -config.min_gain)
     check = partial(
         Check, rule="better", subject=row.name, value=gain.value, interval=gain.interval, threshold=-allowed
     )

@@ -142,7 +142,8 @@ class SpottingEvaluator(EventEvaluator):
             return results.scores()
         counted = self.counted_classes
         thresholds = model.thresholds.of(self.output, counted.stop)[counted]
-        formulas = {**results.formulas, "tag_f1": partial(metrics.detection_f1, thresholds=thresholds)}
+        formulas = dict(results.formulas)
+        formulas["tag_f1"] = partial(metrics.detection_f1, thresholds=thresholds)
         if card.tags.precision:
             formulas["tag_precision"] = partial(metrics.detection_precision, thresholds=thresholds)
         return replace(results, formulas=formulas).scores()

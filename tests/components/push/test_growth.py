@@ -65,7 +65,7 @@ def test_corrected_labels_and_a_rename_need_no_gain(tmp_path):
     write_arrays(tmp_path / "videos", "first", TWELVE[:3], 150, noise=1)
     table = tmp_path / "videos" / "first.csv"
     right = table.read_text()
-    table.write_text(right.replace("first-0,bat", "first-0,cat").replace("first-1,cat", "first-1,dog"))
+    table.write_text(right.replace(",bat", ",cat", 6))
     project.run()
 
     table.write_text(right)

@@ -210,3 +210,10 @@ def test_a_hold_keeps_a_good_model_back_until_its_release(project):
 def test_a_dummy_feed_is_never_pushed(project):
     assert "train.dummy_feed" in project.run(train={"dummy_feed": True}).verdict.reason
     assert Registry(project.registry).champion() is None
+
+
+def test_new_thresholds_ship_with_the_champions_weights(project):
+    project.run(**STRONG)
+    verdict = project.run(**STRONG, tags={"precision": 0.8}).verdict
+    assert verdict.passed
+    assert [check.subject for check in verdict.checks if check.rule == "better"] == ["tags", "tag_f1", "tag_precision"]
