@@ -3,12 +3,12 @@
 from pydantic import BaseModel
 
 from filmgate.base.errors import InputError
-from filmgate.components.train.warm_start import saw_forgotten
 from filmgate.config.experiments import DistillConfig
 from filmgate.config.model import Architecture
 from filmgate.config.train import TrainConfig
 from filmgate.data.fields import Fields, meanings
 from filmgate.registry.stored_model import WEIGHTS, ModelCard, StoredModel
+from filmgate.registry.versions import has_seen
 from filmgate.runs.manifests import Dataset, Snapshot
 from filmgate.tasks import classes_of, tasks_of
 
@@ -68,7 +68,7 @@ def stored_teaching(
     shared_meanings = meanings(fields.outputs).items() & meanings(card.fields.outputs).items()
     shared = sorted(name for name, _ in shared_meanings)
     obstacle = _obstacle(card, snapshot, dataset, fields, shared)
-    if saw_forgotten(teacher, snapshot):
+    if has_seen(teacher, snapshot.forgotten):
         obstacle = "it has seen videos that were since forgotten"
     if obstacle:
         raise InputError(f"distill.teacher: {teacher.folder} cannot teach this model: {obstacle}.")

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from functools import cache
 
-import numpy as np
-
 from filmgate.base.console import warn
 from filmgate.config.model import Architecture
 from filmgate.config.outputs import LABELS
 from filmgate.data.fields import Fields, FieldSummary, meanings
 from filmgate.inference.changed_champion import changed_card
 from filmgate.registry.stored_model import ModelCard, StoredModel
+from filmgate.registry.versions import has_seen
 from filmgate.runs.manifests import Dataset, Snapshot
 from filmgate.tasks import classes_of, tasks_of
 
@@ -20,17 +19,11 @@ def starts_warm(snapshot: Snapshot, dataset: Dataset, architecture: Architecture
     if not snapshot.config.train.warm_start:
         return False
     obstacle = _obstacle(champion.card, snapshot, dataset, architecture)
-    if saw_forgotten(champion, snapshot):
+    if has_seen(champion, snapshot.forgotten):
         obstacle = "it has seen videos that were since forgotten"
     if obstacle:
         warn(f"starting cold, and not from the champion: {obstacle}")
     return not obstacle
-
-
-def saw_forgotten(model: StoredModel, snapshot: Snapshot) -> bool:
-    """Whether the model has seen a video that `filmgate forget` erased. Nothing may then learn from it."""
-    forgotten = np.array(snapshot.forgotten, np.uint64)
-    return len(forgotten) > 0 and bool(np.isin(forgotten, model.seen()).any())
 
 
 def _obstacle(champion: ModelCard, snapshot: Snapshot, dataset: Dataset, architecture: Architecture) -> str | None:
