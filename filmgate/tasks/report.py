@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from filmgate.base.console import signed
 from filmgate.data.store import DatasetReader, Videos
 from filmgate.data.video import id_hash
+from filmgate.media.limits import is_video
 from filmgate.tasks import explanation, title
 from filmgate.tasks.findings import ClassCounts
 from filmgate.tasks.judging import Thumbnails
@@ -74,7 +75,11 @@ def shown_videos(
     data: DatasetReader, videos: Videos, thumbnails: Thumbnails, findings: Sequence[str], truths: Sequence[str]
 ) -> list[ShownVideo]:
     """The videos for a list of the report. `findings` and `truths` have a line for each."""
-    columns = zip(data.ids(videos), data.paths(videos), thumbnails(videos), findings, truths, strict=True)
+    paths = []
+    for path, clip in zip(data.paths(videos), data.clips(videos), strict=True):
+        is_extracted = clip and not is_video(path)  # such a file is named by a hash, which tells the reader nothing
+        paths.append("" if is_extracted else path)
+    columns = zip(data.ids(videos), paths, thumbnails(videos), findings, truths, strict=True)
     return [ShownVideo(*row) for row in columns]
 
 

@@ -54,7 +54,7 @@ def setting(scores=SCORES, truth=TRUTH, known=KNOWN):
     """An evaluator whose train and test videos are the same, a scorer, and the model's card."""
     videos = videos_of(truth, known)
     data = SimpleNamespace(videos=lambda split: videos, ids=lambda some: [f"v{row}" for row in some.row])
-    data.paths = data.ids
+    data.paths = data.clips = data.ids
     card = SimpleNamespace(
         vocabulary=Vocabulary.unnamed(truth.shape[1]),
         class_counts=(truth & known).sum(axis=0).tolist(),

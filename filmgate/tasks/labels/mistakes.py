@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from filmgate.metrics.ranking import Ranking
 from filmgate.metrics.thresholds import logits
@@ -37,10 +38,14 @@ class Mistakes:
         scores = np.where(has_rival, self.ranking.scores[first_false], 0)
         return classes, scores
 
-    def misses(self, best: BestClasses, is_tag: np.ndarray, count: int) -> Cases:
-        """The `count` labels with the lowest scores, among those that are not tags. `is_tag` is a mask of `best`."""
+    def misses(self, best: BestClasses, is_tag: np.ndarray, count: int, skipped: ArrayLike = ()) -> Cases:
+        """The `count` labels with the lowest scores, among those that are not tags, but for the `skipped` videos'.
+
+        `is_tag` is a mask of `best`.
+        """
         is_found = (best.classes[self._label_videos] == self.ranking.labels[:, None]) & is_tag[self._label_videos]
-        return self._label_cases(_highest(-self.true_scores, ~is_found.any(axis=1), count))
+        is_missed = ~is_found.any(axis=1) & ~np.isin(self._label_videos, skipped)
+        return self._label_cases(_highest(-self.true_scores, is_missed, count))
 
     def suspects(self, count: int) -> Cases:
         """The `count` labels above which the model puts a false class furthest, in logits. Each video comes once."""

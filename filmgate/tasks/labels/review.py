@@ -89,9 +89,11 @@ def label_review(
     suspects = doubted.mistakes.suspects(SUSPECTS)
     video_ap = test.mistakes.video_ap()
 
+    wrong_tags = false_tags(best, is_tag, SHOWN)
+    misses = test.mistakes.misses(best, is_tag, SHOWN, skipped=wrong_tags.videos)
     lists = {
-        "The most confident false tags": test.show_cases(false_tags(best, is_tag, SHOWN), "Tagged {label}"),
-        "The worst misses": test.show_cases(test.mistakes.misses(best, is_tag, SHOWN), "Missed {label}"),
+        "The most confident false tags": test.show_cases(wrong_tags, "Tagged {label}"),
+        "The worst misses, in other videos": test.show_cases(misses, "Missed {label}"),
     }
     video_tags = _joined_names(names, best.classes[is_tag], is_tag.sum(axis=1))
     video_columns = {"id": test.ids, "labels": test.labels, "tags": video_tags, "ap": video_ap.round(4)}

@@ -18,6 +18,7 @@ def listed(cases):
 def test_each_kind_by_hand():
     assert listed(false_tags(BEST, IS_TAG, 5)) == [(1, 1), (2, 1)]
     assert listed(MISTAKES.misses(BEST, IS_TAG, 1)) == [(1, 0)]
+    assert listed(MISTAKES.misses(BEST, IS_TAG, 5, skipped=[1])) == [(2, 0)]
     assert listed(MISTAKES.suspects(5)) == [(1, 0), (2, 0)]
     assert MISTAKES.confusions(5) == [(0, 1, 2)]
     np.testing.assert_allclose(ap := MISTAKES.video_ap(), [1, 1 / 3, 1 / 2, 1], atol=1e-6)
