@@ -8,6 +8,7 @@ from filmgate.config.model import Architecture
 from filmgate.config.train import TrainConfig
 from filmgate.data.fields import Fields, meanings
 from filmgate.registry.stored_model import WEIGHTS, ModelCard, StoredModel
+from filmgate.registry.versions import has_seen
 from filmgate.runs.manifests import Dataset, Snapshot
 from filmgate.tasks import classes_of, tasks_of
 
@@ -67,6 +68,8 @@ def stored_teaching(
     shared_meanings = meanings(fields.outputs).items() & meanings(card.fields.outputs).items()
     shared = sorted(name for name, _ in shared_meanings)
     obstacle = _obstacle(card, snapshot, dataset, fields, shared)
+    if has_seen(teacher, snapshot.forgotten):
+        obstacle = "it has seen videos that were since forgotten"
     if obstacle:
         raise InputError(f"distill.teacher: {teacher.folder} cannot teach this model: {obstacle}.")
     return Teaching(

@@ -5,9 +5,11 @@ from functools import cache
 
 from filmgate.base.console import warn
 from filmgate.config.model import Architecture
+from filmgate.config.outputs import LABELS
 from filmgate.data.fields import Fields, FieldSummary, meanings
 from filmgate.inference.changed_champion import changed_card
 from filmgate.registry.stored_model import ModelCard, StoredModel
+from filmgate.registry.versions import has_seen
 from filmgate.runs.manifests import Dataset, Snapshot
 from filmgate.tasks import classes_of, tasks_of
 
@@ -17,6 +19,8 @@ def starts_warm(snapshot: Snapshot, dataset: Dataset, architecture: Architecture
     if not snapshot.config.train.warm_start:
         return False
     obstacle = _obstacle(champion.card, snapshot, dataset, architecture)
+    if has_seen(champion, snapshot.forgotten):
+        obstacle = "it has seen videos that were since forgotten"
     if obstacle:
         warn(f"starting cold, and not from the champion: {obstacle}")
     return not obstacle
@@ -42,6 +46,9 @@ def _obstacle(champion: ModelCard, snapshot: Snapshot, dataset: Dataset, archite
         obstacle = task.warm_start_obstacle(snapshot.vocabulary, champion)
         if obstacle:
             return obstacle
+    shared_exclusive = tuple(label for label in fields.exclusive if label < len(champion.vocabulary))
+    if LABELS in champion.fields.outputs and LABELS in fields.outputs and shared_exclusive != champion.fields.exclusive:
+        return "it differs in which classes exclude each other"
     return None
 
 
@@ -52,8 +59,9 @@ def model_fields(snapshot: Snapshot, dataset: Dataset, champion: ModelCard | Non
     """
     config = snapshot.config
     summaries = dict(dataset.summaries)
+    exclusive = tuple(dataset.exclusive) if config.model.exclusive else ()
     if champion is None:
-        return Fields(inputs=config.inputs, outputs=config.outputs, summaries=summaries)
+        return Fields(inputs=config.inputs, outputs=config.outputs, summaries=summaries, exclusive=exclusive)
 
     champion_meanings = meanings(champion.fields.outputs | champion.fields.inputs)
     shared = meanings(config.declared).items() & champion_meanings.items()
@@ -70,7 +78,7 @@ def model_fields(snapshot: Snapshot, dataset: Dataset, champion: ModelCard | Non
             summaries[name] = _keeping_ids(summaries[name], champion_summary, known, counts, name in config.inputs)
         elif warm:
             summaries[name] = champion_summary
-    return Fields(inputs=config.inputs, outputs=config.outputs, summaries=summaries)
+    return Fields(inputs=config.inputs, outputs=config.outputs, summaries=summaries, exclusive=exclusive)
 
 
 def _keeping_ids(
