@@ -58,7 +58,7 @@ def whole_number(text: str) -> int | None:
 
 def parse_seconds(text: str) -> float:
     """The seconds in `80.5`, `80,5`, `1:20` or `0:01:20`. A `ValueError` says what was expected."""
-    if not re.fullmatch(CLOCK, text.replace(",", ".")):
+    if not re.fullmatch(rf"{CLOCK}([eE][-+]?0?[0-6])?", text.replace(",", ".")):
         raise ValueError(f"expected seconds, such as 80.5 or 1:20.5, found {text!r:.40}")
     seconds = 0.0
     for part in text.split(":"):

@@ -35,7 +35,7 @@ def test_a_lone_mark_is_what_the_caller_says():
 def test_ids_and_times_are_such_numbers():
     assert set(map(whole_number, ["1234", "1,234", "1.234", "1234.0", "1234,00", "1.234E+03"])) == {1234}
     assert set(map(whole_number, ["1.5", "-1", "x", "", "nan", "1e12"])) == {None}
-    assert set(map(parse_seconds, ["80.125", "80,125", "1:20.125", "0:01:20,125"])) == {80.125}
+    assert set(map(parse_seconds, ["80.125", "80,125", "1:20.125", "0:01:20,125", "8.0125E+01"])) == {80.125}
 
 
 @pytest.mark.parametrize(("neighbour", "number"), [("2,5", 1.234), ("2.5", 1234)])

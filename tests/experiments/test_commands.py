@@ -68,7 +68,9 @@ def test_a_run_reuses_the_training_and_runs_compares_it_with_another(project):
 
 def test_the_test_split_changes_nothing_and_the_registry_is_left_alone(tmp_path):
     videos, results = list(VIDEOS.videos("all", 400)), []
-    spoilt = [replace(x, frames=np.roll(x.frames, 7), labels=(3,)) if id_hash(x.id) < 0.2 * 2**64 else x for x in videos]
+    spoilt = [
+        replace(x, frames=np.roll(x.frames, 7), labels=(3,)) if id_hash(x.id) < 0.2 * 2**64 else x for x in videos
+    ]
     for name, shard in (("true", videos), ("spoilt", spoilt)):
         project = Project(tmp_path / name).set(model={"hidden": 16}, data={"train": "all", "test_fraction": 0.2})
         Path(project.registry).mkdir(parents=True)
