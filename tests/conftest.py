@@ -65,6 +65,16 @@ def remembered_analyses():
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def unrendered_charts(request):
+    """Rendering its charts is a fifth of a small run, so it is left to the tests that look at reports."""
+    if request.path.stem in ("test_report", "test_browser"):
+        yield
+        return
+    with mock.patch("matplotlib.figure.Figure.savefig", lambda _, file, **__: file.write("<svg></svg>")):
+        yield
+
+
 @pytest.fixture
 def root():
     return f"gs://{BUCKET}/{uuid.uuid4().hex[:8]}"

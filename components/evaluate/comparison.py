@@ -166,7 +166,7 @@ class ModelComparison:
         same_weights = bool(self._champion.identity().intersection(self._card.identity))
         if self._card.tags != self._champion.card.tags:
             terms = replace(terms, retagged=same_weights, precision=self._card.tags.precision)
-        attempts = Attempts(Registry(self._snapshot.registry), self._champion.card)
+        attempts = Attempts(Registry(self._snapshot.registry), self._champion.card, self._snapshot.config.gate.nights)
         videos = hashlib.sha256(np.sort(self._videos.resampling_hash).tobytes()).hexdigest()
         key = fingerprint(weights_key(self._card), videos, self._snapshot.config.gate.metric)
         return replace(terms, attempt=partial(attempts.spend if spends and not same_weights else attempts.peek, key))

@@ -64,16 +64,16 @@ def rollback(
     location: Location = DEFAULT_REGISTRY,
     to: Annotated[int | None, typer.Option(metavar="N", help="The version; by default, the one before.")] = None,
     reason: Reason = NO_REASON,
-    _hold: Annotated[bool, typer.Option("--hold", help="Changes nothing: every rollback holds.")] = False,
+    hold: Annotated[bool, typer.Option(help="Let no run push until `release`.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Serve an earlier model again, as a new version. Runs then push nothing until `release`."""
+    """Serve an earlier model again, as a new version."""
     from filmgate.registry import decisions
 
     with failures(as_json):
         registry = open_registry(location)
-        version = decisions.roll_back(registry, to, _checked_reason(reason))
-        _announce(version, as_json, f" Runs will push nothing until {registry.command('release')}.")
+        version = decisions.roll_back(registry, to, _checked_reason(reason), hold)
+        _announce(version, as_json, f" Runs will push nothing until {registry.command('release')}." if hold else "")
 
 
 @app.command()

@@ -23,8 +23,6 @@ class DriftConfig(Section):
 class GateConfig(Section):
     """When a candidate is pushed."""
 
-    not_in_cache_key = frozenset({"nights", "min_videos"})
-
     metric: str = "gap"
     """The metric on which the candidate must beat the champion. With no label head, the default is the main metric
     of the first output. [The gate](gate.md) lists them."""
@@ -58,9 +56,10 @@ class GateConfig(Section):
     """Seeds the resampling."""
 
     nights: int = Field(1, ge=1, le=10_000)
-    """Has no effect: the risk of a false push is bounded over any number of runs."""
+    """No attempt against a champion takes more than this part of the 5% risk, which leaves more for
+    [later nights](gate.md#many-nights)."""
 
-    min_videos: int = Field(100, ge=10)
-    """Has no effect: the paired test holds for any number of videos."""
+    min_videos: int = Field(1, ge=1)
+    """The fewest test videos on which a champion may be replaced. The paired test itself holds at any size."""
 
     drift: DriftConfig = DriftConfig()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from filmgate import storage
+from filmgate.metrics.paired import ALL_SETS
 from filmgate.metrics.resampling import RISK
 from filmgate.registry.stored_model import ModelCard
 from filmgate.registry.versions import Registry
@@ -11,6 +12,8 @@ from filmgate.storage.documents import Document
 
 FIRST_SHARE = 0.8
 """Of the whole risk, for the first attempt. Attempt k after that takes 1/k of what is left."""
+SAMPLED_RISK = 0.04
+"""The whole risk where the paired test samples its swaps. The rest of the 5% is a margin for the sampling's error."""
 
 
 class Attempt(Document):
@@ -36,15 +39,20 @@ def fewest_groups(risk: float) -> int:
     return math.ceil(-math.log2(risk))
 
 
-def next_attempt(earlier: Sequence[Attempt], groups: int, key: str = "") -> Attempt:
+def next_attempt(earlier: Sequence[Attempt], groups: int, key: str = "", nights: int = 1) -> Attempt:
     """The attempt that follows the `earlier` ones, on so many groups of test videos.
 
     A test on n groups can only take a multiple of 1/2^n. So the share is rounded down to one, or else raised to the
-    least, while that much is left.
+    least, while that much is left. No share is more than one of so many `nights` would get.
     """
     number = len(earlier) + 1
-    left = earlier[-1].left if earlier else RISK
-    share = left / number if earlier else left * FIRST_SHARE
+    if earlier:
+        left = earlier[-1].left
+        share = left / number
+    else:
+        left = RISK if groups <= ALL_SETS else SAMPLED_RISK
+        share = left * FIRST_SHARE
+    share = min(share, RISK / nights)
     step = 0.5 ** min(groups, 60)
     risk = max(1, math.floor(share / step)) * step
     if risk >= left:
@@ -60,8 +68,9 @@ def weights_key(card: ModelCard) -> str:
 class Attempts:
     """The registry's record of the attempts against one champion's weights. It outlasts rollbacks and pruning."""
 
-    def __init__(self, registry: Registry, champion: ModelCard) -> None:
+    def __init__(self, registry: Registry, champion: ModelCard, nights: int = 1) -> None:
         self._folder = registry.path("attempts", weights_key(champion))
+        self._nights = nights
 
     def made(self) -> list[Attempt]:
         """The attempts so far, oldest first."""
@@ -75,7 +84,7 @@ class Attempts:
         for attempt in made:
             if attempt.key == key:
                 return attempt
-        return next_attempt(made, groups, key)
+        return next_attempt(made, groups, key, self._nights)
 
     def spend(self, key: str, groups: int) -> Attempt:
         """As `peek`, and records the attempt unless it cannot pass. Two runs at once get different attempts."""

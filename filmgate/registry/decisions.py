@@ -14,10 +14,10 @@ from filmgate.registry.versions import Registry, find_model, lineage
 LISTED_CANDIDATES = 5
 
 
-def roll_back(registry: Registry, number: int | None, reason: str) -> Version:
+def roll_back(registry: Registry, number: int | None, reason: str, then_hold: bool = True) -> Version:
     """Serves the model of version `number` again, and returns the new version that does so.
 
-    With no number, it goes back to the model that the champion replaced. The registry is then on hold.
+    With no number, it goes back to the model that the champion replaced. `then_hold` puts the registry on hold.
     """
     versions = registry.versions()
     standing, _ = lineage(versions)
@@ -38,7 +38,8 @@ def roll_back(registry: Registry, number: int | None, reason: str) -> Version:
     if damage:
         advice = recovery_advice(registry)
         raise InputError(f"Cannot go back to version {target.number}. {model.describe(damage)}. {advice}")
-    hold(registry, reason)  # first, so that no run can push in between
+    if then_hold:
+        hold(registry, reason)  # first, so that no run can push in between
     version = Version(
         number=champion.number + 1, model=target.model, action="rollback", reason=reason, metrics=target.metrics
     )

@@ -6,12 +6,13 @@ from filmgate.registry import Registry, decisions
 from filmgate.registry.attempts import Attempts, next_attempt
 from filmgate.registry.pruning import prune
 from filmgate.registry.versions import better_versions
+from tests.kit import cli
 from tests.registry.fakes import candidate, card, judged
 
 
 @pytest.mark.parametrize(
     ("groups", "risks"),
-    [(4, [0, 0, 0]), (5, [1 / 32, 0, 0]), (6, [2 / 64, 1 / 64, 0]), (256, [0.04, 0.005, 0.005 / 3])],
+    [(4, [0, 0, 0]), (5, [1 / 32, 0, 0]), (6, [2 / 64, 1 / 64, 0]), (256, [0.032, 0.004, 0.004 / 3])],
 )
 def test_most_of_the_risk_goes_to_the_first_attempt_and_it_never_runs_out(groups, risks):
     attempts = []
@@ -20,6 +21,22 @@ def test_most_of_the_risk_goes_to_the_first_attempt_and_it_never_runs_out(groups
     assert [attempt.risk for attempt in attempts[:3]] == pytest.approx(risks)
     assert sum(attempt.risk for attempt in attempts) < 0.05
     assert next_attempt(attempts, attempts[-1].groups_needed).risk > 0
+
+
+def test_gate_nights_leaves_more_for_later_attempts():
+    attempts = []
+    for _ in range(3):
+        attempts.append(next_attempt(attempts, 256, nights=10))
+    assert [attempt.risk for attempt in attempts] == pytest.approx([0.005] * 3)
+
+
+@pytest.mark.parametrize("hold", [True, False])
+def test_a_rollback_holds_unless_it_is_told_not_to(tmp_path, hold):
+    workdir, registry = str(tmp_path), Registry(str(tmp_path / "registry"))
+    for weights, gain in enumerate([None, 0.1]):
+        judged(workdir, registry.location, candidate(workdir, weights), str(weights), gain=gain)()
+    cli("registry", "rollback", "--registry", registry.location, *([] if hold else ["--no-hold"]))
+    assert (len(registry.versions()), bool(registry.hold())) == (3, hold)
 
 
 def test_only_a_new_attempt_that_could_pass_is_counted(tmp_path):

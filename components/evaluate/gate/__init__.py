@@ -62,7 +62,7 @@ def judge(
     outcomes = _check_soundness(soundness)
     if has_champion:
         outcomes.append(checks.stands_in(incomparable, terms.promote))
-    outcomes.append(checks.has_videos(videos, terms.promote))
+    outcomes.append(checks.has_videos(videos, config.min_videos if has_champion else 1, terms.promote))
 
     deciding = None
     if videos and champion:

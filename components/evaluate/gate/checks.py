@@ -53,13 +53,16 @@ def stands_in(incomparable: str | None, promote: str) -> Check:
     )
 
 
-def has_videos(videos: int, promote: str) -> Check:
-    """Comparable: there must be a test video. Whether there are enough is for the paired test to say."""
-    check = partial(Check, rule="comparable", subject="videos", value=videos, threshold=1)
-    if videos:
+def has_videos(videos: int, needed: int, promote: str) -> Check:
+    """Comparable: there must be `needed` test videos. Whether they show a gain is for the paired test to say."""
+    check = partial(Check, rule="comparable", subject="videos", value=videos, threshold=needed)
+    if videos >= needed:
         return check(outcome="passed", detail=f"There are test videos that the candidate has not seen ({videos:,}).")
+    finding = "There are no unseen test videos"
+    if videos:
+        finding = f"The unseen test videos ({videos:,}) are fewer than gate.min_videos ({needed:,})"
     advice = f"Add new labelled videos (to data.test, if it is set), or use {promote}."
-    return check(outcome="too_small", detail=f"There are no unseen test videos. {advice}")
+    return check(outcome="too_small", detail=f"{finding}. {advice}")
 
 
 def floor(row: Comparison, metric: Metric, threshold: float) -> Check:

@@ -50,6 +50,12 @@ def test_weak_then_strong_then_weak(metric):
     assert rejecting(verdict_of(WEAK, STRONG, metric=metric))[0] == ("better", metric)
 
 
+def test_min_videos_is_a_floor_on_replacing_a_champion():
+    assert rejecting(verdict_of(STRONG, WEAK, min_videos=1001)) == [("comparable", "videos")]
+    assert verdict_of(STRONG, WEAK, min_videos=1000).passed
+    assert verdict_of(STRONG, None, min_videos=1001).passed
+
+
 def test_the_verdict_holds_exact_values_and_is_repeatable():
     verdict, test = verdict_of(STRONG, WEAK), Videos.draw(1000, CLASSES, seed=0)
     ours, theirs = test.ranked_by(STRONG, 1).metrics(), test.ranked_by(WEAK, 2).metrics()

@@ -202,7 +202,7 @@ def test_a_hold_keeps_a_good_model_back_until_its_release(project):
     cli("registry", "release", "--registry", project.registry)
     assert not project.snapshot(**STRONG).unchanged
     assert not Path(project.registry, "attempts").exists()
-    assert project.run(**STRONG).verdict.confidence == pytest.approx(0.96)
+    assert project.run(**STRONG).verdict.confidence == pytest.approx(0.968)
     assert Registry(project.registry).numbers() == [1, 2]
     assert project.snapshot(**STRONG).unchanged
 
