@@ -24,7 +24,7 @@ from filmgate.cli import (
     serve,
     status,
 )
-from filmgate.hardware.cuda import share_gpu_memory
+from filmgate.hardware.cuda import take_gpu_memory_as_needed
 from filmgate.hardware.imports import prefer_onednn
 
 app = typer.Typer(
@@ -76,5 +76,5 @@ def main() -> None:
     """Sets up the process, which is the command's own, and runs the command line."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     prefer_onednn()
-    share_gpu_memory()
+    take_gpu_memory_as_needed()
     app(prog_name="filmgate")

@@ -20,7 +20,7 @@ def extract(
     as_json: AsJson = False,
 ) -> None:
     """Turn video files into features, in a folder that `data.train` can name."""
-    from filmgate.components.extract.export import extract_to
+    from filmgate.components.extract.standalone import extract_to
 
     with failures(as_json), libraries_silenced():
         patterns = [storage.resolve_pattern(pattern) for pattern in inputs]

@@ -56,7 +56,7 @@ class GateConfig(Section):
     """Seeds the resampling."""
 
     nights: int = Field(1, ge=1, le=10_000)
-    """No attempt against a champion takes more than this part of the 5% risk, which leaves more for
+    """Spreads the 5% risk evenly over so many attempts against a champion, which leaves more for
     [later nights](gate.md#many-nights)."""
 
     min_videos: int = Field(1, ge=1)

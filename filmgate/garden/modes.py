@@ -1,4 +1,4 @@
-"""Runs one mode, in this process."""
+"""Runs one `--mode` of `filmgate garden`, without the pipeline or the gate."""
 
 import os
 from concurrent.futures import ProcessPoolExecutor
@@ -18,7 +18,7 @@ from filmgate.hardware.cluster import Cluster
 
 def run_mode(mode: Mode, experiment: Experiment, model_dir: ModelDir, workdir: str, output: Output) -> None:
     """Trains, evaluates or both, as `mode` says. Data is packed in `workdir`, and results go to `output`."""
-    # What can be refused at once is refused before any data is packed.
+    # What can be refused at once is refused before any data is packed: `latest` raises if there is no checkpoint.
     latest_step = model_dir.latest() if mode == Mode.EVAL else max(model_dir.steps(), default=0)
     initial_weights = None
     if experiment.init_checkpoint and mode.trains and latest_step == 0:
@@ -39,7 +39,7 @@ def run_mode(mode: Mode, experiment: Experiment, model_dir: ModelDir, workdir: s
         training.run(evaluator, throughout=mode == Mode.TRAIN_AND_EVAL)
     elif evaluator and mode == Mode.EVAL:
         evaluator.evaluate_checkpoint(model_dir.latest())
-    elif evaluator:
+    elif evaluator:  # continuous_eval
         evaluator.follow()
 
 
@@ -56,7 +56,7 @@ def _choose_backend_and_gpus(experiment: Experiment) -> None:
     """Sets Keras's back end and the visible GPUs. Keras and CUDA read those once, when they are imported."""
     backend = experiment.config.train.backend
     if not find_spec(backend):
-        raise InputError(f"train.backend is {backend}, which is not installed: add filmgate's extra")
+        raise InputError(f"train.backend is {backend}, which is not installed: install filmgate[{backend}]")
     os.environ["KERAS_BACKEND"] = backend
     most_gpus = experiment.most_gpus
     if most_gpus is not None:

@@ -19,7 +19,7 @@ def wheel_folders() -> list[Path]:
     return [Path(folder) for folder in spec.submodule_search_locations or ()]
 
 
-def share_gpu_memory() -> None:
+def take_gpu_memory_as_needed() -> None:
     """Makes this process and its children take GPU memory as they need it. Call it before a GPU is first used.
 
     By default TensorFlow reserves nearly all of each GPU and JAX three quarters, so a second process finds none.

@@ -1,6 +1,6 @@
 """TensorFlow in a process that scores or encodes videos. It is imported only when it is set up."""
 
-from filmgate.hardware.cuda import preload_cuda, share_gpu_memory
+from filmgate.hardware.cuda import preload_cuda, take_gpu_memory_as_needed
 from filmgate.hardware.devices import gpus_asked, require_gpus
 from filmgate.hardware.imports import prefer_onednn
 
@@ -13,7 +13,7 @@ def set_up_inference() -> None:
     Recent GPUs multiply in TF32 by default, whose 10-bit mantissa is far coarser than the gate's soundness check.
     """
     prefer_onednn()
-    share_gpu_memory()
+    take_gpu_memory_as_needed()
     preload_cuda()
     import tensorflow as tf
 

@@ -43,7 +43,7 @@ def next_attempt(earlier: Sequence[Attempt], groups: int, key: str = "", nights:
     """The attempt that follows the `earlier` ones, on so many groups of test videos.
 
     A test on n groups can only take a multiple of 1/2^n. So the share is rounded down to one, or else raised to the
-    least, while that much is left. No share is more than one of so many `nights` would get.
+    least, while that much is left. Before that, the share is cut to what one of so many `nights` gets.
     """
     number = len(earlier) + 1
     if earlier:

@@ -20,7 +20,7 @@ SOURCES: list[type[Source]] = [RecordSource, TableSource, SoccerNetSource, Folde
 
 
 def source_named(name: str) -> type[Source]:
-    """The kind of source that a snapshot has recorded by its name."""
+    """The kind of source that a snapshot has recorded by its name, which therefore may not change."""
     return {kind.__name__: kind for kind in SOURCES}[name]
 
 

@@ -1,6 +1,6 @@
 """Files by location. A location is a string: an absolute path, or a gs:// URI.
 
-Each function passes its work to the location's `Backend`: a disk, or Cloud Storage.
+Each function that touches a file passes its work to the location's `Backend`: a disk, or Cloud Storage.
 """
 
 import glob
@@ -69,7 +69,7 @@ def stat(uri: str) -> File | None:
 
 
 def exists(uri: str) -> bool:
-    """Whether there is a file or a whole folder there."""
+    """Whether there is a file or a folder there. A folder that is half published or half removed is not there."""
     return _backend(uri).exists(uri)
 
 
@@ -79,7 +79,7 @@ def match(pattern: str) -> list[File]:
 
 
 def files_in(folder: str) -> list[File]:
-    """The files directly in a folder, which need not exist."""
+    """The files directly in a folder, hidden ones too. The folder need not exist."""
     return _backend(folder).files_in(folder)
 
 
@@ -88,7 +88,7 @@ def gone(files: Iterable[File]) -> set[File]:
     listed = set(files)
     folders = {parent(file.uri) for file in listed}
     present = {file for folder in folders for file in files_in(folder)}
-    # A listing may spell a name in another way.
+    # A listing may spell a name in another way, such as in another letter case.
     return {file for file in listed - present if stat(file.uri) != file}
 
 

@@ -1,4 +1,7 @@
-"""Decides whether a candidate replaces the champion. docs/gate.md gives the method and its limits."""
+"""The gate's checks on one pair of models. docs/gate.md gives the method and its limits.
+
+`decision.py` picks the pairs, and adds what the registry has to say, such as a hold.
+"""
 
 import math
 from collections.abc import Sequence
@@ -114,9 +117,10 @@ def _check_soundness(soundness: Soundness) -> list[Check]:
 def _against_champion(
     config: GateConfig, terms: Terms, metric: str, candidate: Scores, champion: Scores, can_pass: bool
 ) -> _Merit:
-    """The candidate must be better; or only not worse, if a change was ordered or an addition works.
+    """The candidate must be better; or only not worse, if the user changed classes or labels, or an addition works.
 
-    Only an attempt to show a gain spends risk, and only if the candidate `can_pass` whatever else was checked.
+    An attempt to show a gain is recorded in the registry, by `terms.attempt`, if the candidate `can_pass` whatever
+    else was checked. An attempt's risk is 0 where there are too few groups to pass.
     """
     if terms.retagged:
         return _Merit(checks.same_weights())
@@ -164,6 +168,7 @@ def _reason(outcomes: Sequence[Check]) -> str:
     """What the first check that rejects found, or else the one that shows the candidate's merit."""
     rejecting = [check for check in outcomes if check.rejects]
     if not rejecting:
+        # The checks on tags have the rule "better" too, but come later.
         return next(check.detail for check in outcomes if check.rule in ("better", "baseline"))
     sentences = [rejecting[0].detail]
     if rejecting[0].rule == "better":

@@ -15,7 +15,7 @@ from filmgate.components.train.watchdog import Watchdog
 from filmgate.config import TrainConfig
 from filmgate.data.feed import Batch
 from filmgate.hardware.cluster import Cluster
-from filmgate.hardware.cuda import share_gpu_memory
+from filmgate.hardware.cuda import take_gpu_memory_as_needed
 from filmgate.hardware.devices import require_gpus
 from filmgate.hardware.placement import Placement
 
@@ -48,7 +48,7 @@ class Engine(ABC):
 
     @property
     def precision(self) -> str:
-        """The config's precision, with `auto` resolved by the devices alone. `choose_precision` has the last word."""
+        """The config's precision, with `auto` resolved by the GPUs. `choose_precision` may pick bfloat16 on a CPU."""
         if self.config.precision != "auto":
             return self.config.precision
         return "bfloat16" if self.fast_bfloat16 else "float32"
@@ -81,7 +81,7 @@ class Engine(ABC):
 
     @abstractmethod
     def gradients(self, batch: Any) -> Sequence[Any]:
-        """The gradient of each trainable weight. No variable changes."""
+        """The gradient of each trainable weight, for histograms. No variable changes. Every worker must call it."""
 
     @abstractmethod
     def copies(self, variables: Sequence[keras.Variable]) -> Sequence[Any]:
@@ -98,7 +98,7 @@ class Engine(ABC):
 
 def start_engine(config: TrainConfig, cluster: Cluster) -> Engine:
     """The engine of Keras's back end. It returns once every worker of the cluster has joined."""
-    share_gpu_memory()
+    take_gpu_memory_as_needed()
     if keras.backend.backend() == "jax":
         from filmgate.components.train.engines.jax_engine import JaxEngine
 

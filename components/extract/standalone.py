@@ -1,4 +1,4 @@
-"""Extraction alone: a folder of features, and a table of them that a run reads."""
+"""`filmgate extract`, outside any run: it writes a folder of features, and a table of them that a run reads."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -36,8 +36,9 @@ class Extracted:
 def extract_to(output: str, patterns: Sequence[str], config: Config) -> Extracted:
     """Encodes the video files that some patterns match into the folder `output`, and lists them in its table.
 
-    Bad files stop it as they would a run, but only after the good ones are stored.
+    Bad files stop it, after the good ones are stored. Once the table exists, the odd bad video file is left out.
     """
+    # The table keeps every label with its times, whether or not this config uses them.
     shards = find_shards(patterns, replace(Request.of(config, "segments"), labels=True))
     if not any(shard.has_clips for shard in shards):
         raise InputError(f"{', '.join(patterns)} holds no video files")
@@ -46,7 +47,7 @@ def extract_to(output: str, patterns: Sequence[str], config: Config) -> Extracte
     listed = []
     for shard in with_distinct_ids(shards):
         listed += [(shard.file.uri, entry) for entry in contents.identified(shard.entries())]
-    contents.save(starts=[])
+    contents.save(starts=[])  # only the digests: nothing is packed, so no shard starts anywhere
 
     clips = {entry.clip: entry for _, entry in listed if video_file(entry)}
     folder = FeatureFolder.within(output, stored.extraction)
