@@ -25,8 +25,11 @@ _WHY_NOT = {
 def plain_reason(verdict: Verdict) -> str:
     """Why a model shipped or did not, in a sentence with no figures."""
     if not verdict.passed:
-        rules = [check.rule for check in verdict.checks if check.rejects]
-        return _WHY_NOT[rules[0]] if rules else "It did not pass the gate."
+        failed = [check for check in verdict.checks if check.rejects]
+        if not failed:
+            return "It did not pass the gate."
+        is_about_tags = failed[0].subject.rpartition("/")[2].startswith("tag_")
+        return "The tags that its thresholds give are not good enough." if is_about_tags else _WHY_NOT[failed[0].rule]
     if verdict.has_champion:
         return "It passed every check, and replaced the model that was in service."
     return "It is the first model, and it does clearly better than guessing."

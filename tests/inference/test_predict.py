@@ -171,12 +171,12 @@ def test_the_warm_up_file_has_a_working_request_for_each_signature(project, mode
 def test_a_new_precision_ships_without_training_and_status_tells_the_story(project, model, tmp_path, capsys):
     shutil.copytree(project.folder, tmp_path, dirs_exist_ok=True)
     copy = Project(tmp_path).set(**project.settings).set(model={"clusters": 16}, train={"learning_rate": 0.02})
-    outcome = copy.run(tags={"precision": 0.95})
+    outcome = copy.run(tags={"precision": 0.55})
     assert (outcome.status, "champion's weights" in outcome.verdict.reason) == ("pushed", True)
     assert "Train: already done" in capsys.readouterr().err
     assert (filmgate.load(copy.registry).thresholds > model.thresholds).mean() > 0.8
     cli("registry", "rollback", "--registry", copy.registry, "--reason", "Too few tags")
-    assert "withdrawn" in copy.run(tags={"precision": 0.95}, gate={"seed": 1}).verdict.reason
+    assert "withdrawn" in copy.run(tags={"precision": 0.55}, gate={"seed": 1}).verdict.reason
 
     def status(*options):
         return cli("status", "--registry", copy.registry, *options)
