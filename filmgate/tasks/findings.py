@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 from scipy.special import betaincinv
 
 from filmgate.base.console import counted
+from filmgate.config import LABELS
 from filmgate.data.problems import name_some
 from filmgate.metrics.bucketed import FromMeans, Means
 from filmgate.registry import ModelCard, StoredModel
@@ -44,7 +46,7 @@ class ClassCounts:
 
     def findings(self, output: str = "") -> list[str]:
         """Sentences on the classes that were never found. `output` names the output, unless it is the label head."""
-        never_found = [self.names[label] for label in np.flatnonzero((self.positives > 0) & (self.right == 0))]
+        never_found = list(compress(self.names, (self.positives > 0) & (self.right == 0)))
         if not never_found:
             return []
         where = f" in {output}" if output else ""
@@ -62,10 +64,11 @@ class ClassCounts:
         if is_reached and tags and right >= asked * tags:
             return []
         result = f"{right:,} of {counted(tags, 'tag')} right" if tags else "no tag at all"
+        where = "" if output == LABELS else f" for {output}"
         if is_reached:
-            return [f"tags.precision is {asked:g}, but for {output} the test videos got {result}."]
+            return [f"tags.precision is {asked:g}, but{where} the test videos got {result}."]
         return [
-            f"tags.precision of {asked:g} cannot be reached for {output} on the validate split. "
+            f"tags.precision of {asked:g} cannot be reached{where} on the validate split. "
             f"With the most precise thresholds that still give tags there, the test videos got {result}."
         ]
 

@@ -41,5 +41,5 @@ def test_classes_never_found_and_a_precision_that_was_not_kept():
         return counts.precision_findings(model, "labels")
 
     assert findings(None, True) == findings(0.8, True) == []
-    assert findings(0.9, True) == ["tags.precision is 0.9, but for labels the test videos got 8 of 10 tags right."]
+    assert findings(0.9, True) == ["tags.precision is 0.9, but the test videos got 8 of 10 tags right."]
     assert findings(0.8, False)[0].startswith("tags.precision of 0.8 cannot be reached")

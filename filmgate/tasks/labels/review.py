@@ -1,6 +1,7 @@
 """The report's sections on tags and on single videos, and its tables of every class and every test video."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -150,14 +151,14 @@ def _findings(
         recall = share_sentence(right, labels, groups, "label", "found")
         precision = share_sentence(right, tags, groups, "tag", "right")
         findings.append(f"{recall}, and {precision}.")
-    untagged = np.count_nonzero(~is_tag.any(axis=1) & (labels > 0))
+    untagged = int(np.count_nonzero(~is_tag.any(axis=1) & (labels > 0)))
     if untagged:
         findings.append(f"{counted(untagged, noun)} with a label got no tag.")
 
     findings += counts.findings() + counts.precision_findings(model, LABELS)
-    untested = np.flatnonzero((counts.positives == 0) & (np.array(model.card.class_counts) > 0))
-    if len(untested):
-        findings.append(f"Not tested, for lack of a test {noun}: {name_some([counts.names[i] for i in untested])}.")
+    untested = list(compress(counts.names, (counts.positives == 0) & (np.array(model.card.class_counts) > 0)))
+    if untested:
+        findings.append(f"Not tested, for lack of a test {noun}: {name_some(untested)}.")
     return findings
 
 

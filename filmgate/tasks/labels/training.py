@@ -37,7 +37,8 @@ class LabelTraining(TaskTraining[LabelTask]):
             return
         model = trained.video
         videos = data.videos("validate").labelled().sample(CALIBRATION_VIDEOS)
-        videos = videos[videos.known(model.classes)[:, exclusive].all(axis=1)]
+        is_decided = videos.known(model.classes)[:, exclusive].all(axis=1)
+        videos = videos[np.flatnonzero(is_decided)]
         if not len(videos):
             return
         logits = []
