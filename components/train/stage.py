@@ -119,7 +119,9 @@ def train(snapshot: Snapshot, dataset: Dataset, launch: Callable[[str, int], Non
         return Training.read(job.path(MANIFEST))
 
     if not find_spec(job.config.backend):
-        raise InputError(f"train.backend is {job.config.backend}, which is not installed: add filmgate's extra")
+        raise InputError(
+            f"train.backend is {job.config.backend}, which is not installed: install filmgate[{job.config.backend}]"
+        )
     if job.teaching and not job.teaching.weights:
         ensemble = train(undistilled(snapshot), dataset, launch)
         job.teaching.weights = snapshot.folder("training", ensemble.fingerprint, ensemble.main.weights)

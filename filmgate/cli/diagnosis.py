@@ -115,7 +115,7 @@ class Doctor:
         backend = self.config.train.backend
         workers = self.config.train.workers
         if not find_spec(backend):
-            raise InputError(f"train.backend is {backend}, which is not installed: add filmgate's extra")
+            raise InputError(f"train.backend is {backend}, which is not installed: install filmgate[{backend}]")
         present = len(visible_gpus())
         if not present:
             if "cluster" in self.config.model_fields_set and self.config.cluster.train.gpus:
