@@ -14,11 +14,12 @@ from filmgate.data.vocabulary import Vocabulary
 from filmgate.features.readers import extraction_of
 from filmgate.hardware.devices import training_devices
 from filmgate.hardware.placement import Placement
-from filmgate.registry import Outcome, Registry, StoredModel, find_model
+from filmgate.registry import Outcome, Registry, StoredModel, Version, find_model
 from filmgate.registry.decisions import recovery_advice
 from filmgate.registry.documents import Resolution
 from filmgate.registry.forgotten import forgotten_hashes
 from filmgate.registry.publishing import repair
+from filmgate.registry.versions import lineage
 from filmgate.runs.journal import Journal
 from filmgate.runs.manifests import Snapshot
 from filmgate.runs.stored_shards import store_answers, store_shards
@@ -75,6 +76,8 @@ def take_snapshot(config: Config, workdir: str, trial: bool = False) -> Snapshot
         devices,
     )
     key, outcome = _under_todays_defaults(key, config, registry)
+    if champion:
+        key, outcome = _after_undone_changes(key, outcome, champion, registry)
     sources = store_shards(shards, config.data.records, workdir, contents)
 
     count = counted(len({shard.file.uri for shard in shards}), "source" if has_clips else "file")
@@ -165,6 +168,26 @@ def _under_todays_defaults(key: str, config: Config, registry: Registry) -> tupl
         return key, outcome
     key = fingerprint(key, today.fingerprint)
     return key, registry.outcome(key)
+
+
+def _after_undone_changes(
+    key: str, outcome: Outcome | None, champion: Version, registry: Registry
+) -> tuple[str, Outcome | None]:
+    """The run's key and its outcome, where the data and the config may be those from before some change.
+
+    If a model that followed the change was pushed, the old outcome no longer says what should be in service. So that
+    version joins the key, and the run is judged again.
+    """
+    is_champions_own = champion.outcome and champion.outcome.key == key
+    if outcome is None or is_champions_own or outcome.created > champion.created:
+        return key, outcome
+    standing, _ = lineage(registry.versions())
+    for version in standing:
+        push = version.outcome
+        if outcome and push and push.key != key and push.verdict.follows_change and push.created > outcome.created:
+            key = fingerprint(key, version.number)
+            outcome = registry.outcome(key)
+    return key, outcome
 
 
 def _is_open(outcome: Outcome, registry: Registry) -> bool:

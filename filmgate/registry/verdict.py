@@ -71,6 +71,8 @@ class Verdict(Document):
     """Of a candidate that adds classes or outputs: its metrics on them all. `comparisons` are on the champion's."""
     confidence: float = 0.95
     """The confidence level of each end of a gain's interval."""
+    follows_change: bool = False
+    """Whether the candidate needed no gain, since the user had changed the labels, the classes or the thresholds."""
     left_out: str = ""
     """Names what the run went on without. The reason has it too."""
     gone: int = 0

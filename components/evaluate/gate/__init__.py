@@ -103,6 +103,7 @@ def judge(
         slices=slices,
         overall={name: overall.metrics[name].value for name in overall.metrics} if growth else {},
         confidence=1 - risk,
+        follows_change=terms.needs_no_gain,
     )
 
 
@@ -127,8 +128,7 @@ def _against_champion(
     pair = merit.Pair(
         config, terms, metric, candidate.metrics[metric], champion.metrics[metric], candidate.size(metric)
     )
-    additions = terms.growth.additions if terms.growth else ()
-    if terms.ordered or any(check.outcome == "passed" for check in additions):
+    if terms.needs_no_gain:
         gain = pair.test.estimate(RISK)
         return _Merit(merit.not_worse(pair, gain), gain)
 

@@ -61,3 +61,9 @@ class Terms:
     """Opens the sentence on a candidate that only has to beat the baseline."""
     promote: str = "`filmgate registry promote`"
     """The command that overrules the gate."""
+
+    @property
+    def needs_no_gain(self) -> bool:
+        """Whether the user has ordered a change, asked for other thresholds, or added something that works."""
+        additions = self.growth.additions if self.growth else ()
+        return bool(self.ordered) or self.retagged or any(check.outcome == "passed" for check in additions)

@@ -115,3 +115,26 @@ def test_a_month_of_changing_labels(tmp_path, root, place):
     assert storage.names(registry.path("models")) == [last.model]
     assert len(files_that_hold(f"{team.root}/clips", "alice")) == len(PRIVATE)
     assert team.snapshot().unchanged
+
+
+def test_a_change_that_is_undone_is_undone_in_service_too(tmp_path):
+    team = Team(tmp_path, str(tmp_path))
+    registry = Registry(team.registry)
+
+    def file_under(classes):
+        for number in range(VIDEOS):
+            team.put(number, classes[number % 4])
+
+    file_under(CLASSES)
+    first = team.run().model
+    file_under(CLASSES[::-1])
+    assert team.run().status == "pushed"
+    file_under(CLASSES)
+    assert not team.snapshot().unchanged
+    assert (team.run().status, registry.champion().model) == ("pushed", first)
+    assert team.snapshot().unchanged
+
+    assert team.run(tags={"precision": 0.9}).status == "pushed"
+    assert not team.snapshot().unchanged
+    assert (team.run().status, registry.champion().model) == ("pushed", first)
+    assert team.snapshot().unchanged
