@@ -124,6 +124,8 @@ def _placing_notices(
         notices.append(f"{counted(moved, 'video')} moved to the split of their group")
     elif moved:
         notices.append(f"{counted(moved, 'video')} found in more than one split, and kept in one")
+    if placing.ledger.starts_over:
+        notices.append("The videos' groups cut across their earlier sides, so the sides were dealt again")
     if placing.near_copies:
         notices.append(f"{counted(placing.near_copies, 'new video')} taken for near copies, and kept on one side")
     ungrouped = np.sum(placing.groups[kept_rows] == hashes[kept_rows])

@@ -1,6 +1,6 @@
 """Puts every copy of every video on a side: the one that the ledger has for it, or else the one that its hash draws."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -77,10 +77,24 @@ def place(
     follows_ledger = (had != NO_SIDE) & ~is_moved_by_user & ~(has_own_files & (roles != RATED))
     splits = np.where(largest(follows_ledger, family), had, drawn).astype(np.int8)
 
+    if group_names is not None and _drains_a_split(
+        ledger.sides_of(hashes)[may_be_held_out], splits[may_be_held_out], data
+    ):
+        dealt_again = place(copies, group_names, is_used, data, recorded, ledger.without_sides())
+        return replace(dealt_again, ledger=replace(dealt_again.ledger, starts_over=True))
+
     aliases = np.stack([id_hashes, hashes], axis=1)[id_hashes != hashes]
     own = Ledger(np.concatenate(keys), np.tile(splits, len(keys)), hashes[sketched], sketches, aliases)
     is_moved = (splits != asked) & ~(follows_ledger & may_be_held_out)
     return Placing(splits, ranks, groups, is_moved, len(np.unique(twins[0])), shares, Ledger().with_added(own))
+
+
+def _drains_a_split(before: np.ndarray, after: np.ndarray, data: DataConfig) -> bool:
+    """Whether test loses most of its videos, or validate all, as when groups cut across the sides of earlier runs."""
+    was_tested = before == TEST
+    if not data.test and np.sum(after[was_tested] == TEST) < np.sum(was_tested) / 2:
+        return True
+    return not data.validation and VALIDATE in before and VALIDATE not in after
 
 
 def largest(values: np.ndarray, sets: np.ndarray) -> np.ndarray:

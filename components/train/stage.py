@@ -54,7 +54,8 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
     cluster = Cluster.from_environment()
     members, config = student_settings(snapshot)
     architecture = _architecture(snapshot, dataset, members)
-    config = choose_training(config, architecture, dataset.videos)
+    exclusive = bool(dataset.exclusive) and snapshot.config.model.exclusive
+    config = choose_training(config, architecture, dataset.videos, exclusive)
     if cluster.size > 1:
         config = config.model_copy(update={"workers": cluster.size})
 

@@ -33,6 +33,8 @@ class Ledger:
     """The hash of an id beside that of a content that has had it, for videos that are known by their content."""
     history: tuple[str, ...] = ()
     """The fingerprints of the data that changed it, oldest first."""
+    starts_over: bool = False
+    """Of what a dataset adds: whether its sides were dealt again, and replace all those of the registry."""
 
     @classmethod
     def in_folder(cls, folder: str) -> Self:
@@ -45,7 +47,7 @@ class Ledger:
                     f"{uri} is in format {arrays['format']}, and this filmgate reads up to {FORMAT}: upgrade it"
                 )
             stored = {name: arrays[name] for name in ("keys", "sides", "sketched", "sketches", "aliases")}
-            return cls(**stored, history=tuple(arrays["history"].tolist()))
+            return cls(**stored, history=tuple(arrays["history"].tolist()), starts_over=bool(arrays["starts_over"]))
         except FileNotFoundError:
             return cls()
         except (BadZipFile, KeyError, ValueError, EOFError) as error:
@@ -86,6 +88,10 @@ class Ledger:
         aliases = np.unique(np.concatenate([self.aliases, other.aliases]), axis=0)
         return type(self)(keys, sides, sketched, sketches, aliases, history)
 
+    def without_sides(self) -> Self:
+        """The ledger with no video or group on any side."""
+        return replace(self, keys=self.keys[:0], sides=self.sides[:0])
+
     def without_sketches_of(self, hashes: np.ndarray) -> Self:
         """The ledger with nothing left of some videos but their hashes."""
         kept = ~np.isin(self.sketched, hashes)
@@ -97,4 +103,5 @@ def record_sides(dataset_folder: str, registry: str) -> None:
     ledger = Ledger.in_folder(registry)
     added = Ledger.in_folder(dataset_folder)
     if added.history and ledger.history[-1:] != added.history:
-        ledger.with_added(added).save(registry)
+        kept = ledger.without_sides() if added.starts_over else ledger
+        kept.with_added(added).save(registry)

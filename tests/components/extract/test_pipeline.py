@@ -106,10 +106,11 @@ def test_events_from_video_files(tmp_path, encoder):
         frames[(at := 6 + seed) : at + 2] = coloured(COLOURS["red"], 2, seed, 32, 32)
         lines.append(f"{write_clip(tmp_path / f'{seed}.mp4', frames, rate=2).name},flash,{at / 2}")
     (tmp_path / "events.csv").write_text("\n".join(lines))
-    project = project_of(tmp_path, encoder, "events.csv", validate_fraction=0.2, test_fraction=0.2)
+    project = project_of(tmp_path, encoder, "events.csv", validate_fraction=0.2, test_fraction=0.35)
     spotting = {"type": "spotting", "chunk_seconds": 8, "chunks_per_minute": 30, "radius_seconds": 1}
     project.set(outputs={"moments": spotting}, model={"channels": [16, 16]}, train={"learning_rate": 0.01})
-    assert project.run().status == "pushed"
+    outcome = project.run()
+    assert outcome.status == "pushed", outcome.verdict.reason
     options = ["--input", tmp_path / "10.mp4", "--output", tmp_path / "out.csv", "--format", "tags"]
     assert cli("predict", "--model", project.registry, *options).status == 0
     (row,) = rows(tmp_path / "out.csv")

@@ -19,23 +19,28 @@ def clips(sources=150, each=8):
         scene = 0.3 * classes[source % 10] + rng.normal(size=VIDEO.width)
         for number in range(each):
             frames = (scene + 0.2 * rng.normal(size=(1, VIDEO.width))).astype(np.float32)
-            yield Record(f"{source}-{number}", VIDEO, frames, labels=(source % 10,), fields={"camera": f"c{source}"})
+            yield Record(f"{source}-{number}", VIDEO, frames, labels=(source % 10,), fields={"scene": f"c{source}"})
 
 
 def test_a_group_key_keeps_a_source_on_one_side_and_the_score_honest(project):
     write_shard(project.folder / "clips.tfrecord", clips())
     project.set(data={"train": "clips.tfrecord", "test_fraction": 0.3}, model={"hidden": 128, "input_dropout": 0})
     project.set(train={"epochs": 15, "learning_rate": 0.01})
-    leaky, honest = project.run(), project.run(data={"group_key": "camera"}, registry="grouped")
+    leaky, honest = project.run(), project.run(data={"group_key": "scene"}, registry="grouped")
     assert leaky.verdict.metrics["hit_at_one"] > 0.95
     assert honest.verdict.metrics["hit_at_one"] < 0.7
 
-    snapshot, dataset = project.preprocess(data={"group_key": "camera"}, registry="grouped")
+    snapshot, dataset = project.preprocess(data={"group_key": "scene"}, registry="grouped")
     reader = snapshot.reader(dataset)
     sides = [{name.split("-")[0] for name in reader.ids(reader.videos(split))} for split in dataset.videos]
     assert sum(map(len, sides)) == len(set.union(*sides)) == 150
     # The first champion knew of no groups, so it has seen nearly every source.
-    assert project.run(data={"group_key": "camera"}).verdict.videos == 0
+    regrouped = project.run(data={"group_key": "scene"})
+    assert (regrouped.status, regrouped.videos) == ("rejected", honest.videos)
+    assert "which flatters it" in regrouped.verdict.reason
+    # The new sides hold, and are not dealt a third time.
+    _, later = project.preprocess(data={"group_key": "scene", "test_fraction": 0.1})
+    assert later.videos == honest.videos
 
 
 def test_a_small_project_holds_out_more_and_no_video_changes_sides_as_it_grows(project):

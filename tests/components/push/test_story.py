@@ -68,7 +68,7 @@ def files_that_hold(folder, text):
     return found
 
 
-@pytest.mark.parametrize("place", ["a disk", "a bucket"])
+@pytest.mark.parametrize("place", ["a disk", pytest.param("a bucket", marks=pytest.mark.long)])
 def test_a_month_of_changing_labels(tmp_path, root, place):
     team = Team(tmp_path, str(tmp_path) if place == "a disk" else root)
     registry = Registry(team.registry)
