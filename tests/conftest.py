@@ -4,6 +4,7 @@ import os
 # Google's clients would otherwise look for a metadata server.
 os.environ.update(NO_GCE_CHECK="true", KERAS_BACKEND="tensorflow", TF_CPP_MIN_LOG_LEVEL="3")
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # compiling takes longer than the few steps that tests run
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # idle threads spin, and each core has a test to run
 
 import uuid
 from pathlib import Path
@@ -63,6 +64,22 @@ def remembered_analyses():
 
     with mock.patch.object(preprocess, "_analyse_features", once):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def unoptimized_graphs():
+    """Optimizing a graph takes longer than the few steps that tests run. The processes that they start still do it."""
+    import tensorflow as tf
+
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_heap():
+    """TensorFlow keeps much of each graph for ever, so later collections need not walk it."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="module", autouse=True)
