@@ -66,12 +66,13 @@ def remembered_analyses():
         yield
 
 
-@pytest.fixture(scope="session", autouse=True)
-def unoptimized_graphs():
-    """Optimizing a graph takes longer than the few steps that tests run. The processes that they start still do it."""
+@pytest.fixture(scope="module", autouse=True)
+def unoptimized_graphs(request):
+    """Optimizing a graph takes longer than the few steps that tests run. It stays on where exact features matter."""
     import tensorflow as tf
 
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    is_exact = request.path.parent.name == "encoders" or request.path.stem == "test_dask"
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not is_exact})
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -20,13 +20,14 @@ OFFLINE = ["--disable-background-networking", "--disable-component-update", "--d
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     project, names = Project(tmp_path_factory.mktemp("browser")), list(COLOURS)
-    for seed in range(60):
+    for seed in range(70):
         label = names[(seed + (seed % 5 == 0)) % 2]  # some are wrong, for the report to find
         frames = coloured(COLOURS[names[seed % 2]], 4, seed, 32, 32)
-        write_clip(project.folder / f"clips/{label}/{seed}.webm", frames, codec="libvpx-vp9")
+        folder = "clips" if seed < 40 else "test"  # a WebM file has random bytes, so its side would be random
+        write_clip(project.folder / f"{folder}/{label}/{seed}.webm", frames, codec="libvpx-vp9")
     both = np.concatenate([coloured(colour, 10, 99, 32, 32) for colour in COLOURS.values()])
     write_clip(project.folder / "both.webm", both, rate=2, codec="libvpx-vp9")
-    data = {"train": "clips", "num_classes": None, "validate_fraction": 0.25, "test_fraction": 0.25}
+    data = {"train": "clips", "test": "test", "num_classes": None, "validate_fraction": 0.35}
     project.set(data=data, extract={"encoder": write_encoder(project.folder / "encoder")})
     assert project.run(train={"epochs": 8, "learning_rate": 0.02, "batch_size": 8}).status == "pushed"
     return project
