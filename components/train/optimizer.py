@@ -26,11 +26,10 @@ class Objective:
         penalties = [layer.penalty() for layer in self.model.lookups]
         if self.config.l2:
             penalties += [self.config.l2 / 2 * ops.sum(ops.square(kernel)) for kernel in self.model.kernels]
-        smoothing = self.config.label_smoothing or 0
         if self.teacher:
-            loss = self.model.fit_loss(batch, smoothing, self.teacher(batch))
+            loss = self.model.fit_loss(batch, self.config.label_smoothing, self.teacher(batch))
         else:
-            loss = self.model.fit_loss(batch, smoothing)
+            loss = self.model.fit_loss(batch, self.config.label_smoothing)
         # The penalties add to the gradient alone, so that the loss shown compares with the validate split's.
         return loss + sum(penalty - ops.stop_gradient(penalty) for penalty in penalties)
 

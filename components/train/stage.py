@@ -54,8 +54,7 @@ def make_job(snapshot: Snapshot, dataset: Dataset) -> Job:
     cluster = Cluster.from_environment()
     members, config = student_settings(snapshot)
     architecture = _architecture(snapshot, dataset, members)
-    exclusive = bool(dataset.exclusive) and snapshot.config.model.exclusive
-    config = choose_training(config, architecture, dataset.videos, exclusive)
+    config = choose_training(config, architecture, dataset.videos)
     if cluster.size > 1:
         config = config.model_copy(update={"workers": cluster.size})
 

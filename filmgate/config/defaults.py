@@ -159,27 +159,22 @@ def choose_architecture(
     return Architecture(**settings)
 
 
-def choose_training(
-    config: TrainConfig, architecture: Architecture, videos: Mapping[Split, int], exclusive: bool = False
-) -> TrainConfig:
+def choose_training(config: TrainConfig, architecture: Architecture, videos: Mapping[Split, int]) -> TrainConfig:
     """The config, with the settings that particular models need filled in. `make_plan` fills in the rest.
 
-    `videos` counts each split, and `exclusive` says whether some classes are trained as one choice.
+    `videos` counts each split.
     """
     if architecture.type == "attention":
         return _filled(config, {"learning_rate": round(_by_size(videos["train"], 4e-3, 1e-3), 4)})
     is_linear_probe = architecture.type == "logistic" and architecture.normalize == "centre"
     if is_linear_probe and videos["train"] < MANY_VIDEOS:
-        return _for_linear_probe(config, videos, exclusive)
+        return _for_linear_probe(config, videos)
     return config
 
 
-def _for_linear_probe(config: TrainConfig, videos: Mapping[Split, int], exclusive: bool) -> TrainConfig:
+def _for_linear_probe(config: TrainConfig, videos: Mapping[Split, int]) -> TrainConfig:
     chosen: dict[str, Any] = {"batch_size": 64, "learning_rate": 0.01}
     chosen["weight_decay"] = 0.1 if config.optimizer == "adamw" else None
-    if exclusive:
-        # A softmax stops learning once it separates the few videos, before it has found the best directions.
-        chosen["label_smoothing"] = 0.1
     if not (config.epochs or config.steps or config.steps_per_epoch):
         # A linear model of correlated features takes many steps to converge, however few the videos are.
         steps = max(PROBE_STEPS, 30 * videos["train"] // (config.batch_size or 64))

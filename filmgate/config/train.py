@@ -76,9 +76,8 @@ class TrainConfig(Section):
     """Adds half this times the kernels' sum of squares to the loss, which sums over classes."""
     clip_norm: PositiveFloat | None = None
     """The largest global norm of the gradient, applied after the all-reduce."""
-    label_smoothing: Share | None = None
-    """Moves each target this share of the way to one half. Unless set, there is none, except for a linear model of
-    video files with classes that exclude each other."""
+    label_smoothing: Share = 0
+    """Moves each target this share of the way to one half."""
     mixup: NonNegativeFloat = 0
     """The α of mixup's Beta(α, α), drawn for each video; 0 for no mixup."""
     class_balance: float = Field(0, ge=0, le=1)
