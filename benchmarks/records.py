@@ -1,6 +1,7 @@
 """Full-size frame-level records, and a store of them that is built with neither Beam nor TensorFlow."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.stages import snapshot_with
@@ -9,11 +10,13 @@ from filmgate.components.preprocess.pack import pack
 from filmgate.components.preprocess.stage import index_shards
 from filmgate.config.data import YT8M_CLASSES, RecordFormat
 from filmgate.data.store import FRAMES, NAMES, SEGMENTS, VIDEOS, Parts, write_table
+from filmgate.hardware.devices import usable_cores
 from filmgate.registry.ledger import Ledger
 from filmgate.runs.manifests import Dataset, Snapshot
 from filmgate.sources.finding import find_shards
 from filmgate.sources.reading import distinct_videos
 from filmgate.sources.records.decode import Record
+from filmgate.sources.records.encode import write_shard
 from filmgate.sources.synthetic import SyntheticVideos
 
 # 230 frames a video on average, as in YouTube-8M.
@@ -25,8 +28,11 @@ def generate(folder: Path, shards: int, videos: int) -> Path:
     """Returns a subfolder that has `shards` files of `videos` records each. It is written only if it is not there."""
     records = folder / f"records-{shards}x{videos}"
     if not records.exists():
-        with storage.staged(str(records)) as draft:
-            FULL_SIZE.write(draft, "train", shards, videos)
+        with storage.staged(str(records)) as draft, ThreadPoolExecutor(usable_cores()) as pool:
+            draft.mkdir()
+            names = [f"train{number:04}" for number in range(shards)]
+            paths = [draft / f"{name}.tfrecord" for name in names]
+            list(pool.map(write_shard, paths, [FULL_SIZE.videos(name, videos) for name in names]))
     return records
 
 
