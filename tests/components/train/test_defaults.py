@@ -7,8 +7,8 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.clips import EncodedClips
 from filmgate.base.errors import InputError
-from filmgate.config import ModelConfig, TrainConfig, defaults
-from filmgate.config.defaults import choose_architecture
+from filmgate.config import ModelConfig, TrainConfig
+from filmgate.config.defaults import choose_architecture, training
 from filmgate.data.layout import Feature, Layout
 from tests.kit import FRAME
 
@@ -52,12 +52,12 @@ def test_a_changed_default_of_a_setting_changes_the_fingerprint():
 def test_a_changed_default_that_depends_on_the_data_trains_a_candidate_once(project, monkeypatch):
     first = project.with_data().run()
     assert project.snapshot().unchanged
-    by_size = defaults._by_size
+    by_size = training.by_size
 
     def with_a_higher_rate(videos, small, large):
         return by_size(videos, 5e-3 if small == 2e-3 else small, large)
 
-    monkeypatch.setattr(defaults, "_by_size", with_a_higher_rate)
+    monkeypatch.setattr(training, "by_size", with_a_higher_rate)
     assert not project.snapshot().unchanged
     assert project.run().model != first.model
     assert project.snapshot().unchanged
