@@ -9,6 +9,7 @@ from keras import ops
 
 from filmgate.config import LookupConfig
 from filmgate.models.padding import Tensor
+from filmgate.models.products import product
 
 
 def kernel_initializer() -> keras.initializers.Initializer:
@@ -51,7 +52,7 @@ class Linear(keras.layers.Layer):
         if self.dictionary is not None:
             x = ops.matmul(x, self.dictionary)
             kernel = self.coefficients()
-        x = ops.matmul(x, kernel) if self.taps == 1 else ops.conv(x, kernel, padding="same")
+        x = product(x, kernel) if self.taps == 1 else ops.conv(x, kernel, padding="same")
         return x if self.bias is None else x + self.bias
 
     def start_at_zero(self) -> None:

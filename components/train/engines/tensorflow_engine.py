@@ -19,7 +19,9 @@ from filmgate.config import TrainConfig
 from filmgate.data.feed import Batch
 from filmgate.hardware.cluster import Cluster
 from filmgate.hardware.cuda import preload_cuda
+from filmgate.hardware.onednn import onednn_uses_avx2
 from filmgate.hardware.private_apis import set_join_timeout, skip_gradient_sum
+from filmgate.models.products import staggered_kernels
 
 # More than the steps that the loop has in flight, so that no read waits its turn.
 LOSS_READERS = 8
@@ -55,6 +57,7 @@ class TensorFlowEngine(Engine):
         self.device_kind = "GPU" if gpus else "CPU"
         capabilities = [tf.config.experimental.get_device_details(gpu).get("compute_capability") for gpu in gpus]
         self.fast_bfloat16 = bool(gpus) and all(capability and capability >= (8, 0) for capability in capabilities)
+        self._on_avx2 = not gpus and config.mode != "xla" and onednn_uses_avx2()
         self._strategy = self._choose_strategy()
         self.devices = self._strategy.num_replicas_in_sync
         if config.mode == "xla" and self.devices > 1 and not gpus:
@@ -99,7 +102,7 @@ class TensorFlowEngine(Engine):
 
     def _loss_and_gradients(self, batch: Any) -> list[tf.Tensor]:
         """The global batch's loss, and then the gradient of each trainable weight."""
-        with tf.GradientTape() as tape:
+        with staggered_kernels(self._on_avx2), tf.GradientTape() as tape:
             loss = self._objective(batch) / self.devices
         weights = [weight.value for weight in self._objective.model.trainable_weights]
         # Fine-tuning leaves the other outputs' heads out of the loss.
