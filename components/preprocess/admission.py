@@ -48,8 +48,9 @@ class Admission:
         """A row for each good video of the shard with this number, in the order of its part."""
         if shard.is_archive:
             scanned = scanned._replace(listing=scanned.listing.without_labels())
-        own = scanned.listing.annotations.filter(pc.field("rating").is_null() & pc.field("class").is_valid())
-        self.own_classes[shard.file.uri] |= self._labelling.changed(own["class"].unique().to_pylist())
+        stated = scanned.listing.annotations
+        own = stated["class"].filter(stated["rating"].is_null()).drop_null()
+        self.own_classes[shard.file.uri] |= self._labelling.changed(own.unique().to_pylist())
         listing = self.corrected(shard, scanned.listing)
         catalogue = listing.catalogue
         part_rows = pc.index_in(catalogue["key"], scanned.facts["key"].combine_chunks())

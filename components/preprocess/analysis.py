@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,14 +34,15 @@ def analyse_features(parts: Parts, videos: Videos) -> tuple[np.ndarray, np.ndarr
     batches = (_batch({"pooled": store.whole(batch)[:, 0]}) for batch in store.batches(store.view(videos)))
     example = {"pooled": np.zeros((1, parts.layout.width), np.float32)}
     with tempfile.TemporaryDirectory() as scratch, for_tensorflow(Path(scratch)) as folder:
-        result, _ = _analyse(batches, example, _feature_moments, folder)
+        result, _ = _analyse(batches, example, partial(_feature_moments, videos=len(videos)), folder)
     return result["mean"], result["variance"]
 
 
-def _feature_moments(inputs: Tensors) -> Tensors:
-    """Each analyzer adds much to Beam's graph, so one takes the mean and the mean square, in float64."""
+def _feature_moments(inputs: Tensors, videos: int) -> Tensors:
+    """Each analyzer adds much to Beam's graph, so one sums both the values and their squares, in float64."""
     values = tf.cast(inputs["pooled"], tf.float64)
-    mean, mean_square = tf.split(tft.mean(tf.concat([values, values**2], axis=1), reduce_instance_dims=False), 2)
+    sums = tft.sum(tf.concat([values, tf.square(values)], axis=1), reduce_instance_dims=False)
+    mean, mean_square = tf.split(sums / videos, 2)
     moments = {"mean": mean, "variance": tf.nn.relu(mean_square - mean**2)}
     return {name: tf.zeros_like(inputs["pooled"]) + tf.cast(value, tf.float32) for name, value in moments.items()}
 
@@ -101,7 +103,11 @@ def _analyse(
         shapes[name].dense_tensor.column_name = name
         shapes[name].dense_tensor.shape.dim.add(size=values.shape[1])
     adapter = TensorAdapterConfig(_batch(example).schema, shapes)
-    with tempfile.TemporaryDirectory() as scratch, beam_pipeline() as pipeline, tft_beam.Context(temp_dir=scratch):
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        beam_pipeline(["--no_pipeline_type_check"]) as pipeline,  # the graph is TFT's own, and checking it is slow
+        tft_beam.Context(temp_dir=scratch),
+    ):
         _inputs[scratch] = batches
         rows = pipeline | beam.Create([scratch]) | beam.FlatMap(_take_input)
         _ = (rows, adapter) | tft_beam.AnalyzeDataset(transform) | tft_beam.WriteTransformFn(folder)

@@ -31,7 +31,8 @@ class LateLabels:
     def faults(self, listing: Listing, facts: pa.Table, checks_arrays: bool) -> Iterator[tuple[int, str]]:
         """Each late video's row in the listing, with what is wrong. `facts` has a row for each video."""
         rows = listing.annotations
-        rows = rows.filter((pc.field("output") == LABELS) & pc.field("start").is_valid() & pc.field("rating").is_null())
+        is_timed = pc.and_(rows["start"].is_valid(), rows["rating"].is_null())
+        rows = rows.filter(pc.and_(is_timed, pc.equal(rows["output"], LABELS)))
         if not len(rows):
             return
         seconds = (facts["frames"].to_numpy() / facts["frame_rate"].to_numpy()).tolist()

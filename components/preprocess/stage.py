@@ -13,6 +13,7 @@ from filmgate import storage
 from filmgate.base.console import counted, say, warn
 from filmgate.base.errors import Damaged, Failure, InputError
 from filmgate.base.fingerprints import fingerprint
+from filmgate.base.garbage import seldom_collected
 from filmgate.components.preprocess.classes import misspelt_classes
 from filmgate.components.preprocess.drift import check_drift
 from filmgate.components.preprocess.fields import FieldReader
@@ -26,10 +27,12 @@ from filmgate.data.fields import Fields, event_outputs, value_fields
 from filmgate.data.listing import Listing
 from filmgate.data.store import FACTS, NAMES, SEGMENTS, VIDEOS, Part, Parts, Videos, read_table, write_table
 from filmgate.data.store.part import looks_whole
+from filmgate.hardware.imports import hidden_modules
 from filmgate.registry.ledger import Ledger
 from filmgate.registry.migrations import KeptHashes
 from filmgate.runs.journal import Journal
 from filmgate.runs.manifests import LISTINGS, TRANSFORM, Dataset, Snapshot, StoredShard, with_worker_image
+from filmgate.runs.private_settings import PrivateSettings
 from filmgate.runs.stored_shards import labelling_of, load_shard, without_files
 from filmgate.sources.scanning import Scan, scan
 from filmgate.sources.shards import Shard, total_bytes
@@ -39,15 +42,28 @@ from filmgate.tasks import tasks_of
 
 VERSION = 3
 CHECKING_THREADS = 8
+UNUSED_IN_PROCESS = (
+    "apache_beam.io.gcp.bigquery",
+    "apache_beam.io.gcp.gcsfilesystem",
+    "apitools",
+    "google.cloud.dataflow",
+    "scipy.ndimage",
+)
+"""What Beam and TFT import wherever they find it, which doubles their time. Only another runner may need any of it."""
 
 
 def step(snapshot_path: str, run: str, image: str, output: str) -> None:
     """The pipeline's step."""
     snapshot = Snapshot.read(snapshot_path)
-    with Journal(snapshot.workdir, run).step("preprocess") as publish:
+    has_beam_options = snapshot.config.preprocess.beam or PrivateSettings.from_environment().beam
+    with (
+        Journal(snapshot.workdir, run).step("preprocess") as publish,
+        hidden_modules(() if has_beam_options else UNUSED_IN_PROCESS),
+    ):
         publish(preprocess(with_worker_image(snapshot, image)), output)
 
 
+@seldom_collected()
 def preprocess(snapshot: Snapshot, needs: Sequence[Split] = SPLITS) -> Dataset:
     """Packs, indexes and analyses the data. `needs` are the splits that must not be empty."""
     snapshot = _pack_new_shards(snapshot)

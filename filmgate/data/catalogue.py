@@ -156,6 +156,8 @@ def text_field(catalogue: pa.Table, key: str) -> pa.Array:
     """Each video's field under a key, as text; "" where it has none."""
     fields = catalogue["fields"].combine_chunks()
     matches = pc.equal(fields.flatten().field("key"), key)
+    if not matches.true_count:
+        return pa.repeat("", len(catalogue))
     texts = [""] * len(catalogue)
     rows = fields.value_parent_indices().filter(matches).to_pylist()
     for row, value in zip(rows, fields.flatten().field("value").filter(matches).to_pylist(), strict=True):

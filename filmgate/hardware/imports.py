@@ -4,6 +4,8 @@ import gc
 import os
 import platform
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 _UNUSED = ("jax", "sklearn", "scipy.signal", "matplotlib.pyplot", "googleapiclient")
@@ -27,17 +29,25 @@ def import_tensorflow(*, keras: bool) -> None:
     if "tensorflow" in sys.modules:
         return
     prefer_onednn()
-    unneeded = _UNUSED if keras else _UNUSED + _FOR_TRAINING
-    hidden = [name for name in unneeded if name not in sys.modules]
-    # A module whose entry is None cannot be imported.
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()  # nothing that an import makes is garbage
     try:
-        import_module("tensorflow")
-        if keras:
-            import_module("keras")
+        with hidden_modules(_UNUSED if keras else _UNUSED + _FOR_TRAINING):
+            import_module("tensorflow")
+            if keras:
+                import_module("keras")
     finally:
         gc.freeze()
         gc.enable()
+
+
+@contextmanager
+def hidden_modules(names: Iterable[str]) -> Iterator[None]:
+    """Within the block, those of these modules that are not yet imported seem not to be installed."""
+    hidden = [name for name in names if name not in sys.modules]
+    # A module whose entry is None cannot be imported.
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
         for name in hidden:
             del sys.modules[name]

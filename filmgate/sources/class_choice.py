@@ -62,7 +62,7 @@ class Labelling:
 
     def changed(self, listed_ids: Iterable[int]) -> set[int]:
         """The ids in the vocabulary of some classes of the listings."""
-        ids = {label for label in listed_ids if label in self.listed.ids}
+        ids = set(filter(self.listed.ids.__contains__, listed_ids))
         return {self.new_ids[label] for label in ids} - {DROPPED} if self.new_ids else ids
 
 
