@@ -1,18 +1,18 @@
 """Packs one shard's frames into a part."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import IO
 
 import numpy as np
 import pyarrow as pa
 
 from filmgate import storage
 from filmgate.base.errors import Replaced, system_faults
+from filmgate.components.preprocess.spool import Place, Spool
 from filmgate.config import RecordFormat
 from filmgate.data import Layout, Video, dequantize
-from filmgate.data.store import FACTS, FRAMES, MEANS, Part, write_matrix, write_table
+from filmgate.data.store import FACTS, FRAMES, MEANS, write_matrix, write_table
+from filmgate.data.store.arrow import striped_places
 from filmgate.data.store.blocks import STRIPES
 from filmgate.encoders.cards import Extraction
 from filmgate.media.limits import is_video
@@ -20,6 +20,8 @@ from filmgate.runs.manifests import LISTINGS, StoredShard
 from filmgate.runs.stored_shards import load_shard
 from filmgate.sources.scanning import Scan, scan
 from filmgate.sources.shards import Shard
+from filmgate.storage.documents import MANIFEST
+from filmgate.storage.integrity import write_checksums
 
 # The feed makes one call for each block that a batch touches, so blocks are large. Evaluation downloads whole
 # blocks, so the lowest and the highest hashes, from which the held-out splits are carved, get blocks of their own.
@@ -38,77 +40,92 @@ def pack(
 ) -> None:
     """Writes a shard's part, unless it is there. The ids and labels inside records go into a listing of their own."""
     folder = storage.join(workdir, "parts", stored.part)
-
-    def write() -> Part:
-        scanned = _write_part(load_shard(stored, workdir, extraction, forgotten), form, folder)
+    manifest = storage.join(folder, MANIFEST)
+    with system_faults():
+        if storage.exists(manifest):
+            return
+        scanned, checksums = _write_part(load_shard(stored, workdir, extraction, forgotten), form, folder)
         if not stored.is_listed:
             storage.write_bytes(storage.join(workdir, LISTINGS, stored.listing), scanned.listing.encode())
-        return scanned.part
-
-    with system_faults():
-        Part.once(folder, write)
+        scanned.part.create(manifest)
+        write_checksums(folder, known=checksums)
 
 
-def _write_part(shard: Shard, form: RecordFormat, folder: str) -> Scan:
+def _write_part(shard: Shard, form: RecordFormat, folder: str) -> tuple[Scan, dict[str, str]]:
+    """Returns the shard's scan, and the checksum of each matrix by its name."""
     require_unchanged(shard)
-    # Frames wait on a disk until their order is known, so a file of any size takes the same memory.
-    with tempfile.TemporaryFile(dir=storage.scratch(folder)) as spool:
-        offsets: dict[str, int] = {}
+    places: dict[str, dict[str, Place]] = {FRAMES: {}, MEANS: {}}
+    with Spool(shard.file.uri, folder) as spool:
 
         def keep(key: str, video: Video) -> None:
-            offsets[key] = spool.tell()
-            spool.write(video.frames.ravel().data)
+            places[FRAMES][key] = spool.keep(video.frames, video.strips)
             if video.layout.kind == "frame":
-                spool.write(_mean(video.frames).data)
+                places[MEANS][key] = spool.keep(_mean(video.frames)[None])
 
         scanned = scan(shard, form, keep)
+        spool.flush()
         require_unchanged(shard)
         write_table(storage.join(folder, FACTS), scanned.facts)
         layout = scanned.part.layout
-        if layout and layout.features:
-            starts = np.array([offsets[key] for key in scanned.facts["key"].to_pylist()])
-            _write_matrices(spool, starts, scanned.facts, layout, folder)
-    return scanned
+        if not (layout and layout.features):
+            return scanned, {}
+        return scanned, _write_matrices(shard, places, scanned.facts, layout, folder)
 
 
-def _write_matrices(spool: IO[bytes], starts: np.ndarray, facts: pa.Table, layout: Layout, folder: str) -> None:
-    """In the spool, each video has its frames from its place in `starts` on, and then its mean frame."""
+def _write_matrices(
+    shard: Shard, places: Mapping[str, Mapping[str, Place]], facts: pa.Table, layout: Layout, folder: str
+) -> dict[str, str]:
+    """`places` has each video's rows by its key, for each matrix. Returns the matrices' checksums."""
+    keys = facts["key"].to_pylist()
     lengths = facts["frames"].to_numpy().astype(np.int64)
     sides = np.searchsorted(HASH_EDGES, facts["hash"].to_numpy(), "right")
 
-    def write(name: str, offsets: np.ndarray, rows: np.ndarray, dtype: str) -> None:
-        blocks = _blocks(spool, offsets, rows, sides, layout.width, dtype)
+    def write(name: str, rows: np.ndarray, dtype: str) -> str:
         stripes = STRIPES if rows.mean() >= STRIPED_FRAMES else 1
-        write_matrix(storage.join(folder, name), blocks, layout.width, dtype, stripes)
+        row_bytes = layout.width * np.dtype(dtype).itemsize
+        blocks = _blocks([places[name][key] for key in keys], rows, sides, row_bytes, stripes)
+        checked = (block.view(dtype) for block in _while_unchanged(blocks, shard))
+        return write_matrix(storage.join(folder, name), checked, layout.width, dtype, stripes)
 
-    write(FRAMES, starts, lengths, layout.dtype)
+    checksums = {FRAMES: write(FRAMES, lengths, layout.dtype)}
     if layout.kind == "frame":
-        ends = starts + lengths * layout.width * np.dtype(layout.dtype).itemsize
-        write(MEANS, ends, np.ones_like(lengths), "float32")
+        checksums[MEANS] = write(MEANS, np.ones_like(lengths), "float32")
+    return checksums
 
 
 def _mean(frames: np.ndarray) -> np.ndarray:
     if frames.dtype != np.uint8:
         return frames.mean(axis=0, dtype=np.float64).astype(np.float32)
     # 16 bits hold the sum of 256 bytes, and add twice as fast as 32.
-    sums = [frames[start : start + 256].sum(axis=0, dtype=np.uint16) for start in range(0, len(frames), 256)]
-    return dequantize(np.sum(sums, axis=0) / len(frames))
+    sums = np.zeros(frames.shape[1])
+    for start in range(0, len(frames), 256):
+        sums += np.add.reduce(frames[start : start + 256], dtype=np.uint16)
+    return dequantize(sums / len(frames))
 
 
 def _blocks(
-    spool: IO[bytes], offsets: np.ndarray, rows: np.ndarray, sides: np.ndarray, width: int, dtype: str
+    places: Sequence[Place], rows: np.ndarray, sides: np.ndarray, row_bytes: int, stripes: int
 ) -> Iterator[np.ndarray]:
-    """Whole videos read back from the spool, about `BLOCK_BYTES` at a time. A block holds videos of one side."""
+    """Whole videos of so many `rows` each, as striped blocks of about `BLOCK_BYTES`. A block's are of one side."""
     first_rows = np.concatenate([[0], np.cumsum(rows)])
-    block_numbers = first_rows[:-1] * width * np.dtype(dtype).itemsize // BLOCK_BYTES + sides
+    block_numbers = first_rows[:-1] * row_bytes // BLOCK_BYTES + sides
     edges = np.flatnonzero(np.diff(block_numbers, prepend=-1, append=-1))
-    buffer = np.empty((np.diff(first_rows[edges]).max(), width), dtype)
-    for first, end in pairwise(edges):
-        places = first_rows[first : end + 1] - first_rows[first]
-        for offset, (start, stop) in zip(offsets[first:end], pairwise(places), strict=True):
-            spool.seek(offset)
-            spool.readinto(buffer[start:stop].data)  # type: ignore[attr-defined]
-        yield buffer[: places[-1]]
+    buffer = np.empty((np.diff(first_rows[edges]).max(), row_bytes), np.uint8)
+    for first, end in pairwise(edges.tolist()):
+        targets = striped_places(range(first_rows[first], first_rows[end]), stripes)
+        bounds = (first_rows[first : end + 1] - first_rows[first]).tolist()
+        for place, (start, stop) in zip(places[first:end], pairwise(bounds), strict=True):
+            place.copy_to(buffer, targets[start:stop])
+        yield buffer[: len(targets)]
+
+
+def _while_unchanged(blocks: Iterator[np.ndarray], shard: Shard) -> Iterator[np.ndarray]:
+    """Records are read again for their frames, so a matrix is dropped if their file changes before it is whole."""
+    try:
+        yield from blocks
+    finally:
+        if shard.listing is None:
+            require_unchanged(shard)
 
 
 def require_unchanged(shard: Shard) -> None:

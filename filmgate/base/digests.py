@@ -5,17 +5,47 @@ A *digest* is `SIZE-CRC32C-BLAKE3`. It identifies content: two files with one di
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import BinaryIO
 
 import google_crc32c
 from blake3 import blake3
 
 CHUNK_BYTES = 1 << 18
+_POLYNOMIAL = 0x82F63B78
+"""CRC-32C's. In it, and in a CRC, the highest bit is the constant term."""
 
 
 def format_checksum(size: int, crc32c: int) -> str:
     """The checksum of `size` bytes whose CRC-32C is `crc32c`."""
     return f"{size}-{crc32c:08x}"
+
+
+def joined_crc32c(first: int, second: int, second_size: int) -> int:
+    """The CRC-32C of two runs of bytes end to end, from that of each and the size of the second.
+
+    As polynomials, that is first * x ** (8 * second_size) + second.
+    """
+    for bit in range(second_size.bit_length()):
+        if second_size >> bit & 1:
+            first = _product(first, _shift_by(bit))
+    return first ^ second
+
+
+@cache
+def _shift_by(bit: int) -> int:
+    """The factor that moves a CRC past 2 ** bit bytes."""
+    return _product(_shift_by(bit - 1), _shift_by(bit - 1)) if bit else 1 << (31 - 8)
+
+
+def _product(left: int, right: int) -> int:
+    """The product of two polynomials, modulo `_POLYNOMIAL`."""
+    product = 0
+    for bit in reversed(range(32)):
+        if left >> bit & 1:
+            product ^= right
+        right = right >> 1 ^ _POLYNOMIAL * (right & 1)
+    return product
 
 
 def read_digest(stream: BinaryIO, on_chunk: Callable[[], None] = lambda: None) -> str:

@@ -88,22 +88,25 @@ def joined_features(
     kind: Literal["video", "frame"], features: Mapping[str, np.ndarray]
 ) -> tuple[Layout, np.ndarray, bool]:
     """From each feature's [frames, width]: their layout, the frames, and whether one feature had a frame to cut."""
+    lengths = set()
+    shapes = []
     for name, values in features.items():
-        if values.dtype != np.uint8 and not np.isfinite(values).all():
+        is_quantized = values.dtype == np.uint8
+        if not is_quantized and np.count_nonzero(np.isfinite(values)) < values.size:
             raise BadRecord("not finite", f"expected finite values, but {name} holds NaN or infinity")
-    lengths = [len(values) for values in features.values()]
+        lengths.add(len(values))
+        shapes.append((name, values.shape[1], is_quantized))
     shortest = min(lengths)
     if max(lengths) - shortest > 1:
         counts = ", ".join(f"{name} has {len(values)}" for name, values in sorted(features.items()))
         raise BadRecord("uneven lengths", f"expected as many frames of each feature, but {counts}")
 
-    layout = _layout_of(kind, *((name, values.shape[1], values.dtype == np.uint8) for name, values in features.items()))
-    has_floats = layout.dtype != "uint8"
+    layout = _layout_of(kind, *shapes)
     columns = []
     for feature in layout.features:
         values = features[feature.name][:shortest]
-        columns.append(dequantize(values) if feature.quantized and has_floats else values)
-    return layout, np.concatenate(columns, axis=1), max(lengths) > shortest
+        columns.append(dequantize(values) if feature.quantized and layout.dtype != "uint8" else values)
+    return layout, np.concatenate(columns, axis=1), len(lengths) > 1
 
 
 @lru_cache(16)

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,14 @@ class Rating(NamedTuple):
     score: float
 
 
+class Strip(NamedTuple):
+    """Where some columns of a video's frames lie in a file: `width` bytes at `offset`, and at each `stride` on."""
+
+    offset: int
+    stride: int
+    width: int
+
+
 @dataclass(frozen=True)
 class Video:
     """A video's frames and fields. Its labels are no part of it: they are `Annotation`s."""
@@ -50,8 +59,11 @@ class Video:
     """Of a video file, a small JPEG of its middle frame."""
     notices: tuple[str, ...] = ()
     """Of a video file, what was odd about it. Each completes the words "3 videos with"."""
+    strips: tuple[Strip, ...] = ()
+    """Where each feature lies in the file of its shard, if that is on this machine and has the frames as they are."""
 
 
+@lru_cache(2048)  # listing a shard and reading it each ask for a video's hash several times
 def id_hash(video_id: str) -> int:
     """64 bits that decide a video's split. Stored models depend on this never changing."""
     return int.from_bytes(hashlib.blake2b(video_id.encode(), digest_size=8).digest(), "big")

@@ -92,9 +92,10 @@ def scan(shard: Shard, form: RecordFormat, keep: Callable[[str, Video], None] = 
 
 def _peak(frames: np.ndarray) -> float:
     """The largest size of any float. Bytes cannot be wild."""
-    if frames.dtype == np.uint8:
+    if frames.dtype == np.uint8 or not frames.size:
         return 0
-    return max(frames.max(initial=0), -frames.min(initial=0))
+    # On one video's values, `max` takes several times as long as `argmax`.
+    return max(frames.item(frames.argmax()), -frames.item(frames.argmin()))
 
 
 def _of_other_layouts(by_layout: dict[Layout, list[_Facts]], usual: Layout | None) -> dict[str, Unpacked]:

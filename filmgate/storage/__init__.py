@@ -7,9 +7,10 @@ import glob
 import os
 import posixpath
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from types import MappingProxyType
 from typing import BinaryIO
 
 from filmgate.base.errors import InputError
@@ -117,9 +118,9 @@ def digest(file: File) -> str:
     return _backend(file.uri).digest(file)
 
 
-def checksums(folder: str) -> dict[str, str]:
-    """The checksum of each file under a folder that is not hidden, by its relative path."""
-    return _backend(folder).checksums(folder)
+def checksums(folder: str, known: Mapping[str, str] = MappingProxyType({})) -> dict[str, str]:
+    """The checksum of each file under a folder that is not hidden, by its relative path. No `known` one is read."""
+    return _backend(folder).checksums(folder, known)
 
 
 def open_file(uri: str) -> BinaryIO:

@@ -1,5 +1,6 @@
 """What a place that holds files must do."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,8 +62,8 @@ class Backend(Protocol):
     def digest(self, file: File) -> str:
         """The checksum and a strong hash of a file's bytes, all of which it reads."""
 
-    def checksums(self, folder: str) -> dict[str, str]:
-        """The checksum of each file under a folder that is not hidden, by its relative path."""
+    def checksums(self, folder: str, known: Mapping[str, str]) -> dict[str, str]:
+        """The checksum of each file under a folder that is not hidden, by its relative path. No `known` one is read."""
 
     def read(self, uri: str, span: range | None = None) -> bytes:
         """A file's bytes, or those at some positions."""

@@ -7,7 +7,7 @@ import math
 import posixpath
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -73,7 +73,7 @@ class Cloud:
             raise Replaced(f"{file.uri} has changed since it was listed. Run again once it is written.")
         return _digest(blob)
 
-    def checksums(self, folder: str) -> dict[str, str]:
+    def checksums(self, folder: str, known: Mapping[str, str]) -> dict[str, str]:
         listed, _ = objects.listing(f"{folder}/", deep=True)
         blobs = {objects.uri_of(blob).removeprefix(f"{folder}/"): blob for blob in listed}
         names = [name for name in blobs if not is_hidden(name)]

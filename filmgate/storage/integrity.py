@@ -1,7 +1,8 @@
-"""A finished folder lists its files with their checksums, so that damage is actual before the files are used."""
+"""A finished folder lists its files with their checksums, so that damage is found before the files are used."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from zipfile import BadZipFile, ZipFile
 
 import google_crc32c
@@ -22,9 +23,12 @@ class Checksums(Document):
     """Each file's size and CRC-32C, by its relative path."""
 
 
-def write_checksums(folder: str, without: str = "") -> None:
-    """Stores the list of a folder's files in it. The file named `without` is left off."""
-    storage.write_bytes(storage.join(folder, CHECKSUMS), _encoded_list(storage.checksums(folder), without))
+def write_checksums(folder: str, without: str = "", known: Mapping[str, str] = MappingProxyType({})) -> None:
+    """Stores the list of a folder's files in it. The file named `without` is left off.
+
+    `known` has the checksums that were taken of some files as they were written, so that those are not read again.
+    """
+    storage.write_bytes(storage.join(folder, CHECKSUMS), _encoded_list(storage.checksums(folder, known), without))
 
 
 def _encoded_list(checksums: Mapping[str, str], without: str = "") -> bytes:

@@ -5,7 +5,7 @@ import glob
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from posixpath import splitext
@@ -18,6 +18,9 @@ from filmgate.base.digests import CHUNK_BYTES, format_checksum, read_digest
 from filmgate.base.errors import InputError
 from filmgate.base.suffixes import VIDEO_SUFFIXES
 from filmgate.storage.backend import DRAFT, DatedFile, File, is_hidden
+
+BUFFER_BYTES = 1 << 16
+"""The usual few kilobytes would cost two system calls for each small record."""
 
 
 class BrokenLink(InputError, FileNotFoundError):
@@ -80,13 +83,13 @@ class Disk:
         with self.open(file.uri) as stream:
             return read_digest(stream)
 
-    def checksums(self, folder: str) -> dict[str, str]:
+    def checksums(self, folder: str, known: Mapping[str, str]) -> dict[str, str]:
         checksums = {}
         for entry in self.walk(folder):
             name = entry.uri.removeprefix(f"{folder}/")
             if not is_hidden(name):
                 with suppress(FileNotFoundError):  # another process is removing the folder
-                    checksums[name] = self.checksum(File(entry.uri, entry.size, ""))
+                    checksums[name] = known.get(name) or self.checksum(File(entry.uri, entry.size, ""))
         return checksums
 
     def read(self, uri: str, span: range | None = None) -> bytes:
@@ -98,7 +101,7 @@ class Disk:
 
     def open(self, uri: str) -> BinaryIO:
         _refuse_broken_link(uri)
-        return Path(uri).open("rb")
+        return Path(uri).open("rb", BUFFER_BYTES)
 
     def write(self, uri: str, data: bytes) -> None:
         with self.staged(uri) as path:

@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from filmgate import storage
+from filmgate.base.digests import format_checksum, joined_crc32c
 from filmgate.data.store.blocks import BLOCKS, BlockTable, Stripe
+from filmgate.storage.bulk_file import BulkFile
 
 ADVISED_BYTES = 128 << 10
-CHECKSUM_BYTES = 64 << 10
 
 
 def write_table(uri: str, table: pa.Table) -> None:
@@ -27,32 +28,58 @@ def read_table(uri: str) -> pa.Table:
     return pa.ipc.open_file(pa.py_buffer(storage.read_bytes(uri))).read_all()
 
 
-def write_matrix(uri: str, blocks: Iterable[np.ndarray], width: int, dtype: str, stripes: int = 1) -> None:
-    """Writes a matrix from its blocks [rows, width], each as one record batch, and the table of its stripes."""
+def write_matrix(uri: str, blocks: Iterable[np.ndarray], width: int, dtype: str, stripes: int = 1) -> str:
+    """Writes a matrix from its blocks [rows, width], each as one record batch, and the table of its stripes.
+
+    With several `stripes`, each block's rows must be at their `striped_places`. Returns the file's checksum.
+    """
     schema = pa.schema({"frame": pa.list_(pa.from_numpy_dtype(np.dtype(dtype)), width)})
     written = []
     first_row = 0
-    buffer = np.empty((0, width), dtype)
-    with storage.staged(uri) as path, pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, schema) as writer:
-        for block in blocks:
-            starts = [(stripe - first_row) % stripes for stripe in range(stripes)]
-            pieces = [block[start::stripes] for start in starts]
-            if stripes > 1:
-                if len(buffer) < len(block):
-                    buffer = np.empty_like(block)
-                block = np.concatenate(pieces, out=buffer[: len(block)])
-            rows = pa.FixedSizeListArray.from_arrays(block.reshape(-1), width)
-            writer.write_batch(pa.record_batch([rows], schema=schema))
-
-            # The values end the batch, but for padding to a multiple of 8 bytes.
-            padding = -block.nbytes % 8
-            offset = file.tell() - block.nbytes - padding
-            piece_ends = np.cumsum([len(piece) for piece in pieces])
-            for start, piece in zip(starts, np.split(block, piece_ends[:-1]), strict=True):
-                written.append(Stripe(first_row + start, len(piece), offset, piece.nbytes, _checksum(piece)))
-                offset += piece.nbytes
-            first_row += len(block)
+    with storage.staged(uri) as path:
+        with BulkFile(path) as file, pa.ipc.new_file(file, schema) as writer:
+            for block in blocks:
+                values = block.reshape(-1)
+                writer.write_batch(pa.record_batch([pa.FixedSizeListArray.from_arrays(values, width)], schema=schema))
+                # The values end the batch, but for padding to a multiple of 8 bytes.
+                padding = -values.nbytes % 8
+                offset = file.tell() - values.nbytes - padding
+                for rows in _stripe_rows(range(first_row, first_row + len(block)), stripes):
+                    piece, values = np.split(values, [len(rows) * width])
+                    written.append(Stripe(rows.start, len(rows), offset, piece.nbytes, google_crc32c.value(piece)))
+                    offset += piece.nbytes
+                first_row += len(block)
+        checksum = _file_checksum(path, written)
     storage.write_bytes(uri + BLOCKS, BlockTable(stripes=stripes, blocks=written).encode())
+    return checksum
+
+
+def striped_places(block_rows: range, stripes: int) -> np.ndarray:
+    """[rows] where each row lies in a block that holds these rows of a matrix."""
+    places = np.empty(len(block_rows), np.intp)
+    filled = 0
+    for rows in _stripe_rows(block_rows, stripes):
+        places[rows.start - block_rows.start :: stripes] = np.arange(filled, filled + len(rows))
+        filled += len(rows)
+    return places
+
+
+def _stripe_rows(block_rows: range, stripes: int) -> list[range]:
+    """The rows of each stripe of a block, in the file's order."""
+    firsts = [block_rows.start + (stripe - block_rows.start) % stripes for stripe in range(stripes)]
+    return [range(first, block_rows.stop, stripes) for first in firsts]
+
+
+def _file_checksum(path: Path, stripes: Iterable[Stripe]) -> str:
+    """A matrix file's checksum, from those of its stripes. Only Arrow's own bytes around them are read."""
+    crc32c = 0
+    with path.open("rb") as file:
+        for stripe in stripes:
+            crc32c = google_crc32c.extend(crc32c, file.read(stripe.offset - file.tell()))
+            crc32c = joined_crc32c(crc32c, stripe.checksum, stripe.size)
+            file.seek(stripe.size, os.SEEK_CUR)
+        crc32c = google_crc32c.extend(crc32c, file.read())
+        return format_checksum(file.tell(), crc32c)
 
 
 def is_whole_matrix(uri: str) -> bool:
@@ -66,15 +93,6 @@ def is_whole_matrix(uri: str) -> bool:
             if google_crc32c.value(file.read_at(stripe.size, stripe.offset)) != stripe.checksum:
                 return False
     return True
-
-
-def _checksum(block: np.ndarray) -> int:
-    """The library takes only `bytes`, so the block is copied in pieces that stay in the processor's cache."""
-    data = block.reshape(-1).view(np.uint8)
-    checksum = 0
-    for start in range(0, len(data), CHECKSUM_BYTES):
-        checksum = google_crc32c.extend(checksum, data[start : start + CHECKSUM_BYTES].tobytes())
-    return checksum
 
 
 def take_rows(block: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +11,10 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from filmgate.config import RecordFormat
-from filmgate.data import NO_FEATURES, SEGMENT_FRAMES, BadRecord, Rating, Value, Video
+from filmgate.data import NO_FEATURES, SEGMENT_FRAMES, BadRecord, Rating, Strip, Value, Video
 from filmgate.data.layout import joined_features
-from filmgate.sources.records.protos import FeatureList, ShallowExample
+from filmgate.sources.records.feature_lists import EvenFrames, read_frames
+from filmgate.sources.records.protos import ShallowExample
 
 ID_KEYS = ("id", "video_id")
 MADE_ID = re.compile(r"record-[0-9a-f]{24}")
@@ -21,13 +22,12 @@ MADE_ID = re.compile(r"record-[0-9a-f]{24}")
 MEDIAPIPE_LABELS = "clip/label/index"
 MAX_FIELD_BYTES = 1 << 16
 RATING_KEYS = ("segment_start_times", "segment_end_times", "segment_labels", "segment_scores")
-_FRAME_START = re.compile(rb"\x0a([\x80-\xff]{0,4}[\x00-\x7f])")
-"""A frame's tag in a feature list, and then its length, seven bits to a byte."""
+_NOT_FIELDS = frozenset(ID_KEYS + RATING_KEYS)
 _IS_USUAL_EXPONENT = np.isin(np.arange(256) % 128, [0, *range(0x2B, 0x4A)])
 """For each value of a byte, whether a float32 of any usual size could have it as its highest."""
 
-Context = Mapping[str, Any]
-"""A record's `tf.train.Feature`s by key."""
+Context = dict[str, Sequence[Any]]
+"""A record's lists of strings, floats or whole numbers, by key."""
 
 
 @dataclass(frozen=True)
@@ -39,19 +39,23 @@ class Record(Video):
     ratings: tuple[Rating, ...] = ()
 
 
-def decode(data: bytes, form: RecordFormat) -> Record:
-    """Reads a `tf.train.Example` or `SequenceExample`. Raises a `BadRecord` that says what is wrong with it."""
+def decode(data: bytes, form: RecordFormat, position: int | None = None) -> Record:
+    """Reads a `tf.train.Example` or `SequenceExample`. Raises a `BadRecord` that says what is wrong with it.
+
+    Given the `position` at which a local file has these bytes, a frame-level record also gets its `strips`.
+    """
     try:
-        return _decode(data, form)
+        return _decode(data, form, position)
     except DecodeError:
         raise BadRecord("not an example", "expected a tf.train.Example or SequenceExample") from None
 
 
-def _decode(data: bytes, form: RecordFormat) -> Record:
+def _decode(data: bytes, form: RecordFormat, position: int | None) -> Record:
     message = ShallowExample.FromString(data)
-    video_id = _id(message.context.feature, form, data)
+    context = _context(message.context.feature)
+    video_id = _id(context, form, data)
     try:
-        return _record(video_id, message, form)
+        return _record(video_id, context, message, form, data, position)
     except BadRecord as fault:
         fault.video_id = video_id
         if fault.kind == "missing feature" and form.kind:
@@ -68,32 +72,47 @@ def id_key_of(data: bytes) -> str | None:
     return next((key for key in ID_KEYS if key in context), None)
 
 
-def _record(video_id: str, message: Any, form: RecordFormat) -> Record:
-    context = message.context.feature
-    lists = message.feature_lists.feature_list
+def _context(features: Mapping[str, Any]) -> Context:
+    """Each look-up in a message makes new objects, so each key is looked up once."""
+    context: Context = {}
+    for key in features:
+        feature = features[key]
+        kind = feature.WhichOneof("kind")
+        context[key] = getattr(feature, kind).value if kind else ()
+    return context
+
+
+def _record(
+    video_id: str, context: Context, message: Any, form: RecordFormat, data: bytes, position: int | None
+) -> Record:
+    wires = message.feature_lists.feature_list
     labels = _labels(context, form.label_key)
     fields = _fields(context, form)
-    kind = form.kind or ("frame" if lists else "video")
+    kind = form.kind or ("frame" if wires else "video")
     if kind == "fields":
         no_frames = np.zeros((1, 0), np.uint8)
         return Record(video_id, NO_FEATURES, no_frames, fields, labels=labels, ratings=_ratings(context))
-    features = _frame_features(lists, form) if kind == "frame" else _video_features(context, form)
-    _check(features, form, held=lists if kind == "frame" else context)
+    if kind == "video":
+        features = _video_features(context, message.context.feature, form)
+        _check(features, form, held=context)
+        layout, frames, _ = joined_features(kind, features)
+        return Record(video_id, layout, frames, fields, labels=labels, ratings=_ratings(context))
+
+    lists = _feature_lists(wires, form)
+    features = {name: even.values for name, even in lists.items()}
+    _check(features, form, held=wires)
     layout, frames, trimmed = joined_features(kind, features)
-    return Record(video_id, layout, frames, fields, trimmed=trimmed, labels=labels, ratings=_ratings(context))
-
-
-def _values(context: Context, key: str) -> list[Any]:
-    kind = context[key].WhichOneof("kind") if key in context else None
-    return list(getattr(context[key], kind).value) if kind else []
+    strips = _strips([lists[feature.name] for feature in layout.features], data, position)
+    ratings = _ratings(context)
+    return Record(video_id, layout, frames, fields, trimmed=trimmed, strips=strips, labels=labels, ratings=ratings)
 
 
 def _id(context: Context, form: RecordFormat, data: bytes) -> str:
     keys = (form.id_key,) if form.id_key else ID_KEYS
     for key in keys:
-        match _values(context, key):
-            case [bytes(value)] if value:
-                return value.decode(errors="backslashreplace")
+        values = context.get(key, ())
+        if len(values) == 1 and isinstance(values[0], bytes) and values[0]:
+            return values[0].decode(errors="backslashreplace")
     if not (form.id_key or any(key in context for key in keys)):
         return f"record-{hashlib.blake2b(data, digest_size=12).hexdigest()}"
     detail = f"expected one string under {' or '.join(keys)} (see data.records.id_key)"
@@ -101,7 +120,7 @@ def _id(context: Context, form: RecordFormat, data: bytes) -> str:
 
 
 def _labels(context: Context, key: str) -> tuple[int, ...]:
-    labels = _values(context, key if key in context else MEDIAPIPE_LABELS)
+    labels = context.get(key if key in context else MEDIAPIPE_LABELS, ())[:]
     if labels and not isinstance(labels[0], int):
         raise BadRecord("bad label", f"expected whole numbers under {key}, found {labels[0]!r:.40}")
     return tuple(sorted(set(labels)))
@@ -110,18 +129,18 @@ def _labels(context: Context, key: str) -> tuple[int, ...]:
 def _fields(context: Context, form: RecordFormat) -> dict[str, Value]:
     """Every lone value is kept, so that declaring a field later packs nothing again."""
     fields = {}
-    for key in set(context) - {*ID_KEYS, *RATING_KEYS, form.label_key}:
-        kind = context[key].WhichOneof("kind")
-        values = getattr(context[key], kind).value if kind else []
-        if len(values) == 1 and (kind != "bytes_list" or len(values[0]) <= MAX_FIELD_BYTES):
-            fields[key] = values[0]
+    for key, values in context.items():
+        if len(values) == 1 and key not in _NOT_FIELDS and key != form.label_key:
+            value = values[0]
+            if not isinstance(value, bytes) or len(value) <= MAX_FIELD_BYTES:
+                fields[key] = value
     return fields
 
 
 def _ratings(context: Context) -> tuple[Rating, ...]:
-    if not any(key in context for key in RATING_KEYS):
+    if context.keys().isdisjoint(RATING_KEYS):
         return ()
-    lists = {key: _values(context, key) for key in RATING_KEYS}
+    lists = {key: context.get(key, ()) for key in RATING_KEYS}
     starts, ends, labels, scores = lists.values()
     if not len(starts) == len(ends or starts) == len(labels) == len(scores):
         counts = ", ".join(f"{key} {len(values)}" for key, values in lists.items())
@@ -140,68 +159,36 @@ def _rating(start: Any, end: Any, label: Any, score: Any) -> Rating:
     return Rating(start, end - start, label, float(score))
 
 
-def _video_features(context: Context, form: RecordFormat) -> dict[str, np.ndarray]:
-    """Each float list, as [1, width]."""
+def _video_features(context: Context, messages: Mapping[str, Any], form: RecordFormat) -> dict[str, np.ndarray]:
+    """Each float list, as [1, width]. `messages` has the context's `tf.train.Feature`s."""
     # A lone number is a fact about the video, and no feature unless the config says so.
     narrowest = 1 if form.features else 2
     features = {}
     for name in form.features or context:
-        if name not in context or name in RATING_KEYS or name == form.label_key:
-            continue
-        floats = context[name].float_list
-        width = len(floats.value)
-        if width >= narrowest:
-            features[name] = np.frombuffer(floats.SerializeToString()[-4 * width :], "<f4")[None]
+        values = context.get(name, ())
+        width = len(values)
+        if width >= narrowest and isinstance(values[0], float) and name not in RATING_KEYS and name != form.label_key:
+            wire = messages[name].float_list.SerializeToString()
+            features[name] = np.ndarray((1, width), "<f4", wire, len(wire) - 4 * width)
     return features
 
 
-def _frame_features(lists: Mapping[str, bytes], form: RecordFormat) -> dict[str, np.ndarray]:
-    """Each feature list, as [frames, width]. Lists of whole numbers, such as timestamps, are no features."""
-    features = {}
-    for name in form.features or lists:
-        matrix = _matrix(name, lists[name]) if name in lists else None
-        if matrix is not None:
-            features[name] = matrix
-    return features
+def _feature_lists(wires: Mapping[str, bytes], form: RecordFormat) -> dict[str, EvenFrames]:
+    """Lists of whole numbers, such as timestamps, are no features."""
+    lists = {}
+    for name in form.features or wires:
+        even = read_frames(name, wires[name]) if name in wires else None
+        if even is not None:
+            lists[name] = even
+    return lists
 
 
-def _matrix(name: str, wire: bytes) -> np.ndarray | None:
-    """A serialized feature list as [frames, width]; None if it is of whole numbers."""
-    matrix = _even_frames(wire)
-    if matrix is not None:
-        return matrix
-    frames = FeatureList.FromString(wire)
-    if not frames.feature:
-        raise BadRecord("no frames", f"expected at least one frame, but {name} has none")
-    if frames.feature[0].HasField("int64_list"):
-        return None
-    matrix = _even_frames(frames.SerializeToString())  # its writer may have spelt it in another way
-    if matrix is None:
-        sizes = sorted({_size(frame) for frame in frames.feature})
-        detail = f"expected each frame of {name} to be one string or float list of one size, found {sizes} bytes"
-        raise BadRecord("uneven frames", detail)
-    return matrix
-
-
-def _even_frames(wire: bytes) -> np.ndarray | None:
-    """[frames, width], if the frames are equal runs of bytes: a few of framing, then the values. Only one is parsed."""
-    start = _FRAME_START.match(wire)
-    if start is None:
-        return None
-    run = start.end() + sum((byte & 0x7F) << 7 * place for place, byte in enumerate(start[1]))
-    if len(wire) % run:
-        return None
-    first = FeatureList.FromString(wire[:run])
-    size = _size(first.feature[0])
-    rows = np.frombuffer(wire, np.uint8).reshape(-1, run)
-    if not size or first.SerializeToString() != wire[:run] or (rows[:, :-size] != rows[0, :-size]).any():
-        return None
-    return rows[:, -size:] if first.feature[0].HasField("bytes_list") else rows[:, -size:].view("<f4")
-
-
-def _size(frame: Any) -> int:
-    strings = frame.bytes_list.value
-    return len(strings[0]) if len(strings) == 1 else 4 * len(frame.float_list.value)
+def _strips(lists: Sequence[EvenFrames], data: bytes, position: int | None) -> tuple[Strip, ...]:
+    """Where each list lies in the file; nothing unless they all do. Bytes beside floats are not stored as they are."""
+    if position is None or len({even.values.dtype for even in lists}) > 1:
+        return ()
+    strips = tuple(filter(None, [even.strip_in(data, position) for even in lists]))
+    return strips if len(strips) == len(lists) else ()
 
 
 def _check(features: dict[str, np.ndarray], form: RecordFormat, held: Mapping[str, Any]) -> None:

@@ -17,7 +17,7 @@ from filmgate.data.problems import BadRecord
 from filmgate.data.timed_labels import parse_timed_labels
 from filmgate.data.video import Video
 from filmgate.sources.records.decode import MADE_ID, Record, decode, id_key_of
-from filmgate.sources.records.tfrecord import read_records
+from filmgate.sources.records.tfrecord import is_zipped, position_of, read_records
 from filmgate.sources.request import Request
 from filmgate.sources.shards import Shard
 from filmgate.sources.source import Match, Source
@@ -49,13 +49,14 @@ class RecordSource(Source):
     @classmethod
     def read(cls, shard: Shard, form: RecordFormat) -> Iterator[tuple[Entry, Video | BadRecord]]:
         with storage.open_file(shard.file.uri) as stream:
+            is_plain_file = storage.is_local(shard.file.uri) and not is_zipped(stream)
             for number, data in enumerate(read_records(stream), 1):
                 try:
-                    record = data if isinstance(data, BadRecord) else decode(data, form)
+                    if isinstance(data, BadRecord):
+                        raise data
+                    record = decode(data, form, position_of(data, stream) if is_plain_file else None)
                 except BadRecord as fault:
-                    record = fault
-                if isinstance(record, BadRecord):
-                    yield Entry(number, record.video_id or ""), record
+                    yield Entry(number, fault.video_id or ""), fault
                 else:
                     yield _entry_of(number, record, form.frame_rate), record
 

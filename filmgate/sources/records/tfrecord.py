@@ -35,13 +35,22 @@ def frame(data: bytes) -> bytes:
     return b"".join([length, _CHECKSUM.pack(_checksum(length)), data, _CHECKSUM.pack(_checksum(data))])
 
 
-def read_records(file: BinaryIO) -> Iterator[bytes | BadRecord]:
-    """Each record of a plain or gzipped file, or what is wrong with it. `Unreadable` comes last."""
+def is_zipped(file: BinaryIO) -> bool:
+    """Whether a file of records is gzipped. The file must be at its start, and is left there."""
     start = file.read(_HEADER.size)
     file.seek(0)
     # A plain file also starts with gzip's mark if its first record has the right length.
-    zipped = start.startswith(b"\x1f\x8b") and not _is_header(start)
-    stream = cast(BinaryIO, gzip.GzipFile(fileobj=file)) if zipped else file
+    return start.startswith(b"\x1f\x8b") and not _is_header(start)
+
+
+def position_of(record: bytes, file: BinaryIO) -> int:
+    """Where a plain file has the bytes of the record that has just been read from it."""
+    return file.tell() - _CHECKSUM.size - len(record)
+
+
+def read_records(file: BinaryIO) -> Iterator[bytes | BadRecord]:
+    """Each record of a plain or gzipped file, or what is wrong with it. `Unreadable` comes last."""
+    stream = cast(BinaryIO, gzip.GzipFile(fileobj=file)) if is_zipped(file) else file
     position = 0
     try:
         for header in iter(partial(stream.read, _HEADER.size), b""):

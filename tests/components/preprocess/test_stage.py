@@ -131,7 +131,7 @@ def test_a_disk_that_fills_keeps_the_finished_parts(project, monkeypatch, capsys
             raise OSError(errno.ENOSPC, "No space left on device")
 
         written.append(uri)
-        write_matrix(uri, blocks if len(written) < 3 else failing(), *shape)
+        return write_matrix(uri, blocks if len(written) < 3 else failing(), *shape)
 
     with monkeypatch.context() as patch:
         patch.setattr(pack, "write_matrix", until_full)

@@ -1,14 +1,17 @@
 """Striped parts hold the same rows, and `stride` sampling reads few of them."""
 
+from itertools import pairwise
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
+from filmgate import storage
 from filmgate.config import Architecture
 from filmgate.data import Feature, Layout
 from filmgate.data.feed import Feed, Sampler
 from filmgate.data.store import Parts, Store, Videos, write_matrix
-from filmgate.data.store.arrow import is_whole_matrix
+from filmgate.data.store.arrow import is_whole_matrix, striped_places
 from tests.data.store.test_cache import BLOCK_BYTES, blocks_downloaded
 
 LENGTHS = np.array([3, 40, 41, 1, 57, 33, 64, 49], np.int32)
@@ -19,9 +22,19 @@ VIDEOS = Videos(np.arange(8), np.zeros(8, int), np.arange(8), FIRSTS, LENGTHS, p
 
 def store_of(root, stripes):
     """Each row holds its own number. The first block has fewer rows than there are stripes."""
-    write_matrix(uri := f"{root}/{stripes}/frames.arrow", np.split(MATRIX, FIRSTS[[1, 3, 6]]), 3, "float32", stripes)
+    blocks = []
+    for start, stop in pairwise([0, *FIRSTS[[1, 3, 6]], len(MATRIX)]):
+        blocks.append(np.empty_like(MATRIX[start:stop]))
+        blocks[-1][striped_places(range(start, stop), stripes)] = MATRIX[start:stop]
+    uri = f"{root}/{stripes}/frames.arrow"
+    assert write_matrix(uri, blocks, 3, "float32", stripes) == storage.checksum(storage.stat(uri))
     assert is_whole_matrix(uri)
     return Store(Parts(root, [str(stripes)], Layout("frame", (Feature("x", 3, False),))))
+
+
+def test_a_block_starts_with_the_stripe_of_row_zero():
+    # Rows 4 and 8 come first, then row 5, row 6, and rows 3 and 7.
+    assert striped_places(range(3, 9), 4).tolist() == [4, 0, 2, 3, 5, 1]
 
 
 @pytest.mark.parametrize("in_a_bucket", [False, True])
