@@ -9,28 +9,10 @@ from benchmarks.running import recipe
 from filmgate.config import load_config
 from filmgate.experiments.trial import Trial
 
-ASYMMETRIC_LOSS = "model.loss.negative_focus=1"
-NETWORKS = {
-    "yt8m": ["model.neighbours=false", "model.input_dropout=0.4", "train.weight_decay=1.87"],
-    "audioset": ["model.neighbours=false"],
-}
-"""For each data set, the network that the additions are made to."""
-FOR_BOTH = {
-    "none": [],
-    "asymmetric loss": [ASYMMETRIC_LOSS],
-    "class balance": ["train.class_balance=0.5"],
-}
+FOR_BOTH = {"none": [], "shortcut": ["model.shortcut=true"]}
 ADDITIONS = {
-    "yt8m": {
-        **FOR_BOTH,
-        "shortcut, asymmetric loss and more decay": ["model.shortcut=true", ASYMMETRIC_LOSS, "train.weight_decay=3.2"],
-    },
-    "audioset": {
-        **FOR_BOTH,
-        "shortcut": ["model.shortcut=true"],
-        "transformer": ["model.type=transformer"],
-        "mean frame": ["model.type=mlp"],
-    },
+    "yt8m": FOR_BOTH,
+    "audioset": {**FOR_BOTH, "transformer": ["model.type=transformer"], "mean frame": ["model.type=mlp"]},
 }
 """For each data set, each row's name and its overrides of the config."""
 
@@ -44,7 +26,7 @@ def main(data: Literal["yt8m", "audioset"], train: str, vocabulary: str, workdir
     data_settings = [f"data.train={train}", f"data.vocabulary={vocabulary}", "data.validate_fraction=0.15"]
     rows = []
     for name, settings in ADDITIONS[data].items():
-        config = load_config(recipe("video-level"), [*data_settings, *NETWORKS[data], *settings])
+        config = load_config(recipe("video-level"), [*data_settings, "model.neighbours=false", *settings])
         run = Trial.prepare(config, workdir).train()
         scores = run.scores().values
         videos = run.job.dataset.videos["train"]

@@ -8,7 +8,6 @@ data:
 model:
   ensemble: 2
   shortcut: true
-  loss: {negative_focus: 1}
 train:
   epochs: 8
   weight_decay: 3.2

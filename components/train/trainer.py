@@ -116,8 +116,7 @@ class Trainer:
         targets = [task.targets(self._cases, self._classes) for task in self._tasks]
         frames = self._tasks[0].sampler(self._sampled_for, self._cases)
         sampler = with_fields(frames, self.job.fields, targets)
-        balance = self.job.config.class_balance
-        return VideoExamples(self._data.whole_videos, self._cases, sampler, balance, frames.stride)
+        return VideoExamples(self._data.whole_videos, self._cases, sampler, frames.stride)
 
     def _make_validator(self) -> Validator:
         """The main task's first metric picks the best epoch, and the loss of the same output breaks ties."""

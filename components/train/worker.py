@@ -10,7 +10,7 @@ from filmgate.config import Architecture, TrainConfig
 from filmgate.data import Fields
 from filmgate.data.store import Parts
 from filmgate.hardware.cluster import Cluster
-from filmgate.registry.migrations import upgrade_fields
+from filmgate.registry.migrations import upgrade_job
 from filmgate.runs.manifests import Dataset
 from filmgate.runs.step import reporting
 from filmgate.storage.documents import Document, Upgrade
@@ -41,7 +41,7 @@ class Job(Document):
     settings: dict[str, Any] | None = None
     """What the user's config said, for lists of trainings."""
 
-    upgrade: ClassVar[Upgrade] = upgrade_fields
+    upgrade: ClassVar[Upgrade] = upgrade_job
 
     def path(self, *names: str) -> str:
         """The location of a file in the job's folder."""

@@ -14,6 +14,12 @@ ANY_NAME = "NAME"
 """Stands for the user's own name in a key such as `inputs.NAME.type`."""
 # What was given for these may be a secret, and a message ends up in logs and journals.
 _NEVER_QUOTED = ("webhook", "preprocess", "preprocess.beam", "tracking", "tracking.uri", "cluster.webhook_secret")
+_RETIRED = {
+    "defaults": "every project gets today's",
+    "model.loss": "it scored no better than plain cross-entropy",
+    "train.class_balance": "it scored lower than drawing each video once a pass",
+}
+"""Each setting that a release had, and why it is gone."""
 
 
 def settings(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
@@ -57,6 +63,8 @@ def _line(detail: ErrorDetails, known: dict[str, FieldInfo]) -> str:
     known = {name.replace(ANY_NAME, own_name): field for name, field in known.items()}
     value = detail["input"]
     kind = detail["type"]
+    if kind == "extra_forbidden" and key in _RETIRED:
+        return f"`{key}` is no longer a setting, since {_RETIRED[key]}. Delete that line"
     if kind == "extra_forbidden" and key in known:
         return f"{key} must be written as nested keys, each under the one before"
     if kind == "extra_forbidden":

@@ -47,15 +47,6 @@ class LookupConfig(Section):
     """A layer with fewer weights than this stays as it is."""
 
 
-class LossConfig(Section):
-    """Makes the label head's loss asymmetric or focal: pairs that are already scored well count for less."""
-
-    positive_focus: NonNegativeFloat | None = None
-    """The γ of a true label, whose loss is multiplied by (1 − p)^γ."""
-    negative_focus: NonNegativeFloat | None = None
-    """The γ of every other class, whose loss is multiplied by p^γ. With both at 0, it is plain cross-entropy."""
-
-
 class ModelConfig(Section):
     """The network. A setting that is left unset is chosen from the type and the size of the data."""
 
@@ -126,7 +117,6 @@ class ModelConfig(Section):
     neighbours: bool | None = None
     """Keeps a short code and the labels of each training video in the model, and
     [lets the likest ones vote](training.md#neighbours). Unset, on for some thousands of videos."""
-    loss: LossConfig = LossConfig()
     lookup: LookupConfig | None = None
 
     @model_validator(mode="after")
@@ -164,7 +154,7 @@ class Architecture(ModelConfig):
 
     def shapes(self) -> dict[str, Any]:
         """The settings that give the weights their meaning, without those that only change how they are trained."""
-        training = {"input_dropout", "pooled_dropout", "dropout", "frames", "sampling", "norm_momentum", "loss"}
+        training = {"input_dropout", "pooled_dropout", "dropout", "frames", "sampling", "norm_momentum"}
         # The fields say which classes are exclusive, and neighbours are added to a trained network.
         return self.model_dump(mode="json", exclude={*training, "exclusive", "neighbours"})
 

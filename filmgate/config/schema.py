@@ -1,6 +1,6 @@
 """The whole config."""
 
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
@@ -50,13 +50,6 @@ class Config(Section):
     cache: CacheConfig = CacheConfig()
     cluster: ClusterConfig = ClusterConfig()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_the_retired_defaults_key(cls, settings: Any) -> Any:
-        if isinstance(settings, dict) and "defaults" in settings:
-            raise ValueError("`defaults` is no longer a setting, since every project gets today's. Delete that line")
-        return settings
-
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
         targets = {column_key(output.key or name) for name, output in self.outputs.items()}
@@ -86,8 +79,6 @@ class Config(Section):
     def _training_has_what_it_needs(self) -> Self:
         if self.distill and not self.distill.teacher and self.model.ensemble == 1:
             raise ValueError("distill needs a teacher: give distill.teacher, or a model.ensemble of 2 or more")
-        if not self.needs_labels and (self.train.class_balance or self.model.loss.stated()):
-            raise ValueError("train.class_balance and model.loss need the label head among the outputs")
         if self.model.neighbours and (self.train.segment_epochs or not self.needs_labels):
             raise ValueError("model.neighbours needs the label head among the outputs, and no train.segment_epochs")
         if self.distill and self.distill.mixup:

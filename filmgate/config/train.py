@@ -80,9 +80,6 @@ class TrainConfig(Section):
     """Moves each target this share of the way to one half."""
     mixup: NonNegativeFloat = 0
     """The α of mixup's Beta(α, α), drawn for each video; 0 for no mixup."""
-    class_balance: float = Field(0, ge=0, le=1)
-    """Draws each video in proportion to its rarest class's count to the minus this: 0 for each video once a pass,
-    1 for every class about as often."""
     ema: Share | None = None
     """The decay of a moving average of the weights, which is then what is validated and kept; 0 for none."""
     patience: PositiveInt | None = None

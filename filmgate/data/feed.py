@@ -12,7 +12,6 @@ from typing import Protocol, Self, TypeVar
 import numpy as np
 
 from filmgate.config import Architecture, Sampling
-from filmgate.data.balance import balancing_weights, resampled
 from filmgate.data.fields import Fields
 from filmgate.data.store import Store, Videos
 from filmgate.data.store.blocks import STRIPES
@@ -89,20 +88,18 @@ class Examples(Protocol):
 
 @dataclass(frozen=True)
 class VideoExamples(Examples):
-    """Whole videos as examples. `balance` and `stride` are as in `Feed`."""
+    """Whole videos as examples. `stride` is as in `Feed`."""
 
     store: Store
     videos: Videos
     sampler: Sample
-    balance: float = 0
     stride: int = 1
 
     def __len__(self) -> int:
         return len(self.videos)
 
     def feed(self, batch_size: int, seed: int, cluster: Cluster, mixup: float) -> Callable[[int], Batch]:
-        feed = Feed(self.store, self.videos, self.sampler, batch_size, seed, cluster, mixup, self.balance, self.stride)
-        return feed.batch
+        return Feed(self.store, self.videos, self.sampler, batch_size, seed, cluster, mixup, self.stride).batch
 
 
 class Feed:
@@ -121,10 +118,9 @@ class Feed:
         seed: int = 0,
         cluster: Cluster = Cluster(),  # noqa: B008 (it is frozen)
         mixup: float = 0,
-        balance: float = 0,
         stride: int = 1,
     ) -> None:
-        """`batch_size` counts all workers' videos. `balance` favours rare classes, and `stride` skips rows."""
+        """`batch_size` counts all workers' videos. A pass reads only every `stride`-th row of the store."""
         self._store = store
         self._videos = store.view(videos)
         self._sampler = sampler
@@ -132,7 +128,6 @@ class Feed:
         self._cluster = cluster
         self._mixup = mixup
         self._stride = stride
-        self._weights = balancing_weights(videos, balance) if balance else None
         self._size = batch_size // cluster.size
         self._pass_steps = len(videos) // batch_size
         self._by_part = np.split(np.arange(len(videos)), np.flatnonzero(np.diff(videos.part)) + 1)
@@ -164,8 +159,6 @@ class Feed:
         """This worker's videos in order, their parts in order, and the place at which each window starts."""
         rng = np.random.default_rng([self._seed, 1, pass_number])
         rows = np.concatenate([self._by_part[part] for part in rng.permutation(len(self._by_part))])
-        if self._weights is not None:
-            rows = resampled(rows, self._weights, rng)
         size = len(rows) // self._cluster.size
         share = rows[self._cluster.index * size :][:size]
         part_starts = np.flatnonzero(np.diff(self._videos.part[share], prepend=-1))

@@ -98,7 +98,7 @@ def find_run(workdir: str, prefix: str) -> FinishedTraining:
 
 
 def differing_settings(runs: Sequence[FinishedTraining]) -> list[dict[str, Any]]:
-    """For all_settings run, its value of every setting in which any two differ; None where it left that unset."""
+    """For each run, its value of every setting in which any two differ; None where it left that unset."""
     all_settings = [run.settings for run in runs]
     keys = sorted({key for settings in all_settings for key in settings})
     differing = []

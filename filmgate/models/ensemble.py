@@ -9,7 +9,7 @@ from keras import ops
 
 from filmgate.config import Architecture
 from filmgate.models.heads.base import Head
-from filmgate.models.model import TeacherOutputs, VideoModel
+from filmgate.models.model import TeacherOutputs, VideoModel, stored_architecture
 from filmgate.models.padding import Tensor
 
 
@@ -67,5 +67,5 @@ def model_class(architecture: Architecture) -> type[VideoModel]:
 
 def model_from_config(config: dict[str, Any]) -> VideoModel:
     """Builds a model or an ensemble from its `get_config()`, for a model that holds one inside it."""
-    architecture = Architecture.model_validate_json(config["design"])
+    architecture = stored_architecture(config)
     return model_class(architecture).from_config(config)

@@ -25,7 +25,7 @@ from filmgate.models.summary import Summary
 from filmgate.models.transformer import TemporalTransformer
 from filmgate.models.unet import UNet
 from filmgate.models.vlad import NetVLAD, NeXtVLAD, PerFeature
-from filmgate.registry.migrations import upgrade_outputs
+from filmgate.registry.migrations import upgrade_architecture, upgrade_outputs
 
 INPUTS = ("frames", "lengths", "fields")
 SHORTCUT_SCALE = 0.5
@@ -223,10 +223,15 @@ class VideoModel(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        architecture = Architecture.model_validate_json(config["design"])
+        architecture = stored_architecture(config)
         fields = Fields.model_validate(upgrade_outputs(json.loads(config["fields"])))
         neighbours = NeighbourSizes(*config["neighbours"]) if config.get("neighbours") else None
         return cls(architecture, config["widths"], config["classes"], config["seed"], fields, neighbours)
+
+
+def stored_architecture(config: Mapping[str, Any]) -> Architecture:
+    """The architecture in what `VideoModel.get_config` gave, in this release or an earlier one."""
+    return Architecture.model_validate(upgrade_architecture(json.loads(config["design"])))
 
 
 def inputs_of(batch: Mapping[str, Tensor]) -> dict[str, Tensor]:

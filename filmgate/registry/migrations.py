@@ -37,17 +37,40 @@ _BEAM_OPTIONS_IN_YAML = re.compile(r"^  beam:\n(?:  - .*\n|    .*\n|\n)+", re.MU
 
 def upgrade_snapshot(snapshot: Json) -> Json:
     """Before format 3, a config could name a generation of defaults."""
-    if snapshot.get("format", 1) >= 3:
-        return snapshot
-    config = {key: value for key, value in snapshot["config"].items() if key != "defaults"}
-    return snapshot | {"config": upgrade_outputs(config)}
+    config = snapshot["config"]
+    if snapshot.get("format", 1) < 3:
+        config = upgrade_outputs(_without(config, "defaults"))
+    sections = {"model": upgrade_architecture(config["model"]), "train": _upgrade_train(config["train"])}
+    return snapshot | {"config": config | sections}
 
 
-def upgrade_fields(document: Json) -> Json:
-    """For a document that has a model's `fields`: a model card, a training or a job."""
-    if document.get("format", 1) > 1 or "fields" not in document:
-        return document
-    return document | {"fields": upgrade_outputs(document["fields"])}
+def upgrade_job(job: Json) -> Json:
+    """A job has what `upgrade_model` knows, and the settings of its training and of any teacher."""
+    job = upgrade_model(job) | {"config": _upgrade_train(job["config"])}
+    if job.get("teaching"):
+        job["teaching"] = upgrade_model(job["teaching"])
+    return job
+
+
+def upgrade_model(document: Json) -> Json:
+    """For a document that has a model's `architecture`, and may have its `fields`: a model card or a training."""
+    upgraded = document | {"architecture": upgrade_architecture(document["architecture"])}
+    if document.get("format", 1) == 1 and "fields" in document:
+        upgraded["fields"] = upgrade_outputs(document["fields"])
+    return upgraded
+
+
+def upgrade_architecture(settings: Json) -> Json:
+    """For a config's `model` section too. `loss` said only how the weights were trained."""
+    return _without(settings, "loss")
+
+
+def _upgrade_train(settings: Json) -> Json:
+    return _without(settings, "class_balance")
+
+
+def _without(settings: Json, name: str) -> Json:
+    return {key: value for key, value in settings.items() if key != name}
 
 
 def upgrade_outputs(owner: Json) -> Json:

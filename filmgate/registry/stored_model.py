@@ -19,7 +19,7 @@ from filmgate.config.tags import TagsConfig
 from filmgate.data import Fields, Layout
 from filmgate.data.vocabulary import Vocabulary
 from filmgate.encoders.cards import Extraction
-from filmgate.registry.migrations import damage_in_format_1, upgrade_fields
+from filmgate.registry.migrations import damage_in_format_1, upgrade_model
 from filmgate.registry.thresholds import THRESHOLDS, Thresholds
 from filmgate.storage.documents import MANIFEST, Document, Upgrade
 from filmgate.storage.integrity import CHECKSUMS, mismatches, read_checksums
@@ -58,7 +58,7 @@ class ModelCard(Document):
     feature_means: list[float]
     feature_variances: list[float]
 
-    upgrade: ClassVar[Upgrade] = upgrade_fields
+    upgrade: ClassVar[Upgrade] = upgrade_model
 
     def feature_distance(self, means: np.ndarray) -> float:
         """How far feature `means` [width] are from the train split's, in standard deviations (root mean square)."""

@@ -13,7 +13,7 @@ from filmgate.data.vocabulary import Vocabulary
 from filmgate.encoders.cards import Extraction
 from filmgate.registry import Registry, Shares, StoredModel, Verdict
 from filmgate.registry.documents import Resolution
-from filmgate.registry.migrations import upgrade_fields, upgrade_snapshot
+from filmgate.registry.migrations import upgrade_model, upgrade_snapshot
 from filmgate.storage.backend import File
 from filmgate.storage.documents import Document, Upgrade
 
@@ -237,7 +237,7 @@ class Training(Document):
     parent: str | None = None
     """The fingerprint of the model that it started from."""
 
-    upgrade: ClassVar[Upgrade] = upgrade_fields
+    upgrade: ClassVar[Upgrade] = upgrade_model
 
 
 class Evaluation(Document):

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -69,11 +67,3 @@ def test_samplers_reach_every_frame_and_no_other():
     assert (runs.min(), runs.max()) == (0, 309)
     padded = Sampler(4, "run")(Positions(), short, rng)
     assert (padded["frames"][0, :, 0].tolist(), padded["lengths"].tolist()) == ([0, 1, 1, 1], [2, 2])
-
-
-@pytest.mark.parametrize(("power", "rare_share"), [(0, 0.1), (0.5, 0.25), (1, 0.5)])
-def test_balanced_sampling_draws_rare_classes_more_often(power, rare_share):
-    videos = replace(videos_in(60, 40), labels=pa.array([[int(number % 10 == 0)] for number in range(100)]))
-    sampler = with_fields(Sampler(3), Fields(), [lambda batch: {"labels": batch.label_ids()}])
-    workers = [Feed(Positions(), videos, sampler, 20, 0, Cluster(("a", "b"), at), balance=power) for at in range(2)]
-    assert np.mean([seen(worker, range(100)) for worker in workers]) == pytest.approx(rare_share, abs=0.02)

@@ -1,14 +1,13 @@
-"""Attention, the transformer, the asymmetric loss, ensembles and teachers, against values worked out apart."""
+"""Attention, the transformer, ensembles and teachers, against values worked out apart."""
 
 import numpy as np
 import pytest
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from filmgate.config import Architecture
 from filmgate.data.fields import Fields, FieldSummary
 from filmgate.models import LayerOptions, VideoModel, model_class
 from filmgate.models.attention import AttentionPooling
-from filmgate.models.focal import asymmetric_loss
 from filmgate.models.inheritance import inherit_weights
 from filmgate.models.teacher import Teacher, recoding
 
@@ -40,13 +39,6 @@ def test_padding_changes_nothing_and_only_the_transformer_minds_the_order(kind, 
     padded = np.asarray(model({"frames": FRAMES, "lengths": np.array([11, 3])})["labels"])
     assert padded[1:] == pytest.approx(np.asarray(model({"frames": FRAMES[1:, :3]})["labels"]), abs=1e-5)
     assert np.allclose(model({"frames": FRAMES[1:, 2::-1]})["labels"], padded[1:], atol=1e-4) != minds_order
-
-
-def test_the_asymmetric_loss():
-    logits, truth = np.float32([[-2, 0.5, 3, 90]]), np.float32([[1, 0, 0.25, 1]])
-    p = expit(logits[:, :3].astype(float))
-    expected = -truth[:, :3] * (1 - p) * np.log(p) - (1 - truth[:, :3]) * p**3 * np.log(1 - p)
-    assert np.asarray(asymmetric_loss(logits, truth, 1, 3)) == pytest.approx(np.c_[expected, 0], abs=1e-6)
 
 
 def test_an_ensemble_is_the_mean_of_members_that_differ_and_passes_each_on_in_a_warm_start():

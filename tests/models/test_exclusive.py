@@ -48,8 +48,6 @@ def test_the_scores_and_the_loss_by_hand():
     chosen = OPTIONS[np.arange(4), [0, 2, 3, 3]]
     beside = np.where([1, 0, 0, 0], SCORES[:, 2], 1 - SCORES[:, 2])
     assert losses({"labels": LABELS}) == pytest.approx(-np.log(chosen * beside), abs=1e-5)
-    focal = losses({"labels": LABELS}, loss={"positive_focus": 2})
-    assert focal[1:] == pytest.approx((-((1 - chosen) ** 2) * np.log(chosen) - np.log(beside))[1:], abs=1e-5)
 
 
 def test_a_video_that_only_lacks_one_class_is_not_taken_to_have_none():

@@ -96,16 +96,15 @@ IS_KNOWN = np.array([[1, 1, 1, 0], [0, 1, 0, 1], [0, 0, 0, 0], [1, 1, 1, 1]], bo
 LOGITS = np.random.default_rng(2).normal(0, 2, (4, 4)).astype(np.float32)
 SHARES = np.float32([0.7, 0.9, 0.6, 1.0])
 RECIPES = pytest.mark.parametrize(
-    ("focus", "smoothing", "mixed"),
-    [((0, 0), 0, False), ((0, 0), 0, True), ((0, 0), 0.2, False), ((1, 3), 0, False), ((1, 3), 0.2, True)],
-    ids=["plain", "mixup", "smoothing", "focal", "all three"],
+    ("smoothing", "mixed"),
+    [(0, False), (0, True), (0.2, False), (0.2, True)],
+    ids=["plain", "mixup", "smoothing", "both"],
 )
 
 
-def label_loss(logits, batch, focus=(0, 0), smoothing=0, mixed=False):
+def label_loss(logits, batch, smoothing=0, mixed=False):
     """Each video's loss, and the gradient of their sum, by the steps of `VideoModel.fit_loss`."""
-    loss = {"positive_focus": focus[0], "negative_focus": focus[1]}
-    head = LabelHead(4, Architecture(type="logistic", loss=loss), PLAIN)
+    head = LabelHead(4, Architecture(type="logistic"), PLAIN)
     targets = head.targets(batch)
     if mixed:
         targets = {name: blend(target, SHARES) for name, target in targets.items()}
@@ -125,36 +124,34 @@ def test_the_loss_of_known_pairs_by_hand():
 
 
 @RECIPES
-def test_a_blend_costs_each_videos_share_of_its_own_known_pairs(focus, smoothing, mixed):
+def test_a_blend_costs_each_videos_share_of_its_own_known_pairs(smoothing, mixed):
     p = expit(LOGITS.astype(float))
 
     def against(videos):
         y = TRUTH[videos] * (1 - smoothing) + smoothing / 2
-        pairs = -y * (1 - p) ** focus[0] * np.log(p) - (1 - y) * p ** focus[1] * np.log(1 - p)
+        pairs = -y * np.log(p) - (1 - y) * np.log(1 - p)
         return (pairs * IS_KNOWN[videos]).sum(axis=1)
 
     share = SHARES if mixed else 1
-    losses, _ = label_loss(LOGITS, {"labels": LABEL_IDS, KNOWN: IS_KNOWN}, focus, smoothing, mixed)
+    losses, _ = label_loss(LOGITS, {"labels": LABEL_IDS, KNOWN: IS_KNOWN}, smoothing, mixed)
     assert losses == pytest.approx(share * against([0, 1, 2, 3]) + (1 - share) * against([2, 3, 0, 1]), abs=1e-5)
 
 
 @RECIPES
-def test_an_unknown_pairs_logit_and_label_change_no_loss_or_gradient(focus, smoothing, mixed):
-    losses, gradient = label_loss(LOGITS, {"labels": LABEL_IDS, KNOWN: IS_KNOWN}, focus, smoothing, mixed)
+def test_an_unknown_pairs_logit_and_label_change_no_loss_or_gradient(smoothing, mixed):
+    losses, gradient = label_loss(LOGITS, {"labels": LABEL_IDS, KNOWN: IS_KNOWN}, smoothing, mixed)
     counts = IS_KNOWN | IS_KNOWN[[2, 3, 0, 1]] if mixed else IS_KNOWN
     more_labels = np.c_[LABEL_IDS, [3, 0, 1, -1]].astype(np.int32)
-    changed = label_loss(
-        np.where(counts, LOGITS, 80), {"labels": more_labels, KNOWN: IS_KNOWN}, focus, smoothing, mixed
-    )
+    changed = label_loss(np.where(counts, LOGITS, 80), {"labels": more_labels, KNOWN: IS_KNOWN}, smoothing, mixed)
     assert changed[0].tolist() == losses.tolist()
     assert changed[1].tolist() == gradient.tolist()
     assert not gradient[~counts].any()
 
 
 @RECIPES
-def test_a_mask_of_every_pair_equals_no_mask(focus, smoothing, mixed):
-    masked = label_loss(LOGITS, {"labels": LABEL_IDS, KNOWN: np.ones((4, 4), bool)}, focus, smoothing, mixed)
-    plain = label_loss(LOGITS, {"labels": LABEL_IDS}, focus, smoothing, mixed)
+def test_a_mask_of_every_pair_equals_no_mask(smoothing, mixed):
+    masked = label_loss(LOGITS, {"labels": LABEL_IDS, KNOWN: np.ones((4, 4), bool)}, smoothing, mixed)
+    plain = label_loss(LOGITS, {"labels": LABEL_IDS}, smoothing, mixed)
     assert masked[0] == pytest.approx(plain[0], abs=1e-5)
     assert masked[1] == pytest.approx(plain[1], abs=1e-5)
 

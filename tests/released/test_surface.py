@@ -16,7 +16,13 @@ from tests.kit import cli
 from tests.released import surface
 
 RELEASED = Path(__file__).with_name("surface.txt").read_text().splitlines()
-REMOVED = ("config defaults", "export records segments ", "export clips segments ")
+REMOVED = (
+    "config defaults",
+    "config model.loss",
+    "config train.class_balance",
+    "export records segments ",
+    "export clips segments ",
+)
 
 
 def missing(start, found):

@@ -7,7 +7,6 @@ import numpy as np
 from keras import ops
 
 from filmgate.config import Architecture
-from filmgate.models.focal import asymmetric_loss
 from filmgate.models.heads.labels import LabelHead
 from filmgate.models.norm import LayerOptions
 from filmgate.models.padding import Tensor
@@ -73,8 +72,7 @@ class ExclusiveHead(LabelHead):
     def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
         """[videos] the softmax's cross-entropy, plus the base class's loss on the pairs that it does not cover."""
         option_logits = self._option_logits(raw)
-        positive_focus, _ = self.focus
-        choice_loss = _choice_loss(option_logits, targets["choice"], positive_focus)
+        choice_loss = _choice_loss(option_logits, targets["choice"])
         logits = ops.where(self._is_exclusive, option_logits[:, :-1], raw)
         return choice_loss + super().loss(logits, truth=targets["truth"], known=targets["known"])
 
@@ -83,8 +81,8 @@ class ExclusiveHead(LabelHead):
         # The scores of a teacher with sigmoids may add up to more than 1.
         total = ops.sum(scores * is_exclusive, axis=-1, keepdims=True)
         choice = ops.concatenate([scores * is_exclusive / ops.maximum(total, 1), ops.relu(1 - total)], axis=-1)
-        others = ops.sum((1 - is_exclusive) * asymmetric_loss(raw, scores, 0, 0), axis=-1)
-        return _choice_loss(self._option_logits(raw), choice, focus=0) + others
+        others = super().loss(raw, truth=scores * (1 - is_exclusive), known=1 - is_exclusive)
+        return _choice_loss(self._option_logits(raw), choice) + others
 
     def class_logits(self, raw: Tensor) -> Tensor:
         raw = ops.convert_to_tensor(raw)
@@ -108,7 +106,6 @@ class ExclusiveHead(LabelHead):
         return ops.where(self._is_option, log_p - log_rest, 0.0)
 
 
-def _choice_loss(option_logits: Tensor, choice: Tensor, focus: float) -> Tensor:
-    """[videos] −Σ y (1 − p)^γ log p over the options, where y is the `choice` and γ the `focus`."""
-    losses = asymmetric_loss(option_logits, ops.ones_like(choice), focus, 0)
-    return ops.sum(choice * losses, axis=-1)
+def _choice_loss(option_logits: Tensor, choice: Tensor) -> Tensor:
+    """[videos] −Σ y log p over the options, where y is the `choice`."""
+    return ops.sum(choice * ops.softplus(-option_logits), axis=-1)

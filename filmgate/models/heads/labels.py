@@ -7,7 +7,6 @@ import numpy as np
 from keras import ops
 
 from filmgate.config import LABELS, Architecture
-from filmgate.models.focal import asymmetric_loss
 from filmgate.models.gating import ContextGate
 from filmgate.models.heads.base import Head
 from filmgate.models.linear import Linear
@@ -31,7 +30,6 @@ class LabelHead(Head):
         mixture = architecture.head == "moe"
         self.classes = classes
         self.count = architecture.experts if mixture else 1
-        self.focus = (architecture.loss.positive_focus or 0, architecture.loss.negative_focus or 0)
         self.experts = Linear(self.count * classes, options.lookup)
         self.gates = Linear((self.count + 1) * classes, options.lookup, use_bias=False) if mixture else None
         self.output_gate = ContextGate(options) if architecture.output_gate else None
@@ -75,20 +73,15 @@ class LabelHead(Head):
         return targets | {"truth": truth}
 
     def loss(self, raw: Tensor, **targets: Tensor) -> Tensor:
-        """[videos] cross-entropy, or asymmetric loss, summed over the classes that are known for each."""
+        """[videos] cross-entropy, summed over the classes that are known for each."""
         if "known" in targets:
-            weight = targets["known"]
-            label = targets["truth"] / ops.maximum(weight, _TINY)
-            return ops.sum(weight * asymmetric_loss(raw, label, *self.focus), axis=-1)
-        if any(self.focus):
-            return ops.sum(asymmetric_loss(raw, targets["truth"], *self.focus), axis=-1)
+            return ops.sum(targets["known"] * ops.softplus(raw) - targets["truth"] * raw, axis=-1)
         return _cross_entropy(raw, targets["truth"])
 
     def taught_loss(self, raw: Tensor, teacher: Tensor, weight: float, /, **targets: Tensor) -> Tensor:
         """[videos] loss, of which `weight` is against the scores that the `teacher`'s logits give.
 
-        That share is always the plain cross-entropy, which is least where the two models agree. It covers unknown
-        pairs too, since the teacher has a score for them.
+        That share covers unknown pairs too, since the teacher has a score for them.
         """
         return weight * self.distance(raw, ops.sigmoid(teacher)) + (1 - weight) * self.loss(raw, **targets)
 

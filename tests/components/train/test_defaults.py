@@ -7,7 +7,7 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.clips import EncodedClips
 from filmgate.base.errors import InputError
-from filmgate.config import ModelConfig, TrainConfig
+from filmgate.config import ModelConfig
 from filmgate.config.defaults import choose_architecture, training
 from filmgate.data.layout import Feature, Layout
 from tests.kit import FRAME
@@ -35,17 +35,17 @@ def test_many_short_clips_get_attention(length, expected):
     assert choose_architecture(ModelConfig(), FRAME, 20_000, length).type == expected
 
 
-def test_a_config_that_names_a_generation_is_told_what_to_do(project):
-    with pytest.raises(InputError, match=r"`defaults` is no longer a setting.*Delete that line"):
-        project.snapshot(defaults=2)
-
-
-def test_a_changed_default_of_a_setting_changes_the_fingerprint():
-    class Later(TrainConfig):
-        momentum: float = 0.8
-
-    assert Later().cache_key() != TrainConfig().cache_key()
-    assert Later(momentum=0.9).cache_key() == TrainConfig().cache_key()
+@pytest.mark.parametrize(
+    ("key", "settings"),
+    [
+        ("defaults", {"defaults": 2}),
+        ("model.loss", {"model": {"loss": {"negative_focus": 1}}}),
+        ("train.class_balance", {"train": {"class_balance": 0.5}}),
+    ],
+)
+def test_a_config_with_a_retired_setting_is_told_what_to_do(project, key, settings):
+    with pytest.raises(InputError, match=rf"`{key}` is no longer a setting.*Delete that line"):
+        project.snapshot(**settings)
 
 
 @pytest.mark.slow

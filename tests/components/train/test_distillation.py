@@ -17,13 +17,13 @@ from tests.kit import FRAMES, Project
 
 pytestmark = pytest.mark.slow
 
-ENSEMBLE = {"type": "attention", "clusters": 16, "frames": 5, "ensemble": 2, "loss": {"negative_focus": 1}}
+ENSEMBLE = {"type": "attention", "clusters": 16, "frames": 5, "ensemble": 2}
 
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("distil")).with_data(FRAMES, videos=150)
-    return project.set(train={"epochs": 5, "learning_rate": 0.02, "class_balance": 0.3})
+    return project.set(train={"epochs": 5, "learning_rate": 0.02})
 
 
 @pytest.fixture(scope="module")
