@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from filmgate.data import BUCKETS
-from filmgate.metrics.precision import RankedHits
+from filmgate.metrics.precision import RankedHits, by_group
 from filmgate.metrics.resampling import Metric
 
 Means = Mapping[str, np.ndarray]
@@ -107,7 +107,10 @@ class AveragePrecision:
         self._edges = np.unique(np.r_[starts, _cell_ends(ranked, starts, bins), len(scores)])
         list_of_cell = np.searchsorted(starts, self._edges[:-1], side="right") - 1
         cells = len(list_of_cell)
-        self._first_cell = np.searchsorted(list_of_cell, list_of_cell)  # of the same list, for each cell
+        depths = np.arange(cells) - np.searchsorted(list_of_cell, list_of_cell)
+        order, depth_starts = by_group(depths, depths.max(initial=0) + 1)
+        # The second cell of every list that has one, then the third, and so on.
+        self._later_cells = np.split(order, depth_starts[1:])[1:]
         self._cells_of_list = sparse.csr_array((np.ones(cells), (list_of_cell, np.arange(cells))), (len(starts), cells))
 
         edges_among_hits = np.searchsorted(np.flatnonzero(hits), self._edges)
@@ -144,23 +147,29 @@ class AveragePrecision:
 
     def resample(self, weights: np.ndarray) -> np.ndarray:
         """[R] values, for [R, BUCKETS] weights."""
-        step = max(1, _CELLS_AT_ONCE // max(len(self._first_cell), len(self._positives)))
+        step = max(1, _CELLS_AT_ONCE // max(self._cells_of_list.shape))
         pieces = [self._mean_ap(weights[start : start + step].T) for start in range(0, len(weights), step)]
         return np.concatenate(pieces)
 
     def _mean_ap(self, weights: np.ndarray) -> np.ndarray:
         """[R] values, for [BUCKETS, R] weights."""
+        weights = np.ascontiguousarray(weights)
         hits = self._hits @ weights
         positives = self._positives @ weights
         precision = _ratio(self._running_totals(hits), self._running_totals(self._pairs @ weights))
-        list_ap = _ratio(self._cells_of_list @ (hits * precision), positives)
+        precision *= hits
+        list_ap = _ratio(self._cells_of_list @ precision, positives)
         return _ratio(list_ap.sum(axis=0), np.count_nonzero(positives, axis=0))
 
     def _running_totals(self, counts: np.ndarray) -> np.ndarray:
-        """Cumulative sums of [cells, R] counts, which start again with each list."""
-        totals = np.zeros((len(counts) + 1, counts.shape[1]))
-        np.cumsum(counts, axis=0, dtype=np.float64, out=totals[1:])
-        return totals[1:] - totals[self._first_cell]
+        """Cumulative sums of [cells, R] counts, which start again with each list.
+
+        Adding whole rows is several times faster than `cumsum`, which walks down each column.
+        """
+        totals = counts.copy()
+        for cells in self._later_cells:
+            totals[cells] += totals[cells - 1]
+        return totals
 
 
 def _cell_ends(ranked: RankedHits, starts: np.ndarray, bins: int) -> np.ndarray:
@@ -180,9 +189,9 @@ def _histograms(buckets: np.ndarray, edges: np.ndarray, width: int) -> sparse.cs
     return counts
 
 
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """top / bottom, or 0 where bottom is 0."""
-    return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 0)
+def _ratio(total: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """total / count, in float64. Where the count is 0, so are the total and the result."""
+    return np.divide(total, np.maximum(count, np.finfo(np.float32).tiny), dtype=np.float64)
 
 
 @dataclass(frozen=True)
