@@ -48,8 +48,20 @@ def search(evaluator: LabelEvaluator, candidate: Scorer, num_classes: int) -> Se
 
     within_frame_limit = max(1, int(SUSPECT_FRAMES / train.frames.mean()))
     sample = train.sample(min(SUSPECT_VIDEOS, within_frame_limit))
-    (results,) = replace(evaluator, videos=sample, all_videos=None).evaluate([candidate])
-    return SearchedVideos(sample, Mistakes(results.ranking, results.true_scores), out_of_fold=False)
+    return SearchedVideos(sample, _model_mistakes(replace(evaluator, videos=sample), candidate), out_of_fold=False)
+
+
+def _model_mistakes(evaluator: LabelEvaluator, model: Scorer) -> Mistakes:
+    """They need only the ranking, and not the loss that `evaluator.evaluate` would add."""
+    rankings = []
+    true_scores = []
+    for batch, clips in evaluator.batches():
+        scores = model.outputs(clips)["scores"]
+        known = None if batch.all_known else batch.known(scores.shape[1])
+        ranking = Ranking.of(scores, batch.label_ids(), TOP_K, known)
+        rankings.append(ranking)
+        true_scores.append(scores[ranking.label_videos(), ranking.labels])
+    return Mistakes(Ranking.concatenate(rankings), np.concatenate(true_scores))
 
 
 def _probe_mistakes(data: DatasetReader, videos: Videos, num_classes: int) -> Mistakes:
