@@ -26,12 +26,13 @@ def discriminant_axes(centred: np.ndarray, label_ids: np.ndarray) -> np.ndarray:
     members = sparse.csr_array((np.ones(len(owners), np.float32), (class_numbers, owners)), (len(classes), videos))
     weighted_means = (members @ centred) / np.sqrt(members.sum(axis=1) + PRIOR_VIDEOS)[:, None]
     between = weighted_means.T @ weighted_means / videos
-    total = (centred.T @ centred / videos).astype(np.float64)
+    total = centred.T @ centred / videos
     total += (RIDGE * np.trace(total) / width + 1e-12) * np.eye(width)
 
     count = min(KEY_WIDTH, width, len(classes))
+    # The ridge keeps the problem well enough conditioned for float32.
     explained, axes = linalg.eigh(between, total, subset_by_index=(width - count, width - 1))
-    return (axes * np.maximum(explained, 0) ** EMPHASIS).astype(np.float32)
+    return axes * np.maximum(explained, 0) ** EMPHASIS
 
 
 def handicaps(keys: np.ndarray) -> np.ndarray:
