@@ -11,6 +11,8 @@ import sys
 import tempfile
 import threading
 import traceback
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -20,9 +22,11 @@ from typing import NamedTuple
 
 from filmgate.base.console import console
 from filmgate.hardware.imports import import_tensorflow
-from filmgate.hardware.private_apis import KFP_RUNTIME
+from filmgate.hardware.private_apis import KFP_RUNTIME, exit_quickly
 from filmgate.runs.step import FORKED
 
+INTERRUPT_SECONDS = 1
+"""After Ctrl-C, how long a step has to finish its checkpoint and remove its drafts. It then ends with the launcher."""
 _STEPS_WITH_TENSORFLOW = ("preprocess", "train", "evaluate")
 _LATER_STAGES = (
     "filmgate.components.train.trainer",
@@ -53,25 +57,17 @@ def can_fork() -> bool:
 
 
 class WarmSteps:
-    """Starts the warm process, and sends it steps.
-
-    That process and each step end by raising `SystemExit` through the frames that made this object. So it must be
-    made before anything that those frames would clean up. The process closes `own_descriptor`, which is the caller's.
-    """
+    """Starts the warm process, and sends it steps. That process closes `own_descriptor`, which is the caller's."""
 
     def __init__(self, own_descriptor: int) -> None:
         self._connection, child_end = Pipe()
-        sys.stdout.flush()
-        self._process = os.fork()
-        if self._process == 0:
+
+        def serve() -> None:
             self._connection.close()
             os.close(own_descriptor)
-            try:
-                _serve(child_end)
-            except Exception:
-                traceback.print_exc()
-                sys.exit(1)
-            sys.exit(0)
+            _serve(child_end)
+
+        self._process = _fork(serve)
         child_end.close()
 
     def run(self, step: StepCall) -> int | None:
@@ -84,6 +80,9 @@ class WarmSteps:
             return self._connection.recv()
         except (EOFError, ConnectionError):  # it died during the step
             return 1
+        except KeyboardInterrupt:
+            self._connection.poll(INTERRUPT_SECONDS)
+            raise
 
     def close(self) -> None:
         """Ends the warm process."""
@@ -92,8 +91,26 @@ class WarmSteps:
         self._connection.close()
 
 
+def _fork(work: Callable[[], None]) -> int:
+    """Does the work in a fork of this process, and returns that one's id. The fork never returns to the caller."""
+    sys.stdout.flush()
+    process = os.fork()
+    if process:
+        return process
+    status = 1
+    try:
+        work()
+        status = 0
+    except SystemExit as stop:
+        status = stop.code if isinstance(stop.code, int) else status
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        exit_quickly(status)
+
+
 def _serve(launcher: Connection) -> None:
-    """Forks for each step that the launcher sends, and answers with its exit status. Each fork returns from here."""
+    """Forks for each step that the launcher sends, and answers with its exit status."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the launcher and the step answer that, and this ends with them
     if not sys.flags.safe_path:
         del sys.path[0]  # a file in the current folder must not shadow a module
@@ -107,12 +124,9 @@ def _serve(launcher: Connection) -> None:
         _take_surroundings(step)
         if step.name in _STEPS_WITH_TENSORFLOW:
             import_tensorflow(keras=True)  # that starts no runtime and touches no GPU, so a fork is still safe
+            import_module("pandas")  # or pyarrow would, in each step
         gc.freeze()
-        child = os.fork()
-        if child == 0:
-            launcher.close()
-            _run_step(executor, step)
-            return
+        child = _fork(partial(_run_step, executor, step, launcher))
         _import_during(step.name)
         _, wait_status = os.waitpid(child, 0)
         launcher.send(os.waitstatus_to_exitcode(wait_status))
@@ -136,7 +150,8 @@ def _import_during(step: str) -> None:
             import_module(name)
 
 
-def _run_step(executor: ModuleType, step: StepCall) -> None:
+def _run_step(executor: ModuleType, step: StepCall, launcher: Connection) -> None:
+    launcher.close()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ[FORKED] = "1"
     with tempfile.TemporaryDirectory() as folder:
@@ -144,4 +159,3 @@ def _run_step(executor: ModuleType, step: StepCall) -> None:
         module.write_text(step.source, encoding="utf-8")
         sys.argv[1:] = ["--component_module_path", str(module), *step.arguments]
         executor.executor_main()
-    gc.freeze()  # or exiting would first collect all that the step has traced

@@ -1,10 +1,12 @@
 """The places where a library has no public way to do what is needed. A test holds each."""
 
+import atexit
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 KFP_RUNTIME = "_KFP_RUNTIME"
 """Tells kfp that it runs inside a step, so that it imports only what a step needs."""
@@ -40,6 +42,19 @@ def step_launcher(module: Any, launcher: Any) -> Iterator[None]:
         yield
     finally:
         module.SubprocessTaskHandler = original
+
+
+def exit_quickly(status: int) -> NoReturn:
+    """Ends the process after its exit handlers, without taking the interpreter apart.
+
+    With TensorFlow imported, that touches millions of objects, and a fork must first copy each of their pages.
+    """
+    try:
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(status)
 
 
 def set_join_timeout(workers: int, seconds: float) -> None:

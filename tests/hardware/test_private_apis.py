@@ -1,5 +1,7 @@
 """Each fails when a new version of the library moves what filmgate reaches into."""
 
+import subprocess
+import sys
 from unittest import mock
 
 import keras
@@ -34,3 +36,14 @@ def test_kfp_starts_steps_with_the_launcher_that_it_is_given(tmp_path):
     assert subprocess_task_handler.SubprocessTaskHandler is not launcher
     assert '"name": "python3"' in " ".join(launcher.call_args.kwargs["full_command"])
     assert "env_vars" in launcher.call_args.kwargs
+
+
+def test_a_quick_exit_still_runs_the_handlers_and_writes_what_is_buffered():
+    program = """
+import atexit
+from filmgate.hardware.private_apis import exit_quickly
+atexit.register(print, "handled", end="")
+exit_quickly(3)
+"""
+    process = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (process.returncode, process.stdout) == (3, "handled")

@@ -1,10 +1,12 @@
 """The whole graph, through `kfp.local`, as users start it."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
 import tomllib
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -47,6 +49,34 @@ def test_a_run_is_killed_resumed_and_then_unchanged(tmp_path):
     assert "filmgate.components.notify.stage" in imports
     assert "| tensorflow" not in imports
     assert "kubernetes.client" not in again.stderr
+
+
+def test_ctrl_c_stops_every_process_and_the_next_run_resumes(project, tmp_path_factory):
+    project.with_data().set(train={"epochs": 30})
+    workdir = project.folder / "work"
+    arguments = ("run", "--config", project.config_file(), "--workdir", workdir, "--json")
+    scratch = tmp_path_factory.mktemp("scratch")
+
+    with subprocess.Popen(
+        command(*arguments),
+        env=os.environ | {"TMPDIR": str(scratch)},
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),  # a background job would inherit SIG_IGN
+    ) as first:
+        assert any("epoch 3/30" in line for line in first.stderr)
+        os.killpg(first.pid, signal.SIGINT)  # as a terminal does
+        # This returns only when every process, all of which share the pipe, has ended.
+        rest = first.stderr.read()
+    assert first.returncode == 130
+    assert "epoch 30/30" not in rest
+    assert "Traceback" not in rest
+    assert not list(scratch.glob("filmgate-*"))
+
+    resumed = shell(*arguments)
+    assert "resuming from step" in resumed.stderr
+    assert resumed.json["status"] == "pushed"
 
 
 def test_bad_data_is_status_2_with_no_traceback(project):
