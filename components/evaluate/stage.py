@@ -13,6 +13,7 @@ from filmgate.components.evaluate.export.candidate import Candidate
 from filmgate.components.evaluate.gate.corrections import LABEL_DIGESTS, record_labels
 from filmgate.components.evaluate.report import About, findings_of, render_page
 from filmgate.data.table_writer import save_table
+from filmgate.hardware.blas import one_blas_thread
 from filmgate.hardware.tensorflow_setup import require_step_gpus, set_up_inference
 from filmgate.registry import Registry, StoredModel
 from filmgate.registry.documents import Resolution
@@ -59,6 +60,7 @@ def stored_candidate(snapshot: Snapshot, dataset: Dataset, training: Training) -
     return candidate
 
 
+@one_blas_thread()
 def evaluate(snapshot: Snapshot, dataset: Dataset, training: Training, run: str = "") -> Evaluation:
     """Stores the candidate, judges it, and writes the report. An evaluation that was already made is reused."""
     candidate = stored_candidate(snapshot, dataset, training)

@@ -9,6 +9,7 @@ from filmgate.components.train.distillation import Teaching
 from filmgate.config import Architecture, TrainConfig
 from filmgate.data import Fields
 from filmgate.data.store import Parts
+from filmgate.hardware.blas import one_blas_thread
 from filmgate.hardware.cluster import Cluster
 from filmgate.registry.migrations import upgrade_job
 from filmgate.runs.manifests import Dataset
@@ -48,6 +49,7 @@ class Job(Document):
         return storage.join(self.folder, *names)
 
 
+@one_blas_thread()
 def work(job: Job, cluster: Cluster, on_epoch: "OnEpoch | None" = None) -> None:
     """Trains a job in this process, as one worker of `cluster`. Keras is imported here, with the job's back end."""
     os.environ["KERAS_BACKEND"] = job.config.backend
