@@ -16,7 +16,9 @@ from filmgate.components.preprocess.sides import TEST, TRAIN, require_splits, sm
 from filmgate.components.preprocess.validation import DataValidator
 from filmgate.config import SPLITS, Config, Split
 from filmgate.data import Layout, Problem
+from filmgate.data.compressed_table import CompressedTable
 from filmgate.data.fields import Fields, event_outputs
+from filmgate.data.listing import Listing
 from filmgate.data.vocabulary import Vocabulary
 from filmgate.features.checking import CheckedContents
 from filmgate.features.readers import Unencoded, extraction_of, with_features
@@ -81,27 +83,33 @@ def dry_run(
     registry: Registry,
     labelled: bool,
     decoder: CheckedContents | None,
-) -> tuple[list[Scan], DataValidator, Index]:
-    """Reads and indexes some shards in memory.
+) -> tuple[list[Listing], DataValidator, Index]:
+    """Reads and indexes some shards in memory. It returns each one's listing too.
 
     With `labelled`, each source needs labels. Without a `decoder`, no video file is opened.
     """
     stand_in = Unencoded(None, extraction_of(shards), decoder.read if decoder else None)
     shards = with_features(shards, stand_in)
     config = with_stated_splits(config, shards)
-    scans = [scan(shard, config.data.records) for shard in _with_progress_bar(shards)]
-    parts = [scanned.part for scanned in scans]
+    listings = []
+    parts = []
+    facts = []
+    for shard in _with_progress_bar(shards):
+        scanned = scan(shard, config.data.records)
+        listings.append(scanned.listing)
+        parts.append(scanned.part)
+        facts.append(CompressedTable(scanned.facts))
     validator = DataValidator([shard.file for shard in shards], parts, labelling, config)
     shares = registry.shares()
     kept_hashes = KeptHashes(registry.location, shares)
     index = validator.index(
-        lambda number: (shards[number], scans[number]),
+        lambda number: (shards[number], Scan(listings[number], parts[number], facts[number].table())),
         shares,
         kept_hashes,
         Ledger.in_folder(registry.location),
         labelled,
     )
-    return scans, validator, index
+    return listings, validator, index
 
 
 def check(
@@ -166,7 +174,7 @@ def check(
 
 def _added_frames(copies: pa.Table, rate: float) -> int:
     """How many frames the clips that were sampled faster than `rate` have gained by that."""
-    clips = copies.filter((pc.field("clip") != "") & (pc.field("frame_rate") > rate))
+    clips = copies.filter(pc.and_(pc.not_equal(copies["clip"], ""), pc.greater(copies["frame_rate"], rate)))
     _, distinct = np.unique(clips["hash"].to_numpy(), return_index=True)
     added = 0
     for clip in clips.select(["frames", "frame_rate"]).take(distinct).to_pylist():

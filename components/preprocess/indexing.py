@@ -31,7 +31,7 @@ class Index:
 
     videos: pa.Table
     segments: pa.Table
-    names: pa.Table
+    unsorted_names: pa.Table
     copies: pa.Table
     """The rows that it was built from, each with its `split` and the `group_name`."""
     unlabelled: pa.Table
@@ -46,6 +46,11 @@ class Index:
     exclusive: list[int]
     timed: bool
     """Whether the labels have times, so that the model is to find moments."""
+
+    @property
+    def names(self) -> pa.Table:
+        """The table of names, by rising hash. Sorting copies it, and only a run needs it."""
+        return self.unsorted_names.sort_by("hash")
 
     def split(self, split: int) -> Videos:
         """The videos of one split, by its place in `SPLITS`."""
@@ -99,7 +104,7 @@ def build_index(
     exclusive = []
     if LABELS in config.outputs and not timed:
         is_learnt_from = is_labelled[kept_rows] & (placing.splits[kept_rows] != TEST)
-        exclusive = exclusive_classes(videos.filter(is_learnt_from), stated_classes)
+        exclusive = exclusive_classes(videos.select(["labels"]).filter(is_learnt_from), stated_classes)
         videos = with_exclusion(videos, exclusive)
 
     notices = []
@@ -112,7 +117,7 @@ def build_index(
     if late_ratings:
         notices.append(f"{counted(late_ratings, 'segment rating')} left out for starting past the last frame")
 
-    used = videos.filter(is_used[kept_rows])
+    used = videos if is_used.all() else videos.filter(is_used[kept_rows])
     added_to_ledger = placing.ledger
     groups = 0 if grouping.names is None else len(np.unique(placing.groups))
     if timed:
@@ -129,7 +134,7 @@ def build_index(
     return Index(
         videos=_stored_columns(used, timed),
         segments=segments,
-        names=used.select(["hash", "id", "path", "clip"]).sort_by("hash"),
+        unsorted_names=used.select(["hash", "id", "path", "clip"]),
         copies=copies,
         unlabelled=videos.filter(~is_used[kept_rows]),
         notices=notices,

@@ -49,12 +49,12 @@ def write_labels(
     shards: Sequence[Shard], config: Config, labelling: Labelling, registry: Registry, output: str
 ) -> WrittenLabels:
     """Writes a row for each annotation that an output of the config reads, with its video's split."""
-    scans, validator, index = dry_run(shards, config, labelling, registry, config.needs_labels, decoder=None)
+    listings, validator, index = dry_run(shards, config, labelling, registry, config.needs_labels, decoder=None)
     annotations = 0
     labelled = set()
     with table_writer(output, SCHEMA) as write:
-        for number, (shard, scanned) in enumerate(zip(shards, scans, strict=True)):
-            entries = validator.admission.corrected(shard, scanned.listing).entries()
+        for number, (shard, listing) in enumerate(zip(shards, listings, strict=True)):
+            entries = validator.admission.corrected(shard, listing).entries()
             copies = index.copies.filter(pc.equal(index.copies["part"], number)).sort_by("number")
             rows = []
             for copy in copies.to_pylist():

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from filmgate.components.preprocess.near_copies import near_copies
 from filmgate.components.preprocess.sides import RATED, TEST, TRAIN, VALIDATE, assign_splits, choose_shares
@@ -69,7 +68,7 @@ def place(
     drawn = (largest(ranks, family) % len(SPLITS)).astype(np.int8)
 
     id_hashes = _id_hashes(copies)
-    keys = [hashes, groups, id_hashes]
+    keys = [hashes, *(key for key in (groups, id_hashes) if not np.array_equal(key, hashes))]
     sides = np.min([twins_side, *(ledger.sides_of(key) for key in keys)], axis=0)
     had = -largest(-sides, family)
     # A video that the user has moved to files of a held-out split stays there, and the gate leaves it out if it must.
@@ -149,6 +148,8 @@ def _families(groups: np.ndarray, twins: np.ndarray) -> np.ndarray:
     distinct, group_of = np.unique(groups, return_inverse=True)
     if not twins.size:
         return group_of
+    from scipy.sparse.csgraph import connected_components  # it imports much of SciPy, and few projects come here
+
     links = coo_array((np.ones(twins.shape[1]), tuple(group_of[twins])), shape=(len(distinct), len(distinct)))
     return connected_components(links, directed=False)[1][group_of]
 

@@ -15,8 +15,8 @@ OWN_CLASS_SHARE = 0.8
 
 def misread_labels(copies: pa.Table, vocabulary: Vocabulary, origin: str) -> str | None:
     """Why nothing could be learnt from the labels of the admitted rows, if so. `origin` says where those are from."""
-    labelled = copies.filter(pc.field("complete"))
-    labels = pc.list_flatten(labelled["labels"]).to_numpy()
+    labelled = copies["labels"].filter(copies["complete"])
+    labels = pc.list_flatten(labelled).to_numpy()
     classes, counts = np.unique(labels, return_counts=True)
     if len(labels) != len(labelled) or pc.list_flatten(copies["absent"]).length():
         return None

@@ -145,7 +145,7 @@ class DataValidator:
         if far:
             examples = _first_few([f"{copies['id'][row]} ({peaks[row]:.4g})" for row in far])
             self._oddities.append(f"Some videos have far larger or smaller values than the rest: {examples}")
-        return copies.filter(~is_wild)
+        return copies.filter(~is_wild) if is_wild.any() else copies
 
     def _note_oddities(self, copies: pa.Table) -> None:
         silent = pc.sum(copies["no_sound"]).as_py()

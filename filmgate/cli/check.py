@@ -54,11 +54,14 @@ def check(
 
 def checked(config: Config, patterns: Sequence[str], workdir: str) -> "CheckResult":
     """Checks the files that some patterns match or, with none, the config's in their roles."""
+    import pyarrow as pa
+
     from filmgate.components.preprocess import check as checking
     from filmgate.config.defaults import choose_architecture
     from filmgate.features.checking import CheckedContents
     from filmgate.sources.skipped import skipped_files
 
+    pa.set_memory_pool(pa.system_memory_pool())  # Arrow's own keeps what it frees, where NumPy cannot use it
     if config.data.unlabelled and not (config.data.train or any(map(storage.match, config.data.annotations))):
         # The answers' folder is made with the first answer.
         config = config.model_copy(update={"data": config.data.model_copy(update={"annotations": ()})})

@@ -3,7 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
 from typing import Self
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
@@ -15,20 +15,29 @@ from filmgate.base.errors import Damaged
 from filmgate.config.outputs import LABELS
 from filmgate.data.annotations import Label, annotations_table, by_video
 from filmgate.data.catalogue import Entry, catalogue_table, entries_of
+from filmgate.data.compressed_table import CompressedTable
 from filmgate.storage.backend import File
 
 FORMAT = 1
 _TABLES = ("catalogue", "annotations")
 
 
-@dataclass(frozen=True, eq=False)
 class Listing:
-    """The two tables that every source gives."""
+    """The two tables that every source gives. A project holds all its listings at once, so they are compressed."""
 
-    catalogue: pa.Table
-    """A row for each video, in the schema `CATALOGUE`."""
-    annotations: pa.Table
-    """A row for each statement about one of them, in the schema `ANNOTATIONS`."""
+    def __init__(self, catalogue: pa.Table, annotations: pa.Table) -> None:
+        self._catalogue = CompressedTable(catalogue)
+        self._annotations = CompressedTable(annotations)
+
+    @property
+    def catalogue(self) -> pa.Table:
+        """A row for each video, in the schema `CATALOGUE`."""
+        return self._catalogue.table()
+
+    @property
+    def annotations(self) -> pa.Table:
+        """A row for each statement about one of them, in the schema `ANNOTATIONS`."""
+        return self._annotations.table()
 
     @classmethod
     def of(cls, entries: Sequence[Entry]) -> Self:
@@ -36,11 +45,17 @@ class Listing:
         return cls(catalogue_table(entries), annotations_table(entry.annotations for entry in entries))
 
     def __len__(self) -> int:
-        return len(self.catalogue)
+        return self._catalogue.rows
 
     def entries(self) -> list[Entry]:
         """Each row of the catalogue, with its annotations."""
         return entries_of(self.catalogue, by_video(self.annotations))
+
+    def with_annotations(self, annotations: pa.Table) -> Self:
+        """The same videos, with other annotations."""
+        other = copy(self)
+        other._annotations = CompressedTable(annotations)
+        return other
 
     def without_labels(self) -> Self:
         """The same videos, of which nothing is said."""
@@ -64,8 +79,8 @@ class Listing:
         data = io.BytesIO()
         with ZipFile(data, "w") as archive:
             archive.writestr(ZipInfo("format"), str(FORMAT))
-            for name in _TABLES:
-                archive.writestr(ZipInfo(f"{name}.arrow"), _as_bytes(getattr(self, name)))
+            for name, table in zip(_TABLES, (self._catalogue, self._annotations), strict=True):
+                archive.writestr(ZipInfo(f"{name}.arrow"), table.as_file())
         return data.getvalue()
 
     @classmethod
@@ -78,10 +93,3 @@ class Listing:
                 return cls(*(pa.ipc.open_file(archive.read(f"{name}.arrow")).read_all() for name in _TABLES))
         except (FileNotFoundError, BadZipFile, KeyError, ValueError, RuntimeError, EOFError) as error:
             raise Damaged(f"{uri} is damaged or gone ({error}). The next run lists its videos again.") from None
-
-
-def _as_bytes(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue().to_pybytes()

@@ -64,7 +64,7 @@ def with_numbers_named(shards: Sequence[Shard]) -> Sequence[Shard]:
             rows = shard.listing.annotations
             labels = zip(rows["name"].to_pylist(), rows["class"].to_pylist(), strict=True)
             rows = _with_column(rows, "name", [names.get(number, name) for name, number in labels])
-            shard = replace(shard, listing=replace(shard.listing, annotations=rows))
+            shard = replace(shard, listing=shard.listing.with_annotations(rows))
         named.append(shard)
     return named
 
@@ -156,9 +156,10 @@ def _resolved(listing: Listing, class_of: dict[Label, int | None], ids: ClassIds
         classes.append(class_of[label] if is_wanted else None)
         if is_wanted and class_of[label] is None and not faults[video]:
             faults[video] = ids.describe_unknown(str(label))
-    return Listing(
-        _with_column(listing.catalogue, "fault", faults), _with_column(listing.annotations, "class", classes)
-    )
+    annotations = _with_column(listing.annotations, "class", classes)
+    if not any(faults):
+        return listing.with_annotations(annotations)
+    return Listing(_with_column(listing.catalogue, "fault", faults), annotations)
 
 
 def _with_column(table: pa.Table, name: str, values: Sequence[object]) -> pa.Table:

@@ -46,7 +46,8 @@ def write_matrix(uri: str, blocks: Iterable[np.ndarray], width: int, dtype: str,
                 offset = file.tell() - values.nbytes - padding
                 for rows in _stripe_rows(range(first_row, first_row + len(block)), stripes):
                     piece, values = np.split(values, [len(rows) * width])
-                    written.append(Stripe(rows.start, len(rows), offset, piece.nbytes, google_crc32c.value(piece)))
+                    crc32c = google_crc32c.value(piece.view(np.uint8))
+                    written.append(Stripe(rows.start, len(rows), offset, piece.nbytes, crc32c))
                     offset += piece.nbytes
                 first_row += len(block)
         checksum = _file_checksum(path, written)
