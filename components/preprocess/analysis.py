@@ -12,6 +12,7 @@ import pyarrow as pa
 import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
+from apache_beam.transforms import userstate
 from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapterConfig
 
@@ -19,6 +20,7 @@ from filmgate import storage
 from filmgate.data import Declared
 from filmgate.data.field_types import FIELD_TYPES
 from filmgate.data.store import Parts, Store, Videos
+from filmgate.hardware.private_apis import stateless_dofns
 from filmgate.runs.beam_runner import beam_pipeline
 from filmgate.storage.tensorflow_paths import for_tensorflow
 
@@ -105,7 +107,8 @@ def _analyse(
     adapter = TensorAdapterConfig(_batch(example).schema, shapes)
     with (
         tempfile.TemporaryDirectory() as scratch,
-        beam_pipeline(["--no_pipeline_type_check"]) as pipeline,  # the graph is TFT's own, and checking it is slow
+        stateless_dofns(userstate),
+        beam_pipeline() as pipeline,
         tft_beam.Context(temp_dir=scratch),
     ):
         _inputs[scratch] = batches

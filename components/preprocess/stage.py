@@ -262,7 +262,7 @@ def _pack(snapshot: Snapshot, new: list[StoredShard]) -> None:
 
 
 def _require_room(shards: list[Shard], root: str) -> None:
-    """A part is a little larger than a plain source, and a shard is held twice while it is packed."""
+    """A part is a little larger than a plain source, and a shard may be held twice while it is packed."""
     needed = 1.02 * total_bytes(shards) + max((shard.file.size for shard in shards), default=0)
     free = storage.free_bytes(root)
     if needed > free:

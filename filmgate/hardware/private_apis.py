@@ -44,6 +44,21 @@ def step_launcher(module: Any, launcher: Any) -> Iterator[None]:
         module.SubprocessTaskHandler = original
 
 
+@contextmanager
+def stateless_dofns(userstate: Any) -> Iterator[None]:
+    """Tells Beam's `userstate` module that no DoFn has state or timers.
+
+    It would read the signature of each method of each DoFn many times over, which is a quarter of a small analysis.
+    A Beam that has no such function runs as it would have.
+    """
+    original = getattr(userstate, "get_dofn_specs", None)
+    userstate.get_dofn_specs = lambda dofn: (set(), set())
+    try:
+        yield
+    finally:
+        userstate.get_dofn_specs = original
+
+
 def exit_quickly(status: int) -> NoReturn:
     """Ends the process after its exit handlers, without taking the interpreter apart.
 

@@ -12,6 +12,7 @@ from apache_beam.options.pipeline_options import (
     PortableOptions,
     SetupOptions,
     StandardOptions,
+    TypeOptions,
     WorkerOptions,
 )
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
@@ -44,6 +45,7 @@ def _pipeline(flags: Sequence[str]) -> beam.Pipeline:
     name = options.view_as(StandardOptions).runner or "DirectRunner"
     if name.lower() in ("direct", "directrunner"):
         _refuse_unknown(options, "DirectRunner")
+        options.view_as(TypeOptions).pipeline_type_check = False  # it is slow, and no graph is the user's
         # Beam's own DirectRunner would first try to download Prism.
         return beam.Pipeline(FnApiRunner(), options)
     _use_our_container(options)

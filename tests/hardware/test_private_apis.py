@@ -4,12 +4,14 @@ import subprocess
 import sys
 from unittest import mock
 
+import apache_beam as beam
 import keras
+from apache_beam.transforms import userstate
 from kfp import dsl, local
 from kfp.local import subprocess_task_handler
 from kfp.local.status import Status
 
-from filmgate.hardware.private_apis import skip_gradient_sum, step_launcher
+from filmgate.hardware.private_apis import skip_gradient_sum, stateless_dofns, step_launcher
 
 
 def test_keras_sums_gradients_in_the_method_that_is_replaced():
@@ -21,6 +23,18 @@ def test_keras_sums_gradients_in_the_method_that_is_replaced():
     setattr(optimizer, name, lambda pairs: summed.append(pairs) or pairs)
     optimizer.apply([keras.ops.convert_to_tensor([0.25])], [weight])
     assert (len(summed), weight.numpy().tolist()) == (1, [0.75])
+
+
+def test_beam_looks_for_state_in_the_function_that_is_replaced():
+    state = beam.DoFn.StateParam(userstate.ReadModifyWriteStateSpec("count", beam.coders.VarIntCoder()))
+
+    class Counting(beam.DoFn):
+        def process(self, element, count=state):
+            yield element
+
+    with stateless_dofns(userstate):
+        assert not userstate.is_stateful_dofn(Counting())
+    assert userstate.is_stateful_dofn(Counting())
 
 
 @dsl.component(base_image="python", install_kfp_package=False)
