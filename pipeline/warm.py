@@ -101,10 +101,11 @@ def _fork(work: Callable[[], None]) -> int:
     try:
         work()
         status = 0
-    except SystemExit as stop:
-        status = stop.code if isinstance(stop.code, int) else status
-    except BaseException:
-        traceback.print_exc()
+    except BaseException as error:
+        if isinstance(error, SystemExit) and isinstance(error.code, int):
+            status = error.code
+        else:
+            traceback.print_exc()
     finally:
         exit_quickly(status)
 
