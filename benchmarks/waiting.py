@@ -35,12 +35,11 @@ def _quiet_night(config: dict[str, Any], workdir: Path) -> float:
     return seconds
 
 
-def nights_of(train: Path, test: Path, epochs: int, seed: int, folder: Path) -> dict[str, float]:
+def nights_of(train: Path, test: Path, settings: dict[str, Any], folder: Path) -> dict[str, float]:
     """A first run on all the shards but one, a run with that one too, and a night with nothing new."""
     shards = sorted(str(shard.resolve()) for shard in train.iterdir())
-    training = {"epochs": epochs, "seed": seed}
-    fewer = {"data": {"train": shards[:-1], "test": str(test.resolve())}, "train": training}
-    every = {"data": {"train": shards, "test": str(test.resolve())}, "train": training}
+    fewer = {"data": {"train": shards[:-1], "test": str(test.resolve())}, **settings}
+    every = {"data": {"train": shards, "test": str(test.resolve())}, **settings}
     first_seconds, first = _run(fewer, folder / "work")
     next_seconds, _ = _run(every, folder / "work")
     # With one step an epoch, all that is not a step is still done.
@@ -55,12 +54,13 @@ def nights_of(train: Path, test: Path, epochs: int, seed: int, folder: Path) -> 
 
 
 @app.command()
-def nights(train: Path, test: Path, epochs: int = 3, seeds: int = 3) -> None:
+def nights(train: Path, test: Path, epochs: int = 3, seeds: int = 3, neighbours: bool = True) -> None:
     """Whole runs on video-level records, gate and push included."""
     rows = []
     for seed in range(seeds):
+        settings = {"model": {"neighbours": neighbours}, "train": {"epochs": epochs, "seed": seed}}
         with tempfile.TemporaryDirectory() as folder:
-            rows.append({"seed": seed, **nights_of(train, test, epochs, seed, Path(folder))})
+            rows.append({"seed": seed, **nights_of(train, test, settings, Path(folder))})
     print(tabulate(rows, "keys", "github", ("g", ".4f", ".1f", ".1f", ".1f", ".1f")))
 
 
