@@ -31,6 +31,7 @@ def main(
         videos = 10
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
+        jax.config.update("jax_compilation_cache_dir", f"{scratch}/compiled")  # each step is timed twice
         records = generate(Path(scratch), shards, videos)
         for model, target in TARGETS.items():
             settings = MODELS[model] | TOY_MODEL if toy else MODELS[model]

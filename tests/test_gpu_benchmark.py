@@ -27,8 +27,6 @@ def test_it_prints_its_table_at_toy_size(tmp_path):
     environment = os.environ | {
         "PYTHONPATH": str(tmp_path / "packages"),
         "JAX_PLATFORMS": "cpu",
-        # Each step is compiled twice, which this spares.
-        "JAX_COMPILATION_CACHE_DIR": str(tmp_path / "compiled"),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.2",
     }
     command = [sys.executable, "-S", "bundle", "--toy"]
