@@ -34,6 +34,7 @@ WHEELS = (
     "shellingham",
     "tabulate",
     "tensorboard",
+    "threadpoolctl",
     "typer",
     "typing-extensions",
     "typing-inspection",
