@@ -93,17 +93,17 @@ def dry_run(
     config = with_stated_splits(config, shards)
     listings = []
     parts = []
-    facts = []
-    for shard in _with_progress_bar(shards):
+    facts = {}
+    for number, shard in enumerate(_with_progress_bar(shards)):
         scanned = scan(shard, config.data.records)
         listings.append(scanned.listing)
         parts.append(scanned.part)
-        facts.append(CompressedTable(scanned.facts))
+        facts[number] = CompressedTable(scanned.facts)
     validator = DataValidator([shard.file for shard in shards], parts, labelling, config)
     shares = registry.shares()
     kept_hashes = KeptHashes(registry.location, shares)
     index = validator.index(
-        lambda number: (shards[number], Scan(listings[number], parts[number], facts[number].table())),
+        lambda number: (shards[number], Scan(listings[number], parts[number], facts.pop(number).table())),
         shares,
         kept_hashes,
         Ledger.in_folder(registry.location),

@@ -72,7 +72,7 @@ class DataValidator:
         ledger: Ledger,
         labelled: bool,
     ) -> Index:
-        """The index of the good videos, where `read` gives a shard by its number.
+        """The index of the good videos, where `read` gives a shard by its number, and is called once for each.
 
         With `labelled`, every source needs some labels.
         """

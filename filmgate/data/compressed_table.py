@@ -9,7 +9,7 @@ OPEN_TABLES = 4
 
 
 class CompressedTable:
-    """A shard's rows repeat their paths, digests and classes, and so shrink about tenfold."""
+    """A shard's rows repeat their paths, digests and classes, and so shrink several times over."""
 
     def __init__(self, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()
@@ -18,7 +18,7 @@ class CompressedTable:
         file = sink.getvalue()
         self.rows = len(table)
         self._size = file.size
-        self._data = pa.compress(file, "zstd", asbytes=True)
+        self._data = pa.compress(file, "zstd").to_pybytes()  # a copy, or the room for the worst case stays a hole
 
     def as_file(self) -> bytes:
         """The bytes of an uncompressed Arrow file of the table."""
