@@ -102,8 +102,8 @@ def _fork(work: Callable[[], None]) -> int:
         work()
         status = 0
     except BaseException as error:
-        if isinstance(error, SystemExit) and isinstance(error.code, int):
-            status = error.code
+        if isinstance(error, SystemExit) and isinstance(error.code, int | None):
+            status = error.code or 0
         else:
             traceback.print_exc()
     finally:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from filmgate import storage
 from filmgate.base.errors import Replaced, system_faults
-from filmgate.components.preprocess.spool import Place, Spool
+from filmgate.components.preprocess.spool import Spool, Waiting
 from filmgate.config import RecordFormat
 from filmgate.data import Layout, Video, dequantize
 from filmgate.data.store import FACTS, FRAMES, MEANS, write_matrix, write_table
@@ -54,13 +54,13 @@ def pack(
 def _write_part(shard: Shard, form: RecordFormat, folder: str) -> tuple[Scan, dict[str, str]]:
     """Returns the shard's scan, and the checksum of each matrix by its name."""
     require_unchanged(shard)
-    places: dict[str, dict[str, Place]] = {FRAMES: {}, MEANS: {}}
+    waiting: dict[str, dict[str, Waiting]] = {FRAMES: {}, MEANS: {}}
     with Spool(shard.file.uri, folder) as spool:
 
         def keep(key: str, video: Video) -> None:
-            places[FRAMES][key] = spool.keep(video.frames, video.strips)
+            waiting[FRAMES][key] = spool.keep(video.frames, video.extent)
             if video.layout.kind == "frame":
-                places[MEANS][key] = spool.keep(_mean(video.frames)[None])
+                waiting[MEANS][key] = spool.keep(_mean(video.frames)[None])
 
         scanned = scan(shard, form, keep)
         spool.flush()
@@ -69,13 +69,13 @@ def _write_part(shard: Shard, form: RecordFormat, folder: str) -> tuple[Scan, di
         layout = scanned.part.layout
         if not (layout and layout.features):
             return scanned, {}
-        return scanned, _write_matrices(shard, places, scanned.facts, layout, folder)
+        return scanned, _write_matrices(shard, waiting, scanned.facts, layout, folder)
 
 
 def _write_matrices(
-    shard: Shard, places: Mapping[str, Mapping[str, Place]], facts: pa.Table, layout: Layout, folder: str
+    shard: Shard, waiting: Mapping[str, Mapping[str, Waiting]], facts: pa.Table, layout: Layout, folder: str
 ) -> dict[str, str]:
-    """`places` has each video's rows by its key, for each matrix. Returns the matrices' checksums."""
+    """`waiting` has each video's rows by its key, for each matrix. Returns the matrices' checksums."""
     keys = facts["key"].to_pylist()
     lengths = facts["frames"].to_numpy().astype(np.int64)
     sides = np.searchsorted(HASH_EDGES, facts["hash"].to_numpy(), "right")
@@ -83,7 +83,7 @@ def _write_matrices(
     def write(name: str, rows: np.ndarray, dtype: str) -> str:
         stripes = STRIPES if rows.mean() >= STRIPED_FRAMES else 1
         row_bytes = layout.width * np.dtype(dtype).itemsize
-        blocks = _blocks([places[name][key] for key in keys], rows, sides, row_bytes, stripes)
+        blocks = _blocks([waiting[name][key] for key in keys], rows, sides, row_bytes, stripes)
         checked = (block.view(dtype) for block in _while_unchanged(blocks, shard))
         return write_matrix(storage.join(folder, name), checked, layout.width, dtype, stripes)
 
@@ -104,9 +104,12 @@ def _mean(frames: np.ndarray) -> np.ndarray:
 
 
 def _blocks(
-    places: Sequence[Place], rows: np.ndarray, sides: np.ndarray, row_bytes: int, stripes: int
+    waiting: Sequence[Waiting], rows: np.ndarray, sides: np.ndarray, row_bytes: int, stripes: int
 ) -> Iterator[np.ndarray]:
-    """Whole videos of so many `rows` each, as striped blocks of about `BLOCK_BYTES`. A block's are of one side."""
+    """The waiting videos, of so many `rows` each, as striped blocks [rows, row_bytes] of about `BLOCK_BYTES`.
+
+    A block holds whole videos that have the same value of `sides`. Each block overwrites the one before it.
+    """
     first_rows = np.concatenate([[0], np.cumsum(rows)])
     block_numbers = first_rows[:-1] * row_bytes // BLOCK_BYTES + sides
     edges = np.flatnonzero(np.diff(block_numbers, prepend=-1, append=-1))
@@ -114,18 +117,16 @@ def _blocks(
     for first, end in pairwise(edges.tolist()):
         targets = striped_places(range(first_rows[first], first_rows[end]), stripes)
         bounds = (first_rows[first : end + 1] - first_rows[first]).tolist()
-        for place, (start, stop) in zip(places[first:end], pairwise(bounds), strict=True):
-            place.copy_to(buffer, targets[start:stop])
+        for frames, (start, stop) in zip(waiting[first:end], pairwise(bounds), strict=True):
+            frames.copy_to(buffer, targets[start:stop])
         yield buffer[: len(targets)]
 
 
 def _while_unchanged(blocks: Iterator[np.ndarray], shard: Shard) -> Iterator[np.ndarray]:
     """Records are read again for their frames, so a matrix is dropped if their file changes before it is whole."""
-    try:
-        yield from blocks
-    finally:
-        if shard.listing is None:
-            require_unchanged(shard)
+    yield from blocks
+    if shard.listing is None:
+        require_unchanged(shard)
 
 
 def require_unchanged(shard: Shard) -> None:

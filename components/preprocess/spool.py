@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -11,31 +10,52 @@ from typing import NamedTuple
 import numpy as np
 
 from filmgate import storage
-from filmgate.data import Strip
+from filmgate.base.errors import Replaced
+from filmgate.data import Extent
+from filmgate.sources.records.tfrecord import read_again
 
 BUFFER_BYTES = 1 << 18
 
 
-class Place(NamedTuple):
-    """Where one video's rows wait: in an open file, as strips that lie side by side."""
+class InShard(NamedTuple):
+    """One video's frames, which lie as they are in the shard's open file of records."""
 
+    uri: str
     descriptor: int
-    strips: Sequence[Strip]
+    extent: Extent
 
-    def copy_to(self, matrix: np.ndarray, rows: np.ndarray) -> None:
-        """Copies them to these `rows` of a matrix of bytes. Raises `EOFError` if the file has been cut short."""
+    def copy_to(self, block: np.ndarray, rows: np.ndarray) -> None:
+        """Copies the frames to these `rows` of `block` [rows, bytes]. The record is checked once more."""
+        record = read_again(self.descriptor, self.extent.position, self.extent.size)
+        if record is None:
+            raise Replaced(f"{self.uri} has changed since this run listed it. Run again once it is written.")
         column = 0
-        for offset, stride, width in self.strips:
-            size = (len(rows) - 1) * stride + width
-            data = os.pread(self.descriptor, size, offset)
-            if len(data) < size:
-                raise EOFError
-            matrix[rows, column : column + width] = np.ndarray((len(rows), width), np.uint8, data, 0, (stride, 1))
+        for offset, stride, width in self.extent.strips:
+            block[rows, column : column + width] = np.ndarray((len(rows), width), np.uint8, record, offset, (stride, 1))
             column += width
 
 
+class InSpool(NamedTuple):
+    """One video's frames, which lie one after another in the open temporary file."""
+
+    descriptor: int
+    position: int
+
+    def copy_to(self, block: np.ndarray, rows: np.ndarray) -> None:
+        """Copies the frames to these `rows` of `block` [rows, bytes], a few at a time."""
+        width = block.shape[1]
+        count = max(1, BUFFER_BYTES // width)
+        for first in range(0, len(rows), count):
+            targets = rows[first : first + count]
+            data = os.pread(self.descriptor, len(targets) * width, self.position + first * width)
+            block[targets] = np.ndarray((len(targets), width), np.uint8, data)
+
+
+Waiting = InShard | InSpool
+
+
 class Spool(ExitStack):
-    """Gives each matrix a `Place`: where it already lies in the shard's own file, or else in a temporary one."""
+    """Keeps frames for later: where they already lie in the shard's own file, or else in a temporary one."""
 
     def __init__(self, shard_uri: str, folder: str) -> None:
         """`folder` is that of the part which is being made."""
@@ -49,15 +69,14 @@ class Spool(ExitStack):
     def _shard_descriptor(self) -> int:
         return self.enter_context(Path(self._shard_uri).open("rb")).fileno()
 
-    def keep(self, matrix: np.ndarray, strips: Sequence[Strip] = ()) -> Place:
-        """The place of a matrix [rows, width]. It is written out, unless it has `strips` in the shard's file."""
-        if strips:
-            return Place(self._shard_descriptor, strips)
-        width = matrix.shape[1] * matrix.itemsize
-        strip = Strip(self._size, width, width)
-        self._size += self._file.write(matrix.ravel().data)
-        return Place(self._file.fileno(), [strip])
+    def keep(self, frames: np.ndarray, extent: Extent | None = None) -> Waiting:
+        """Keeps `frames` [frames, width]. They are written out, unless they have an `extent` in the shard's file."""
+        if extent:
+            return InShard(self._shard_uri, self._shard_descriptor, extent)
+        waiting = InSpool(self._file.fileno(), self._size)
+        self._size += self._file.write(frames.ravel().data)
+        return waiting
 
     def flush(self) -> None:
-        """Makes every place so far readable."""
+        """Makes all that was kept so far readable."""
         self._file.flush()

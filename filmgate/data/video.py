@@ -29,11 +29,19 @@ class Rating(NamedTuple):
 
 
 class Strip(NamedTuple):
-    """Where some columns of a video's frames lie in a file: `width` bytes at `offset`, and at each `stride` on."""
+    """Where some columns of a video's frames lie in its record: `width` bytes at `offset`, and at each `stride` on."""
 
     offset: int
     stride: int
     width: int
+
+
+class Extent(NamedTuple):
+    """Where a video's frames lie in a file: in the record of `size` bytes at `position`, a strip for each feature."""
+
+    position: int
+    size: int
+    strips: tuple[Strip, ...]
 
 
 @dataclass(frozen=True)
@@ -59,8 +67,8 @@ class Video:
     """Of a video file, a small JPEG of its middle frame."""
     notices: tuple[str, ...] = ()
     """Of a video file, what was odd about it. Each completes the words "3 videos with"."""
-    strips: tuple[Strip, ...] = ()
-    """Where each feature lies in the file of its shard, if that is on this machine and has the frames as they are."""
+    extent: Extent | None = None
+    """Where it lies in the file of its shard, if that is on this machine and has the frames as they are."""
 
 
 @lru_cache(2048)  # listing a shard and reading it each ask for a video's hash several times

@@ -63,6 +63,7 @@ def exit_quickly(status: int) -> NoReturn:
     """Ends the process after its exit handlers, without taking the interpreter apart.
 
     With TensorFlow imported, that touches millions of objects, and a fork must first copy each of their pages.
+    It waits for no thread, so one that writes anything must have been joined.
     """
     try:
         atexit._run_exitfuncs()

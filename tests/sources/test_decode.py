@@ -128,7 +128,7 @@ def test_floats_that_were_written_one_by_one_are_read_as_packed_ones():
     message = ShallowExample.FromString(example(lists={"rgb": [[0.0, 0.0]]}))
     message.feature_lists.feature_list["rgb"] = frame([1, 2]) + frame([3, 4])
     assert decode(message.SerializeToString(), RecordFormat()).frames.tolist() == [[1, 2], [3, 4]]
-    assert decode(message.SerializeToString(), RecordFormat(), position=0).strips == ()
+    assert decode(message.SerializeToString(), RecordFormat(), position=0).extent is None
 
     message.feature_lists.feature_list["rgb"] = frame([1, 2])[:-1]
     with pytest.raises(BadRecord, match="SequenceExample"):

@@ -11,7 +11,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from filmgate.config import RecordFormat
-from filmgate.data import NO_FEATURES, SEGMENT_FRAMES, BadRecord, Rating, Strip, Value, Video
+from filmgate.data import NO_FEATURES, SEGMENT_FRAMES, BadRecord, Extent, Rating, Value, Video
 from filmgate.data.layout import joined_features
 from filmgate.sources.records.feature_lists import EvenFrames, read_frames
 from filmgate.sources.records.protos import ShallowExample
@@ -42,7 +42,7 @@ class Record(Video):
 def decode(data: bytes, form: RecordFormat, position: int | None = None) -> Record:
     """Reads a `tf.train.Example` or `SequenceExample`. Raises a `BadRecord` that says what is wrong with it.
 
-    Given the `position` at which a local file has these bytes, a frame-level record also gets its `strips`.
+    Given the `position` at which a local file has these bytes, a frame-level record also gets its `extent`.
     """
     try:
         return _decode(data, form, position)
@@ -102,9 +102,9 @@ def _record(
     features = {name: even.values for name, even in lists.items()}
     _check(features, form, held=wires)
     layout, frames, trimmed = joined_features(kind, features)
-    strips = _strips([lists[feature.name] for feature in layout.features], data, position)
+    extent = _extent([lists[feature.name] for feature in layout.features], data, position)
     ratings = _ratings(context)
-    return Record(video_id, layout, frames, fields, trimmed=trimmed, strips=strips, labels=labels, ratings=ratings)
+    return Record(video_id, layout, frames, fields, trimmed=trimmed, extent=extent, labels=labels, ratings=ratings)
 
 
 def _id(context: Context, form: RecordFormat, data: bytes) -> str:
@@ -183,12 +183,12 @@ def _feature_lists(wires: Mapping[str, bytes], form: RecordFormat) -> dict[str, 
     return lists
 
 
-def _strips(lists: Sequence[EvenFrames], data: bytes, position: int | None) -> tuple[Strip, ...]:
-    """Where each list lies in the file; nothing unless they all do. Bytes beside floats are not stored as they are."""
+def _extent(lists: Sequence[EvenFrames], data: bytes, position: int | None) -> Extent | None:
+    """Where the lists lie in the file; None unless they all do. Bytes beside floats are not stored as they are."""
     if position is None or len({even.values.dtype for even in lists}) > 1:
-        return ()
-    strips = tuple(filter(None, [even.strip_in(data, position) for even in lists]))
-    return strips if len(strips) == len(lists) else ()
+        return None
+    strips = tuple(filter(None, [even.strip_in(data) for even in lists]))
+    return Extent(position, len(data), strips) if len(strips) == len(lists) else None
 
 
 def _check(features: dict[str, np.ndarray], form: RecordFormat, held: Mapping[str, Any]) -> None:

@@ -25,13 +25,13 @@ class EvenFrames(NamedTuple):
     values: np.ndarray
     """[frames, width], as a view of `wire`."""
 
-    def strip_in(self, record: bytes, position: int) -> Strip | None:
-        """Where the values lie in a file that has `record` at `position`. None if the record spells them otherwise."""
+    def strip_in(self, record: bytes) -> Strip | None:
+        """Where the values lie in the serialized `record`. None if that spells them otherwise."""
         start = record.find(self.wire[:_TELLING_BYTES])
         if start < 0 or not record.startswith(self.wire, start):
             return None
         run = len(self.wire) // len(self.values)
-        return Strip(position + start + self.framing_bytes, run, run - self.framing_bytes)
+        return Strip(start + self.framing_bytes, run, run - self.framing_bytes)
 
 
 def read_frames(name: str, wire: bytes) -> EvenFrames | None:

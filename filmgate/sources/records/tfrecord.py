@@ -5,6 +5,7 @@ checksum. This one says where the damage is, and reads past a record whose frame
 """
 
 import gzip
+import os
 import struct
 import zlib
 from collections.abc import Iterator
@@ -46,6 +47,13 @@ def is_zipped(file: BinaryIO) -> bool:
 def position_of(record: bytes, file: BinaryIO) -> int:
     """Where a plain file has the bytes of the record that has just been read from it."""
     return file.tell() - _CHECKSUM.size - len(record)
+
+
+def read_again(descriptor: int, position: int, size: int) -> bytes | None:
+    """The record that an open plain file had at `position`. None if it no longer matches its checksum."""
+    data = os.pread(descriptor, size, position)
+    checksum = os.pread(descriptor, _CHECKSUM.size, position + size)
+    return data if checksum == _CHECKSUM.pack(_checksum(data)) else None
 
 
 def read_records(file: BinaryIO) -> Iterator[bytes | BadRecord]:

@@ -10,7 +10,7 @@ import pytest
 from benchmarks.records import snapshot_of
 from filmgate import storage
 from filmgate.base.errors import Replaced
-from filmgate.components.preprocess import pack
+from filmgate.components.preprocess import pack, spool
 from filmgate.data.store import FRAMES, MEANS
 from filmgate.sources.finding import find_shards
 from filmgate.sources.records.tfrecord import frame
@@ -52,6 +52,7 @@ def packed(records):
 @pytest.mark.parametrize("kind", LISTS)
 def test_a_plain_file_and_a_zipped_one_give_the_same_part(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(pack, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(spool, "BUFFER_BYTES", 100)
     plain = packed(write_records(tmp_path / "plain", kind))
     zipped = packed(write_records(tmp_path / "zipped", kind, gzip.compress))
     for name in (FRAMES, MEANS):
@@ -65,15 +66,30 @@ def test_a_plain_files_videos_say_where_their_frames_lie(tmp_path):
     path = write_records(tmp_path / "plain", "bytes")
     (shard,) = find_shards([str(path)])
     _, video = list(shard.read(snapshot_of(path, tmp_path / "work").config.data.records))[2]
-    rgb, audio = video.strips
+    rgb, audio = video.extent.strips
     assert (rgb.stride, rgb.width, audio.stride, audio.width) == (209, 200, 9, 3)
-    assert path.read_bytes()[rgb.offset + 41 * 209 :][:200] == strings(2, 42, 200)[41]
+    assert path.read_bytes()[video.extent.position + rgb.offset + 41 * 209 :][:200] == strings(2, 42, 200)[41]
 
 
-@pytest.mark.parametrize("size", [100, 100_000], ids=["cut short", "grown"])
-def test_a_file_that_changes_between_its_two_readings_leaves_no_frames(tmp_path, monkeypatch, size):
+def damage_unseen(path):
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.seek(20_000)
+        file.write(bytes(50))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+CHANGES = {
+    "cut short": lambda path: os.truncate(path, 100),
+    "grown": lambda path: os.truncate(path, 100_000),
+    "damaged, with its size and time kept": damage_unseen,
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_file_that_changes_between_its_two_readings_leaves_no_frames(tmp_path, monkeypatch, change):
     path = write_records(tmp_path / "plain", "bytes")
-    monkeypatch.setattr(pack, "write_table", lambda uri, facts: os.truncate(path, size))
+    monkeypatch.setattr(pack, "write_table", lambda uri, facts: CHANGES[change](path))
     with pytest.raises(Replaced, match="has changed since this run listed it"):
         packed(path)
     assert storage.walk(str(tmp_path / "plain" / "work" / "parts")) == []
