@@ -14,6 +14,7 @@ import numpy as np
 from filmgate import storage
 from filmgate.base.console import warn
 from filmgate.runs.manifests import Epoch
+from filmgate.storage.bulk_file import BulkFile
 from filmgate.storage.documents import Document
 
 ABANDONED_SECONDS = 3600
@@ -117,8 +118,8 @@ class Checkpoints:
         return sorted(int(match[1]) for match in matches if match)
 
     def _write(self, name: str, arrays: Sequence[Any]) -> None:
-        with storage.staged(self._uri(self.attempt, name)) as path:
-            np.savez(path, *map(np.asarray, arrays))
+        with storage.staged(self._uri(self.attempt, name)) as path, BulkFile(path) as file:
+            np.savez(file, *map(np.asarray, arrays))
 
     def _read(self, attempt: str, name: str) -> list[np.ndarray]:
         with storage.fetched(self._uri(attempt, name)) as path, ZipFile(path) as archive:
