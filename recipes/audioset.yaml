@@ -1,5 +1,5 @@
 # filmgate run --config recipes/audioset.yaml
-# With 22,160 training clips: about 200 CPU-seconds of training, test map_all 0.318.
+# With 22,160 training clips: about 180 CPU-seconds of training, test map_all 0.318.
 data:
   train: ../audioset/bal_train/*.tfrecord
   test: ../audioset/eval/*.tfrecord
