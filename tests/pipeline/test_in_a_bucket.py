@@ -54,7 +54,7 @@ def test_the_command_line_on_the_bare_emulator(config, root, proxy, tmp_path, mo
 
     assert cli("clean", "--workdir", f"{root}/work", "--json").json["removed"] == []
     assert cli("clean", "--workdir", f"{root}/work", "--days", 0).status == 0
-    assert storage.names(f"{root}/work") == ["evaluations", "models", "registry", "runs", "training"]
+    assert storage.names(f"{root}/work") == ["evaluations", "models", "registry", "runs", "sources.json", "training"]
 
 
 def test_a_faulty_network_gives_the_result_of_a_disk(config, root, proxy, tmp_path):
