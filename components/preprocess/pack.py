@@ -133,4 +133,4 @@ def require_unchanged(shard: Shard) -> None:
     """A part is named by what its files held when they were listed. Video files are read from their features."""
     for file in shard.files():
         if not is_video(file.uri) and storage.stat(file.uri) != file:
-            raise Replaced(f"{file.uri} has changed since this run listed it. Run again once it is written.")
+            raise Replaced.file(file.uri)

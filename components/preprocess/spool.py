@@ -28,7 +28,7 @@ class InShard(NamedTuple):
         """Copies the frames to these `rows` of `block` [rows, bytes]. The record is checked once more."""
         record = read_again(self.descriptor, self.extent.position, self.extent.size)
         if record is None:
-            raise Replaced(f"{self.uri} has changed since this run listed it. Run again once it is written.")
+            raise Replaced.file(self.uri)
         column = 0
         for offset, stride, width in self.extent.strips:
             block[rows, column : column + width] = np.ndarray((len(rows), width), np.uint8, record, offset, (stride, 1))

@@ -28,6 +28,11 @@ class Damaged(Failure):
 class Replaced(Failure):
     """An input file was changed or removed between being listed and being read."""
 
+    @classmethod
+    def file(cls, uri: str) -> "Replaced":
+        """The failure for a file that is no longer what this run listed."""
+        return cls(f"{uri} has changed since this run listed it. Run again once it is written.")
+
 
 @contextmanager
 def system_faults() -> Iterator[None]:

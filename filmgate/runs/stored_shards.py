@@ -130,7 +130,7 @@ def without_files(snapshot: Snapshot, gone: set[File]) -> Snapshot:
     bytes_left = _bytes_by_role(remaining)
     uris = sorted(file.uri for file in gone)
     if any(bytes_left.get(role, 0) < size / 2 for role, size in _bytes_by_role(listed).items()):
-        raise Replaced(f"{uris[0]} has changed since this run listed it. Run again once it is written.")
+        raise Replaced.file(uris[0])
     warn(f"going on without {counted(len(uris), 'file')} removed or changed since the run began: {name_some(uris)}")
     return snapshot.model_copy(update={"sources": sources, "gone": snapshot.gone + uris})
 
